@@ -1,0 +1,1 @@
+//! The graph as the user explores it: canvas, minimap, breadcrumb, outline and search.

@@ -1,0 +1,24 @@
+//! The window. Its thread only draws: loading, layout, statistics, runs and comparisons are background jobs.
+
+mod graph_view;
+mod viewer;
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+
+pub struct Launch {
+    /// Two files open side by side.
+    pub files: Vec<PathBuf>,
+    /// A built-in sample to open, by name.
+    pub sample: Option<String>,
+    /// Where to append one JSON line for each frame.
+    pub timings: Option<PathBuf>,
+    pub process_start: Instant,
+}
+
+/// Opens the window and returns when it is closed.
+pub fn run(_launch: Launch) -> Result<()> {
+    bail!("the window is not built yet")
+}

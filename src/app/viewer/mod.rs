@@ -1,0 +1,1 @@
+//! The one viewer for constants, variables, attributes and results.

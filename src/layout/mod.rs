@@ -1,0 +1,1 @@
+//! What is shown of a graph, where it goes, and its SVG. Knows nothing of egui or of execution.

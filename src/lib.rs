@@ -1,0 +1,20 @@
+//! An inspector that draws, runs and compares TensorFlow GraphDef, SavedModel, MLIR and tflite models.
+//!
+//! This crate is an application. Its stable interface is the command line and its JSON.
+
+#![allow(dead_code, unused_imports)]
+
+#[cfg(feature = "window")]
+mod app;
+mod cli;
+mod compare;
+mod feeds;
+mod fonts;
+mod formats;
+mod job;
+mod layout;
+mod model;
+mod runtime;
+mod tensor;
+
+pub use cli::main;

@@ -1,0 +1,249 @@
+//! The common graph model: graphs, nodes, values, attributes, source spans and diagnostics.
+//!
+//! It is faithful to the file, and knows nothing of file syntax or of execution. Nodes, values and graphs are
+//! numbered across the whole model, so a node in a region reads a value of an enclosing graph like any other.
+
+mod attr;
+pub mod catalogue;
+mod diagnostic;
+mod flat;
+mod graph;
+mod names;
+mod operator;
+mod source;
+
+use std::ops::{Index, IndexMut};
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+pub use attr::{Attr, Attrs, FunctionRef};
+use bytes::Bytes;
+pub use diagnostic::{Diagnostic, Diagnostics, Severity};
+pub use flat::FlatGraph;
+pub use graph::{Block, Content, Graph, GraphId, GraphKind, Node, NodeId, Origin, Value, ValueId};
+pub use names::Entry;
+pub use operator::{Operator, Vocabulary};
+use rustc_hash::FxHashMap;
+pub use source::{SourceText, Span};
+
+use crate::tensor::ValueType;
+
+/// A short string that is cheap to clone.
+pub type Name = smol_str::SmolStr;
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Format {
+    GraphDef,
+    SavedModel,
+    Mlir,
+    Tflite,
+}
+
+impl Format {
+    /// The spelling in JSON.
+    pub fn id(self) -> &'static str {
+        match self {
+            Format::GraphDef => "graphdef",
+            Format::SavedModel => "savedmodel",
+            Format::Mlir => "mlir",
+            Format::Tflite => "tflite",
+        }
+    }
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Format::GraphDef => "GraphDef",
+            Format::SavedModel => "SavedModel",
+            Format::Mlir => "MLIR",
+            Format::Tflite => "TFLite",
+        }
+    }
+}
+
+/// A namespace of functions: a chunk of a split MLIR file or pass dump, or a MetaGraph. Most files have one.
+#[derive(Clone, Default, Debug)]
+pub struct Module {
+    /// The pass or the tags that tell it from the others.
+    pub label: Name,
+    pub main: Option<GraphId>,
+    /// What must run once before anything else, such as loading a vocabulary into its table.
+    pub initializers: Vec<Initializer>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Initializer {
+    /// A node that is run for its effects, with all that it depends on.
+    Node(NodeId),
+    /// A function that is run whole; its arguments are values with content.
+    Function(GraphId),
+}
+
+/// Named inputs and outputs of one graph. An input may lie mid-graph.
+#[derive(Clone, Debug)]
+pub struct Signature {
+    pub name: Name,
+    pub graph: GraphId,
+    pub inputs: Vec<(Name, ValueId)>,
+    pub outputs: Vec<(Name, ValueId)>,
+}
+
+/// A file packed into the model, such as its labels.
+#[derive(Clone, Debug)]
+pub struct Attachment {
+    pub name: Name,
+    pub bytes: Bytes,
+}
+
+pub struct Model {
+    pub format: Format,
+    /// The file's name, for titles and messages.
+    pub name: String,
+    /// The folder of a SavedModel: the only place from which a run may read files.
+    pub folder: Option<PathBuf>,
+    /// Never empty.
+    pub modules: Vec<Module>,
+    pub graphs: Vec<Graph>,
+    pub nodes: Vec<Node>,
+    pub values: Vec<Value>,
+    pub signatures: Vec<Signature>,
+    /// Facts about the whole file: producer, versions, description.
+    pub metadata: Attrs,
+    pub attachments: Vec<Attachment>,
+    pub diagnostics: Diagnostics,
+    /// The text that spans point into; none for a binary file.
+    pub source: Option<SourceText>,
+    functions: OnceLock<FxHashMap<(u32, Name), GraphId>>,
+    consumers: OnceLock<Consumers>,
+}
+
+/// The readers of every value, in one list that `starts` divides.
+struct Consumers {
+    starts: Vec<u32>,
+    nodes: Vec<NodeId>,
+}
+
+impl Model {
+    pub fn new(format: Format) -> Model {
+        Model {
+            format,
+            name: String::new(),
+            folder: None,
+            modules: vec![Module::default()],
+            graphs: Vec::new(),
+            nodes: Vec::new(),
+            values: Vec::new(),
+            signatures: Vec::new(),
+            metadata: Attrs::default(),
+            attachments: Vec::new(),
+            diagnostics: Diagnostics::default(),
+            source: None,
+            functions: OnceLock::new(),
+            consumers: OnceLock::new(),
+        }
+    }
+
+    pub fn add_graph(&mut self, graph: Graph) -> GraphId {
+        self.graphs.push(graph);
+        GraphId::from_index(self.graphs.len() - 1)
+    }
+
+    /// Appends `node` to its graph.
+    pub fn add_node(&mut self, node: Node) -> NodeId {
+        let id = NodeId::from_index(self.nodes.len());
+        self[node.graph].nodes.push(id);
+        self.nodes.push(node);
+        id
+    }
+
+    pub fn add_value(&mut self, value: Value) -> ValueId {
+        self.values.push(value);
+        ValueId::from_index(self.values.len() - 1)
+    }
+
+    /// Gives `node` one more output.
+    pub fn add_output(&mut self, node: NodeId, name: impl Into<Name>, ty: Arc<ValueType>) -> ValueId {
+        let origin = Origin::Node { node, index: self[node].outputs.len() as u32 };
+        let value = self.add_value(Value::new(self[node].graph, name, origin, ty));
+        self[node].outputs.push(value);
+        value
+    }
+
+    pub fn graph_ids(&self) -> impl DoubleEndedIterator<Item = GraphId> + use<> {
+        (0..self.graphs.len()).map(GraphId::from_index)
+    }
+
+    pub fn node_ids(&self) -> impl DoubleEndedIterator<Item = NodeId> + use<> {
+        (0..self.nodes.len()).map(NodeId::from_index)
+    }
+
+    pub fn value_ids(&self) -> impl DoubleEndedIterator<Item = ValueId> + use<> {
+        (0..self.values.len()).map(ValueId::from_index)
+    }
+
+    /// The graph to show and run when none is named.
+    pub fn main_graph(&self) -> Option<GraphId> {
+        self.modules.iter().find_map(|module| module.main).or_else(|| self.graph_ids().next())
+    }
+
+    /// The function that `name` means to `caller`. Indexed on first use, so only for a finished model.
+    pub fn function(&self, caller: NodeId, name: &str) -> Option<GraphId> {
+        let functions = self.functions.get_or_init(|| {
+            let callable = self.graph_ids().rev().filter(|&id| self[id].kind == GraphKind::Function);
+            callable.map(|id| ((self[id].module, self[id].name.clone()), id)).collect()
+        });
+        functions.get(&(self[self[caller].graph].module, Name::new(name))).copied()
+    }
+
+    /// The functions that the attributes of `node` name, each with its attribute.
+    pub fn callees(&self, node: NodeId) -> impl Iterator<Item = (&Name, GraphId)> {
+        self[node].attrs.iter().flat_map(move |(key, attr)| {
+            let items = attr.as_list().unwrap_or(std::slice::from_ref(attr));
+            items.iter().filter_map(move |item| Some((key, self.function(node, &item.as_function()?.name)?)))
+        })
+    }
+
+    /// The nodes that read `value`, once for each operand. Indexed on first use, so only for a finished model.
+    pub fn consumers(&self, value: ValueId) -> &[NodeId] {
+        let index = self.consumers.get_or_init(|| {
+            let mut starts = vec![0u32; self.values.len() + 1];
+            self.nodes.iter().flat_map(Node::operands).for_each(|value| starts[value.index()] += 1);
+            let mut total = 0;
+            for start in &mut starts {
+                total += *start;
+                *start = total;
+            }
+            let mut nodes = vec![NodeId::from_index(0); total as usize];
+            for node in self.node_ids().rev() {
+                for value in self[node].operands() {
+                    starts[value.index()] -= 1;
+                    nodes[starts[value.index()] as usize] = node;
+                }
+            }
+            Consumers { starts, nodes }
+        });
+        &index.nodes[index.starts[value.index()] as usize..index.starts[value.index() + 1] as usize]
+    }
+}
+
+macro_rules! index_by_id {
+    ($($id:ty => $field:ident: $item:ty,)*) => {$(
+        impl Index<$id> for Model {
+            type Output = $item;
+            fn index(&self, id: $id) -> &$item {
+                &self.$field[id.index()]
+            }
+        }
+
+        impl IndexMut<$id> for Model {
+            fn index_mut(&mut self, id: $id) -> &mut $item {
+                &mut self.$field[id.index()]
+            }
+        }
+    )*};
+}
+
+index_by_id! {
+    GraphId => graphs: Graph,
+    NodeId => nodes: Node,
+    ValueId => values: Value,
+}

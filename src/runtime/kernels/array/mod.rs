@@ -1,0 +1,1 @@
+//! Data movement, written once over the element size.

@@ -1,0 +1,1 @@
+//! Resizing, colour spaces and boxes.

@@ -1,0 +1,1 @@
+//! Elementwise functions, reductions, scans and sorting.

@@ -1,0 +1,1 @@
+//! Matrix products, convolutions, pooling and normalization.

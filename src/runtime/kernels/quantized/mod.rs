@@ -1,0 +1,1 @@
+//! Fixed-point arithmetic that matches LiteRT's reference kernels.

@@ -1,0 +1,1 @@
+//! Vectorized inner loops, chosen at run time for the processor.

@@ -1,0 +1,1 @@
+//! Strings: hashing, splitting, regular expressions and serialized examples.

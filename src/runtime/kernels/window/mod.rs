@@ -1,0 +1,1 @@
+//! Operations over general index windows, as StableHLO defines them.

@@ -1,0 +1,5 @@
+//! The StableHLO operators.
+
+use crate::runtime::OpTable;
+
+pub const FAMILIES: &[OpTable] = &[];

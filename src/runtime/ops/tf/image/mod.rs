@@ -1,0 +1,5 @@
+//! TensorFlow's image operators.
+
+use crate::runtime::OpTable;
+
+pub const FAMILIES: &[OpTable] = &[];

@@ -1,0 +1,5 @@
+//! TensorFlow's string and parsing operators.
+
+use crate::runtime::OpTable;
+
+pub const FAMILIES: &[OpTable] = &[];

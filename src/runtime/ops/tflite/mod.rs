@@ -1,0 +1,5 @@
+//! The TFLite operators.
+
+use crate::runtime::OpTable;
+
+pub const FAMILIES: &[OpTable] = &[];

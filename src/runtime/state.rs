@@ -1,0 +1,34 @@
+//! What outlives one operation: variables, tables and the state of recurrent cells.
+
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+
+use crate::model::{Name, NodeId, ValueId};
+use crate::tensor::Handle;
+
+/// What identifies a piece of state.
+#[derive(Clone, PartialEq, Eq, Hash, Debug)]
+pub enum StateKey {
+    /// Shared by every node that gives this container and name.
+    Shared(Name, Name),
+    Node(NodeId),
+    /// A variable tensor of a tflite model.
+    Value(ValueId),
+}
+
+#[derive(Default)]
+pub struct State {
+    objects: FxHashMap<StateKey, Handle>,
+}
+
+impl State {
+    /// The object under `key`, which `create` makes on first use.
+    pub fn object(&mut self, key: StateKey, create: impl FnOnce() -> Result<Handle>) -> Result<Handle> {
+        if let Some(handle) = self.objects.get(&key) {
+            return Ok(handle.clone());
+        }
+        let handle = create()?;
+        self.objects.insert(key, handle.clone());
+        Ok(handle)
+    }
+}

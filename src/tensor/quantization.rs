@@ -1,0 +1,86 @@
+//! Affine quantization: `real = (stored - zero_point) × scale`.
+
+use anyhow::{Result, bail, ensure};
+
+use super::{DType, Tensor, alloc};
+
+#[derive(Clone, PartialEq, Debug)]
+pub struct Quantization {
+    pub scales: Vec<f64>,
+    /// One for each scale, or a single one for all.
+    pub zero_points: Vec<i64>,
+    pub granularity: Granularity,
+    /// The stored integers' bounds, where the file narrows them, as in `i8<-127:127>`.
+    pub storage_range: Option<(i64, i64)>,
+}
+
+/// Which elements share a scale.
+#[derive(Clone, PartialEq, Eq, Debug)]
+pub enum Granularity {
+    Tensor,
+    Axis(usize),
+    /// A block's size along each axis, 0 for the whole axis. The scales are row-major over the blocks.
+    Blocks(Vec<usize>),
+}
+
+impl Quantization {
+    pub fn per_tensor(scale: f64, zero_point: i64) -> Quantization {
+        Quantization {
+            scales: vec![scale],
+            zero_points: vec![zero_point],
+            granularity: Granularity::Tensor,
+            storage_range: None,
+        }
+    }
+
+    /// A function from a flat index in a tensor of `shape` to that element's scale and zero point.
+    pub fn parameters(&self, shape: &[usize]) -> Result<impl Fn(usize) -> (f64, i64) + use<'_>> {
+        let block_sizes: Vec<usize> = match &self.granularity {
+            _ if self.scales.len() == 1 => vec![0; shape.len()],
+            Granularity::Axis(axis) => (0..shape.len()).map(|index| usize::from(index == *axis)).collect(),
+            Granularity::Blocks(sizes) if sizes.len() == shape.len() => sizes.clone(),
+            _ => bail!("{} scales do not fit the shape {shape:?}", self.scales.len()),
+        };
+        alloc::element_count(shape)?;
+        let (mut axes, mut stride, mut blocks) = (Vec::new(), 1, 1);
+        for (&size, &block_size) in shape.iter().zip(&block_sizes).rev() {
+            if block_size > 0 && size > block_size {
+                axes.push((stride, size, block_size, blocks));
+                blocks *= size.div_ceil(block_size);
+            }
+            stride *= size;
+        }
+        ensure!(
+            shape.contains(&0) || blocks == self.scales.len() && [1, blocks].contains(&self.zero_points.len()),
+            "the shape {shape:?} needs {blocks} scales, but there are {}, with {} zero points",
+            self.scales.len(),
+            self.zero_points.len()
+        );
+        Ok(move |index: usize| {
+            let block: usize =
+                axes.iter().map(|&(stride, size, block_size, step)| index / stride % size / block_size * step).sum();
+            (self.scales[block], self.zero_points[block.min(self.zero_points.len() - 1)])
+        })
+    }
+
+    /// The real values, as `f32`.
+    pub fn dequantize(&self, stored: &Tensor) -> Result<Tensor> {
+        let (parameters, values) = (self.parameters(stored.shape())?, stored.values::<f64>()?);
+        let real = values.iter().enumerate().map(|(index, &value)| {
+            let (scale, zero_point) = parameters(index);
+            ((value - zero_point as f64) * scale) as f32
+        });
+        Tensor::new(stored.shape(), alloc::collect(real)?)
+    }
+
+    /// The nearest stored values, with halves rounded away from zero.
+    pub fn quantize(&self, real: &Tensor, dtype: DType) -> Result<Tensor> {
+        let (parameters, values) = (self.parameters(real.shape())?, real.values::<f32>()?);
+        let (least, greatest) = self.storage_range.unwrap_or((i64::MIN, i64::MAX));
+        let stored = values.iter().enumerate().map(|(index, &value)| {
+            let (scale, zero_point) = parameters(index);
+            (f64::from((value / scale as f32).round()) + zero_point as f64).max(least as f64).min(greatest as f64)
+        });
+        Tensor::new(real.shape(), alloc::collect(stored)?)?.cast(dtype)
+    }
+}
