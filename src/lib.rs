@@ -15,6 +15,7 @@ mod job;
 mod layout;
 mod model;
 mod runtime;
+mod samples;
 mod tensor;
 
 pub use cli::main;

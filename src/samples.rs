@@ -1,0 +1,1 @@
+//! The models built into the program.
