@@ -1,0 +1,116 @@
+//! What passes between a graph view and the window around it.
+
+use std::sync::Arc;
+
+use eframe::egui::Color32;
+use rustc_hash::FxHashMap;
+
+use crate::model::{GraphId, NodeId, ValueId};
+
+/// A thing that can be selected, revealed or acted on.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub enum Target {
+    Node(NodeId),
+    /// An edge, a folded constant, or an input or output of the graph.
+    Value(ValueId),
+}
+
+#[derive(Clone, Default, PartialEq, Debug)]
+pub struct Selection {
+    /// What the side pane describes. None while a group, or nothing, is selected.
+    pub primary: Option<Target>,
+    /// Every selected node: the primary one, those added with Shift, or a group's contents.
+    pub nodes: Vec<NodeId>,
+    /// The path of the selected group.
+    pub group: Option<String>,
+}
+
+/// What the view reports, or asks the window to do.
+#[derive(Clone, PartialEq, Debug)]
+pub enum Event {
+    /// The user changed the selection. `GraphView::select` and `reveal` do not report.
+    SelectionChanged,
+    /// Another graph is shown now.
+    GraphChanged(GraphId),
+    /// This frame is the first to show a laid-out graph.
+    FirstDrawn {
+        boxes: usize,
+    },
+    RunTo(ValueId),
+    /// Run the nodes of `GraphView::selection`.
+    RunSelection,
+    ToggleFeed(ValueId),
+    ToggleFetch(ValueId),
+    ToggleBreakpoint(NodeId),
+    ShowTensor(ValueId),
+    ShowSource(NodeId),
+}
+
+/// What a run or a comparison paints over the graph.
+#[derive(Clone, Default)]
+pub struct Overlay {
+    pub heat: Option<Arc<Heat>>,
+    pub breakpoints: Vec<NodeId>,
+    /// Where a run is paused.
+    pub current: Option<NodeId>,
+    /// Where a run failed, or a conversion first diverges.
+    pub failing: Option<NodeId>,
+    pub feeds: Vec<ValueId>,
+    pub fetches: Vec<ValueId>,
+}
+
+/// A colour and a badge for each node. Keep the `Arc` while nothing changes: the view caches by its address.
+#[derive(Clone, Default)]
+pub struct Heat {
+    pub title: String,
+    pub legend: Vec<(Color32, String)>,
+    pub nodes: FxHashMap<NodeId, Tint>,
+}
+
+#[derive(Clone)]
+pub struct Tint {
+    pub color: Color32,
+    /// About ten characters: `1.2 ms`, `NaN`.
+    pub badge: String,
+    /// A closed group shows the tint of its heaviest node.
+    pub weight: f32,
+}
+
+/// Everything that menus and shortcuts can ask of the view.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub enum Command {
+    Fit,
+    FitSelection,
+    ZoomIn,
+    ZoomOut,
+    ActualSize,
+    Back,
+    Forward,
+    /// Opens the selected group, or goes into the selected node's function or region.
+    Enter,
+    /// Closes the group around the selection, or goes out to the caller.
+    Leave,
+    ExpandAll,
+    CollapseAll,
+    ToggleGroups,
+    ToggleFolding,
+    ToggleDirection,
+    ToggleNames,
+    ToggleAttributes,
+    ToggleEdgeLabels,
+    ToggleMinimap,
+    /// Makes the plain wheel zoom rather than scroll.
+    ToggleWheelZoom,
+    Find,
+    NextHit,
+    PreviousHit,
+    TraceAncestors,
+    TraceDescendants,
+    ShowNeighbourhood,
+    /// Ends a trace or a neighbourhood, else the search, else the selection.
+    Dismiss,
+    WalkUp,
+    WalkDown,
+    WalkLeft,
+    WalkRight,
+}
