@@ -1,7 +1,13 @@
 //! The window. Its thread only draws: loading, layout, statistics, runs and comparisons are background jobs.
 
+mod fallback_fonts;
+mod file_dialog;
 mod graph_view;
+mod icons;
+mod task;
+mod theme;
 mod viewer;
+mod widgets;
 
 use std::path::PathBuf;
 use std::time::Instant;

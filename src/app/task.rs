@@ -1,0 +1,128 @@
+//! Work on a thread of its own, with progress and Cancel. The window is repainted when it ends.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Result, anyhow};
+use eframe::egui::{Context, Id};
+
+use crate::job::{Cancelled, Job};
+
+/// Room for the deepest nesting of regions and calls that the readers and the runtime accept.
+const STACK_BYTES: usize = 64 << 20;
+
+/// Dropping a task cancels it.
+pub struct Task<T> {
+    job: Job,
+    outcome: Arc<Mutex<Option<Result<T>>>>,
+}
+
+impl<T: Send + 'static> Task<T> {
+    /// Starts `work` with the task's job as the thread's current one. A panic becomes an error.
+    pub fn spawn(ctx: &Context, work: impl FnOnce(&Job) -> Result<T> + Send + 'static) -> Task<T> {
+        let task = Task { job: Job::default(), outcome: Arc::new(Mutex::new(None)) };
+        let (job, outcome) = (task.job.clone(), task.outcome.clone());
+        let started = start_thread(
+            ctx,
+            Box::new(move || {
+                let result = catch_unwind(AssertUnwindSafe(|| job.enter(|| work(&job))));
+                let result = result.unwrap_or_else(|panic| Err(panic_error(&*panic)));
+                *outcome.lock().unwrap_or_else(PoisonError::into_inner) = Some(result);
+            }),
+        );
+        if let Err(error) = started {
+            *task.outcome.lock().unwrap_or_else(PoisonError::into_inner) = Some(Err(error.into()));
+        }
+        task
+    }
+
+    pub fn job(&self) -> &Job {
+        &self.job
+    }
+
+    /// The result, once, when the work has ended.
+    pub fn poll(&self) -> Option<Result<T>> {
+        self.outcome.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+
+    /// Empties `slot` and gives the result, if its task has ended.
+    pub fn take_finished(slot: &mut Option<Task<T>>) -> Option<Result<T>> {
+        let result = slot.as_ref()?.poll()?;
+        *slot = None;
+        Some(result)
+    }
+}
+
+impl<T> Drop for Task<T> {
+    fn drop(&mut self) {
+        self.job.cancel();
+    }
+}
+
+/// Whether `error` only says that the work was asked to stop.
+pub fn is_cancellation(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| cause.is::<Cancelled>())
+}
+
+/// Each working thread of a window holds a clone, so that they can be counted.
+#[derive(Clone, Default)]
+struct Presence(Arc<()>);
+
+fn presence(ctx: &Context) -> Presence {
+    ctx.data_mut(|data| data.get_temp_mut_or_default::<Presence>(Id::NULL).clone())
+}
+
+/// How many tasks of this window are still at work, cancelled ones included.
+#[cfg(test)]
+pub fn running(ctx: &Context) -> usize {
+    Arc::strong_count(&presence(ctx).0) - 2
+}
+
+fn start_thread(ctx: &Context, work: Box<dyn FnOnce() + Send>) -> std::io::Result<()> {
+    let (ctx, Presence(present)) = (ctx.clone(), presence(ctx));
+    let thread = std::thread::Builder::new().name("task".to_owned()).stack_size(STACK_BYTES);
+    let spawned = thread.spawn(move || {
+        work();
+        ctx.request_repaint();
+        drop(present);
+    });
+    spawned.map(drop)
+}
+
+fn panic_error(panic: &(dyn Any + Send)) -> anyhow::Error {
+    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    anyhow!("an internal error stopped the work: {}", text.unwrap_or("no reason was given"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn wait(ctx: &Context) {
+        while running(ctx) > 0 {
+            std::thread::yield_now();
+        }
+    }
+
+    #[test]
+    fn a_panic_becomes_an_error() {
+        let ctx = Context::default();
+        let task = Task::<()>::spawn(&ctx, |_| panic!("index {} is out of range", 7));
+        wait(&ctx);
+        assert!(task.poll().unwrap().unwrap_err().to_string().contains("index 7 is out of range"));
+    }
+
+    #[test]
+    fn dropping_a_task_stops_it() {
+        let ctx = Context::default();
+        let task = Task::<()>::spawn(&ctx, |_| {
+            loop {
+                Job::current().check()?;
+            }
+        });
+        assert_eq!(running(&ctx), 1);
+        drop(task);
+        wait(&ctx);
+    }
+}

@@ -1,0 +1,201 @@
+//! Small widgets that every pane shares, so that the window has one look.
+
+use std::time::Duration;
+
+use eframe::egui::{
+    Align, Atom, Button, Color32, CornerRadius, Frame, Id, Label, Layout, Margin, Rect, Response, RichText, Sense,
+    Stroke, StrokeKind, TextEdit, Ui, Vec2, WidgetInfo, WidgetType, pos2, vec2,
+};
+
+pub use super::icons::Icon;
+use super::icons::SIZE as ICON_SIZE;
+use super::theme::{self, RADIUS, ROW_HEIGHT, palette, space};
+use crate::job::Job;
+
+/// How often a progress bar is redrawn.
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+
+pub fn strong(text: impl Into<String>) -> RichText {
+    RichText::new(text).font(theme::semibold(theme::BODY_SIZE))
+}
+
+pub fn muted(ui: &Ui, text: impl Into<String>) -> RichText {
+    RichText::new(text).color(palette(ui).muted)
+}
+
+/// Small capitals over a group of rows.
+pub fn caption(ui: &Ui, text: &str) -> RichText {
+    RichText::new(text.to_uppercase()).font(theme::semibold(10.5)).extra_letter_spacing(0.5).color(palette(ui).muted)
+}
+
+pub fn icon(ui: &mut Ui, icon: Icon, color: Color32) -> Response {
+    let (rect, response) = ui.allocate_exact_size(Vec2::splat(ICON_SIZE), Sense::hover());
+    icon.paint(ui.painter(), rect, color);
+    response
+}
+
+/// A frameless button; `label` is its tooltip and its name for screen readers.
+pub fn icon_button(ui: &mut Ui, icon: Icon, label: &str) -> Response {
+    icon_toggle(ui, icon, label, false)
+}
+
+pub fn icon_toggle(ui: &mut Ui, icon: Icon, label: &str, on: bool) -> Response {
+    let colors = palette(ui);
+    let (rect, response) = ui.allocate_exact_size(Vec2::splat(ROW_HEIGHT), Sense::click());
+    response.widget_info(|| WidgetInfo::labeled(WidgetType::Button, ui.is_enabled(), label));
+    paint_highlight(ui, &response, false);
+    let color = match (on, response.hovered()) {
+        (true, _) => colors.accent,
+        (false, true) => colors.text,
+        (false, false) => colors.muted,
+    };
+    icon.paint(ui.painter(), Rect::from_center_size(rect.center(), Vec2::splat(ICON_SIZE)), color);
+    response.on_hover_text(label)
+}
+
+/// The background of anything clickable that has no frame: selected, hovered or holding the keyboard's focus.
+pub fn paint_highlight(ui: &Ui, response: &Response, selected: bool) {
+    let colors = palette(ui);
+    if selected || response.hovered() {
+        ui.painter().rect_filled(response.rect, RADIUS, if selected { colors.accent_wash } else { colors.hover });
+    }
+    if response.has_focus() {
+        ui.painter().rect_stroke(response.rect, RADIUS, Stroke::new(1.0, colors.accent), StrokeKind::Inside);
+    }
+}
+
+pub fn button(ui: &mut Ui, icon: Icon, text: &str) -> Response {
+    labelled_button(ui, icon, text, false)
+}
+
+/// The one button of a pane that most people want.
+pub fn primary_button(ui: &mut Ui, icon: Icon, text: &str) -> Response {
+    labelled_button(ui, icon, text, true)
+}
+
+fn labelled_button(ui: &mut Ui, icon: Icon, text: &str, primary: bool) -> Response {
+    let colors = palette(ui);
+    let (slot, ink) = (Id::new("icon"), if primary { colors.on_accent } else { colors.text });
+    let mut button = Button::new((Atom::custom(slot, Vec2::splat(14.0)), RichText::new(text).color(ink))).gap(5.0);
+    if primary {
+        let lit = ui.read_response(ui.next_auto_id()).is_some_and(|last| last.hovered() || last.has_focus());
+        let fill = colors.accent.lerp_to_gamma(colors.text, if lit { 0.2 } else { 0.0 });
+        button = button.fill(fill).stroke(Stroke::new(1.0, fill));
+    }
+    let laid_out = button.atom_ui(ui);
+    if let Some(rect) = laid_out.rect(slot) {
+        icon.paint(ui.painter(), rect, ink);
+    }
+    laid_out.response
+}
+
+/// A row of exclusive choices. Says whether the choice changed.
+pub fn segmented<T: Copy + PartialEq>(ui: &mut Ui, current: &mut T, choices: &[(T, &str)]) -> bool {
+    let labels: Vec<&str> = choices.iter().map(|&(_, label)| label).collect();
+    let selected = choices.iter().position(|(choice, _)| choice == current);
+    let clicked = segments(ui, &labels, selected).filter(|&index| Some(index) != selected);
+    clicked.map(|index| *current = choices[index].0).is_some()
+}
+
+fn segments(ui: &mut Ui, labels: &[&str], selected: Option<usize>) -> Option<usize> {
+    let colors = palette(ui);
+    let lay_out = |label: &&str| ui.painter().layout_no_wrap((*label).to_owned(), theme::body(), Color32::PLACEHOLDER);
+    let galleys: Vec<_> = labels.iter().map(lay_out).collect();
+    let width: f32 = galleys.iter().map(|galley| galley.size().x + 2.0 * space::M).sum();
+    let (id, whole) = ui.allocate_space(vec2(width + 2.0 * space::XS, ROW_HEIGHT));
+    ui.painter().rect(whole, RADIUS + 1, colors.sunken, Stroke::new(1.0, colors.border), StrokeKind::Inside);
+    let (mut left, mut clicked) = (whole.left() + space::XS, None);
+    for (index, galley) in galleys.into_iter().enumerate() {
+        let size = vec2(galley.size().x + 2.0 * space::M, ROW_HEIGHT - 2.0 * space::XS);
+        let rect = Rect::from_min_size(pos2(left, whole.top() + space::XS), size);
+        let (response, on) = (ui.interact(rect, id.with(index), Sense::click()), selected == Some(index));
+        response.widget_info(|| WidgetInfo::selected(WidgetType::Button, ui.is_enabled(), on, labels[index]));
+        paint_highlight(ui, &response, on);
+        ui.painter().galley(rect.center() - galley.size() / 2.0, galley, if on { colors.accent } else { colors.muted });
+        clicked = clicked.or(response.clicked().then_some(index));
+        left = rect.right();
+    }
+    clicked
+}
+
+/// A one-line field as tall as a button.
+pub fn text_field<'t>(text: &'t mut String, hint: &str) -> TextEdit<'t> {
+    TextEdit::singleline(text).hint_text(hint.to_owned()).margin(Margin::symmetric(6, 4))
+}
+
+/// A short word on a tinted pill.
+pub fn badge(ui: &mut Ui, text: &str, color: Color32) -> Response {
+    let galley = ui.painter().layout_no_wrap(text.to_owned(), theme::small(), color);
+    let (rect, response) = ui.allocate_exact_size(galley.size() + vec2(space::L, space::S), Sense::hover());
+    response.widget_info(|| WidgetInfo::labeled(WidgetType::Label, true, text));
+    ui.painter().rect_filled(rect, RADIUS - 1, color.gamma_multiply(0.14));
+    ui.painter().galley(rect.center() - galley.size() / 2.0, galley, color);
+    response
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Tone {
+    Info,
+    Success,
+    Warning,
+    Error,
+}
+
+impl Tone {
+    pub fn look(self, ui: &Ui) -> (Icon, Color32) {
+        let colors = palette(ui);
+        match self {
+            Tone::Info => (Icon::Info, colors.accent),
+            Tone::Success => (Icon::Check, colors.success),
+            Tone::Warning => (Icon::Warning, colors.warning),
+            Tone::Error => (Icon::Error, colors.error),
+        }
+    }
+}
+
+/// A tinted box with an icon and a message that can be selected.
+pub fn callout(ui: &mut Ui, tone: Tone, text: &str) {
+    let (symbol, color) = tone.look(ui);
+    Frame::new().fill(color.gamma_multiply(0.1)).corner_radius(RADIUS).inner_margin(space::M).show(ui, |ui| {
+        ui.take_available_width();
+        ui.spacing_mut().interact_size.y = ICON_SIZE;
+        ui.horizontal_top(|ui| {
+            icon(ui, symbol, color);
+            ui.add(Label::new(text).wrap().selectable(true));
+        });
+    });
+}
+
+/// Fills a pane that has nothing to show with what to do about it.
+pub fn empty_state(ui: &mut Ui, title: &str, hint: &str) {
+    ui.with_layout(Layout::top_down(Align::Center), |ui| {
+        ui.add_space((ui.available_height() / 2.0 - 2.0 * space::XL).max(space::M));
+        ui.label(strong(title));
+        ui.label(muted(ui, hint));
+    });
+}
+
+/// A job's stage, a bar and a Cancel button, in one row. It keeps the window drawing while it is shown.
+pub fn progress(ui: &mut Ui, job: &Job, fallback_stage: &str) {
+    ui.horizontal(|ui| {
+        progress_bar(ui, job, 110.0);
+        if icon_button(ui, Icon::Close, "Cancel").clicked() {
+            job.cancel();
+        }
+        let stage = job.stage();
+        ui.add(Label::new(muted(ui, if stage.is_empty() { fallback_stage } else { &stage })).truncate());
+    });
+}
+
+/// A job that reports no fraction gets a moving stripe.
+pub fn progress_bar(ui: &mut Ui, job: &Job, width: f32) {
+    let colors = palette(ui);
+    let (rect, _) = ui.allocate_exact_size(vec2(width, space::S), Sense::hover());
+    let sweep = (ui.time() * 0.7).fract() as f32 * 1.3;
+    let (from, to) =
+        if job.fraction() > 0.0 { (0.0, job.fraction()) } else { ((sweep - 0.3).max(0.0), sweep.min(1.0)) };
+    let filled = Rect::from_x_y_ranges(rect.left() + from * width..=rect.left() + to * width, rect.y_range());
+    ui.painter().rect_filled(rect, CornerRadius::same(2), colors.strong_border);
+    ui.painter().rect_filled(filled, CornerRadius::same(2), colors.accent);
+    ui.request_repaint_after(PROGRESS_INTERVAL);
+}
