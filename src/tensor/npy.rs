@@ -1,0 +1,212 @@
+//! NumPy's `.npy` and `.npz` files.
+
+use std::io::{Cursor, Read, Write};
+
+use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
+use serde_json::Value;
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
+
+use super::text::{escape_controls, quote_within};
+use super::{DType, Tensor, View, alloc, literal};
+
+pub const MAGIC: &[u8] = b"\x93NUMPY";
+/// How an `.npz` file, which is a zip archive, begins.
+pub const ARCHIVE_MAGIC: &[u8] = b"PK";
+
+const TYPE_CODES: [(&str, DType); 14] = [
+    ("b1", DType::Bool),
+    ("i1", DType::I8),
+    ("i2", DType::I16),
+    ("i4", DType::I32),
+    ("i8", DType::I64),
+    ("u1", DType::U8),
+    ("u2", DType::U16),
+    ("u4", DType::U32),
+    ("u8", DType::U64),
+    ("f2", DType::F16),
+    ("f4", DType::F32),
+    ("f8", DType::F64),
+    ("c8", DType::C64),
+    ("c16", DType::C128),
+];
+
+struct Header {
+    /// NumPy's type code, without its byte order.
+    code: String,
+    big_endian: bool,
+    fortran_order: bool,
+    shape: Vec<usize>,
+}
+
+/// The header, and the bytes that follow it.
+fn read_header(bytes: &Bytes) -> Result<(Header, Bytes)> {
+    let (start, length): (usize, usize) = match bytes.strip_prefix(MAGIC).context("this is not a NumPy file")? {
+        [1, _, a, b, ..] => (10, u16::from_le_bytes([*a, *b]).into()),
+        [2 | 3, _, a, b, c, d, ..] => (12, u32::from_le_bytes([*a, *b, *c, *d]) as usize),
+        [version @ (0 | 4..), ..] => bail!("version {version} of the NumPy format is not known"),
+        _ => bail!("the file ends within its header"),
+    };
+    let text = bytes[start..].get(..length).context("the file ends within its header")?;
+    let fields = literal::parse(&String::from_utf8_lossy(text)).context("the header is damaged")?;
+    let description = match fields.get("descr").context("the header gives no type")? {
+        Value::String(description) => description,
+        _ => bail!("a structured array is not a tensor; save each field on its own"),
+    };
+    let sizes = fields["shape"].as_array().and_then(|sizes| {
+        sizes.iter().map(|size| usize::try_from(size.as_u64()?).ok()).collect::<Option<Vec<usize>>>()
+    });
+    let header = Header {
+        code: description.trim_start_matches(['<', '>', '|', '=']).into(),
+        big_endian: description.starts_with('>'),
+        fortran_order: fields["fortran_order"].as_bool().context("the header gives no fortran_order")?,
+        shape: sizes.context("the header gives no valid shape")?,
+    };
+    Ok((header, bytes.slice(start + length..)))
+}
+
+/// Reads one array. Little-endian numbers in C order share `bytes`.
+pub fn read(bytes: Bytes) -> Result<Tensor> {
+    let (mut header, data) = read_header(&bytes)?;
+    if !header.fortran_order {
+        return read_elements(&header, data);
+    }
+    header.shape.reverse();
+    View::from(read_elements(&header, data)?).permuted((0..header.shape.len()).rev()).to_tensor()
+}
+
+fn read_elements(header: &Header, data: Bytes) -> Result<Tensor> {
+    let count = alloc::element_count(&header.shape)?;
+    let take = |item_size: usize, word_size: usize| -> Result<Bytes> {
+        let needed = count as u128 * item_size as u128;
+        ensure!(needed <= data.len() as u128, "the array takes {needed} bytes, but the file holds {}", data.len());
+        let data = data.slice(..needed as usize);
+        if !header.big_endian {
+            return Ok(data);
+        }
+        Ok(data.chunks(word_size).flat_map(|word| word.iter().rev().copied()).collect())
+    };
+    if let Some(&(_, dtype)) = TYPE_CODES.iter().find(|(code, _)| *code == header.code) {
+        let word_size = if dtype.is_complex() { dtype.size() / 2 } else { dtype.size() };
+        return Tensor::from_bytes(dtype, &header.shape, take(dtype.size(), word_size)?);
+    }
+    let (unit, width) = match header.code.split_at_checked(1).map(|(kind, width)| (kind, width.parse::<u32>())) {
+        Some(("S" | "a", Ok(width))) => (1, width as usize),
+        Some(("U", Ok(width))) => (4, (width as usize).saturating_mul(4)),
+        Some(("O", _)) => bail!("a pickled object array is not read; save it with .astype(str) or .astype(bytes)"),
+        Some(("V", _)) => bail!("the file does not say what its raw elements are; save it with .astype('float32')"),
+        _ => bail!("the NumPy type {} is not supported", quote_within(header.code.as_bytes(), 30)),
+    };
+    let data = take(width, unit)?;
+    let mut strings = alloc::with_capacity(count)?;
+    for index in 0..count {
+        let padded = data.slice(index * width..(index + 1) * width);
+        let string = padded.slice(..padded.iter().rposition(|&byte| byte != 0).map_or(0, |at| (at / unit + 1) * unit));
+        strings.push(if unit == 1 {
+            string
+        } else {
+            from_utf32(&string).with_context(|| format!("string {index}"))?
+        });
+    }
+    Tensor::from_strings(&header.shape, strings)
+}
+
+fn from_utf32(bytes: &[u8]) -> Result<Bytes> {
+    let characters = bytes.as_chunks().0.iter().map(|&unit| char::from_u32(u32::from_le_bytes(unit)));
+    Ok(characters.collect::<Option<String>>().context("it is not valid Unicode")?.into())
+}
+
+/// Reads every array of an archive, compressed or not, in the archive's order.
+pub fn read_npz(bytes: Bytes) -> Result<Vec<(String, Tensor)>> {
+    let mut archive = ZipArchive::new(Cursor::new(bytes)).context("this is not a whole .npz archive")?;
+    let (mut arrays, mut total) = (Vec::new(), 0usize);
+    for index in 0..archive.len() {
+        let entry = archive.by_index(index)?;
+        let name = entry.name()?.into_owned();
+        if entry.is_dir() || name.starts_with("__MACOSX/") {
+            continue;
+        }
+        let size = entry.size();
+        total = total.saturating_add(size as usize);
+        let unpack = || {
+            alloc::check(total, 1)?;
+            // The vector grows with what is really there, not with what the archive claims.
+            let mut contents = Vec::new();
+            entry.take(size.saturating_add(1)).read_to_end(&mut contents)?;
+            read(contents.into())
+        };
+        let tensor = unpack().with_context(|| escape_controls(&name).into_owned())?;
+        arrays.push((name.strip_suffix(".npy").unwrap_or(&name).to_owned(), tensor));
+    }
+    Ok(arrays)
+}
+
+/// Writes one array. A type that NumPy lacks is widened exactly: `bf16` and small floats to `f32`, `i4` to `i8`.
+pub fn write(out: &mut dyn Write, tensor: &Tensor) -> Result<()> {
+    let dtype = match tensor.dtype() {
+        DType::String => return write_strings(out, tensor),
+        dtype if dtype == DType::BF16 || dtype.is_small_float() => DType::F32,
+        dtype if dtype.is_integer() => dtype.storage(),
+        dtype => dtype,
+    };
+    let code = TYPE_CODES.iter().find(|(_, known)| *known == dtype);
+    let (code, _) = code.with_context(|| format!("a {dtype} has no values to save"))?;
+    write_header(out, &format!("{}{code}", if dtype.size() == 1 { '|' } else { '<' }), tensor.shape())?;
+    // Copied in pieces, since the system fails a write straight from a mapped file that has shrunk.
+    for piece in tensor.cast(dtype)?.bytes()?.chunks(1 << 12) {
+        out.write_all(piece)?;
+    }
+    Ok(())
+}
+
+/// As Unicode if all are UTF-8, else as bytes; either way padded with zeros to one width.
+fn write_strings(out: &mut dyn Write, tensor: &Tensor) -> Result<()> {
+    let strings = tensor.strings()?;
+    if let Some(index) = strings.iter().position(|string| string.ends_with(&[0])) {
+        bail!("string {index} ends in a zero byte, which NumPy would drop; save it as .json");
+    }
+    let texts: Option<Vec<&str>> = strings.iter().map(|string| str::from_utf8(string).ok()).collect();
+    let (kind, unit, longest) = match &texts {
+        Some(texts) => ("<U", 4, texts.iter().map(|text| text.chars().count()).max()),
+        None => ("|S", 1, strings.iter().map(Bytes::len).max()),
+    };
+    let width = longest.unwrap_or(0).max(1);
+    alloc::check(strings.len(), width * unit).context("NumPy pads all strings to the longest; save them as .json")?;
+    write_header(out, &format!("{kind}{width}"), tensor.shape())?;
+    for (index, string) in strings.iter().enumerate() {
+        let mut padded: Vec<u8> = match &texts {
+            Some(texts) => texts[index].chars().flat_map(|character| u32::from(character).to_le_bytes()).collect(),
+            None => string.to_vec(),
+        };
+        padded.resize(width * unit, 0);
+        out.write_all(&padded)?;
+    }
+    Ok(())
+}
+
+fn write_header(out: &mut dyn Write, description: &str, shape: &[usize]) -> Result<()> {
+    let sizes: String = shape.iter().map(|size| format!("{size}, ")).collect();
+    let fields = format!("{{'descr': '{description}', 'fortran_order': False, 'shape': ({sizes}), }}");
+    let preamble = MAGIC.len() + 4;
+    let length = (preamble + fields.len() + 1).next_multiple_of(64) - preamble;
+    out.write_all(MAGIC)?;
+    out.write_all(&[1, 0])?;
+    out.write_all(&u16::try_from(length).context("the rank is too high for NumPy")?.to_le_bytes())?;
+    Ok(writeln!(out, "{fields:width$}", width = length - 1)?)
+}
+
+/// Writes an uncompressed archive, as `numpy.savez` does.
+pub fn write_npz(out: &mut dyn Write, tensors: &[(&str, &Tensor)]) -> Result<()> {
+    let mut archive = ZipWriter::new_stream(out);
+    let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
+    for (name, tensor) in tensors {
+        let mut add = || {
+            archive.start_file(format!("{name}.npy"), options)?;
+            write(&mut archive, tensor)
+        };
+        add().with_context(|| escape_controls(name).into_owned())?;
+    }
+    archive.finish()?;
+    Ok(())
+}

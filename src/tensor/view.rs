@@ -1,0 +1,262 @@
+//! A way of looking at a tensor without copying it: a NumPy slice of it, a splat, or its real values.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+
+use super::slice::{self, Index};
+use super::{Complex64, Constant, DType, Dims, Quantization, Rearrange, Tensor, alloc, text};
+
+/// One axis of a view, and where it lies in the whole tensor.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct Axis {
+    /// The whole tensor's axis; none for one that the slice adds.
+    pub source: Option<usize>,
+    pub len: usize,
+    start: usize,
+    step: isize,
+    /// How far one step moves the whole tensor's flat index.
+    pub stride: isize,
+}
+
+impl Axis {
+    /// The whole tensor's coordinate of `position` on this axis.
+    pub fn coordinate(&self, position: usize) -> usize {
+        self.start.wrapping_add_signed(self.step.wrapping_mul(position as isize))
+    }
+}
+
+/// Two kinds of index appear here. A *position* counts the view's own elements in row-major order, and a *source*
+/// index counts the whole tensor's.
+#[derive(Clone, Debug)]
+pub struct View {
+    /// One element alone if the whole is a splat.
+    elements: Tensor,
+    is_splat: bool,
+    whole_shape: Dims,
+    offset: usize,
+    axes: Vec<Axis>,
+    quantization: Option<Arc<Quantization>>,
+}
+
+impl From<Tensor> for View {
+    fn from(tensor: Tensor) -> View {
+        View::whole(tensor.clone(), tensor.shape(), false)
+    }
+}
+
+impl View {
+    fn whole(elements: Tensor, shape: &[usize], is_splat: bool) -> View {
+        let mut stride = 1;
+        let describe = |(axis, &len): (usize, &usize)| {
+            let described = Axis { source: Some(axis), len, start: 0, step: 1, stride };
+            stride *= len.max(1) as isize;
+            described
+        };
+        let mut axes: Vec<Axis> = shape.iter().enumerate().rev().map(describe).collect();
+        axes.reverse();
+        View { elements, is_splat, whole_shape: Dims::from_slice(shape), offset: 0, axes, quantization: None }
+    }
+
+    /// Loads the constant, unless it is a splat.
+    pub fn of_constant(constant: &Constant) -> Result<View> {
+        let Some(element) = constant.splat_element().filter(|element| element.len() == 1) else {
+            return constant.load().map(View::from);
+        };
+        alloc::element_count(constant.shape())?;
+        Ok(View::whole(element.clone(), constant.shape(), true))
+    }
+
+    /// The same elements as the real numbers that they stand for.
+    pub fn dequantized(&self, quantization: Arc<Quantization>) -> Result<View> {
+        ensure!(self.elements.dtype().is_plain(), "{} cannot be quantized", self.elements.dtype());
+        drop(quantization.parameters(&self.whole_shape)?);
+        Ok(View { quantization: Some(quantization), ..self.clone() })
+    }
+
+    /// Applies a NumPy index such as `0, ::2, ..., -1`.
+    pub fn sliced(&self, expression: &str) -> Result<View> {
+        Ok(self.indexed(&slice::parse(expression, &self.shape())?))
+    }
+
+    /// `indices` has one entry for each axis, and one for each new axis.
+    pub fn indexed(&self, indices: &[Index]) -> View {
+        let mut view = View { axes: Vec::new(), ..self.clone() };
+        let mut old_axes = self.axes.iter();
+        for &index in indices {
+            let (start, range) = match index {
+                Index::NewAxis => {
+                    view.axes.push(Axis { source: None, len: 1, start: 0, step: 0, stride: 0 });
+                    continue;
+                }
+                Index::At(start) => (start, None),
+                Index::Range { start, step, len } => (start, Some((if len > 1 { step } else { 1 }, len))),
+            };
+            let Some(old) = old_axes.next() else { break };
+            view.offset = view.offset.wrapping_add_signed(old.stride * start as isize);
+            if let Some((step, len)) = range {
+                let (start, stride) = (old.coordinate(start), old.stride * step);
+                view.axes.push(Axis { source: old.source, len, start, step: old.step * step, stride });
+            }
+        }
+        view
+    }
+
+    /// The same elements with the axes in `order`, which names each once.
+    pub fn permuted(&self, order: impl IntoIterator<Item = usize>) -> View {
+        View { axes: order.into_iter().map(|axis| self.axes[axis]).collect(), ..self.clone() }
+    }
+
+    /// The type of the values as they are shown: `f32` if they are dequantized.
+    pub fn dtype(&self) -> DType {
+        if self.quantization.is_some() { DType::F32 } else { self.elements.dtype() }
+    }
+
+    pub fn axes(&self) -> &[Axis] {
+        &self.axes
+    }
+
+    pub fn shape(&self) -> Dims {
+        self.axes.iter().map(|axis| axis.len).collect()
+    }
+
+    pub fn len(&self) -> usize {
+        self.axes.iter().map(|axis| axis.len).product()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Whether all elements are one value by construction.
+    pub fn is_uniform(&self) -> bool {
+        self.is_splat && self.quantization.as_ref().is_none_or(|quantization| quantization.scales.len() == 1)
+    }
+
+    pub fn source_index(&self, mut position: usize) -> usize {
+        let mut index = self.offset;
+        for axis in self.axes.iter().rev() {
+            index = index.wrapping_add_signed(axis.stride * (position % axis.len.max(1)) as isize);
+            position /= axis.len.max(1);
+        }
+        index
+    }
+
+    /// The whole tensor's coordinates of a position, as `[0, 12, 3]`.
+    pub fn place(&self, position: usize) -> String {
+        format!("{:?}", unravel(self.source_index(position), &self.whole_shape).as_slice())
+    }
+
+    fn stored_index(&self, position: usize) -> usize {
+        if self.is_splat { 0 } else { self.source_index(position) }
+    }
+
+    /// The stored element at `position`, as a scalar.
+    pub fn element(&self, position: usize) -> Result<Tensor> {
+        self.elements.flat_slice(self.stored_index(position), &[])
+    }
+
+    /// The bytes of the string at `position`.
+    pub fn string(&self, position: usize) -> Option<&bytes::Bytes> {
+        self.elements.strings().ok()?.get(self.stored_index(position))
+    }
+
+    /// The exact text of the value at `position`, with a string cut to `max_chars`.
+    pub fn text(&self, position: usize, max_chars: usize) -> String {
+        match self.quantization {
+            Some(_) => text::float(self.number(position), DType::F32),
+            None => text::element_within(&self.elements, self.stored_index(position), max_chars),
+        }
+    }
+
+    /// All values in nested brackets, if they fit `max_chars`.
+    pub fn to_literal(&self, max_chars: usize) -> Option<String> {
+        text::nested(&self.shape(), max_chars, &|position| self.text(position, usize::MAX))
+    }
+
+    /// The scale and the zero point at `position`, if the view is dequantized.
+    pub fn parameters_at(&self, position: usize) -> Option<(f64, i64)> {
+        let parameters = self.quantization.as_ref()?.parameters(&self.whole_shape).ok()?;
+        (position < self.len()).then(|| parameters(self.source_index(position)))
+    }
+
+    /// As `numbers`, for one position; NaN if there is none.
+    pub fn number(&self, position: usize) -> f64 {
+        self.numbers(position..position + 1).ok().and_then(|numbers| numbers.first().copied()).unwrap_or(f64::NAN)
+    }
+
+    /// The values at `positions` as real numbers: a complex number's magnitude, and a string's length.
+    pub fn numbers(&self, positions: Range<usize>) -> Result<Vec<f64>> {
+        let stored = self.stored(positions.clone())?;
+        let mut numbers: Vec<f64> = match stored.dtype() {
+            DType::String => stored.strings()?.iter().map(|string| string.len() as f64).collect(),
+            DType::C64 | DType::C128 => stored.values::<Complex64>()?.iter().map(|value| value.norm()).collect(),
+            _ => stored.values::<f64>()?.into_owned(),
+        };
+        if let Some(quantization) = &self.quantization {
+            let (parameters, is_contiguous) = (quantization.parameters(&self.whole_shape)?, self.is_contiguous());
+            for (number, position) in numbers.iter_mut().zip(positions) {
+                let source = if is_contiguous { self.offset + position } else { self.source_index(position) };
+                let (scale, zero_point) = parameters(source);
+                *number = f64::from(((*number - zero_point as f64) * scale) as f32);
+            }
+        }
+        Ok(numbers)
+    }
+
+    fn is_contiguous(&self) -> bool {
+        let next_stride = |stride: isize, axis: &Axis| {
+            (axis.len == 1 || axis.stride == stride).then(|| stride.saturating_mul(axis.len as isize))
+        };
+        self.axes.iter().rev().try_fold(1, next_stride).is_some()
+    }
+
+    /// The stored elements at `positions`, as a vector.
+    pub fn stored(&self, positions: Range<usize>) -> Result<Tensor> {
+        struct Gather<'a>(&'a View, Range<usize>);
+        impl Rearrange for Gather<'_> {
+            fn run<T: Clone>(&self, inputs: &[&[T]]) -> Result<Vec<T>> {
+                let read = |position| inputs[0].get(self.0.stored_index(position)).cloned();
+                self.1.clone().map(read).collect::<Option<_>>().context("the view lies outside its tensor")
+            }
+        }
+        ensure!(positions.end <= self.len(), "the elements {positions:?} lie outside the view");
+        if !self.is_splat && !positions.is_empty() && self.is_contiguous() {
+            return self.elements.flat_slice(self.offset + positions.start, &[positions.len()]);
+        }
+        Tensor::rearrange(&[&self.elements], &[positions.len()], &Gather(self, positions))
+    }
+
+    /// The values as a tensor of their own, within the memory limit.
+    pub fn to_tensor(&self) -> Result<Tensor> {
+        if self.quantization.is_none() {
+            return self.stored(0..self.len())?.reshaped(&self.shape());
+        }
+        let mut real = alloc::with_capacity(self.len())?;
+        for positions in chunks(0..self.len(), 1 << 16) {
+            real.extend(self.numbers(positions)?.into_iter().map(|value| value as f32));
+        }
+        Tensor::new(&self.shape(), real)
+    }
+}
+
+/// `range` in pieces of at most `size`.
+pub fn chunks(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
+    range.clone().step_by(size).map(move |start| start..start.saturating_add(size).min(range.end))
+}
+
+/// The coordinates of a row-major index.
+pub fn unravel(mut index: usize, shape: &[usize]) -> Dims {
+    let mut coordinates = Dims::from_elem(0, shape.len());
+    for (coordinate, &size) in coordinates.iter_mut().zip(shape).rev() {
+        *coordinate = index % size.max(1);
+        index /= size.max(1);
+    }
+    coordinates
+}
+
+/// The row-major index of `coordinates`.
+pub fn ravel(coordinates: &[usize], shape: &[usize]) -> usize {
+    coordinates.iter().zip(shape).fold(0, |index, (&coordinate, &size)| index * size + coordinate)
+}
