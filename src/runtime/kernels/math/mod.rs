@@ -1,1 +1,35 @@
 //! Elementwise functions, reductions, scans and sorting.
+//!
+//! Each function is defined once for `f64`, for `i64` and for complex numbers, and narrower types compute through
+//! those. Where it matters, `f32` has vectorized loops of its own.
+
+mod binary;
+mod compare;
+mod complex;
+mod fold;
+mod integer;
+mod real;
+mod reduce;
+mod segment;
+mod sort;
+mod special;
+#[cfg(test)]
+mod tests;
+mod unary;
+mod vector;
+
+pub use binary::{Binary, add_n, binary, clamp, incomplete_beta, make_complex, next_after};
+pub use compare::{Comparison, compare, compare_total_order};
+pub use fold::{accumulate, identity, scan};
+pub use reduce::{Reduction, reduce};
+pub use segment::{segment, sorted_segment_count};
+pub use sort::{Extreme, arg_extreme, argsort, bucketize, ranked, search_sorted, top_k};
+pub use unary::{Unary, unary};
+
+/// The cost of a scalar call into a maths library, in cheap vectorized operations.
+const SCALAR_COST: usize = 16;
+
+#[inline(always)]
+fn dispatch<R>(work: impl FnOnce() -> R) -> R {
+    work()
+}
