@@ -1,8 +1,157 @@
 //! Arguments and printing. Each command is a thin layer over the code that the window calls too.
 
+mod feeding;
+mod inspect;
+mod inspect_json;
+mod inspect_node;
+mod ops;
+mod render;
+mod run;
+mod terminal;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Instant;
+
+use anyhow::{Result, anyhow};
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::model::Model;
+use crate::{formats, samples};
+
+const EXAMPLES: &str = "\
+Examples:
+  tensorscope model.tflite                       open the window
+  tensorscope --sample classifier                open a built-in sample
+  tensorscope inspect model.pb                   summarize a model
+  tensorscope run model.pb --feed x=@cat.png     run it
+  tensorscope diff model.pb model.tflite         find where a conversion went wrong
+  tensorscope render model.mlir --out graph.svg  draw it
+
+In the commands, FILE may be sample:NAME.
+Exit status: 0 done, 1 diff found a divergence, 2 the job could not be done.";
+
+#[derive(Parser)]
+#[command(name = "tensorscope", version, about, after_help = EXAMPLES, args_conflicts_with_subcommands = true)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Models to open in the window; two open side by side
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Open a built-in sample
+    #[arg(long, value_name = "NAME")]
+    sample: Option<String>,
+    /// Append one JSON line for each frame of the window to this file
+    #[arg(long, value_name = "OUT.jsonl")]
+    timings: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Summarize a model, list its graph as JSON, or show one node and its tensors
+    Inspect(inspect::Arguments),
+    /// Run a model, or any part of it, on the CPU
+    Run(run::Arguments),
+    /// Draw a graph as SVG, PNG or JSON geometry
+    Render(render::Arguments),
+    /// List the operators that can run
+    Ops(ops::Arguments),
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a folder
+    #[command(hide = true)]
+    Manual { folder: PathBuf },
+}
+
+/// How a command ended, if it could print its result.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Outcome {
+    Done = 0,
+    Diverges = 1,
+    /// The reason has been printed already.
+    Failed = 2,
+}
 
 /// Runs the program on the process's arguments.
 pub fn main() -> ExitCode {
-    ExitCode::from(2)
+    let process_start = Instant::now();
+    let arguments = Arguments::parse();
+    let mut out = io::BufWriter::with_capacity(1 << 16, io::stdout());
+    let outcome = dispatch(arguments, process_start, &mut out).and_then(|outcome| Ok(out.flush().map(|()| outcome)?));
+    let outcome = outcome.unwrap_or_else(|error| {
+        if is_closed_pipe(&error) {
+            return Outcome::Done;
+        }
+        terminal::error(&format!("{error:#}"));
+        Outcome::Failed
+    });
+    ExitCode::from(outcome as u8)
+}
+
+fn dispatch(arguments: Arguments, process_start: Instant, out: &mut dyn Write) -> Result<Outcome> {
+    match &arguments.command {
+        None => open_window(arguments, process_start)?,
+        Some(Command::Inspect(arguments)) => return inspect::run(arguments, out),
+        Some(Command::Run(arguments)) => run::run(arguments, out)?,
+        Some(Command::Render(arguments)) => return render::run(arguments),
+        Some(Command::Ops(arguments)) => ops::run(arguments, out)?,
+        Some(Command::Completions { shell }) => {
+            // The generator panics if its writer fails, so it gets one that cannot.
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Arguments::command(), "tensorscope", &mut script);
+            out.write_all(&script)?;
+        }
+        Some(Command::Manual { folder }) => clap_mangen::generate_to(Arguments::command(), folder)?,
+    }
+    Ok(Outcome::Done)
+}
+
+#[cfg(feature = "window")]
+fn open_window(Arguments { files, sample, timings, .. }: Arguments, process_start: Instant) -> Result<()> {
+    sample.as_deref().map(find_sample).transpose()?;
+    crate::app::run(crate::app::Launch { files, sample, timings, process_start })
+}
+
+#[cfg(not(feature = "window"))]
+fn open_window(_: Arguments, _: Instant) -> Result<()> {
+    Err(anyhow!("this build has no window; the commands inspect, run, diff and render work without one"))
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let kind = |cause: &(dyn std::error::Error + 'static)| {
+        (cause.downcast_ref::<io::Error>().map(io::Error::kind))
+            .or_else(|| cause.downcast_ref::<serde_json::Error>()?.io_error_kind())
+    };
+    error.chain().any(|cause| kind(cause) == Some(io::ErrorKind::BrokenPipe))
+}
+
+fn find_sample(name: &str) -> Result<&'static samples::Sample> {
+    samples::find(name).ok_or_else(|| {
+        let names: Vec<&str> = samples::ALL.iter().map(|sample| sample.name).collect();
+        anyhow!("there is no sample called {name:?}; the samples are {}", names.join(", "))
+    })
+}
+
+/// Opens a file, a folder or `sample:NAME`, with a progress bar if that takes long.
+fn open(path: &Path) -> Result<Model> {
+    let sample = path.to_str().and_then(|text| text.strip_prefix("sample:")).filter(|_| !path.exists());
+    terminal::with_progress(|job| match sample.map(find_sample).transpose()? {
+        Some(sample) => formats::read(sample.file_name, sample.bytes.into(), job),
+        None => formats::open(path, job),
+    })
+}
+
+fn print_json(out: &mut dyn Write, value: &impl serde::Serialize) -> Result<()> {
+    // Buffering here keeps the serializer's many small writes off the dynamic writer.
+    let mut out = io::BufWriter::with_capacity(1 << 16, out);
+    serde_json::to_writer(&mut out, value)?;
+    writeln!(out)?;
+    Ok(out.flush()?)
+}
+
+/// The process ends next, and freeing a large model piece by piece would take as long as reading it did.
+fn leave_to_the_system<T>(large: T) {
+    std::mem::forget(large);
 }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{GraphId, Model, NodeId, ValueId};
+use super::{GraphId, Model, NodeId, Origin, ValueId};
 
 pub struct FlatGraph {
     /// The operations that do the work, in the file's order: no wrappers, no terminators.
@@ -71,6 +71,20 @@ impl Model {
             graph = self[wrapper].graph;
         }
         graph
+    }
+
+    /// What a wrapper's result stands for; any other value is itself.
+    pub fn unwrapped_value(&self, mut value: ValueId) -> ValueId {
+        // A damaged file can make wrappers yield each other's results.
+        for _ in 0..self.graphs.len() {
+            let Origin::Node { node, index } = self[value].origin else { break };
+            let yielded = self.wrapped_region(node).and_then(|region| self[region].outputs.get(index as usize));
+            match yielded {
+                Some(&inner) if !self.is_control(value) => value = inner,
+                _ => break,
+            }
+        }
+        value
     }
 
     pub fn is_control(&self, value: ValueId) -> bool {

@@ -4,6 +4,7 @@
 //! numbered across the whole model, so a node in a region reads a value of an enclosing graph like any other.
 
 mod attr;
+mod attr_text;
 pub mod catalogue;
 mod diagnostic;
 mod flat;
@@ -112,6 +113,8 @@ pub struct Model {
     pub diagnostics: Diagnostics,
     /// The text that spans point into; none for a binary file.
     pub source: Option<SourceText>,
+    /// One check for each file that is mapped rather than read; it fails once that file has changed.
+    pub mapped_files: Vec<Arc<dyn Fn() -> anyhow::Result<()> + Send + Sync>>,
     functions: OnceLock<FxHashMap<(u32, Name), GraphId>>,
     consumers: OnceLock<Consumers>,
 }
@@ -137,6 +140,7 @@ impl Model {
             attachments: Vec::new(),
             diagnostics: Diagnostics::default(),
             source: None,
+            mapped_files: Vec::new(),
             functions: OnceLock::new(),
             consumers: OnceLock::new(),
         }
@@ -180,6 +184,11 @@ impl Model {
         (0..self.values.len()).map(ValueId::from_index)
     }
 
+    /// Fails if a mapped file was cut short or rewritten, so that what was read from it may be wrong.
+    pub fn ensure_unchanged(&self) -> anyhow::Result<()> {
+        self.mapped_files.iter().try_for_each(|check| check())
+    }
+
     /// The graph to show and run when none is named.
     pub fn main_graph(&self) -> Option<GraphId> {
         self.modules.iter().find_map(|module| module.main).or_else(|| self.graph_ids().next())
@@ -194,12 +203,21 @@ impl Model {
         functions.get(&(self[self[caller].graph].module, Name::new(name))).copied()
     }
 
-    /// The functions that the attributes of `node` name, each with its attribute.
+    /// The library function that a GraphDef node calls by giving its name as the operator.
+    pub fn function_as_operator(&self, node: NodeId) -> Option<GraphId> {
+        let op = &self[node].op;
+        (self.graphs.len() > 1 && op.vocabulary == Vocabulary::TensorFlow && op.name == op.spelling)
+            .then(|| self.function(node, &op.name))?
+    }
+
+    /// The functions that `node` names, each with the attribute that names it, or with the operator.
     pub fn callees(&self, node: NodeId) -> impl Iterator<Item = (&Name, GraphId)> {
-        self[node].attrs.iter().flat_map(move |(key, attr)| {
+        let as_operator = self.function_as_operator(node).map(|graph| (&self[node].op.name, graph));
+        let in_attributes = self[node].attrs.iter().flat_map(move |(key, attr)| {
             let items = attr.as_list().unwrap_or(std::slice::from_ref(attr));
             items.iter().filter_map(move |item| Some((key, self.function(node, &item.as_function()?.name)?)))
-        })
+        });
+        as_operator.into_iter().chain(in_attributes)
     }
 
     /// The nodes that read `value`, once for each operand. Indexed on first use, so only for a finished model.

@@ -14,6 +14,8 @@ pub enum StateKey {
     Node(NodeId),
     /// A variable tensor of a tflite model.
     Value(ValueId),
+    /// A global tensor that is bound to the arguments of functions, by `Constant::identity`.
+    Global(usize),
 }
 
 #[derive(Default)]
@@ -22,6 +24,14 @@ pub struct State {
 }
 
 impl State {
+    pub fn len(&self) -> usize {
+        self.objects.len()
+    }
+
+    pub fn get(&self, key: &StateKey) -> Option<&Handle> {
+        self.objects.get(key)
+    }
+
     /// The object under `key`, which `create` makes on first use.
     pub fn object(&mut self, key: StateKey, create: impl FnOnce() -> Result<Handle>) -> Result<Handle> {
         if let Some(handle) = self.objects.get(&key) {

@@ -49,6 +49,11 @@ impl Constant {
         &self.0.shape
     }
 
+    /// A number that this constant shares with its clones alone.
+    pub fn identity(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
     /// The number of elements that the file claims, saturating.
     pub fn element_count(&self) -> usize {
         self.shape().iter().fold(1, |count, &size| count.saturating_mul(size))

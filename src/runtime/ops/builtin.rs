@@ -1,0 +1,36 @@
+//! Calls and MLIR operations that belong to no vocabulary.
+
+use anyhow::{Context, Result};
+
+use crate::model::GraphId;
+use crate::runtime::{Call, OpTable, Outputs};
+
+pub const OPS: OpTable = &[
+    ("func.call", |call| call_function(call, "callee")),
+    ("std.call", |call| call_function(call, "callee")),
+    ("tf_device.cluster_func", |call| call_function(call, "func")),
+    ("tf_device.launch_func", |call| call_function(call, "func")),
+    ("tf_device.parallel_execute", run_each_region),
+];
+
+/// Calls the function that the attribute `key` names with all inputs.
+pub fn call_function(call: &mut Call, key: &str) -> Result<Outputs> {
+    call_with_inputs(call, call.function(key)?)
+}
+
+pub fn call_operator_as_function(call: &mut Call) -> Result<Outputs> {
+    call_with_inputs(call, call.model.function_as_operator(call.id).context("the operator is not a function")?)
+}
+
+fn call_with_inputs(call: &mut Call, function: GraphId) -> Result<Outputs> {
+    let arguments = call.inputs_from(0)?.into_iter().cloned().collect();
+    Ok(call.invoke(function, arguments)?.into())
+}
+
+fn run_each_region(call: &mut Call) -> Result<Outputs> {
+    let mut outputs = Outputs::new();
+    for &region in &call.node.regions {
+        outputs.extend(call.invoke(region, Vec::new())?);
+    }
+    Ok(outputs)
+}
