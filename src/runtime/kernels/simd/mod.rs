@@ -1,1 +1,91 @@
-//! Vectorized inner loops, chosen at run time for the processor.
+//! Vector instructions chosen at run time, and threads quick enough for small layers.
+//!
+//! A plain loop goes through `dispatch` and is vectorized by the compiler. A loop that needs its registers laid out
+//! by hand is written once over `Simd` and run by `Level::run`.
+
+mod lanes;
+pub mod parallel;
+mod portable;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use std::sync::LazyLock;
+
+pub use lanes::{Lane, MOST_LANES, Simd, load, prefetch, store};
+pub use portable::{mul_high_rounded, shift_right_rounded};
+
+/// Work written over any instruction set. `run` must be `#[inline(always)]`, like all that it calls with `simd`:
+/// only inlined code is compiled with the wider instructions.
+pub trait Vectorized {
+    type Output;
+    fn run<S: Simd>(self, simd: S) -> Self::Output;
+}
+
+/// An instruction set that this processor has.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Level {
+    Portable,
+    /// Lets tests cover the AVX-512 vector width on any machine.
+    #[cfg(test)]
+    WidePortable,
+    #[cfg(target_arch = "x86_64")]
+    Avx2(x86::Avx2),
+    #[cfg(target_arch = "x86_64")]
+    Avx512(x86::Avx512),
+}
+
+impl Level {
+    /// From the slowest to the fastest.
+    pub fn available() -> Vec<Level> {
+        let candidates = [
+            #[cfg(test)]
+            Some(Level::WidePortable),
+            Some(Level::Portable),
+            #[cfg(target_arch = "x86_64")]
+            x86::Avx2::detect().map(Level::Avx2),
+            #[cfg(target_arch = "x86_64")]
+            x86::Avx512::detect().map(Level::Avx512),
+        ];
+        candidates.into_iter().flatten().collect()
+    }
+
+    pub fn best() -> Level {
+        static BEST: LazyLock<Level> = LazyLock::new(|| Level::available().pop().unwrap_or(Level::Portable));
+        *BEST
+    }
+
+    /// The number of 32-bit lanes in a vector.
+    pub fn lanes(self) -> usize {
+        struct Lanes;
+        impl Vectorized for Lanes {
+            type Output = usize;
+            fn run<S: Simd>(self, _: S) -> usize {
+                S::LANES
+            }
+        }
+        self.run(Lanes)
+    }
+
+    #[inline]
+    pub fn run<W: Vectorized>(self, work: W) -> W::Output {
+        match self {
+            Level::Portable => portable::Portable::<8>.enter(work),
+            #[cfg(test)]
+            Level::WidePortable => portable::Portable::<16>.enter(work),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2(simd) => simd.enter(work),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512(simd) => simd.enter(work),
+        }
+    }
+}
+
+/// Runs `work` compiled for AVX2 and FMA where the processor has them. Mark the closure `#[inline(always)]`.
+#[inline]
+pub fn dispatch<R>(work: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(simd) = x86::Avx2::detect() {
+        return simd.call(work);
+    }
+    work()
+}
