@@ -76,8 +76,10 @@ pub fn read_through_reference(tensor: &Tensor) -> Result<Option<Tensor>> {
 /// Whether the operator wants the reference itself as its operand at `index`.
 pub fn takes_reference(op: &Operator, index: usize) -> bool {
     let changes_variable = |name: &str| {
-        matches!(name, "Assign" | "AssignAdd" | "AssignSub" | "CountUpTo" | "IsVariableInitialized" | "RefIdentity")
-            || name.starts_with("Scatter")
+        matches!(
+            name,
+            "Assign" | "AssignAdd" | "AssignSub" | "CountUpTo" | "IsVariableInitialized" | "StridedSliceAssign"
+        ) || name.starts_with("Scatter") && !matches!(name, "ScatterNd" | "ScatterNdNonAliasingAdd")
     };
     index == 0 && op.tensorflow_name().is_some_and(changes_variable)
 }
