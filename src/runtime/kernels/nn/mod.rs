@@ -1,1 +1,26 @@
-//! Matrix products, convolutions, pooling and normalization.
+//! Matrix products, convolutions, pooling and normalizations. Channels come last, and any rank is accepted.
+//!
+//! Each result is a function of the inputs and the processor's instruction set, never of the number of threads.
+
+mod depthwise;
+mod filter;
+mod finish;
+mod geometry;
+mod matmul;
+mod normalize;
+mod panels;
+mod pooling;
+mod product;
+mod requantize;
+#[cfg(test)]
+mod tests;
+mod transposed;
+mod wide;
+mod winograd;
+
+pub use filter::{Epilogue, Filter, Layout, Operation};
+pub use geometry::{Axis, Padding, Step, Windows};
+pub use matmul::{matmul, transpose_matrices};
+pub use normalize::{channel_moments, l2_normalize, local_response_normalize, log_softmax, scale_channels, softmax};
+pub use pooling::{Pooling, pool};
+pub use requantize::{Requantizer, Rescale};
