@@ -14,6 +14,7 @@ mod formats;
 mod job;
 mod layout;
 mod model;
+mod protobuf;
 mod runtime;
 mod samples;
 mod tensor;

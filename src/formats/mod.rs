@@ -2,12 +2,14 @@
 
 pub mod graphdef;
 pub mod mlir;
+mod savedmodel;
 pub mod tflite;
 
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
+use graphdef::Envelope;
 
 use crate::job::Job;
 use crate::model::{Model, SourceText};
@@ -23,12 +25,16 @@ pub fn open(path: &Path, job: &Job) -> Result<Model> {
 pub fn read(name: &str, bytes: Bytes, job: &Job) -> Result<Model> {
     let mut model = if tflite::looks_like(&bytes) {
         tflite::read(&bytes, job)?
+    } else if let Some(envelope) = Envelope::of_text(&bytes) {
+        graphdef::read_text(&bytes, envelope, None, job)?
+    } else if let Some(envelope) = Envelope::of_binary(&bytes) {
+        graphdef::read_binary(&bytes, envelope, None, job)?
     } else if mlir::looks_like(&bytes) {
         let mut model = mlir::read(&bytes, job)?;
         model.source = Some(SourceText::new(bytes));
         model
     } else {
-        graphdef::read(&bytes, job)?
+        graphdef::read_text(&bytes, Envelope::of_excerpt(&bytes).context("this is not a model")?, None, job)?
     };
     model.name = name.to_owned();
     Ok(model)
