@@ -1,15 +1,65 @@
-//! The mlir reader.
+//! Reads MLIR text of any dialect and age.
+//!
+//! The generic form is read by its grammar. Custom syntax goes through `fallback`, which needs no knowledge of the
+//! dialect; `forms` adds what the common dialects need to come out as their generic form would.
 
-use anyhow::{Result, bail};
+mod attributes;
+mod boundary;
+mod chunks;
+mod constants;
+mod cursor;
+mod dialect_attributes;
+mod elements;
+mod fallback;
+mod forms;
+mod locations;
+mod operation;
+mod parser;
+mod quantized;
+mod regions;
+mod scope;
+mod symbols;
+mod syntax;
+#[cfg(test)]
+mod tests;
+mod types;
+
+use anyhow::Result;
 use bytes::Bytes;
+pub use chunks::looks_like;
 
 use crate::job::Job;
-use crate::model::Model;
+use crate::model::{Format, Graph, GraphKind, Model, Module};
 
-pub fn looks_like(_bytes: &[u8]) -> bool {
-    false
+/// How deep regions may nest.
+const DEEPEST_REGION: usize = 128;
+/// How deep attributes may nest, also through aliases.
+const DEEPEST_ATTRIBUTE: usize = 64;
+/// How deep the brackets of a type or literal may nest.
+const DEEPEST_BRACKET: usize = 256;
+/// How many results a file may claim (`%0:1000`) beyond one for each of its bytes.
+const SPARE_RESULTS: usize = 1 << 16;
+/// How many items a file's aliases may expand to, beyond four for each of its bytes.
+const SPARE_ALIAS_ITEMS: usize = 1 << 18;
+
+/// Fails only if cancelled: whatever is wrong with the text becomes a diagnostic.
+pub fn read(bytes: &Bytes, job: &Job) -> Result<Model> {
+    job.begin_stage("Reading MLIR");
+    let mut parser = parser::Parser::new(bytes, job);
+    for chunk in chunks::split(bytes) {
+        parser.chunk(chunk);
+        job.check()?;
+    }
+    let mut model = parser.model;
+    if model.modules.is_empty() {
+        let main = model.add_graph(Graph::new(parser::TOP_LEVEL, GraphKind::TopLevel));
+        model.modules.push(Module { main: Some(main), ..Module::default() });
+    }
+    Ok(model)
 }
 
-pub fn read(_bytes: &Bytes, _job: &Job) -> Result<Model> {
-    bail!("mlir files cannot be read yet")
+fn empty_model() -> Model {
+    let mut model = Model::new(Format::Mlir);
+    model.modules.clear();
+    model
 }
