@@ -12,10 +12,12 @@ mod join;
 mod layout;
 mod output;
 mod pad;
+mod ragged;
 mod scatter;
 mod search;
 mod shape;
 mod slice;
+mod sparse;
 #[cfg(test)]
 mod tests;
 mod view;
@@ -30,6 +32,7 @@ pub use join::{concat, split, split_evenly, split_sizes, stack, unstack};
 pub use layout::{reverse, tile, transpose};
 pub use output::{BLOCK, Writer, build};
 pub use pad::{Mirror, Padding, mirror_pad, pad, padding_pairs, roll};
+pub use ragged::{Ragged, splits_of_rows};
 pub use scatter::{overwrite, scatter_nd, scatter_rows, sparse_to_dense};
 pub use search::{Unique, nonzero, row_keys, unique};
 pub use shape::{
@@ -39,4 +42,5 @@ pub use shape::{
 pub use slice::{
     StridedSlice, assign_strided_slice, slice, slice_signed, slice_with_steps, strided_slice, update_slice,
 };
+pub use sparse::Sparse;
 pub use view::View;

@@ -1,22 +1,17 @@
 //! Writing a result once, in order, without zeroing it first, and on several threads if it is large.
 
 use std::mem::MaybeUninit;
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
-use rayon::prelude::*;
 
-use crate::job::Job;
+use crate::runtime::kernels::simd::parallel;
 use crate::tensor::alloc;
 
 /// The elements that an inner loop takes at once: its operands and its result stay in the first-level cache.
 pub const BLOCK: usize = 1024;
 
 /// About how many cheap operations make a task.
-const TASK_COST: usize = 32 * BLOCK;
-
-/// Fewer tasks than this are done before another thread would wake.
-const LEAST_PARALLEL_TASKS: usize = 4;
+const TASK_COST: usize = 16 * BLOCK;
 
 /// Appends to one part of a result. Writing more than there is room for panics.
 pub struct Writer<'a, T> {
@@ -89,31 +84,18 @@ pub fn build<T: Send>(
 ) -> Result<Vec<T>> {
     let mut items = alloc::with_capacity(count)?;
     let part_size = (TASK_COST / cost.max(1)).max(1).next_multiple_of(unit.max(1));
-    let parts = Mutex::new(items.spare_capacity_mut()[..count].chunks_mut(part_size).enumerate());
-    run_tasks(count.div_ceil(part_size), &|| {
-        let next = parts.lock().unwrap_or_else(PoisonError::into_inner).next();
-        if let Some((index, slots)) = next {
-            let mut writer = Writer { slots, written: 0 };
-            write(index * part_size, &mut writer);
-            assert_eq!(writer.remaining(), 0, "a kernel left part of its result unwritten");
-        }
-    })?;
-    // SAFETY: there was one task for each part, none was skipped, and each checked that its part is full.
+    let slots = &mut items.spare_capacity_mut()[..count];
+    let write_part = |start: usize, slots: &mut [MaybeUninit<T>]| {
+        let mut writer = Writer { slots, written: 0 };
+        write(start, &mut writer);
+        assert_eq!(writer.remaining(), 0, "a kernel left part of its result unwritten");
+    };
+    if (1..=part_size).contains(&count) {
+        write_part(0, slots);
+    } else {
+        parallel::for_chunks(slots, part_size, count.saturating_mul(cost), &write_part)?;
+    }
+    // SAFETY: a skipped part is an error above, and every part has checked that it is full.
     unsafe { items.set_len(count) };
     Ok(items)
-}
-
-/// Calls `task` `count` times, unless the job is cancelled. Not generic, so that rayon is compiled once.
-fn run_tasks(count: usize, task: &(dyn Fn() + Sync)) -> Result<()> {
-    if count == 1 {
-        task();
-        return Ok(());
-    }
-    let job = Job::current();
-    let step = |_| job.check().map(|()| task());
-    if count < LEAST_PARALLEL_TASKS || rayon::current_num_threads() == 1 {
-        Ok((0..count).try_for_each(step)?)
-    } else {
-        Ok((0..count).into_par_iter().try_for_each(step)?)
-    }
 }

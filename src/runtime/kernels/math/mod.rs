@@ -6,8 +6,10 @@
 mod binary;
 mod compare;
 mod complex;
+mod count;
 mod fold;
 mod integer;
+pub mod random;
 mod real;
 mod reduce;
 mod segment;
@@ -20,7 +22,9 @@ mod vector;
 
 pub use binary::{Binary, add_n, binary, clamp, incomplete_beta, make_complex, next_after};
 pub use compare::{Comparison, compare, compare_total_order};
+pub use count::{bincount, histogram, in_top_k};
 pub use fold::{accumulate, identity, scan};
+pub use real::{SELU_ALPHA, SELU_SCALE};
 pub use reduce::{Reduction, reduce};
 pub use segment::{segment, sorted_segment_count};
 pub use sort::{Extreme, arg_extreme, argsort, bucketize, ranked, search_sorted, top_k};
@@ -28,8 +32,3 @@ pub use unary::{Unary, unary};
 
 /// The cost of a scalar call into a maths library, in cheap vectorized operations.
 const SCALAR_COST: usize = 16;
-
-#[inline(always)]
-fn dispatch<R>(work: impl FnOnce() -> R) -> R {
-    work()
-}

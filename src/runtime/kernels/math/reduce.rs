@@ -3,10 +3,10 @@
 use anyhow::{Result, ensure};
 
 use super::binary::Scalar;
-use super::dispatch;
 use super::fold::reduce_middle;
 use super::{Binary, Unary, binary, identity, unary, vector};
 use crate::runtime::kernels::array::{BLOCK, Writer, build, fill, transpose};
+use crate::runtime::kernels::simd::dispatch;
 use crate::tensor::{DType, Dims, Tensor};
 
 /// The independent running totals of a contiguous reduction: enough to fill the vector units.

@@ -4,10 +4,10 @@ use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use rten_simd::SimdUnaryOp;
 
-use super::dispatch;
 use super::real::{GELU_CUBIC, GELU_LINEAR};
 use super::{Binary, Unary};
 use crate::runtime::kernels::array::Writer;
+use crate::runtime::kernels::simd::dispatch;
 
 /// The second argument holds the bounds of a clamp, or a slope.
 pub type UnaryLoop = fn(&[f32], [f32; 2], &mut Writer<f32>);

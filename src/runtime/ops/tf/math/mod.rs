@@ -1,5 +1,15 @@
 //! TensorFlow's math and linear algebra.
 
+mod elementwise;
+mod gradient;
+mod linalg;
+mod random;
+mod reduce;
+mod segment;
+#[cfg(test)]
+mod tests;
+
 use crate::runtime::OpTable;
 
-pub const FAMILIES: &[OpTable] = &[];
+pub const FAMILIES: &[OpTable] =
+    &[elementwise::OPS, gradient::OPS, linalg::OPS, random::OPS, reduce::OPS, segment::OPS];

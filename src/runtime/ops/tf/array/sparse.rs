@@ -1,0 +1,120 @@
+//! Operators on sparse tensors, which come as three inputs: indices, values and shape.
+
+use anyhow::{Result, ensure};
+
+use super::operands::{integer, integer_list, many, scalar, size_list};
+use crate::runtime::kernels::array::{self, Sparse};
+use crate::runtime::kernels::math::{self, Binary, Reduction, Unary};
+use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::tensor::{DType, Tensor};
+
+pub const OPS: OpTable = &[
+    ("SparseToDense", to_dense),
+    ("SparseReorder", |call| indices_and_values(sparse(call, 0)?.reordered()?)),
+    ("SparseReshape", reshape),
+    ("SparseFillEmptyRows", fill_empty_rows),
+    ("SparseSlice", |call| {
+        many(sparse(call, 0)?.slice(&size_list(call.input(3)?)?, &size_list(call.input(4)?)?)?.parts()?)
+    }),
+    ("SparseSplit", split),
+    ("SparseConcat", concat),
+    ("SparseAdd", add),
+    ("SparseSparseMaximum", |call| indices_and_values(sparse(call, 0)?.combine(&sparse(call, 3)?, Binary::Max)?)),
+    ("SparseSparseMinimum", |call| indices_and_values(sparse(call, 0)?.combine(&sparse(call, 3)?, Binary::Min)?)),
+    ("SparseDenseCwiseAdd", |call| one(sparse(call, 0)?.combine_dense(call.input(3)?, Binary::Add)?)),
+    ("SparseDenseCwiseMul", |call| one(sparse(call, 0)?.combine_dense(call.input(3)?, Binary::Mul)?)),
+    ("SparseDenseCwiseDiv", |call| one(sparse(call, 0)?.combine_dense(call.input(3)?, Binary::Div)?)),
+    ("SparseTensorDenseAdd", |call| add_to_dense(sparse(call, 0)?, call.input(3)?)),
+    ("SparseTensorDenseMatMul", matmul),
+    ("SparseSoftmax", |call| one(sparse(call, 0)?.reordered()?.softmax()?)),
+    ("SparseReduceSum", |call| densify(reduced(call, Reduction::Sum)?)),
+    ("SparseReduceMax", |call| densify(reduced(call, Reduction::Max)?)),
+    ("SparseReduceSumSparse", |call| many(reduced(call, Reduction::Sum)?.parts()?)),
+    ("SparseReduceMaxSparse", |call| many(reduced(call, Reduction::Max)?.parts()?)),
+];
+
+/// The sparse tensor whose indices are input `first`.
+fn sparse(call: &Call, first: usize) -> Result<Sparse> {
+    Sparse::new(call.input(first)?, call.input(first + 1)?, call.input(first + 2)?)
+}
+
+fn indices_and_values(sparse: Sparse) -> Result<Outputs> {
+    many([sparse.indices()?, sparse.values])
+}
+
+fn to_dense(call: &mut Call) -> Result<Outputs> {
+    let ([indices, shape, values, default], validate) = (call.inputs()?, call.attr_or("validate_indices", true)?);
+    one(array::sparse_to_dense(indices, &size_list(shape)?, values, scalar(default)?, validate)?)
+}
+
+fn reshape(call: &mut Call) -> Result<Outputs> {
+    let [indices, shape, sizes] = call.inputs()?;
+    let no_values = Tensor::zeros(DType::Bool, &indices.dims::<2>()?[..1])?;
+    let [indices, _, shape] = Sparse::new(indices, &no_values, shape)?.reshaped(&integer_list(sizes)?)?.parts()?;
+    many([indices, shape])
+}
+
+fn fill_empty_rows(call: &mut Call) -> Result<Outputs> {
+    let (filled, were_empty, places) = sparse(call, 0)?.fill_empty_rows(scalar(call.input(3)?)?)?;
+    many([filled.indices()?, filled.values, were_empty, places])
+}
+
+/// The first parts are one longer if the axis does not divide evenly. The outputs are all indices, then all values,
+/// then all shapes.
+fn split(call: &mut Call) -> Result<Outputs> {
+    let (whole, count) = (sparse(call, 1)?, call.output_count() / 3);
+    let axis = array::axis(integer(call.input(0)?)?, whole.shape.len())?;
+    let (size, mut parts) = (whole.shape[axis], Vec::new());
+    ensure!((1..=size).contains(&count), "an axis of size {size} cannot be split in {count}");
+    let (mut start, mut sizes) = (vec![0; whole.shape.len()], whole.shape.clone());
+    for part in 0..count {
+        sizes[axis] = size / count + usize::from(part < size % count);
+        parts.push(whole.slice(&start, &sizes)?.parts()?);
+        start[axis] += sizes[axis];
+    }
+    many((0..3).flat_map(|kind| parts.iter().map(move |part| part[kind].clone())))
+}
+
+fn concat(call: &mut Call) -> Result<Outputs> {
+    let count = call.input_count() / 3;
+    let part = |part: usize| Sparse::new(call.input(part)?, call.input(count + part)?, call.input(2 * count + part)?);
+    many(Sparse::concat((0..count).map(part).collect::<Result<_>>()?, call.attr("concat_dim")?)?.parts()?)
+}
+
+/// A sum of two entries is dropped if it is smaller than the threshold; an entry of one side alone never is.
+fn add(call: &mut Call) -> Result<Outputs> {
+    let (left, right, threshold) = (sparse(call, 0)?, sparse(call, 3)?, call.input(6)?.item::<f64>()?);
+    let present = |side: &Sparse| anyhow::Ok(side.with_values(array::fill(&Tensor::scalar(1), side.values.shape())?));
+    let (sum, sides) = (left.combine(&right, Binary::Add)?, present(&left)?.combine(&present(&right)?, Binary::Add)?);
+    let sizes = math::unary(Unary::Abs, &sum.values)?;
+    let (sizes, sides) = (sizes.values::<f64>()?, sides.values.integers()?);
+    let kept: Vec<usize> = (0..sizes.len()).filter(|&entry| sides[entry] < 2 || sizes[entry] >= threshold).collect();
+    many(sum.keep(&kept)?.parts()?)
+}
+
+fn add_to_dense(sparse: Sparse, dense: &Tensor) -> Result<Outputs> {
+    ensure!(sparse.shape == dense.shape(), "the sparse shape {:?} does not suit {}", sparse.shape, dense.summary());
+    one(array::scatter_nd(dense, &sparse.indices()?, &sparse.values, Some(Binary::Add))?)
+}
+
+fn matmul(call: &mut Call) -> Result<Outputs> {
+    let (mut left, mut right, adjoint) = (sparse(call, 0)?, call.input(3)?.clone(), call.attr_or("adjoint_a", false)?);
+    if adjoint {
+        left = left.with_values(math::unary(Unary::Conj, &left.values)?);
+    }
+    if call.attr_or("adjoint_b", false)? {
+        right = math::unary(Unary::Conj, &array::transpose(&right, &[1, 0])?)?;
+    }
+    one(left.matmul(adjoint, &right)?)
+}
+
+fn reduced(call: &Call, reduction: Reduction) -> Result<Sparse> {
+    let input = sparse(call, 0)?;
+    let axes = array::axes(&integer_list(call.input(3)?)?, input.shape.len())?;
+    input.reduce(reduction, &axes, call.attr_or("keep_dims", false)?)
+}
+
+fn densify(sparse: Sparse) -> Result<Outputs> {
+    let zeros = Tensor::zeros(sparse.values.dtype(), &sparse.shape)?;
+    add_to_dense(sparse, &zeros)
+}
