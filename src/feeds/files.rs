@@ -1,5 +1,6 @@
 //! Feeds from files, told apart by their content.
 
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -7,13 +8,13 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use super::fit::{concrete_shape, fill, fit};
-use super::literal::{from_value, is_tensor};
+use super::literal::{example_from_text, from_value, is_tensor};
 use super::{ImageOptions, decode_text, from_image, is_image};
 use crate::tensor::text::quote_within;
 use crate::tensor::{DType, Tensor, ValueType, alloc, literal, npy};
 
-fn read_bytes(path: &Path) -> Result<Bytes> {
-    use std::io::Read;
+/// A whole file, within the memory limit.
+pub fn read_bytes(path: &Path) -> Result<Bytes> {
     // A pipe or a device has no size to check beforehand.
     let mut bytes = Vec::new();
     let file = std::fs::File::open(path)?;
@@ -65,7 +66,8 @@ pub fn from_file(path: &Path, ty: &ValueType, image_options: &ImageOptions) -> R
         } else if has_ending("npz") {
             fit(only(npy::read_npz(bytes)?)?, ty)
         } else if is_string && !has_ending("json") {
-            fill(&Tensor::scalar_string(bytes), ty)
+            let example = decode_text(&bytes).ok().and_then(|text| example_from_text(&text)).transpose()?;
+            fill(&Tensor::scalar_string(example.unwrap_or(bytes)), ty)
         } else if has_ending("bin") || has_ending("raw") {
             Tensor::from_bytes(ty.dtype.context("raw bytes need a dtype")?, &concrete_shape(ty), bytes)
         } else {

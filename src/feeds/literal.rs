@@ -1,9 +1,14 @@
 //! Feeds that are typed: numbers in brackets, strings, and a tf.Example as text.
 
+use std::sync::LazyLock;
+
 use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use regex::Regex;
 use serde_json::{Value, json};
 
 use super::fit::{concrete_shape, fill, fit};
+use crate::protobuf::example;
 use crate::tensor::{DType, Tensor, ValueType, alloc, json, literal};
 
 /// Reads a literal as a value of `ty`. One value fills the type's shape, and a flat list of the right length takes
@@ -13,10 +18,17 @@ pub fn from_literal(text: &str, ty: &ValueType) -> Result<Tensor> {
     if ty.dtype == Some(DType::String) && !start.starts_with('[') && !literal::starts_with_string(start) {
         return match literal::parse(text) {
             Ok(value) if is_tensor(&value) || value.get("base64").is_some() => from_value(&value, ty),
-            _ => fill(&Tensor::scalar_string(text.to_owned()), ty),
+            _ => fill(&Tensor::scalar_string(example_from_text(text).unwrap_or(Ok(text.to_owned().into()))?), ty),
         };
     }
     from_value(&literal::parse(text)?, ty)
+}
+
+/// The serialized form of `text`, if it begins as a tf.Example does: with `features {`, after any comments.
+pub fn example_from_text(text: &str) -> Option<Result<Bytes>> {
+    static START: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^(\s|#.*)*features\s*:?\s*[{<]").expect("the pattern is valid"));
+    START.is_match(text).then(|| example::from_text(text))
 }
 
 /// Whether `value` is a tensor's JSON form, and not a table of named ones.
@@ -30,6 +42,11 @@ pub fn from_value(value: &Value, ty: &ValueType) -> Result<Tensor> {
         return fit(json::from_json(value)?, ty);
     }
     let (shape, mut elements) = flatten(value)?;
+    for element in elements.iter_mut().filter(|_| ty.dtype == Some(DType::String)) {
+        if let Some(example) = element.as_str().and_then(example_from_text) {
+            *element = serde_json::to_value(json::BytesJson(&example?))?;
+        }
+    }
     let natural = natural_dtype(&elements);
     let dtype = match ty.dtype {
         // Whole numbers are stored values, and numbers with a point are real ones.

@@ -13,7 +13,7 @@ mod picture;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-pub use files::{from_file, read_file};
+pub use files::{from_file, read_bytes, read_file};
 pub use fit::fit;
 pub use generate::{ones, random, random_between, zeros};
 pub use literal::from_literal;

@@ -22,6 +22,10 @@ enum Source {
     Lazy { decode: Box<dyn Fn() -> Result<Tensor> + Send + Sync>, decoded: OnceLock<Box<Tensor>> },
 }
 
+/// Equal for two constants only if they share their elements. It means nothing once they are dropped.
+#[derive(Clone, PartialEq, Eq, Hash, Debug)]
+pub struct StorageKey(usize, DType, Dims);
+
 impl Constant {
     /// One `element` that stands for every element of `shape`.
     pub fn splat(element: Tensor, shape: &[usize]) -> Constant {
@@ -57,6 +61,14 @@ impl Constant {
     /// The number of elements that the file claims, saturating.
     pub fn element_count(&self) -> usize {
         self.shape().iter().fold(1, |count, &size| count.saturating_mul(size))
+    }
+
+    pub fn storage_key(&self) -> StorageKey {
+        let address = match &self.0.source {
+            Source::Ready(tensor) => tensor.address(),
+            _ => Arc::as_ptr(&self.0).addr(),
+        };
+        StorageKey(address, self.dtype(), self.0.shape.clone())
     }
 
     /// The one element of a splat, which can be shown without expanding it.

@@ -165,6 +165,15 @@ impl Tensor {
         self.len() * self.dtype.size() + contents
     }
 
+    /// Where the elements lie in memory.
+    pub(super) fn address(&self) -> usize {
+        match &self.data {
+            Data::Plain(bytes) => bytes.as_ptr().addr(),
+            Data::Strings(strings) => Arc::as_ptr(strings).addr(),
+            Data::Handles(handles) => Arc::as_ptr(handles).addr(),
+        }
+    }
+
     /// The stored elements, unconverted. `T` must be the storage type: `u8` for booleans, `i8` for `i4`.
     pub fn elements<T: Element>(&self) -> Result<&[T]> {
         match &self.data {

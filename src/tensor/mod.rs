@@ -6,6 +6,7 @@ pub mod alloc;
 mod cast;
 mod constant;
 mod dense;
+pub mod difference;
 mod dtype;
 mod element;
 pub mod export;
@@ -22,7 +23,7 @@ pub mod text;
 mod value_type;
 pub mod view;
 
-pub use constant::Constant;
+pub use constant::{Constant, StorageKey};
 pub use dense::{Dims, Rearrange, Tensor};
 pub use dtype::DType;
 pub(crate) use element::with_storage;

@@ -33,6 +33,14 @@ impl Quantization {
         }
     }
 
+    /// The axis along which each index has a scale of its own.
+    pub fn channel_axis(&self) -> Option<usize> {
+        match self.granularity {
+            Granularity::Axis(axis) if self.scales.len() > 1 => Some(axis),
+            _ => None,
+        }
+    }
+
     /// A function from a flat index in a tensor of `shape` to that element's scale and zero point.
     pub fn parameters(&self, shape: &[usize]) -> Result<impl Fn(usize) -> (f64, i64) + use<'_>> {
         let block_sizes: Vec<usize> = match &self.granularity {

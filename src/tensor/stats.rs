@@ -7,6 +7,7 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
+use super::difference::exact_integers;
 use super::histogram::Histogram;
 use super::text::{grouped, percentage, rounded};
 use super::view::chunks;
@@ -182,8 +183,8 @@ fn extreme(view: &View, count: usize, found: Option<(f64, usize)>, sign: i128) -
         // Neighbouring integers this large are one float, so look again.
         let mut best = i128::MIN;
         for chunk in chunks(0..count, CHUNK) {
-            for (position, &bits) in chunk.clone().zip(view.stored(chunk)?.values::<i64>()?.iter()) {
-                let exact = sign * if dtype == DType::U64 { i128::from(bits as u64) } else { i128::from(bits) };
+            for (position, exact) in chunk.clone().zip(exact_integers(&view.values(chunk)?)?) {
+                let exact = sign * exact;
                 if exact > best {
                     (best, index) = (exact, position);
                 }

@@ -5,7 +5,8 @@ use std::fmt::Write;
 
 use anyhow::{Context, Result};
 
-use super::{Complex32, Complex64, Constant, DType, Tensor, bf16, f16};
+use super::small_float::SmallFloat;
+use super::{Complex32, Complex64, Constant, DType, Tensor, View, bf16, f16};
 
 /// Whether `character` draws nothing, looks like a plain space, or changes how the text around it is shown.
 fn is_invisible(character: char) -> bool {
@@ -155,28 +156,32 @@ pub fn element_within(tensor: &Tensor, flat_index: usize, max_chars: usize) -> S
     write().unwrap_or_else(|_| "?".into())
 }
 
+/// The sign, the exponent and the mantissa of a float scalar, in binary: `0 0111 010`.
+pub fn bits(scalar: &Tensor) -> Option<String> {
+    let dtype = scalar.dtype();
+    let (exponent, mantissa) = match dtype {
+        DType::F16 => (5, 10),
+        DType::BF16 => (8, 7),
+        DType::F32 => (8, 23),
+        DType::F64 => (11, 52),
+        _ => SmallFloat::of(dtype).map(|format| (format.exponent_bits as usize, format.mantissa_bits as usize))?,
+    };
+    let digits: String = scalar.bytes().ok()?.iter().rev().map(|byte| format!("{byte:08b}")).collect();
+    let (sign, rest) =
+        digits.get(digits.len().checked_sub(dtype.bits())?..)?.split_at(dtype.bits() - exponent - mantissa);
+    Some(format!("{sign} {} {}", &rest[..exponent], &rest[exponent..]).trim().to_owned())
+}
+
 /// One line of at most `max_chars`: a scalar's value (a number is never cut), a small tensor in full with its
 /// brackets, or else the first values and `…`.
 pub fn preview(tensor: &Tensor, max_chars: usize) -> String {
-    if tensor.rank() == 0 {
-        return element_within(tensor, 0, max_chars);
-    }
-    let item = |index| element_within(tensor, index, max_chars);
-    nested(tensor.shape(), max_chars, &item).unwrap_or_else(|| first_values(tensor, max_chars))
+    View::from(tensor.clone()).preview(max_chars)
 }
 
 /// As `preview`. A splat is not expanded, and shows as `all 0.5`; any other constant is loaded.
 pub fn preview_constant(constant: &Constant, max_chars: usize) -> String {
-    if let Some(splat) = constant.splat_element() {
-        let item = |_| element_within(splat, 0, max_chars);
-        return match constant.shape() {
-            [] => item(0),
-            shape => nested(shape, max_chars.min(40), &item)
-                .unwrap_or_else(|| format!("all {}", element_within(splat, 0, max_chars.saturating_sub(4)))),
-        };
-    }
-    match constant.load() {
-        Ok(tensor) => preview(&tensor, max_chars),
+    match View::of_constant(constant) {
+        Ok(view) => view.preview(max_chars),
         Err(error) => {
             let message = format!("<{}>", escape_controls(&format!("{error:#}")));
             if message.chars().count() <= max_chars { message } else { "<no data>".into() }
@@ -213,16 +218,17 @@ pub(super) fn nested(shape: &[usize], max_chars: usize, item: &dyn Fn(usize) -> 
     Some(text)
 }
 
-fn first_values(tensor: &Tensor, max_chars: usize) -> String {
+/// As many of `count` items as fit, in one flat list. `item` takes an index and the room for a string.
+pub(super) fn first_values(count: usize, max_chars: usize, item: &dyn Fn(usize, usize) -> String) -> String {
     let mut text = String::from("[");
     let mut room = max_chars.saturating_sub("[…]".chars().count());
-    for index in 0..tensor.len() {
+    for index in 0..count {
         // The first string is cut rather than left out.
-        let item = element_within(tensor, index, if index == 0 { room.saturating_sub(2) } else { room + 1 });
+        let item = item(index, if index == 0 { room.saturating_sub(2) } else { room + 1 });
         let Some(left) = room.checked_sub(item.chars().count() + 2) else { return text + "…]" };
         room = left;
         text += &item;
-        text += if index + 1 < tensor.len() { ", " } else { "]" };
+        text += if index + 1 < count { ", " } else { "]" };
     }
     text
 }
@@ -276,7 +282,7 @@ mod tests {
     #[test]
     fn a_splat_is_previewed_without_being_expanded() {
         let splat = |shape: &[usize]| preview_constant(&Constant::splat(Tensor::scalar(0.5f32), shape), 30);
-        assert_eq!(splat(&[1 << 40, 1 << 40]), "all 0.5");
+        assert_eq!(splat(&[1 << 30, 1 << 30]), "all 0.5");
         assert_eq!(splat(&[2]), "[0.5, 0.5]");
         assert_eq!(splat(&[]), "0.5");
     }

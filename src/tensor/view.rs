@@ -172,7 +172,19 @@ impl View {
 
     /// All values in nested brackets, if they fit `max_chars`.
     pub fn to_literal(&self, max_chars: usize) -> Option<String> {
-        text::nested(&self.shape(), max_chars, &|position| self.text(position, usize::MAX))
+        let is_repetitive = self.is_uniform() && self.len() > 1;
+        let max_chars = if is_repetitive && max_chars < usize::MAX { max_chars.min(40) } else { max_chars };
+        text::nested(&self.shape(), max_chars, &|position| self.text(position, max_chars.saturating_add(1)))
+    }
+
+    /// See `text::preview`.
+    pub fn preview(&self, max_chars: usize) -> String {
+        match self.to_literal(max_chars) {
+            Some(whole) => whole,
+            None if self.axes.is_empty() => self.text(0, max_chars),
+            None if self.is_uniform() => format!("all {}", self.text(0, max_chars.saturating_sub(4))),
+            None => text::first_values(self.len(), max_chars, &|position, room| self.text(position, room)),
+        }
     }
 
     /// The scale and the zero point at `position`, if the view is dequantized.
@@ -188,17 +200,26 @@ impl View {
 
     /// The values at `positions` as real numbers: a complex number's magnitude, and a string's length.
     pub fn numbers(&self, positions: Range<usize>) -> Result<Vec<f64>> {
-        let stored = self.stored(positions.clone())?;
+        let is_contiguous = self.is_contiguous();
+        let source = |position| if is_contiguous { self.offset + position } else { self.source_index(position) };
+        self.to_numbers(&self.stored(positions.clone())?, positions.map(source))
+    }
+
+    /// As `numbers`, for positions in any order.
+    pub fn numbers_at(&self, positions: &[usize]) -> Result<Vec<f64>> {
+        let sources: Vec<usize> = positions.iter().map(|&position| self.source_index(position)).collect();
+        self.to_numbers(&self.gather(sources.len(), &|index| sources[index])?, sources.into_iter())
+    }
+
+    fn to_numbers(&self, stored: &Tensor, sources: impl Iterator<Item = usize>) -> Result<Vec<f64>> {
         let mut numbers: Vec<f64> = match stored.dtype() {
             DType::String => stored.strings()?.iter().map(|string| string.len() as f64).collect(),
             DType::C64 | DType::C128 => stored.values::<Complex64>()?.iter().map(|value| value.norm()).collect(),
             _ => stored.values::<f64>()?.into_owned(),
         };
         if let Some(quantization) = &self.quantization {
-            let (parameters, is_contiguous) = (quantization.parameters(&self.whole_shape)?, self.is_contiguous());
-            for (number, position) in numbers.iter_mut().zip(positions) {
-                let source = if is_contiguous { self.offset + position } else { self.source_index(position) };
-                let (scale, zero_point) = parameters(source);
+            let parameters = quantization.parameters(&self.whole_shape)?;
+            for (number, (scale, zero_point)) in numbers.iter_mut().zip(sources.map(parameters)) {
                 *number = f64::from(((*number - zero_point as f64) * scale) as f32);
             }
         }
@@ -212,20 +233,32 @@ impl View {
         self.axes.iter().rev().try_fold(1, next_stride).is_some()
     }
 
-    /// The stored elements at `positions`, as a vector.
-    pub fn stored(&self, positions: Range<usize>) -> Result<Tensor> {
-        struct Gather<'a>(&'a View, Range<usize>);
-        impl Rearrange for Gather<'_> {
-            fn run<T: Clone>(&self, inputs: &[&[T]]) -> Result<Vec<T>> {
-                let read = |position| inputs[0].get(self.0.stored_index(position)).cloned();
-                self.1.clone().map(read).collect::<Option<_>>().context("the view lies outside its tensor")
-            }
+    /// The values at `positions`, as a vector of the view's type.
+    pub fn values(&self, positions: Range<usize>) -> Result<Tensor> {
+        match self.quantization {
+            Some(_) => Tensor::vector(self.numbers(positions)?).cast(DType::F32),
+            None => self.stored(positions),
         }
+    }
+
+    fn stored(&self, positions: Range<usize>) -> Result<Tensor> {
         ensure!(positions.end <= self.len(), "the elements {positions:?} lie outside the view");
         if !self.is_splat && !positions.is_empty() && self.is_contiguous() {
             return self.elements.flat_slice(self.offset + positions.start, &[positions.len()]);
         }
-        Tensor::rearrange(&[&self.elements], &[positions.len()], &Gather(self, positions))
+        self.gather(positions.len(), &|index| self.source_index(positions.start + index))
+    }
+
+    /// `count` stored elements, from the source indices that `source` gives.
+    fn gather(&self, count: usize, source: &dyn Fn(usize) -> usize) -> Result<Tensor> {
+        struct Gather<'a>(usize, &'a dyn Fn(usize) -> usize);
+        impl Rearrange for Gather<'_> {
+            fn run<T: Clone>(&self, inputs: &[&[T]]) -> Result<Vec<T>> {
+                let elements = (0..self.0).map(|index| inputs[0].get(self.1(index)).cloned());
+                elements.collect::<Option<_>>().context("the view lies outside its tensor")
+            }
+        }
+        Tensor::rearrange(&[&self.elements], &[count], &Gather(count, if self.is_splat { &|_| 0 } else { source }))
     }
 
     /// The values as a tensor of their own, within the memory limit.

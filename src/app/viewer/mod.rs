@@ -1,43 +1,200 @@
 //! The Tensor pane, and the small previews that other panes embed.
+//!
+//! A `Subject` is what to show. Loaded, it becomes a `Sheet`, which keeps what is derived from the values; a `Look`
+//! holds the user's choices. Each mode draws from a `Shown`, and reads only what is in view.
 
+mod colours;
+mod derived;
+mod export;
+mod header;
+mod layout;
+mod line;
+mod look;
+mod mosaic;
+mod picture;
+mod plots;
+mod preview;
+mod readout;
+mod scroll;
+mod sheet;
+mod string_detail;
+mod strings;
 mod subject;
+mod summary;
+mod tab;
+mod table;
+#[cfg(test)]
+mod tests;
+mod toolbar;
+mod top;
 
-use std::sync::Arc;
-
-use eframe::egui::{Label, Response, Sense, Ui};
+use eframe::egui::{Label, Rect, RichText, Sense, Ui, UiBuilder};
+use export::Export;
+use layout::{LINE, area, row, take_bottom, take_left, take_right, take_top};
+use look::{Look, Mode};
+pub use preview::preview;
 pub use subject::Subject;
+use summary::{FIGURES_WIDTH, PLOT_WIDTH, Summary};
+use tab::Tab;
 
-use crate::tensor::{Constant, Quantization, text};
+use super::theme::{self, ROW_HEIGHT, palette, space};
+use super::widgets;
+
+/// The least width at which a tensor is shown beside another.
+const NARROWEST_COLUMN: f32 = 270.0;
 
 #[derive(Default)]
 pub struct TensorPane {
-    subject: Option<Subject>,
+    tabs: Vec<Tab>,
+    active: usize,
+    tabs_opened: u64,
+    shows_one: bool,
+    hides_summary: bool,
+    summary: Summary,
+    export: Export,
 }
 
 impl TensorPane {
-    /// Shows `subject` in place of the last one that is not pinned.
+    /// Shows `subject` in place of all that is not pinned.
     pub fn open(&mut self, subject: Subject) {
-        self.subject = Some(subject);
-    }
-
-    /// Shows two tensors and their difference.
-    pub fn open_pair(&mut self, first: Subject, _second: Subject) {
-        self.open(first);
-    }
-
-    /// The title of what was opened last.
-    pub fn title(&self) -> Option<&str> {
-        self.subject.as_ref().map(|subject| subject.title.as_str())
-    }
-
-    pub fn show(&mut self, ui: &mut Ui) {
-        if let Some(subject) = &self.subject {
-            preview(ui, &subject.constant, None);
+        if let Some(index) = self.tabs.iter().position(|tab| tab.subject.is(&subject)) {
+            let id = self.tabs[index].id;
+            self.tabs.retain(|tab| tab.is_pinned || tab.id == id);
+            self.active = self.tabs.iter().position(|tab| tab.id == id).unwrap_or(0);
+            return;
         }
+        let replaced = self.take_unpinned();
+        self.push(subject, &replaced);
+    }
+
+    /// Shows two tensors, and their difference if they have one.
+    pub fn open_pair(&mut self, first: Subject, second: Subject) {
+        let difference = first.ensure_comparable(&second).ok().map(|()| Subject::difference(&second, &first));
+        let replaced = self.take_unpinned();
+        for subject in [first, second].into_iter().chain(difference) {
+            self.push(subject, &replaced);
+        }
+    }
+
+    /// Forgets all that is not pinned, and so lets go of its model.
+    pub fn clear(&mut self) {
+        self.take_unpinned();
+    }
+
+    /// The title of the tensor that the controls belong to.
+    pub fn title(&self) -> Option<&str> {
+        self.tabs.get(self.active).map(|tab| tab.subject.title.as_str())
+    }
+
+    fn take_unpinned(&mut self) -> Vec<Tab> {
+        self.active = 0;
+        self.tabs.extract_if(.., |tab| !tab.is_pinned).collect()
+    }
+
+    fn push(&mut self, subject: Subject, replaced: &[Tab]) {
+        self.tabs_opened += 1;
+        self.active = self.tabs.len();
+        self.tabs.push(Tab::new(self.tabs_opened, subject, replaced));
+        self.export.forget_outcome();
+    }
+
+    /// Fills what is left of `ui`.
+    pub fn show(&mut self, ui: &mut Ui) {
+        self.export.update(ui);
+        if self.tabs.is_empty() {
+            return widgets::empty_state(ui, "No tensor is open", "Click a constant's preview, or a result of a run.");
+        }
+        let (_, mut rect) = ui.allocate_space(ui.available_size());
+        self.tabs[self.active].load(ui);
+        let header = take_top(&mut rect, ROW_HEIGHT);
+        self.show_header(ui, header);
+        take_top(&mut rect, space::M);
+
+        self.show_summary(ui, &mut rect);
+        let tab = &mut self.tabs[self.active];
+        let (id, has_axes) = (tab.id, tab.subject.constant.element_count() > 1);
+        if let Some(ready) = tab.ready_mut() {
+            if has_axes {
+                let mut bar = row(ui, &format!("toolbar {id}"), take_top(&mut rect, ROW_HEIGHT));
+                ready.toolbar.show(&mut bar, &mut ready.sheet, &mut ready.look);
+                take_top(&mut rect, space::M);
+            }
+            ready.sheet.update(ui, &ready.look);
+            let footer = &mut row(ui, "footer", take_bottom(&mut rect, LINE + space::XS));
+            match &ready.toolbar.error {
+                Some(error) => _ = footer.add(Label::new(RichText::new(error).color(palette(ui).error)).truncate()),
+                None if ready.look.mode != Mode::Strings => ready.sheet.show_readout(footer, &ready.look),
+                None => {}
+            }
+            self.export.show_status(footer);
+        }
+        self.show_columns(ui, rect);
+    }
+
+    fn show_summary(&mut self, ui: &mut Ui, rect: &mut Rect) {
+        let columns = if self.shows_one { 1 } else { self.tabs.len().min(3) };
+        let spare = rect.width() - (columns as f32 * (NARROWEST_COLUMN + space::L)).max(600.0);
+        let Some(ready) = self.tabs[self.active].ready_mut() else { return };
+        ready.sheet.update(ui, &ready.look);
+        if self.hides_summary || !ready.sheet.has_summary() || rect.width() < 2.0 * PLOT_WIDTH {
+            return;
+        }
+        let wide = FIGURES_WIDTH + space::L + PLOT_WIDTH;
+        let side = take_right(rect, if spare >= wide { wide } else { PLOT_WIDTH });
+        ui.painter().vline(take_right(rect, space::XL).center().x, rect.y_range(), (1.0, palette(ui).border));
+        ready.sheet.show_summary(&mut area(ui, "summary", side), &mut self.summary, &mut ready.look);
+    }
+
+    /// The active tensor and as many others as fit. Those of its shape follow its look.
+    fn show_columns(&mut self, ui: &mut Ui, mut rect: Rect) {
+        let fitting =
+            if self.shows_one { 1 } else { ((rect.width() + space::L) / (NARROWEST_COLUMN + space::L)) as usize };
+        let count = fitting.clamp(1, self.tabs.len());
+        let first = (self.active + 1).saturating_sub(count);
+        let width = (rect.width() - (count - 1) as f32 * space::L) / count as f32;
+        let leader = self.tabs[self.active].subject.clone();
+        let mut shared: Option<Look> = self.tabs[self.active].ready().map(|ready| ready.look.clone());
+        let reveals = shared.as_mut().is_some_and(|look| std::mem::take(&mut look.reveal));
+        let (before, active) = (shared.clone(), self.active);
+
+        for (index, tab) in self.tabs.iter_mut().enumerate().skip(first).take(count) {
+            let mut column = take_left(&mut rect, width);
+            take_left(&mut rect, space::L);
+            let ui = &mut ui.new_child(UiBuilder::new().id(ui.id().with(tab.id)).max_rect(column));
+            if count > 1 && show_caption(ui, take_top(&mut column, LINE), &tab.subject, index == active) {
+                self.active = index;
+                ui.request_repaint();
+            }
+            tab.load(ui);
+            let (ui, follows) = (&mut area(ui, "values", column), tab.subject.is_like(&leader));
+            let Some(ready) = tab.ready_mut() else {
+                tab.show_absence(ui);
+                continue;
+            };
+            let (look, reveals, leads) = match shared.as_mut().filter(|_| follows) {
+                Some(shared) => (shared, reveals, index == active),
+                None => {
+                    let reveals = std::mem::take(&mut ready.look.reveal);
+                    (&mut ready.look, reveals, true)
+                }
+            };
+            ready.sheet.update(ui, look);
+            ready.sheet.show(ui, look, reveals, leads);
+        }
+
+        let Some(shared) = shared else { return };
+        if Some(&shared) != before.as_ref() {
+            ui.request_repaint();
+        }
+        let followers = self.tabs.iter_mut().filter(|tab| tab.subject.is_like(&leader));
+        followers.filter_map(Tab::ready_mut).for_each(|ready| ready.look.clone_from(&shared));
     }
 }
 
-/// The values in a line or two, with the range and a small histogram of a long tensor. It senses clicks.
-pub fn preview(ui: &mut Ui, constant: &Constant, _quantization: Option<&Arc<Quantization>>) -> Response {
-    ui.add(Label::new(text::preview_constant(constant, 80)).sense(Sense::click()))
+/// Says whether the caption was clicked.
+fn show_caption(ui: &mut Ui, rect: Rect, subject: &Subject, is_active: bool) -> bool {
+    let color = if is_active { palette(ui).accent } else { palette(ui).muted };
+    let title = subject::shortened(&subject.title, (rect.width() / 7.0) as usize);
+    let label = Label::new(RichText::new(title).font(theme::semibold(theme::SMALL_SIZE)).color(color));
+    row(ui, "caption", rect).add(label.truncate().sense(Sense::click())).clicked()
 }

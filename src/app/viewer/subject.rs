@@ -2,8 +2,15 @@
 
 use std::sync::Arc;
 
+use anyhow::{Result, ensure};
+
+use crate::job::Job;
 use crate::model::{Attachment, Model, ValueId};
-use crate::tensor::{Constant, Quantization};
+use crate::tensor::text::escape_controls;
+use crate::tensor::{Constant, DType, Quantization, Shape, View, difference};
+
+/// Fails if a file that the values are read from has been rewritten.
+type FileCheck = Arc<dyn Fn() -> Result<()> + Send + Sync>;
 
 /// Cheap to make and to clone: nothing is decoded until it is shown.
 #[derive(Clone)]
@@ -13,11 +20,18 @@ pub struct Subject {
     pub quantization: Option<Arc<Quantization>>,
     /// Files among which one may list the names of the classes, one to a line.
     pub label_files: Vec<Attachment>,
+    file_checks: Vec<FileCheck>,
 }
 
 impl Subject {
     pub fn new(title: impl Into<String>, tensor: impl Into<Constant>) -> Subject {
-        Subject { title: title.into(), constant: tensor.into(), quantization: None, label_files: Vec::new() }
+        Subject {
+            title: title.into(),
+            constant: tensor.into(),
+            quantization: None,
+            label_files: Vec::new(),
+            file_checks: Vec::new(),
+        }
     }
 
     /// `tensor` as the content or the result of `value`, with that value's name and quantization and the model's labels.
@@ -25,7 +39,68 @@ impl Subject {
         Subject {
             quantization: model[value].ty.quantization.clone(),
             label_files: model.attachments.clone(),
+            file_checks: model.mapped_files.clone(),
             ..Subject::new(model[value].name.as_str(), tensor)
         }
     }
+
+    /// `first` less `second`, in real values. It is computed when it is first shown.
+    pub(super) fn difference(first: &Subject, second: &Subject) -> Subject {
+        let dtype = difference::dtype(first.real_dtype(), second.real_dtype());
+        let operands = [first.clone(), second.clone()];
+        let subtract = move || difference::subtract(&operands[0].real()?, &operands[1].real()?, &Job::current());
+        let title = format!("{} − {}", shortened(&first.title, 30), shortened(&second.title, 30));
+        Subject {
+            label_files: [&first.label_files[..], &second.label_files].concat(),
+            file_checks: [&first.file_checks[..], &second.file_checks].concat(),
+            ..Subject::new(title, Constant::lazy(dtype, first.constant.shape(), subtract))
+        }
+    }
+
+    fn real_dtype(&self) -> DType {
+        if self.quantization.is_some() { DType::F32 } else { self.constant.dtype() }
+    }
+
+    fn real(&self) -> Result<View> {
+        let stored = View::of_constant(&self.constant)?;
+        self.quantization.clone().map_or(Ok(stored.clone()), |quantization| stored.dequantized(quantization))
+    }
+
+    pub(super) fn ensure_comparable(&self, other: &Subject) -> Result<()> {
+        ensure!(
+            self.constant.dtype().is_plain() && other.constant.dtype().is_plain(),
+            "Only numbers can be subtracted"
+        );
+        difference::ensure_same_shape(self.constant.shape(), other.constant.shape())
+    }
+
+    pub(super) fn ensure_unchanged(&self) -> Result<()> {
+        self.file_checks.iter().try_for_each(|check| check())
+    }
+
+    /// Whether both are the very same values under the same name.
+    pub(super) fn is(&self, other: &Subject) -> bool {
+        self.title == other.title && self.constant.storage_key() == other.constant.storage_key()
+    }
+
+    /// Whether one look suits both.
+    pub(super) fn is_like(&self, other: &Subject) -> bool {
+        let (own, other) = (&self.constant, &other.constant);
+        own.shape() == other.shape()
+            && (own.dtype() == other.dtype() || own.dtype().is_plain() && other.dtype().is_plain())
+    }
+
+    pub(super) fn type_text(&self) -> String {
+        format!("{}[{}]", self.constant.dtype(), Shape::fixed(self.constant.shape()))
+    }
+}
+
+/// `title` with its middle left out, since names differ at both ends.
+pub fn shortened(title: &str, max_chars: usize) -> String {
+    let characters: Vec<char> = escape_controls(title).chars().collect();
+    if characters.len() <= max_chars.max(3) {
+        return String::from_iter(characters);
+    }
+    let (head, tail) = (max_chars / 2, max_chars.saturating_sub(max_chars / 2 + 1));
+    characters[..head].iter().chain(&['…']).chain(&characters[characters.len() - tail..]).collect()
 }

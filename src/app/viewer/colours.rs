@@ -1,0 +1,76 @@
+//! The colour of a number.
+
+use eframe::egui::Color32;
+
+use crate::tensor::stats::Statistics;
+
+type Stops = [[u8; 3]; 5];
+
+/// Brightness rises all along, so the order survives any kind of colour blindness.
+const RISING: Stops = [[30, 18, 72], [52, 78, 148], [28, 146, 146], [112, 202, 98], [252, 232, 66]];
+const SIGNED_ON_LIGHT: Stops = [[24, 78, 168], [118, 170, 226], [244, 244, 242], [242, 150, 104], [176, 28, 42]];
+const SIGNED_ON_DARK: Stops = [[136, 204, 255], [48, 108, 192], [36, 39, 47], [200, 84, 52], [255, 204, 132]];
+pub const NOT_FINITE: Color32 = Color32::from_rgb(255, 0, 200);
+
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub struct ColourScale {
+    pub low: f64,
+    pub high: f64,
+    stops: &'static Stops,
+}
+
+impl ColourScale {
+    /// Values of both signs get two hues that meet at zero.
+    pub fn new(statistics: &Statistics, clips_outliers: bool, dark: bool) -> ColourScale {
+        let (low, high) = shown_range(statistics, clips_outliers);
+        let reach = high.max(-low);
+        match (low < 0.0 && high > 0.0, dark) {
+            (true, true) => ColourScale { low: -reach, high: reach, stops: &SIGNED_ON_DARK },
+            (true, false) => ColourScale { low: -reach, high: reach, stops: &SIGNED_ON_LIGHT },
+            (false, _) => ColourScale { low, high, stops: &RISING },
+        }
+    }
+
+    pub fn is_signed(&self) -> bool {
+        self.low < 0.0 && self.high > 0.0
+    }
+
+    pub fn colour(&self, value: f64) -> Color32 {
+        if value.is_finite() { self.at(share(value, self.low, self.high)) } else { NOT_FINITE }
+    }
+
+    /// The colour at `share` of the way from `low` to `high`.
+    pub fn at(&self, share: f32) -> Color32 {
+        let place = share * (self.stops.len() - 1) as f32;
+        let below = (place as usize).min(self.stops.len() - 2);
+        let [from, to] = [below, below + 1].map(|stop| self.stops[stop]).map(|[r, g, b]| Color32::from_rgb(r, g, b));
+        from.lerp_to_gamma(to, place - below as f32)
+    }
+
+    /// A wash that is faint enough to lie behind text.
+    pub fn tint(&self, value: f64) -> Color32 {
+        let share = share(value, self.low, self.high);
+        let (stop, strength) = match self.is_signed() {
+            true => (if value < 0.0 { 1 } else { 3 }, (2.0 * share - 1.0).abs() * 0.5),
+            false => (2, share * 0.35),
+        };
+        let [r, g, b] = self.stops[stop];
+        if value.is_finite() {
+            Color32::from_rgb(r, g, b).gamma_multiply(strength)
+        } else {
+            NOT_FINITE.gamma_multiply(0.25)
+        }
+    }
+}
+
+pub fn shown_range(statistics: &Statistics, clips_outliers: bool) -> (f64, f64) {
+    let (min, max) = statistics.range().unwrap_or_default();
+    let reach = if clips_outliers { 3.0 * statistics.deviation } else { f64::INFINITY };
+    (min.max(statistics.mean - reach), max.min(statistics.mean + reach))
+}
+
+/// Where `value` lies from `low` to `high`, from 0 to 1.
+pub fn share(value: f64, low: f64, high: f64) -> f32 {
+    let share = (value * 0.5 - low * 0.5) / (high * 0.5 - low * 0.5);
+    if share.is_nan() { 0.0 } else { share.clamp(0.0, 1.0) as f32 }
+}

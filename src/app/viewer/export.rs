@@ -1,0 +1,69 @@
+//! Saving what the pane shows, in the background.
+
+use eframe::egui::{Context, Label, RichText, Ui};
+
+use crate::app::file_dialog::FileDialog;
+use crate::app::task::{Task, is_cancellation};
+use crate::app::theme::palette;
+use crate::app::widgets;
+use crate::tensor::View;
+use crate::tensor::export::{self, FileKind};
+
+use super::Subject;
+
+#[derive(Default)]
+pub struct Export {
+    dialog: Option<FileDialog>,
+    request: Option<(Subject, View, FileKind)>,
+    task: Option<Task<String>>,
+    outcome: Option<Result<String, String>>,
+}
+
+impl Export {
+    /// Asks where to save `view`, which is a part or a form of `subject`.
+    pub fn begin(&mut self, ctx: &Context, subject: &Subject, view: View, kind: FileKind) {
+        let plain = |character: char| if character.is_alphanumeric() { character } else { '_' };
+        let stem: String = subject.title.chars().take(60).map(plain).collect();
+        self.dialog = Some(FileDialog::save(ctx, "Export the tensor", &format!("{stem}.{}", kind.extension())));
+        (self.request, self.outcome) = (Some((subject.clone(), view, kind)), None);
+    }
+
+    pub fn forget_outcome(&mut self) {
+        self.outcome = None;
+    }
+
+    pub fn update(&mut self, ctx: &Context) {
+        if let Some(path) = FileDialog::take_chosen(&mut self.dialog, ctx)
+            && let Some((subject, view, kind)) = self.request.take()
+        {
+            self.task = Some(Task::spawn(ctx, move |job| {
+                // An ending that the user typed wins over the menu's choice.
+                let (kind, tensor) = (FileKind::of(&path).unwrap_or(kind), view.to_tensor()?);
+                export::write_atomically(&path, |out| {
+                    export::write(out, kind, &[(&subject.title, &tensor)])?;
+                    subject.ensure_unchanged()?;
+                    Ok(job.check()?)
+                })?;
+                Ok(format!("Saved {}", path.display()))
+            }));
+        }
+        if self.dialog.is_none() {
+            self.request = None;
+        }
+        match Task::take_finished(&mut self.task) {
+            Some(Err(error)) if is_cancellation(&error) => {}
+            Some(result) => self.outcome = Some(result.map_err(|error| format!("{error:#}"))),
+            None => {}
+        }
+    }
+
+    pub fn show_status(&self, ui: &mut Ui) {
+        let (text, color) = match (&self.task, &self.outcome) {
+            (Some(task), _) => return widgets::progress(ui, task.job(), "Saving"),
+            (None, Some(Ok(message))) => (message, palette(ui).success),
+            (None, Some(Err(message))) => (message, palette(ui).error),
+            (None, None) => return,
+        };
+        ui.add(Label::new(RichText::new(text).color(color)).truncate());
+    }
+}

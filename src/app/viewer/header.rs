@@ -1,0 +1,122 @@
+//! The pane's first row: the open tensors, the modes, and pin, subtract, copy and export.
+
+use eframe::egui::{Button, Label, Popup, Rect, RichText, ScrollArea, TextWrapMode, Ui};
+
+use super::look::{Camera, Mode};
+use super::subject::shortened;
+use super::{Subject, TensorPane, layout};
+use crate::app::theme::{palette, space};
+use crate::app::widgets::{self, Icon};
+use crate::tensor::export::FileKind;
+use crate::tensor::text::escape_controls;
+
+/// More text than this belongs in a file, and would stall the frame.
+const LONGEST_COPY: usize = 1 << 19;
+
+impl TensorPane {
+    pub(super) fn show_header(&mut self, ui: &mut Ui, rect: Rect) {
+        let mut right = layout::row_from_right(ui, "actions", rect);
+        right.spacing_mut().item_spacing.x = space::XS;
+        self.show_actions(&mut right);
+        right.add_space(space::M);
+        self.show_modes(&mut right);
+        let mut left = layout::row(ui, "tabs", rect.with_max_x((right.min_rect().left() - space::M).max(rect.left())));
+        let room = (left.available_width() / 7.5) as usize;
+        ScrollArea::horizontal().show(&mut left, |ui| self.show_tabs(ui, room));
+    }
+
+    /// `room` is about how many characters the row holds.
+    fn show_tabs(&mut self, ui: &mut Ui, room: usize) {
+        let (colors, mut closed) = (palette(ui), None);
+        let longest = (room.saturating_sub(20) / self.tabs.len()).saturating_sub(2).max(14);
+        for (index, tab) in self.tabs.iter().enumerate() {
+            let title = shortened(&tab.subject.title, longest);
+            let whole_title = escape_controls(&tab.subject.title).replace(';', "\n");
+            if self.tabs.len() == 1 {
+                ui.add(Label::new(widgets::strong(title)).show_tooltip_when_elided(false)).on_hover_text(whole_title);
+            } else if ui.add(Button::selectable(index == self.active, title)).on_hover_text(whole_title).clicked() {
+                self.active = index;
+            }
+            if tab.is_pinned && self.tabs.len() > 1 {
+                ui.add_space(-space::M);
+                closed = closed
+                    .or(widgets::icon_button(ui, Icon::Close, "Close this pinned tensor").clicked().then_some(index));
+            }
+        }
+        ui.label(RichText::new(self.tabs[self.active].subject.type_text()).monospace().color(colors.muted));
+        if let Some(index) = closed {
+            self.tabs.remove(index);
+            self.active -= usize::from(self.active > index || self.active == self.tabs.len());
+        }
+    }
+
+    fn show_modes(&mut self, ui: &mut Ui) {
+        let Some(ready) = self.tabs[self.active].ready_mut() else { return };
+        let modes = ready.look.modes(ready.sheet.whole.dtype());
+        let choices: Vec<(Mode, &str)> = modes.iter().map(|&mode| (mode, mode.label())).collect();
+        if choices.len() > 1 && widgets::segmented(ui, &mut ready.look.mode, &choices) {
+            (ready.look.camera, ready.look.reveal) = (Camera::WHOLE, true);
+        }
+    }
+
+    /// From the right to the left.
+    fn show_actions(&mut self, ui: &mut Ui) {
+        self.hides_summary ^=
+            widgets::icon_toggle(ui, Icon::PaneRight, "Show statistics", !self.hides_summary).clicked();
+        if self.tabs.len() > 1 {
+            self.shows_one ^=
+                widgets::icon_toggle(ui, Icon::Compare, "Show the tensors side by side", !self.shows_one).clicked();
+        }
+        let tab = &self.tabs[self.active];
+        if let Some(ready) = tab.ready() {
+            let shown = ready.sheet.shown(&ready.look);
+            Popup::menu(&widgets::icon_button(ui, Icon::Export, "Export")).show(|ui| {
+                let form = match shown.real {
+                    Some(real) if std::ptr::eq(real, shown.view) => "Real values",
+                    Some(_) => "Stored values",
+                    None => "Values",
+                };
+                let part = if ready.look.slice.trim().is_empty() { "tensor" } else { "slice" };
+                ui.add(Label::new(widgets::muted(ui, format!("{form} of the {part}"))).extend());
+                for kind in FileKind::ALL {
+                    if ui.button(format!("Save as .{}…", kind.extension())).clicked() {
+                        self.export.begin(ui, &tab.subject, shown.view.clone(), kind);
+                    }
+                }
+            });
+            Popup::menu(&widgets::icon_button(ui, Icon::Copy, "Copy")).show(|ui| {
+                let values = ui.add_enabled(shown.view.len() <= LONGEST_COPY / 25, Button::new("Copy the values"));
+                if values.on_disabled_hover_text("There are too many; take a slice, or export them").clicked() {
+                    ui.copy_text(shown.view.to_literal(usize::MAX).unwrap_or_default());
+                }
+                if ui.button("Copy the name").clicked() {
+                    ui.copy_text(tab.subject.title.clone());
+                }
+            });
+        }
+        self.show_subtract(ui);
+        let tab = &mut self.tabs[self.active];
+        let label = if tab.is_pinned { "Unpin" } else { "Pin, to keep it beside the next tensor or subtract it" };
+        tab.is_pinned ^= widgets::icon_toggle(ui, Icon::Pin, label, tab.is_pinned).clicked();
+    }
+
+    fn show_subtract(&mut self, ui: &mut Ui) {
+        if self.tabs.len() < 2 {
+            return;
+        }
+        let (active, mut difference) = (&self.tabs[self.active], None);
+        Popup::menu(&widgets::icon_button(ui, Icon::Minus, "Subtract another tensor")).show(|ui| {
+            for other in self.tabs.iter().filter(|other| other.id != active.id) {
+                let obstacle = active.subject.ensure_comparable(&other.subject).err();
+                let button = Button::new(format!("Subtract {}", shortened(&other.subject.title, 50)));
+                let button = ui.add_enabled(obstacle.is_none(), button.wrap_mode(TextWrapMode::Extend));
+                if button.on_disabled_hover_text(obstacle.map_or(String::new(), |error| error.to_string())).clicked() {
+                    difference = Some(Subject::difference(&active.subject, &other.subject));
+                }
+            }
+        });
+        if let Some(difference) = difference {
+            self.push(difference, &[]);
+        }
+    }
+}

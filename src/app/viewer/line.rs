@@ -1,0 +1,93 @@
+//! The values along one axis as a line.
+
+use std::ops::Range;
+
+use anyhow::Result;
+use eframe::egui::Ui;
+use egui_plot::{Line, Points, VLine};
+
+use super::derived::Derived;
+use super::look::Look;
+use super::plots::{drawable, styled_plot};
+use super::readout;
+use super::sheet::{Shown, Strand};
+use crate::app::theme::palette;
+use crate::job::Job;
+use crate::tensor::view::chunks;
+
+/// Beyond this many values, neighbours are joined into their least and their greatest, which keeps every spike.
+const MOST_GROUPS: usize = 1024;
+
+#[derive(Default)]
+pub struct LinePlot {
+    points: Derived<(Strand, Range<usize>), Vec<[f64; 2]>>,
+    /// The indices in view, once the user has zoomed or panned.
+    in_view: Option<(Strand, Range<usize>)>,
+}
+
+fn outline(strand: &Strand, indices: Range<usize>, job: &Job) -> Result<Vec<[f64; 2]>> {
+    let mut points = Vec::new();
+    for group in chunks(indices.clone(), indices.len().div_ceil(MOST_GROUPS).max(1)) {
+        let mut ends: Option<[(usize, f64); 2]> = None;
+        strand.scan(group, job, &mut |index, value| {
+            if value.is_finite() {
+                let [low, high] = ends.get_or_insert([(index, value); 2]);
+                *low = if value < low.1 { (index, value) } else { *low };
+                *high = if value > high.1 { (index, value) } else { *high };
+            }
+        })?;
+        let Some(mut ends) = ends else { continue };
+        ends.sort_by_key(|end| end.0);
+        points.extend(ends.map(|(index, value)| [index as f64, drawable(value)]));
+    }
+    points.dedup();
+    Ok(points)
+}
+
+impl LinePlot {
+    pub fn show(&mut self, ui: &mut Ui, shown: &Shown, look: &mut Look) {
+        let (colors, strand) = (palette(ui), shown.strand(look));
+        let in_view = self.in_view.take().filter(|(seen, _)| *seen == strand).map(|(_, indices)| indices);
+        let indices = in_view.clone().unwrap_or(0..strand.len());
+        self.points.update(ui, (strand.clone(), indices.clone()), indices.len(), || {
+            let (strand, indices) = (strand.clone(), indices.clone());
+            Box::new(move |job| outline(&strand, indices, job))
+        });
+        let points = self.points.latest().map_or(Vec::new(), |points| points.to_vec());
+        let cursor = look.cursor_on(look.columns);
+        let plot = styled_plot(ui, ("line", shown.version, look.columns))
+            .x_axis_formatter(|mark, _| {
+                let is_index = mark.value.fract() == 0.0 && (0.0..strand.len() as f64).contains(&mark.value);
+                if is_index { strand.coordinate(mark.value as usize).to_string() } else { String::new() }
+            })
+            .allow_zoom([true, false])
+            .allow_drag([true, false])
+            .include_x(0.0)
+            .include_x(strand.len() as f64 - 1.0);
+        let drawn = plot.show(ui, move |plot| {
+            plot.vline(VLine::new("cursor", cursor as f64).color(colors.faint).width(1.0));
+            if points.len() <= 128 {
+                plot.points(Points::new("values", points.clone()).color(colors.accent).radius(2.5));
+            }
+            plot.line(Line::new("values", points).color(colors.accent).width(1.2));
+            (plot.pointer_coordinate(), plot.auto_bounds().x)
+        });
+
+        let (pointer, shows_all) = drawn.inner;
+        if !shows_all {
+            let [first, last] = [drawn.transform.bounds().min()[0], drawn.transform.bounds().max()[0] + 2.0];
+            self.in_view =
+                Some((strand.clone(), (first as usize).min(strand.len())..(last as usize).min(strand.len())));
+        }
+        if self.in_view.as_ref().map(|(_, indices)| indices) != in_view.as_ref() {
+            ui.request_repaint();
+        }
+        if let Some(pointer) = pointer.filter(|_| drawn.response.hovered()) {
+            let position = strand.position((pointer.x.round() as usize).min(strand.len() - 1));
+            readout::at_pointer(&drawn.response, &shown.describe(position));
+            if drawn.response.clicked() {
+                look.select(position);
+            }
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! The histogram and the ranges of the channels.
+
+use eframe::egui::{AsId, Stroke, Ui, vec2};
+use egui_plot::{Bar, BarChart, Plot};
+
+use super::readout;
+use crate::app::theme::palette;
+use crate::tensor::stats::{ChannelRanges, Statistics};
+use crate::tensor::text::{grouped, rounded};
+use crate::tensor::view::Axis;
+
+const MOST_BARS: usize = 256;
+
+/// A plot cannot span the largest floats, since it subtracts its bounds.
+pub fn drawable(value: f64) -> f64 {
+    value.clamp(-1e300, 1e300)
+}
+
+/// A still plot that fills what is left of `ui`.
+pub fn styled_plot<'a>(ui: &Ui, id: impl AsId) -> Plot<'a> {
+    Plot::new(id)
+        .height(ui.available_height())
+        .min_size(vec2(40.0, 30.0))
+        .show_background(false)
+        .grid_color(palette(ui).border)
+        .set_margin_fraction(vec2(0.02, 0.06))
+        .y_axis_formatter(|mark, _| rounded(mark.value, 3))
+        .x_axis_formatter(|mark, _| rounded(mark.value, 3))
+        .show_x(false)
+        .show_y(false)
+        .show_crosshair(false)
+        .allow_zoom(false)
+        .allow_drag(false)
+        .allow_scroll(false)
+        .allow_boxed_zoom(false)
+        .allow_axis_zoom_drag(false)
+}
+
+/// Draws `bars`, and tells of the one under the pointer.
+fn show_bars(ui: &mut Ui, plot: Plot<'_>, bars: Vec<Bar>, describe: &dyn Fn(usize) -> String) {
+    let fill = palette(ui).accent;
+    let centres: Vec<f64> = bars.iter().map(|bar| bar.argument).collect();
+    let bars = bars.into_iter().map(|bar| bar.fill(fill).stroke(Stroke::NONE)).collect();
+    let drawn = plot.show(ui, move |plot| {
+        plot.bar_chart(BarChart::new("bars", bars).allow_hover(false));
+        plot.pointer_coordinate()
+    });
+    if let Some(pointer) = drawn.inner.filter(|_| drawn.response.hovered()) {
+        let distance = |bar: &usize| (centres[*bar] - pointer.x).abs();
+        if let Some(nearest) = (0..centres.len()).min_by(|a, b| distance(a).total_cmp(&distance(b))) {
+            readout::at_pointer(&drawn.response, &describe(nearest));
+        }
+    }
+}
+
+pub fn histogram(ui: &mut Ui, statistics: &Statistics, is_logarithmic: bool) {
+    let histogram = &statistics.histogram;
+    let joined = histogram.counts.len().div_ceil(64).max(1);
+    let counts = histogram.coarse(64);
+    let edges = |bar: usize| [bar, bar + 1].map(|bar| histogram.edge((bar * joined).min(histogram.counts.len())));
+    let bar = |(index, &count): (usize, &usize)| {
+        let [low, high] = edges(index).map(drawable);
+        // One more than the logarithm, so that a single value still has a bar.
+        let height = if is_logarithmic { ((count as f64).log10() + 1.0).max(0.0) } else { count as f64 };
+        Bar::new(low / 2.0 + high / 2.0, height).width(if low < high { high - low } else { low.abs().max(1.0) / 8.0 })
+    };
+    let bars = counts.iter().enumerate().map(bar).collect();
+    let plot = styled_plot(ui, "histogram").y_axis_formatter(move |mark, _| match mark.value {
+        value if value.fract() != 0.0 || value < 1.0 => String::new(),
+        value => compact(if is_logarithmic { 10f64.powf(value - 1.0) } else { value }),
+    });
+    show_bars(ui, plot, bars, &|index| {
+        let [low, high] = edges(index);
+        let [low, high] = if statistics.dtype.is_integer() { [low.ceil(), high.floor()] } else { [low, high] };
+        let span = if low == high { rounded(low, 4) } else { format!("{} to {}", rounded(low, 4), rounded(high, 4)) };
+        format!("{span}\n{}", statistics.share(counts[index]))
+    });
+}
+
+/// `300`, `20k`, `1.5M`.
+fn compact(count: f64) -> String {
+    match count {
+        ..1e3 => rounded(count, 3),
+        ..1e6 => rounded(count / 1e3, 3) + "k",
+        ..1e9 => rounded(count / 1e6, 3) + "M",
+        _ => format!("{count:e}"),
+    }
+}
+
+/// A bar from each channel's least value to its greatest. Many channels share a bar.
+pub fn channel_ranges(ui: &mut Ui, channels: &ChannelRanges, axis: Axis) {
+    let joined = channels.ranges.len().div_ceil(MOST_BARS).max(1);
+    let widest = |ranges: &[(f64, f64)]| ranges.iter().fold(ranges[0], |all, one| (all.0.min(one.0), all.1.max(one.1)));
+    let groups =
+        channels.ranges.chunks(joined).enumerate().map(|(index, group)| (index * joined, group.len(), widest(group)));
+    let groups: Vec<_> = groups.filter(|(.., (low, high))| low <= high).collect();
+    let extent = groups.iter().fold(0.0, |extent: f64, (.., (low, high))| extent.max(drawable(high - low)));
+    let bar = |&(first, count, (low, high)): &(usize, usize, (f64, f64))| {
+        // A channel of one value, such as a dead one, stays visible as a thin line.
+        let height = drawable(high - low).max(extent / 100.0);
+        let width = count as f64 * if channels.ranges.len() <= 64 { 0.75 } else { 1.0 };
+        Bar::new(axis.coordinate(first) as f64, height).base_offset(drawable(low)).width(width)
+    };
+    let whole = |value: f64| if value.fract() == 0.0 && value >= 0.0 { rounded(value, 9) } else { String::new() };
+    let plot = styled_plot(ui, "channels").x_axis_formatter(move |mark, _| whole(mark.value));
+    show_bars(ui, plot, groups.iter().map(bar).collect(), &|index| {
+        let (first, count, (low, high)) = groups[index];
+        let others = if count > 1 { format!(" and the next {}", grouped(count - 1)) } else { String::new() };
+        format!("channel {}{others}\n{} to {}", axis.coordinate(first), rounded(low, 6), rounded(high, 6))
+    });
+}

@@ -1,0 +1,188 @@
+//! The side of the pane: the figures, the histogram, the channels' ranges and the quantization.
+
+use eframe::egui::{
+    Align2, CursorIcon, Label, Rect, RichText, ScrollArea, Sense, TextStyle, Ui, WidgetInfo, WidgetType, vec2,
+};
+
+use super::layout::{LINE, area, paint_mono, row, take_left, take_top};
+use super::look::Look;
+use super::plots;
+use super::readout::{formula, scale_text};
+use super::scroll::Grid;
+use super::sheet::Shown;
+use crate::app::theme::{self, RADIUS, ROW_HEIGHT, palette, space};
+use crate::app::widgets;
+use crate::tensor::stats::Statistics;
+use crate::tensor::text::grouped;
+use crate::tensor::{Granularity, Quantization};
+
+pub const FIGURES_WIDTH: f32 = 216.0;
+pub const PLOT_WIDTH: f32 = 290.0;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Page {
+    #[default]
+    Histogram,
+    Channels,
+    Scales,
+}
+
+/// The choices here outlive a tensor.
+#[derive(Default)]
+pub struct Summary {
+    page: Page,
+    is_logarithmic: bool,
+    scroll: [f64; 2],
+}
+
+/// What the summary tells of.
+pub struct Facts<'a> {
+    pub shown: &'a Shown<'a>,
+    pub statistics: &'a Statistics,
+    pub quantization: Option<&'a Quantization>,
+    /// The statistics of the stored integers, for a quantized tensor.
+    pub stored: Option<&'a Statistics>,
+}
+
+impl Summary {
+    /// Side by side if there is room, else one above the other. Gives another axis for the channels, if one is chosen.
+    pub fn show(&mut self, ui: &mut Ui, facts: &Facts, look: &mut Look) -> Option<usize> {
+        let mut rect = ui.max_rect();
+        if rect.width() >= FIGURES_WIDTH + PLOT_WIDTH {
+            let mut figures = area(ui, "figures", take_left(&mut rect, FIGURES_WIDTH));
+            ScrollArea::vertical().min_scrolled_height(0.0).show(&mut figures, |ui| show_figures(ui, facts, look));
+            take_left(&mut rect, space::L);
+            return self.show_pages(ui, rect, facts, look);
+        }
+        let stacked = ScrollArea::vertical().min_scrolled_height(0.0).auto_shrink(false).show(ui, |ui| {
+            show_figures(ui, facts, look);
+            let (_, rect) = ui.allocate_space(vec2(ui.available_width(), ui.available_height().max(150.0)));
+            self.show_pages(ui, rect.with_min_y(rect.top() + space::M), facts, look)
+        });
+        stacked.inner
+    }
+
+    fn show_pages(&mut self, ui: &mut Ui, mut rect: Rect, facts: &Facts, look: &Look) -> Option<usize> {
+        let channels = facts.statistics.channels.as_ref();
+        let mut pages = vec![(Page::Histogram, "Histogram")];
+        pages.extend(channels.map(|_| (Page::Channels, "Ranges")));
+        pages.extend(facts.quantization.map(|_| (Page::Scales, "Scales")));
+        let mut page = if pages.iter().any(|(page, _)| *page == self.page) { self.page } else { Page::Histogram };
+        let mut bar = row(ui, "pages", take_top(&mut rect, ROW_HEIGHT));
+        if widgets::segmented(&mut bar, &mut page, &pages) {
+            self.page = page;
+        }
+        take_top(&mut rect, space::S);
+        let mut body = area(ui, "page", rect);
+        body.style_mut().text_styles.insert(TextStyle::Body, theme::small());
+        match (page, channels, facts.quantization) {
+            (Page::Channels, Some(channels), _) => {
+                let axes = facts.shown.view.axes();
+                plots::channel_ranges(&mut body, channels, axes[channels.axis]);
+                let name = |axis: usize| format!("axis {}", axes[axis].source.unwrap_or(axis));
+                let menu = bar.menu_button(name(channels.axis), |ui| {
+                    look.long_axes()
+                        .filter(|&axis| ui.selectable_label(axis == channels.axis, name(axis)).clicked())
+                        .last()
+                });
+                return menu.inner.flatten();
+            }
+            (Page::Scales, _, Some(quantization)) => self.show_scales(&mut body, quantization),
+            _ => {
+                bar.toggle_value(&mut self.is_logarithmic, "Log").on_hover_text("Count on a logarithmic scale");
+                plots::histogram(&mut body, facts.statistics, self.is_logarithmic);
+            }
+        }
+        None
+    }
+
+    fn show_scales(&mut self, ui: &mut Ui, quantization: &Quantization) {
+        let (colors, mut rect) = (palette(ui), ui.max_rect());
+        let (rule, unit) = match (&quantization.scales[..], quantization.zero_points.first(), &quantization.granularity)
+        {
+            (&[scale], Some(&zero_point), _) => (formula(scale, "stored", zero_point), "tensor".to_owned()),
+            (.., Granularity::Axis(axis)) => ("scale × (stored − zero point)".into(), format!("axis {axis}")),
+            _ => ("scale × (stored − zero point)".into(), "block".into()),
+        };
+        let rule = Label::new(RichText::new(format!("real = {rule}")).monospace()).selectable(true).truncate();
+        row(ui, "rule", take_top(&mut rect, LINE)).add(rule);
+        let painter = ui.painter().clone();
+        let paint_line = |clip: Rect, line: Rect, texts: [String; 3], is_heading: bool| {
+            let places = [(0.2, Align2::RIGHT_CENTER), (0.26, Align2::LEFT_CENTER), (0.96, Align2::RIGHT_CENTER)];
+            for (column, (text, (share, anchor))) in texts.into_iter().zip(places).enumerate() {
+                let ink = if is_heading || column == 0 { colors.faint } else { colors.text };
+                paint_mono(&painter.with_clip_rect(clip), line.lerp_inside(vec2(share, 0.5)), anchor, text, ink);
+            }
+        };
+        let heading = take_top(&mut rect, LINE);
+        paint_line(heading, heading, [unit, "scale".into(), "zero point".into()], true);
+        let mut grid =
+            Grid::new(rect, vec2((rect.width() - space::L).max(1.0), LINE - 2.0), [1, quantization.scales.len()]);
+        grid.interact(ui, ui.id().with("scales"), &mut self.scroll, None);
+        for index in grid.visible(1) {
+            let zero_point = quantization.zero_points.get(index).or(quantization.zero_points.last());
+            let zero_point = zero_point.map_or(String::new(), i64::to_string);
+            let line = grid.cell_rect([0, index]).with_max_x(rect.right());
+            paint_line(rect, line, [index.to_string(), scale_text(quantization.scales[index]), zero_point], false);
+        }
+        grid.paint_bars(ui);
+    }
+}
+
+fn show_figures(ui: &mut Ui, facts: &Facts, look: &mut Look) {
+    let statistics = facts.statistics;
+    let mut rows = statistics.rows();
+    if let (Some(quantization), Some(stored)) = (facts.quantization, facts.stored) {
+        // Integers hold neither, whatever real values they stand for.
+        rows.retain(|(name, _)| !matches!(*name, "NaN" | "infinite") || !stored.dtype.is_integer());
+        if let Some((low, high)) = stored.at_limits(quantization.storage_range) {
+            rows.extend([("at lower limit", stored.share(low)), ("at upper limit", stored.share(high))]);
+        }
+        match &quantization.granularity {
+            Granularity::Blocks(sizes) => rows.push(("block", format!("{sizes:?}"))),
+            _ => rows.push(("scales", grouped(quantization.scales.len()))),
+        }
+    }
+    ui.spacing_mut().item_spacing.y = 0.0;
+    for (name, figure) in &rows {
+        let target = match *name {
+            "min" | "min |z|" => statistics.min.as_ref().map(|min| min.index),
+            "max" | "max |z|" => statistics.max.as_ref().map(|max| max.index),
+            "NaN" => statistics.first_nan,
+            "infinite" => statistics.first_infinity,
+            _ => None,
+        };
+        let (colors, size) = (palette(ui), vec2(ui.available_width(), LINE));
+        let (line, response) = ui.allocate_exact_size(size, Sense::click());
+        response.widget_info(|| WidgetInfo::labeled(WidgetType::Button, true, format!("{name} {figure}")));
+        if response.hovered() {
+            ui.painter().rect_filled(line, RADIUS, colors.hover);
+        }
+        let ink = match (target, *name) {
+            (Some(_), "NaN" | "infinite") => colors.error,
+            (Some(_), _) => colors.accent,
+            (None, _) => colors.text,
+        };
+        let inner = line.shrink2(vec2(space::S, 0.0));
+        let name_rect = ui.painter().text(inner.left_center(), Align2::LEFT_CENTER, name, theme::body(), colors.muted);
+        let room = inner.with_min_x(name_rect.right() + space::S);
+        let mut font = theme::mono();
+        let width = ui.painter().layout_no_wrap(figure.clone(), font.clone(), ink).size().x;
+        font.size *= (room.width() / width).clamp(0.6, 1.0);
+        ui.painter().text(inner.right_center(), Align2::RIGHT_CENTER, figure, font, ink);
+        response.context_menu(|ui| {
+            if ui.button("Copy").clicked() {
+                ui.copy_text(figure.clone());
+            }
+            if ui.button("Copy all figures").clicked() {
+                ui.copy_text(rows.iter().map(|(name, figure)| format!("{name}\t{figure}\n")).collect());
+            }
+        });
+        if let Some(position) = target {
+            let hint = format!("Go to {}", facts.shown.view.place(position));
+            if response.on_hover_cursor(CursorIcon::PointingHand).on_hover_text(hint).clicked() {
+                look.go_to(position);
+            }
+        }
+    }
+}

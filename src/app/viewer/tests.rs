@@ -1,0 +1,1 @@
+//! The pane, driven as a user would drive it.

@@ -1,0 +1,98 @@
+//! The greatest values along one axis, with the names of their classes.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use eframe::egui::{Align2, Rect, Ui, WidgetInfo, WidgetType, vec2};
+
+use super::colours::share;
+use super::derived::Derived;
+use super::layout::{LINE, character_width, paint_mono, take_left, take_right};
+use super::look::Look;
+use super::scroll::Grid;
+use super::sheet::{Shown, Strand};
+use crate::app::theme::{self, RADIUS, palette, space};
+use crate::job::Job;
+use crate::tensor::text::escape_controls;
+
+const MOST_ROWS: usize = 100;
+const LONGEST_LABEL: usize = 60;
+
+/// The names of the classes, one for each index.
+pub type Labels = Arc<Vec<String>>;
+
+pub fn parse_labels(bytes: &[u8]) -> Labels {
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    let label = |line: &str| escape_controls(line.trim()).chars().take(LONGEST_LABEL).collect();
+    Arc::new(text.trim_end().lines().map(label).collect())
+}
+
+/// Indices and values from the greatest down. Of equal values the first comes first, and NaN is left out.
+fn greatest(strand: &Strand, job: &Job) -> Result<Vec<(usize, f64)>> {
+    let mut best: Vec<(usize, f64)> = Vec::new();
+    strand.scan(0..strand.len(), job, &mut |index, value| {
+        if !value.is_nan() && best.get(MOST_ROWS - 1).is_none_or(|last| value > last.1) {
+            best.insert(best.partition_point(|other| other.1 >= value), (index, value));
+            best.truncate(MOST_ROWS);
+        }
+    })?;
+    Ok(best)
+}
+
+#[derive(Default)]
+pub struct TopList {
+    pub rows: Derived<Strand, Vec<(usize, f64)>>,
+    scroll: [f64; 2],
+}
+
+impl TopList {
+    pub fn show(&mut self, ui: &mut Ui, shown: &Shown, look: &mut Look, labels: Option<&Labels>) {
+        let (colors, strand) = (palette(ui), shown.strand(look));
+        let work = || {
+            let strand = strand.clone();
+            Box::new(move |job: &Job| greatest(&strand, job)) as Box<_>
+        };
+        let Some(rows) = self.rows.update(ui, strand.clone(), strand.len(), work) else { return };
+        let label_of =
+            |index: usize| labels.and_then(|labels| labels.get(strand.coordinate(index))).map_or("", String::as_str);
+        let longest_label = rows.iter().map(|row| label_of(row.0).chars().count()).max().unwrap_or(0);
+        let finite = || rows.iter().map(|row| row.1).filter(|value| value.is_finite());
+        let (low, high) = (finite().fold(0.0, f64::min), finite().fold(0.0, f64::max));
+
+        let (rect, character) = (ui.max_rect(), character_width(ui));
+        let mut grid = Grid::new(rect, vec2((rect.width() - space::L).max(1.0), LINE + space::S), [1, rows.len()]);
+        let response = grid.interact(ui, ui.id().with("top"), &mut self.scroll, None);
+        response.widget_info(|| WidgetInfo::labeled(WidgetType::Other, true, "Greatest values"));
+        if let Some([_, row]) = response.interact_pointer_pos().and_then(|point| grid.cell_at(point)) {
+            look.select(strand.position(rows[row].0));
+        }
+        let painter = ui.painter_at(rect);
+        for row in grid.visible(1) {
+            let ((index, value), mut line) = (rows[row], grid.cell_rect([0, row]));
+            if strand.position(index) == look.position() {
+                painter.rect_filled(line, RADIUS, colors.accent_wash);
+            }
+            let number = take_left(&mut line, (strand.len().to_string().len() + 3) as f32 * character);
+            let at = number.right_center() - vec2(space::L, 0.0);
+            paint_mono(&painter, at, Align2::RIGHT_CENTER, strand.coordinate(index), colors.faint);
+            let name = take_left(&mut line, ((longest_label + 1) as f32 * character).min(rect.width() / 3.0));
+            let font = if row == 0 { theme::semibold(theme::BODY_SIZE) } else { theme::body() };
+            painter.with_clip_rect(name).text(
+                name.left_center(),
+                Align2::LEFT_CENTER,
+                label_of(index),
+                font,
+                colors.text,
+            );
+            let figure = take_right(&mut line, 16.0 * character).left_center();
+            paint_mono(&painter, figure, Align2::LEFT_CENTER, shown.view.text(strand.position(index), 0), colors.text);
+
+            let track = line.shrink2(vec2(space::L.min(line.width() / 2.0), 7.0));
+            let [from, to] =
+                [value.min(0.0), value.max(0.0)].map(|end| track.left() + share(end, low, high) * track.width());
+            painter.rect_filled(track, 3, colors.border.gamma_multiply(0.5));
+            painter.rect_filled(Rect::from_x_y_ranges(from..=to, track.y_range()), 3, colors.accent);
+        }
+        grid.paint_bars(ui);
+    }
+}
