@@ -11,7 +11,7 @@ use super::links::Scope;
 use super::reader::{Reader, Walk};
 use crate::model::catalogue::tensorflow::{self, Argument, ArgumentType, OpSignature};
 use crate::model::{Attr, Attrs, Diagnostic, Graph, GraphId, GraphKind, Model, Name, Origin, Value};
-use crate::protobuf::messages::{ArgAttrEntry, ArgDef, OpDef, StringEntry};
+use crate::protobuf::messages::{ArgAttrEntry, ArgDef, GradientDef, OpDef, StringEntry};
 use crate::protobuf::{data_type, schema};
 
 /// A FunctionDef whose signature has been read, so that any node can call it.
@@ -54,11 +54,15 @@ impl<'a> Reader<'a> {
 
     pub(super) fn declare_functions(&mut self, libraries: &[&'a [u8]], lone: &[&'a [u8]]) -> Vec<Function<'a>> {
         let mut functions: Vec<Function> = lone.iter().map(|message| self.declare_function(message)).collect();
+        let mut gradients = FxHashMap::default();
         for library in libraries {
             let mut walk = Walk::new(&schema::FUNCTION_DEF_LIBRARY, library);
             while let Some((field, content)) = walk.next(self) {
                 if field == "function" && !content.is_empty() {
                     functions.push(self.declare_function(content));
+                } else if field == "gradient" {
+                    let pair = self.decode::<GradientDef>("a gradient", content);
+                    gradients.extend(pair.map(|pair| (pair.function_name, Name::from(pair.gradient_func))));
                 }
             }
         }
@@ -69,6 +73,9 @@ impl<'a> Reader<'a> {
                     format!("the library has a second function called {:?}; calls go to the first", function.name);
                 self.model.diagnostics.push(Diagnostic::warning(message));
                 function.name = format_smolstr!("{}#{index}", function.name);
+            }
+            if let Some(gradient) = gradients.get(function.name.as_str()) {
+                function.attrs.push("gradient", Attr::function(gradient.clone()));
             }
             self.declared.insert(function.name.clone(), function.signature.clone());
         }

@@ -28,27 +28,27 @@ use crate::protobuf::wire::Fields;
 use crate::protobuf::{data_type, schema, tensor, text};
 use crate::tensor::{Constant, Shape, ValueType};
 
-/// Reads text that holds an `envelope`. `folder` is where a SavedModel's other files lie.
-pub fn read_text(source: &Bytes, envelope: Envelope, folder: Option<&Path>, job: &Job) -> Result<Model> {
+/// Reads text that holds an `envelope`. A checkpoint and assets are sought beside `path`.
+pub fn read_text(source: &Bytes, envelope: Envelope, path: Option<&Path>, job: &Job) -> Result<Model> {
     job.begin_stage("Parsing the text");
     let mut diagnostics = Diagnostics::default();
     let wire = text::transcode(envelope.schema(), source, &mut diagnostics, job)?;
     let mut reader = Reader::new(envelope.format(), &wire, Some(source), job);
     reader.model.diagnostics = diagnostics;
     reader.model.source = Some(SourceText::new(source.clone()));
-    read(reader, envelope, folder)
+    read(reader, envelope, path)
 }
 
-pub fn read_binary(wire: &Bytes, envelope: Envelope, folder: Option<&Path>, job: &Job) -> Result<Model> {
-    read(Reader::new(envelope.format(), wire, None, job), envelope, folder)
+pub fn read_binary(wire: &Bytes, envelope: Envelope, path: Option<&Path>, job: &Job) -> Result<Model> {
+    read(Reader::new(envelope.format(), wire, None, job), envelope, path)
 }
 
-fn read(mut reader: Reader, envelope: Envelope, folder: Option<&Path>) -> Result<Model> {
+fn read(mut reader: Reader, envelope: Envelope, path: Option<&Path>) -> Result<Model> {
     reader.job.begin_stage("Building the graph");
     let wire = &reader.wire[..];
     match envelope {
-        Envelope::SavedModel => savedmodel::read(&mut reader, wire, folder)?,
-        Envelope::MetaGraph => savedmodel::read_bare_meta_graph(&mut reader, wire)?,
+        Envelope::SavedModel => savedmodel::read(&mut reader, wire, path)?,
+        Envelope::MetaGraph => savedmodel::read_bare_meta_graph(&mut reader, wire, path)?,
         Envelope::Graph => _ = reader.graph(&[wire])?,
         Envelope::Library => reader.lone_parts(&[], &[wire], &[])?,
         Envelope::Function => reader.lone_parts(&[], &[], &[wire])?,
