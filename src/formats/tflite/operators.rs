@@ -7,6 +7,7 @@ use bytes::Bytes;
 use super::schema::{self, Decoder};
 use super::table::{Damage, Read, Table};
 use super::{custom_attrs, flexbuffer};
+use crate::formats::graphdef;
 use crate::model::{Attr, Attrs, Operator, Vocabulary};
 
 const CUSTOM_OPTIONS: usize = 5;
@@ -72,7 +73,7 @@ pub fn options(table: Table, op: &Operator, decoder: &Decoder) -> Read<Options> 
 /// A Flex operator's options are a list of its name and its NodeDef.
 pub fn flex_attrs(bytes: &Bytes) -> Option<Attrs> {
     match flexbuffer::decode(bytes)?.as_list()? {
-        [_, Attr::String(node_def)] => Some(Attrs::from_iter([("node_def", Attr::String(node_def.clone()))])),
+        [_, Attr::String(node_def)] => graphdef::node_attrs(node_def.clone()).ok(),
         _ => None,
     }
 }

@@ -1,1 +1,56 @@
-//! Recurrent cells.
+//! Recurrent cells. Each takes one step for a whole batch, and `unroll` runs it along a sequence.
+
+mod float;
+mod integer;
+mod svdf;
+
+use anyhow::{Result, ensure};
+pub use float::{Activation, Gate, Lstm, Matrix, Rnn, basic_lstm};
+pub use integer::{IntegerGate, IntegerLstm, IntegerMatrix, IntegerNorm};
+pub use svdf::Svdf;
+
+use super::array::{stack, unstack};
+use crate::job::Job;
+use crate::tensor::Tensor;
+
+pub trait Cell {
+    /// Advances `state` by the `[batch, features]` inputs of one step. The first state is also the output.
+    fn step(&self, inputs: &[Tensor], state: &mut [Tensor]) -> Result<()>;
+}
+
+/// The outputs of every step. Time runs along axis 0 or 1 of the inputs.
+pub fn unroll(
+    cell: &dyn Cell,
+    inputs: &[&Tensor],
+    state: &mut [Tensor],
+    time_axis: usize,
+    backwards: bool,
+) -> Result<Tensor> {
+    let mut shape = inputs[0].dims::<3>()?;
+    let fits = |input: &&Tensor| input.rank() == 3 && input.shape()[..2] == shape[..2];
+    ensure!(inputs.iter().all(fits), "the inputs differ in batch size or length");
+    let length = shape[time_axis];
+    if inputs[0].is_empty() {
+        shape[2] = state[0].dims::<2>()?[1];
+        return Tensor::zeros(state[0].dtype(), &shape);
+    }
+    let slices = inputs.iter().map(|input| unstack(input, time_axis)).collect::<Result<Vec<_>>>()?;
+    let (job, mut outputs) = (Job::current(), Vec::new());
+    for index in 0..length {
+        job.check()?;
+        let time = if backwards { length - 1 - index } else { index };
+        cell.step(&slices.iter().map(|slices| slices[time].clone()).collect::<Vec<_>>(), state)?;
+        outputs.push(state[0].clone());
+    }
+    if backwards {
+        outputs.reverse();
+    }
+    stack(&outputs.iter().collect::<Vec<_>>(), time_axis)
+}
+
+/// Stores a new state, which must be as large as the old one.
+fn update(state: &mut Tensor, next: Tensor) -> Result<()> {
+    ensure!(state.shape() == next.shape(), "the state is {}, but the cell gives {}", state.summary(), next.summary());
+    *state = next;
+    Ok(())
+}

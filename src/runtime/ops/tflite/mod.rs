@@ -1,5 +1,36 @@
-//! The TFLite operators.
+//! The TFLite operators, from a flatbuffer or from the `tfl` dialect.
+//!
+//! Quantized results equal those of LiteRT's reference kernels.
+
+mod binary;
+mod detection;
+mod flow;
+mod image;
+mod integer_lstm;
+mod layers;
+mod lookup;
+mod movement;
+mod operands;
+mod quantize;
+mod recurrent;
+mod reduce;
+#[cfg(test)]
+mod tests;
+mod unary;
+mod weights;
 
 use crate::runtime::OpTable;
 
-pub const FAMILIES: &[OpTable] = &[];
+pub const FAMILIES: &[OpTable] = &[
+    binary::OPS,
+    detection::OPS,
+    flow::OPS,
+    image::OPS,
+    layers::OPS,
+    lookup::OPS,
+    movement::OPS,
+    quantize::OPS,
+    recurrent::OPS,
+    reduce::OPS,
+    unary::OPS,
+];

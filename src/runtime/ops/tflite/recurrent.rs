@@ -1,0 +1,246 @@
+//! Recurrent operators. Their states are variable tensors, which last from one run to the next.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+
+use super::integer_lstm;
+use super::operands::{activation, float_input, input_affine, is_quantized, nonempty_input, output_affine, real_input};
+use super::weights::{dynamic_filter, fixed_point};
+use crate::model::Content;
+use crate::runtime::kernels::array;
+use crate::runtime::kernels::nn::{Filter, Layout, Requantizer};
+use crate::runtime::kernels::quantized::{Affine, Range};
+use crate::runtime::kernels::recurrent::{self, Cell, Gate, Lstm, Matrix, Rnn, Svdf, unroll};
+use crate::runtime::objects::Variable;
+use crate::runtime::{Call, OpTable, Outputs, StateKey, one};
+use crate::tensor::{Handle, Tensor};
+
+pub const OPS: OpTable = &[
+    ("BIDIRECTIONAL_SEQUENCE_LSTM", bidirectional_lstm),
+    ("BIDIRECTIONAL_SEQUENCE_RNN", bidirectional_rnn),
+    ("LSTM", |call| if call.input_count() == 5 { basic_lstm(call) } else { lstm(call, 0) }),
+    ("RNN", |call| rnn(call, 0)),
+    ("SVDF", svdf),
+    ("UNIDIRECTIONAL_SEQUENCE_LSTM", |call| lstm(call, time_axis(call)?)),
+    ("UNIDIRECTIONAL_SEQUENCE_RNN", |call| rnn(call, time_axis(call)?)),
+];
+
+/// Where an LSTM's operands lie, counted from its first weights. Gates come as input, forget, candidate and output.
+pub mod slot {
+    pub const RECURRENT: usize = 4;
+    /// The candidate has none.
+    pub const PEEPHOLES: [Option<usize>; 4] = [Some(8), Some(9), None, Some(10)];
+    pub const BIAS: usize = 11;
+    pub const PROJECTION: usize = 15;
+    pub const PROJECTION_BIAS: usize = 16;
+    pub const OUTPUT_STATE: usize = 17;
+    pub const CELL_STATE: usize = 18;
+    pub const NORM: usize = 19;
+}
+
+type AnyCell = Box<dyn Cell + Send + Sync>;
+
+fn time_axis(call: &Call) -> Result<usize> {
+    Ok(usize::from(!call.attr_or("time_major", false)?))
+}
+
+/// Runs `work` on the states at the inputs `indices`, and keeps what it leaves in those that are variables.
+fn with_states(call: &mut Call, indices: &[usize], work: &dyn Fn(&mut [Tensor]) -> Result<Tensor>) -> Result<Tensor> {
+    let (mut states, mut variables) = (Vec::new(), Vec::new());
+    for &index in indices {
+        let (mut state, mut variable) = (call.input(index)?.clone(), Handle::default());
+        let (model, operands) = (call.model, call.operands);
+        if let Some(operand) = &operands[index]
+            && let Content::Variable(initial) = &model[operand.value].content
+        {
+            let name = &model[operand.value].name;
+            variable = Variable::shared(call.state(), StateKey::Value(operand.value), name, Some(initial))?;
+            // An operand that differs from the initial value was fed, and wins over what is kept.
+            if let Some(kept) =
+                variable.get::<Variable>().filter(|_| initial.load().is_ok_and(|initial| initial == state))
+            {
+                state = kept.read()?;
+            }
+        }
+        states.push(state);
+        variables.push(variable);
+    }
+    let result = work(&mut states)?;
+    for (variable, state) in variables.iter().zip(states) {
+        variable.get::<Variable>().into_iter().for_each(|variable| variable.assign(state.clone()));
+    }
+    Ok(result)
+}
+
+/// Takes one step if the inputs are matrices, and else runs along their time axis.
+fn run(call: &mut Call, cell: &dyn Cell, inputs: &[&Tensor], states: &[usize], time: (usize, bool)) -> Result<Tensor> {
+    with_states(call, states, &|states| {
+        let (time_axis, backwards) = time;
+        let rank = inputs[0].rank();
+        ensure!(rank == 2 || rank == 3, "expected an input of rank 2 or 3, got {}", inputs[0].summary());
+        let batch = inputs[0].shape()[if rank == 2 { 0 } else { 1 - time_axis }];
+        for state in states.iter_mut() {
+            *state = array::reshape(state, &[batch as i64, -1]).context("the state does not fit the batch")?;
+        }
+        if rank == 3 {
+            return unroll(cell, inputs, states, time_axis, backwards);
+        }
+        cell.step(&[inputs[0].clone()], states)?;
+        Ok(states[0].clone())
+    })
+}
+
+/// What `make` derives from every input but the sequences and the states.
+fn prepared<T: Send + Sync + 'static>(
+    call: &mut Call,
+    varying: &[usize],
+    make: &dyn Fn(&Call) -> Result<T>,
+) -> Result<Arc<T>> {
+    let weights: Vec<usize> = (1..call.input_count()).filter(|index| !varying.contains(index)).collect();
+    call.prepared(&weights, |call| make(call))
+}
+
+fn matrix(call: &Call, index: usize) -> Result<Matrix> {
+    let (weights, range) =
+        (call.input(index)?, Range::asymmetric_if(call.attr_or("asymmetric_quantize_inputs", false)?));
+    if weights.rank() == 1 && call.attr_or("diagonal_recurrent_tensors", false)? {
+        return Ok(Matrix::Diagonal(real_input(call, index)?));
+    }
+    if let Some(quantization) = call.input_quantization(index).filter(|_| is_quantized(call, index))
+        && let Some(filter) = dynamic_filter(weights, quantization, Layout::OutputsFirst, range)?
+    {
+        return Ok(Matrix::Dynamic(filter));
+    }
+    Ok(Matrix::Float(Filter::new(&real_input(call, index)?, Layout::OutputsFirst)?))
+}
+
+fn optional_real(call: &Call, index: Option<usize>) -> Result<Option<Tensor>> {
+    index.filter(|&index| nonempty_input(call, index).is_some()).map(|index| real_input(call, index)).transpose()
+}
+
+/// A gate with neither peephole nor normalization.
+fn gate(call: &Call, [weights, recurrent, bias]: [usize; 3], auxiliary: Option<usize>) -> Result<Gate> {
+    let auxiliary = auxiliary.filter(|&index| nonempty_input(call, index).is_some());
+    let inputs = [weights].into_iter().chain(auxiliary).map(|index| matrix(call, index)).collect::<Result<_>>()?;
+    Ok(Gate { inputs, recurrent: matrix(call, recurrent)?, peephole: None, norm: None, bias: real_input(call, bias)? })
+}
+
+fn rnn_cell(call: &Call, first: usize, auxiliary: Option<usize>) -> Result<AnyCell> {
+    Ok(Box::new(Rnn { gate: gate(call, [first, first + 1, first + 2], auxiliary)?, activation: activation(call)? }))
+}
+
+/// Only a cell without auxiliary weights can have a normalization.
+fn lstm_cell(call: &Call, first: usize, auxiliary: Option<usize>) -> Result<AnyCell> {
+    let gate = |index: usize| -> Result<Gate> {
+        let at = first + index;
+        Ok(Gate {
+            peephole: optional_real(call, slot::PEEPHOLES[index].map(|offset| first + offset))?,
+            norm: optional_real(call, auxiliary.is_none().then_some(at + slot::NORM))?,
+            ..gate(call, [at, at + slot::RECURRENT, at + slot::BIAS], auxiliary.map(|auxiliary| auxiliary + index))?
+        })
+    };
+    let projection = nonempty_input(call, first + slot::PROJECTION).map(|_| matrix(call, first + slot::PROJECTION));
+    Ok(Box::new(Lstm {
+        input: nonempty_input(call, first).map(|_| gate(0)).transpose()?,
+        forget: gate(1)?,
+        candidate: gate(2)?,
+        output: gate(3)?,
+        projection: projection.transpose()?.zip(Some(optional_real(call, Some(first + slot::PROJECTION_BIAS))?)),
+        activation: activation(call)?,
+        cell_clip: call.attr_or("cell_clip", 0.0)?,
+        projection_clip: call.attr_or("proj_clip", 0.0)?,
+    }))
+}
+
+fn rnn(call: &mut Call, time_axis: usize) -> Result<Outputs> {
+    let (cell, input) = (prepared(call, &[4], &|call| rnn_cell(call, 1, None))?, float_input(call, 0)?);
+    one(run(call, &**cell, &[input], &[4], (time_axis, false))?)
+}
+
+fn lstm(call: &mut Call, time_axis: usize) -> Result<Outputs> {
+    let (input, states) = (call.input(0)?, [1 + slot::OUTPUT_STATE, 1 + slot::CELL_STATE]);
+    let cell = prepared(call, &states, &|call| match input.dtype().is_float() {
+        true => lstm_cell(call, 1, None),
+        false => Ok(Box::new(integer_lstm::cell(call)?)),
+    })?;
+    one(run(call, &**cell, &[input], &states, (time_axis, false))?)
+}
+
+/// An auxiliary input goes to both directions if there are weights for it, and else replaces the backward input.
+fn bidirectional(
+    call: &mut Call,
+    cells: &[AnyCell; 2],
+    states: [&[usize]; 2],
+    [auxiliary, weights]: [usize; 2],
+) -> Result<Outputs> {
+    let (input, time_axis) = (float_input(call, 0)?, time_axis(call)?);
+    input.dims::<3>()?;
+    let inputs = match (nonempty_input(call, auxiliary), nonempty_input(call, weights)) {
+        (Some(auxiliary), Some(_)) => [vec![input, auxiliary], vec![input, auxiliary]],
+        (auxiliary, _) => [vec![input], vec![auxiliary.unwrap_or(input)]],
+    };
+    let forward = run(call, &*cells[0], &inputs[0], states[0], (time_axis, false))?;
+    let backward = run(call, &*cells[1], &inputs[1], states[1], (time_axis, true))?;
+    match call.attr_or("merge_outputs", false)? {
+        true => one(array::concat(&[&forward, &backward], 2)?),
+        false => Ok([forward, backward].into_iter().collect()),
+    }
+}
+
+fn bidirectional_rnn(call: &mut Call) -> Result<Outputs> {
+    let cells = prepared(call, &[4, 8, 9], &|call| Ok([rnn_cell(call, 1, Some(10))?, rnn_cell(call, 5, Some(11))?]))?;
+    bidirectional(call, &cells, [&[4], &[8]], [9, 10])
+}
+
+fn bidirectional_lstm(call: &mut Call) -> Result<Outputs> {
+    let make = |call: &Call| Ok([lstm_cell(call, 1, Some(40))?, lstm_cell(call, 18, Some(44))?]);
+    let cells = prepared(call, &[35, 36, 37, 38, 39], &make)?;
+    bidirectional(call, &cells, [&[35, 36], &[37, 38]], [39, 41])
+}
+
+fn basic_lstm(call: &mut Call) -> Result<Outputs> {
+    let weights = call.prepared(&[2], |call| Filter::new(float_input(call, 2)?, Layout::OutputsFirst))?;
+    let clips: [f32; 2] = [call.attr_or("cell_clip", 0.0)?, call.attr_or("proj_clip", 0.0)?];
+    let is_plain = clips == [0.0; 2] && call.attr_or("fused_activation_function", "TANH")? == "TANH";
+    ensure!(is_plain, "the basic LSTM has neither clipping nor another activation than TANH");
+    let inputs = [float_input(call, 0)?, call.input(1)?, call.input(4)?];
+    Ok(recurrent::basic_lstm(inputs, &weights, call.input(3)?)?.into_iter().collect())
+}
+
+fn svdf(call: &mut Call) -> Result<Outputs> {
+    let (input, rank) = (call.input(0)?, call.attr::<usize>("rank")?);
+    let svdf = prepared(call, &[4], &|call| {
+        if input.dtype().is_float() {
+            let (time, bias) = (real_input(call, 2)?, optional_real(call, Some(3))?);
+            return Ok(Svdf::Float { features: matrix(call, 1)?, time, bias, activation: activation(call)? });
+        }
+        let (from, memory, to) = (input_affine(call, 0)?, input_affine(call, 4)?, output_affine(call)?);
+        ensure!(memory.zero_point == 0, "the state's zero point must be 0");
+        let features = Filter::new(call.input(1)?, Layout::OutputsFirst)?;
+        let requantizer = |channels: usize, bias: Option<&Tensor>, scale: f32, to: Affine| {
+            Requantizer::new(
+                channels,
+                bias,
+                fixed_point([(scale / to.scale).into()]),
+                to.zero_point,
+                to.range(),
+                to.dtype,
+            )
+        };
+        let filters = features.outputs();
+        Ok(Svdf::Integer {
+            to_memory: requantizer(filters, None, from.scale * input_affine(call, 1)?.scale, memory)?,
+            to_output: requantizer(
+                filters / rank.max(1),
+                nonempty_input(call, 3),
+                memory.scale * input_affine(call, 2)?.scale,
+                to,
+            )?,
+            features,
+            zero_point: from.zero_point,
+            time: call.input(2)?.clone(),
+        })
+    })?;
+    one(with_states(call, &[4], &|states| svdf.step(input, &mut states[0], rank))?)
+}
