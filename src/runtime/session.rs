@@ -139,12 +139,11 @@ fn initialize(model: &Model, module: u32, machine: &mut Machine) -> Result<()> {
     Ok(())
 }
 
-/// An inferred shape follows from the inputs' shapes, which a feed in the middle is free to ignore.
+/// An inferred shape follows from the model's own inputs, which a feed further on is free to ignore.
 fn check_feed(model: &Model, id: ValueId, tensor: &Tensor) -> Result<()> {
     let value = &model[id];
-    let is_input = model[value.graph].inputs.contains(&id);
     let fits = value.ty.dtype.is_none_or(|dtype| dtype == tensor.dtype())
-        && (value.ty.shape.accepts(tensor.shape()) || value.inferred && !is_input);
+        && (value.ty.shape.accepts(tensor.shape()) || value.inferred);
     let given = ValueType::tensor(tensor.dtype(), Shape::fixed(tensor.shape()));
     ensure!(fits, "the feed for {:?} must be {}, but is {given}", value.name, value.ty);
     Ok(())

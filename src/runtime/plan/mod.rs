@@ -8,6 +8,7 @@ mod order;
 use anyhow::{Result, ensure};
 use dependencies::{Dependencies, Task};
 pub use needs::{Needs, needs, open_ends};
+pub use order::dependencies_first;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 

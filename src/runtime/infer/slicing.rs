@@ -1,0 +1,71 @@
+//! Shapes of slices and gathers.
+
+use super::site::{Dim, Inferred, RuleTable, Site, axis, known, ranked};
+
+pub const RULES: RuleTable = &[
+    ("Slice", slice),
+    ("StridedSlice", strided_slice),
+    ("Gather", |site| gather(site.dims(0)?, site.dims(1)?, 0, 0)),
+    ("GatherV2", |site| gather(site.dims(0)?, site.dims(1)?, site.int(2)?, site.attr_or("batch_dims", 0)?)),
+    ("ResourceGather", |site| {
+        let (held, batch_dims) = (known(site.input(0)?.held.as_ref())?, site.attr_or("batch_dims", 0usize)? as i64);
+        gather(known(held.shape.dims())?, site.dims(1)?, batch_dims, batch_dims)
+    }),
+    ("GatherNd", |site| {
+        let (&depth, outer) = known(site.dims(1)?.split_last())?;
+        ranked([outer, known(site.dims(0)?.get(known(depth)?..))?].concat())
+    }),
+];
+
+fn gather(dims: &[Dim], indices: &[Dim], gathered: i64, batch_dims: i64) -> Inferred {
+    let gathered = axis(gathered, dims.len())?;
+    let batch_dims = if batch_dims < 0 { axis(batch_dims, indices.len())? } else { batch_dims as usize };
+    ranked([&dims[..gathered], known(indices.get(batch_dims..))?, &dims[gathered + 1..]].concat())
+}
+
+fn slice(site: &Site) -> Inferred {
+    let (starts, sizes) = (site.sizes(1)?, site.partial_ints(2)?);
+    let dims = site.dims_of_rank(0, sizes.len())?;
+    let size = |(axis, size): (usize, Option<i64>)| match size? {
+        -1 => dims[axis]?.checked_sub((*starts.get(axis)?)?),
+        size => size.try_into().ok(),
+    };
+    ranked(sizes.into_iter().enumerate().map(size))
+}
+
+fn strided_slice(site: &Site) -> Inferred {
+    let (begins, ends, strides) = (site.partial_ints(1)?, site.partial_ints(2)?, site.partial_ints(3)?);
+    let [begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_mask] =
+        ["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"]
+            .map(|key| site.attr_or(key, 0i64));
+    let (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_mask) =
+        (begin_mask?, end_mask?, ellipsis_mask?, new_axis_mask?, shrink_mask?);
+    let has = |mask: i64, entry: usize| entry < 64 && mask >> entry & 1 == 1;
+    let indexed = (0..begins.len()).filter(|&entry| !has(ellipsis_mask | new_axis_mask, entry)).count();
+    let spanned = known(site.dims(0)?.len().checked_sub(indexed))?;
+
+    let (mut dims, mut result) = (site.dims(0)?.iter().copied(), Vec::new());
+    for (entry, ((begin, end), stride)) in begins.into_iter().zip(ends).zip(strides).enumerate() {
+        if has(ellipsis_mask, entry) {
+            result.extend(dims.by_ref().take(spanned));
+        } else if has(new_axis_mask, entry) {
+            result.push(Some(1));
+        } else if let dim = known(dims.next())?
+            && !has(shrink_mask, entry)
+        {
+            let bound = |mask, given: Option<i64>| if has(mask, entry) { Some(None) } else { given.map(Some) };
+            result.push((|| sliced_length(dim?, bound(begin_mask, begin)?, bound(end_mask, end)?, stride?))());
+        }
+    }
+    ranked(result.into_iter().chain(dims))
+}
+
+/// The length of `begin:end:stride` of an axis, as in Python.
+fn sliced_length(size: usize, begin: Option<i64>, end: Option<i64>, stride: i64) -> Dim {
+    let (size, stride) = (size as i128, i128::from(stride));
+    let (first, last) = if stride > 0 { (0, size) } else { (size - 1, -1) };
+    let place =
+        |index: i64| (i128::from(index) + if index < 0 { size } else { 0 }).clamp(first.min(last), first.max(last));
+    let distance = (end.map_or(last, place) - begin.map_or(first, place)) * stride.signum();
+    (distance.max(0) + stride.abs() - 1).checked_div(stride.abs())?.try_into().ok()
+}
