@@ -1,30 +1,35 @@
 //! The window. Its thread only draws: loading, layout, statistics, runs and comparisons are background jobs.
+//!
+//! Panes read the state and push `Action`s, which `action` carries out. They know nothing of file syntax.
 
+mod action;
+mod bars;
+mod command;
+mod comparison;
+mod details;
+mod dock;
+mod document;
 mod fallback_fonts;
 mod file_dialog;
 mod graph_view;
+mod help;
 mod icons;
+mod launch;
+mod notices;
+mod opening;
+mod problems_pane;
+mod run;
+mod settings;
+mod source_pane;
+mod table;
+mod tabs;
 mod task;
 mod theme;
+mod timings;
 mod viewer;
+mod watch;
+mod welcome;
 mod widgets;
+mod window;
 
-use std::path::PathBuf;
-use std::time::Instant;
-
-use anyhow::{Result, bail};
-
-pub struct Launch {
-    /// Two files open side by side.
-    pub files: Vec<PathBuf>,
-    /// A built-in sample to open, by name.
-    pub sample: Option<String>,
-    /// Where to append one JSON line for each frame.
-    pub timings: Option<PathBuf>,
-    pub process_start: Instant,
-}
-
-/// Opens the window and returns when it is closed.
-pub fn run(_launch: Launch) -> Result<()> {
-    bail!("the window is not built yet")
-}
+pub use launch::{Launch, run};

@@ -27,7 +27,9 @@ impl<T: Send + 'static> Task<T> {
             ctx,
             Box::new(move || {
                 let result = catch_unwind(AssertUnwindSafe(|| job.enter(|| work(&job))));
-                let result = result.unwrap_or_else(|panic| Err(panic_error(&*panic)));
+                let result = result.unwrap_or_else(|panic| {
+                    Err(anyhow!("an internal error stopped the work: {}", panic_text(&*panic)))
+                });
                 *outcome.lock().unwrap_or_else(PoisonError::into_inner) = Some(result);
             }),
         );
@@ -90,9 +92,9 @@ fn start_thread(ctx: &Context, work: Box<dyn FnOnce() + Send>) -> std::io::Resul
     spawned.map(drop)
 }
 
-fn panic_error(panic: &(dyn Any + Send)) -> anyhow::Error {
+pub fn panic_text(panic: &(dyn Any + Send)) -> &str {
     let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-    anyhow!("an internal error stopped the work: {}", text.unwrap_or("no reason was given"))
+    text.unwrap_or("no reason was given")
 }
 
 #[cfg(test)]

@@ -3,14 +3,16 @@
 use std::time::Duration;
 
 use eframe::egui::{
-    Align, Atom, Button, Color32, CornerRadius, Frame, Id, Label, Layout, Margin, Rect, Response, RichText, Sense,
-    Stroke, StrokeKind, TextEdit, Ui, Vec2, WidgetInfo, WidgetType, pos2, vec2,
+    Align, Atom, Button, Color32, CornerRadius, CursorIcon, Frame, Id, Label, Layout, Margin, Rect, Response, RichText,
+    Sense, Stroke, StrokeKind, TextEdit, TextWrapMode, Ui, UiBuilder, Vec2, WidgetInfo, WidgetType, pos2, vec2,
 };
 
 pub use super::icons::Icon;
 use super::icons::SIZE as ICON_SIZE;
 use super::theme::{self, RADIUS, ROW_HEIGHT, palette, space};
 use crate::job::Job;
+use crate::tensor::text::{escape_controls, grouped};
+use crate::tensor::{Constant, Shape, ValueType};
 
 /// How often a progress bar is redrawn.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
@@ -156,7 +158,7 @@ impl Tone {
 /// A tinted box with an icon and a message that can be selected.
 pub fn callout(ui: &mut Ui, tone: Tone, text: &str) {
     let (symbol, color) = tone.look(ui);
-    Frame::new().fill(color.gamma_multiply(0.1)).corner_radius(RADIUS).inner_margin(space::M).show(ui, |ui| {
+    tinted(color).inner_margin(space::M).show(ui, |ui| {
         ui.take_available_width();
         ui.spacing_mut().interact_size.y = ICON_SIZE;
         ui.horizontal_top(|ui| {
@@ -198,4 +200,109 @@ pub fn progress_bar(ui: &mut Ui, job: &Job, width: f32) {
     ui.painter().rect_filled(rect, CornerRadius::same(2), colors.strong_border);
     ui.painter().rect_filled(filled, CornerRadius::same(2), colors.accent);
     ui.request_repaint_after(PROGRESS_INTERVAL);
+}
+
+/// Five steps from unremarkable to alarming, legible on both themes.
+pub const HEAT: [Color32; 5] = [
+    Color32::from_rgb(0x5b, 0x8f, 0xd6),
+    Color32::from_rgb(0x4f, 0xb3, 0xa5),
+    Color32::from_rgb(0xd9, 0xbb, 0x3f),
+    Color32::from_rgb(0xe8, 0x8a, 0x2e),
+    Color32::from_rgb(0xd9, 0x3f, 0x45),
+];
+
+/// Text from a file made fit for one label: at most `max_chars`, with control characters escaped.
+pub fn shortened(text: &str, max_chars: usize) -> String {
+    match text.char_indices().nth(max_chars) {
+        Some((end, _)) => format!("{}…", escape_controls(&text[..end])),
+        None => escape_controls(text).into_owned(),
+    }
+}
+
+/// `1 node`, `1,024 nodes`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
+/// Gives `response` a context menu that copies `text`.
+pub fn offer_copy(response: &Response, text: &dyn Fn() -> String) {
+    response.context_menu(|ui| {
+        if ui.button("Copy").clicked() {
+            ui.copy_text(text());
+        }
+    });
+}
+
+/// A name from a file as a one-line link, which can be copied whole.
+pub fn link(ui: &mut Ui, name: &str) -> Response {
+    let text = RichText::new(shortened(name, 300)).color(palette(ui).accent);
+    let response = ui.add(Label::new(text).truncate().sense(Sense::click())).on_hover_cursor(CursorIcon::PointingHand);
+    if response.hovered() {
+        ui.painter().hline(response.rect.x_range(), response.rect.bottom(), (1.0, palette(ui).accent));
+    }
+    offer_copy(&response, &|| name.to_owned());
+    response
+}
+
+/// Shows the first of `count` items, and more on request: a file decides how long its lists are.
+pub fn paged(ui: &mut Ui, salt: &str, count: usize, page: usize, item: &mut dyn FnMut(&mut Ui, usize)) {
+    let id = ui.id().with(salt);
+    let shown = ui.data(|data| data.get_temp(id)).unwrap_or(page).min(count);
+    for index in 0..shown {
+        ui.push_id((salt, index), |ui| item(ui, index));
+    }
+    if shown < count && ui.link(format!("Show more ({} left)", grouped(count - shown))).clicked() {
+        ui.data_mut(|data| data.insert_temp(id, 2 * shown + 10));
+    }
+}
+
+/// Gives `content` exactly `rect`, and cuts off what does not fit.
+pub fn region(ui: &mut Ui, salt: &str, rect: Rect, content: &mut dyn FnMut(&mut Ui)) {
+    let mut child = ui.new_child(UiBuilder::new().id_salt(salt).max_rect(rect).layout(Layout::top_down(Align::Min)));
+    child.shrink_clip_rect(rect.expand(space::XS));
+    content(&mut child);
+}
+
+/// Divides what is left of `ui` into columns in proportion to `shares`, with a rule between them.
+pub fn columns(ui: &mut Ui, shares: &[f32], content: &mut dyn FnMut(&mut Ui, usize)) {
+    let (whole, gap) = (ui.available_rect_before_wrap(), 2.0 * space::L);
+    let unit = (whole.width() - gap * (shares.len() - 1) as f32) / shares.iter().sum::<f32>();
+    let mut left = whole.left();
+    for (index, share) in shares.iter().enumerate() {
+        let rect = Rect::from_x_y_ranges(left..=left + (share * unit).floor().max(0.0), whole.y_range());
+        if index > 0 {
+            ui.painter().vline(left - gap / 2.0, whole.y_range(), (1.0, palette(ui).border));
+        }
+        region(ui, &format!("column {index}"), rect, &mut |ui| content(ui, index));
+        left = rect.right() + gap;
+    }
+    ui.advance_cursor_after_rect(whole);
+}
+
+/// One row in which `right` takes what it needs, filled from the right, and `left` is cut to the rest.
+pub fn split_row(ui: &mut Ui, content: &mut dyn FnMut(&mut Ui, Side)) {
+    let size = vec2(ui.available_width(), ui.spacing().interact_size.y);
+    ui.allocate_ui_with_layout(size, Layout::right_to_left(Align::Center), |ui| {
+        content(ui, Side::Right);
+        ui.with_layout(Layout::left_to_right(Align::Center), |ui| {
+            ui.style_mut().wrap_mode = Some(TextWrapMode::Truncate);
+            content(ui, Side::Left);
+        });
+    });
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    Left,
+    Right,
+}
+
+/// The frame of a message.
+pub fn tinted(color: Color32) -> Frame {
+    Frame::new().fill(color.gamma_multiply(0.1)).corner_radius(RADIUS).inner_margin(Margin::symmetric(8, 4))
+}
+
+/// `f32[1×8]`, as on the canvas.
+pub fn type_text(constant: &Constant) -> String {
+    ValueType::tensor(constant.dtype(), Shape::fixed(constant.shape())).to_string()
 }

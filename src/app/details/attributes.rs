@@ -1,0 +1,125 @@
+//! Attributes as rows: tensors as previews, functions as links, and nested ones indented.
+
+use std::fmt::{self, Write};
+
+use eframe::egui::{Label, RichText, Ui};
+
+use super::{Details, LONGEST_TEXT, row};
+use crate::app::action::Action;
+use crate::app::theme::{self, palette};
+use crate::app::viewer::{self, Subject};
+use crate::app::widgets;
+use crate::model::{Attr, Attrs, NodeId};
+use crate::tensor::{Tensor, text};
+
+/// Below this, nested attributes are written on one line.
+const DEEPEST_ROWS: usize = 3;
+const LONGEST_STRING: usize = 200;
+
+/// Where an attribute stands.
+#[derive(Clone, Copy, Default)]
+pub struct Place {
+    pub node: Option<NodeId>,
+    /// The file leaves it out.
+    pub is_default: bool,
+    pub depth: usize,
+}
+
+impl Details<'_> {
+    pub(super) fn show_attributes(&mut self, ui: &mut Ui, attrs: &Attrs, place: Place) {
+        let entries: Vec<_> = attrs.iter().collect();
+        let (salt, page) = (if place.is_default { "defaults" } else { "attributes" }, 40 >> place.depth);
+        widgets::paged(ui, salt, entries.len(), page, &mut |ui, index| {
+            self.show_attribute(ui, entries[index].0, entries[index].1, place);
+        });
+    }
+
+    fn show_attribute(&mut self, ui: &mut Ui, key: &str, attr: &Attr, place: Place) {
+        let inner = Place { depth: place.depth + 1, ..place };
+        let is_compound = |item: &Attr| matches!(item, Attr::Tensor(_) | Attr::Dict(_) | Attr::Function(_));
+        let callee =
+            attr.as_function().zip(place.node).and_then(|(function, node)| self.model.function(node, &function.name));
+        match attr {
+            Attr::Tensor(constant) => {
+                row(ui, key, &mut |ui| _ = ui.label(RichText::new(widgets::type_text(constant)).font(theme::mono())));
+                if viewer::preview(ui, constant, None).clicked() {
+                    self.actions.push(Action::ShowSubject(Subject::new(key, constant.clone())));
+                }
+            }
+            Attr::Dict(attrs) if place.depth < DEEPEST_ROWS && !attrs.is_empty() => {
+                row(ui, key, &mut |_| {});
+                ui.indent(key, |ui| self.show_attributes(ui, attrs, inner));
+            }
+            Attr::List(items) if place.depth < DEEPEST_ROWS && items.first().is_some_and(is_compound) => {
+                row(ui, key, &mut |_| {});
+                ui.indent(key, |ui| {
+                    widgets::paged(ui, "items", items.len(), 8, &mut |ui, index| {
+                        self.show_attribute(ui, &format!("[{index}]"), &items[index], inner);
+                    });
+                });
+            }
+            _ => row(ui, key, &mut |ui| match callee {
+                Some(graph) => self.graph_link(ui, graph),
+                None => self.show_plain(ui, key, attr, place.is_default),
+            }),
+        }
+    }
+
+    fn show_plain(&mut self, ui: &mut Ui, key: &str, attr: &Attr, is_default: bool) {
+        let colors = palette(ui);
+        let color = match attr.as_list().and_then(<[Attr]>::first).unwrap_or(attr) {
+            _ if is_default => colors.faint,
+            Attr::String(_) => colors.string,
+            Attr::Int(_) | Attr::Float(_) | Attr::Double(_) => colors.number,
+            _ => colors.text,
+        };
+        let label =
+            Label::new(RichText::new(short_text(attr)).font(theme::mono()).color(color)).wrap().selectable(true);
+        ui.horizontal_wrapped(|ui| {
+            let whole = || attr.as_str().map_or_else(|| attr.to_string(), str::to_owned);
+            widgets::offer_copy(&ui.add(label), &whole);
+            if is_default {
+                let mark = RichText::new("default").small().italics().color(colors.faint);
+                ui.label(mark).on_hover_text("The file leaves this attribute out");
+            }
+        });
+        if let Attr::String(bytes) = attr
+            && bytes.len() > LONGEST_STRING / 4
+            && ui.link("Open in the Tensor pane").clicked()
+        {
+            self.actions.push(Action::ShowSubject(Subject::new(key, Tensor::scalar_string(bytes.clone()))));
+        }
+    }
+}
+
+/// The start of an attribute's text, at a cost that does not grow with the attribute.
+fn short_text(attr: &Attr) -> String {
+    struct Bounded(String);
+    impl Write for Bounded {
+        fn write_str(&mut self, piece: &str) -> fmt::Result {
+            let room = piece.floor_char_boundary(LONGEST_TEXT - self.0.len());
+            self.0.push_str(&piece[..room]);
+            if room < piece.len() { Err(fmt::Error) } else { Ok(()) }
+        }
+    }
+    if let Attr::String(bytes) = attr {
+        return text::quote_within(bytes, LONGEST_STRING);
+    }
+    let mut out = Bounded(String::new());
+    if write!(out, "{attr}").is_err() {
+        out.0.push('…');
+    }
+    out.0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_long_attribute_is_cut() {
+        assert_eq!(short_text(&Attr::ints([1, 2])), "[1, 2]");
+        let long = short_text(&Attr::ints(0..100_000));
+        assert!(long.starts_with("[0, 1, 2") && long.ends_with('…') && long.chars().count() == LONGEST_TEXT + 1);
+    }
+}

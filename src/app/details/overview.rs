@@ -1,0 +1,109 @@
+//! The details of a selected group, and of the graph and the model when nothing is selected.
+
+use eframe::egui::Ui;
+
+use super::attributes::Place;
+use super::{Details, PAGE, fact, heading, row, section};
+use crate::app::action::Action;
+use crate::app::command::{Command, Pane};
+use crate::app::document::Origin;
+use crate::app::graph_view::{Event, GraphView, Target};
+use crate::app::theme::space;
+use crate::app::viewer::Subject;
+use crate::app::widgets::{self, Icon, Tone, counted};
+use crate::model::{Attachment, GraphKind, Signature, ValueId};
+use crate::tensor::Tensor;
+use crate::tensor::alloc::format_bytes;
+use crate::tensor::text::grouped;
+
+impl Details<'_> {
+    pub(super) fn show_group(&mut self, ui: &mut Ui, view: &mut GraphView) {
+        let selection = view.selection();
+        let title = if selection.group.is_some() { "Group" } else { "Selection" };
+        let title = format!("{title} of {}", counted(selection.nodes.len(), "node"));
+        heading(ui, None, &title, selection.group.as_deref().unwrap_or_default());
+        ui.add_space(space::S);
+        if widgets::button(ui, Icon::Play, "Run only these").on_hover_text(Command::RunSelection.hint(ui)).clicked() {
+            self.actions.push(Action::Graph(Event::RunSelection));
+        }
+        section(ui, "Summary", None, &mut |ui| view.show_summary(ui));
+    }
+
+    pub(super) fn show_overview(&mut self, ui: &mut Ui, view: &mut GraphView, origin: &Origin) {
+        let (model, graph) = (self.model, &self.model[view.graph()]);
+        heading(ui, None, &model.name, &origin.description());
+        if model.diagnostics.has_errors() {
+            widgets::callout(ui, Tone::Error, "The file is damaged. This is what could be read of it.");
+            if ui.link("Show the problems").clicked() {
+                self.actions.push(Action::Command(Command::Show(Pane::Problems)));
+            }
+        }
+        section(ui, "Model", None, &mut |ui| {
+            fact(ui, "format", model.format.label());
+            if model.graphs.len() > 1 {
+                fact(ui, "graphs", &grouped(model.graphs.len()));
+                let kind = match graph.kind {
+                    GraphKind::TopLevel => "graph shown",
+                    GraphKind::Function => "function shown",
+                    GraphKind::Region => "region shown",
+                };
+                fact(ui, kind, &model.qualified_name(view.graph()));
+            }
+            if let Some(module) = model.modules.get(graph.module as usize).filter(|module| !module.label.is_empty()) {
+                fact(ui, "module", &module.label);
+            }
+            self.show_attributes(ui, &graph.attrs, Place::default());
+        });
+        section(ui, "Inputs", Some(graph.inputs.len()), &mut |ui| self.show_ends(ui, &graph.inputs));
+        section(ui, "Outputs", Some(graph.outputs.len()), &mut |ui| self.show_ends(ui, &graph.outputs));
+        section(ui, "Summary", None, &mut |ui| view.show_summary(ui));
+        section(ui, "Signatures", Some(model.signatures.len()), &mut |ui| {
+            widgets::paged(ui, "signatures", model.signatures.len(), 6, &mut |ui, index| {
+                self.show_signature(ui, &model.signatures[index]);
+            });
+        });
+        section(ui, "Metadata", Some(model.metadata.iter().count()), &mut |ui| {
+            self.show_attributes(ui, &model.metadata, Place::default());
+        });
+        section(ui, "Attached files", Some(model.attachments.len()), &mut |ui| {
+            widgets::paged(ui, "attachments", model.attachments.len(), PAGE, &mut |ui, index| {
+                let file = &model.attachments[index];
+                row(ui, &file.name, &mut |ui| {
+                    if ui.link(format!("Open ({})", format_bytes(file.bytes.len() as f64))).clicked() {
+                        self.actions.push(Action::ShowSubject(Subject::new(file.name.as_str(), contents(file))));
+                    }
+                });
+            });
+        });
+    }
+
+    fn show_ends(&mut self, ui: &mut Ui, values: &[ValueId]) {
+        widgets::paged(ui, "ends", values.len(), 6, &mut |ui, index| {
+            let model = self.model;
+            self.show_role(ui, &model[values[index]].name, values[index]);
+        });
+    }
+
+    fn show_signature(&mut self, ui: &mut Ui, signature: &Signature) {
+        ui.label(widgets::strong(widgets::shortened(&signature.name, 100)));
+        for (arrow, ends) in [("←", &signature.inputs), ("→", &signature.outputs)] {
+            widgets::paged(ui, arrow, ends.len(), 6, &mut |ui, index| {
+                let (key, value) = &ends[index];
+                row(ui, &format!("{arrow} {key}"), &mut |ui| {
+                    if widgets::link(ui, &self.model[*value].name).clicked() {
+                        self.actions.push(Action::Reveal(Target::Value(*value)));
+                    }
+                });
+            });
+        }
+    }
+}
+
+/// The lines of a text file, or else all its bytes as one string.
+fn contents(file: &Attachment) -> Tensor {
+    let lines = str::from_utf8(&file.bytes).ok().and_then(|text| {
+        let lines: Vec<_> = text.lines().map(|line| file.bytes.slice_ref(line.as_bytes())).collect();
+        Tensor::from_strings(&[lines.len()], lines).ok()
+    });
+    lines.unwrap_or_else(|| Tensor::scalar_string(file.bytes.clone()))
+}

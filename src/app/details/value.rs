@@ -1,0 +1,138 @@
+//! The details of a value: its type, where it comes from and goes to, and a preview of what it holds.
+
+use eframe::egui::{Label, RichText, Sense, Ui};
+
+use super::{Details, fact, heading, section};
+use crate::app::action::Action;
+use crate::app::graph_view::{Event, Target};
+use crate::app::theme::{self, ROW_HEIGHT, palette, space};
+use crate::app::viewer;
+use crate::app::widgets::{self, Icon, Side, Tone, counted};
+use crate::model::{Content, Origin, ValueId};
+use crate::tensor::text::rounded;
+use crate::tensor::{Granularity, Quantization};
+
+impl Details<'_> {
+    pub(super) fn show_value(&mut self, ui: &mut Ui, id: ValueId) {
+        let (model, value) = (self.model, &self.model[id]);
+        let title = match (&value.content, value.origin) {
+            (Content::Constant(_), _) => "Constant",
+            (Content::Variable(_), _) => "Variable",
+            (_, Origin::Missing) => "Missing value",
+            (_, Origin::Argument) => "Input",
+            _ => "Value",
+        };
+        heading(ui, None, title, &value.name);
+        self.show_value_buttons(ui, id);
+        if value.origin == Origin::Missing {
+            widgets::callout(ui, Tone::Warning, "Nothing in the file produces this value. A run can feed it.");
+        }
+        section(ui, "Tensor", None, &mut |ui| {
+            let inferred = if value.inferred { " (inferred)" } else { "" };
+            fact(ui, "type", &format!("{}{inferred}", self.debugger.type_text(id)));
+            if let Some(spelling) = &value.ty.spelling {
+                fact(ui, "written as", spelling);
+            }
+            if !value.aliases.is_empty() {
+                fact(ui, "also called", &value.aliases.join(", "));
+            }
+            self.show_content(ui, id);
+        });
+        if let Some(producer) = model[model.unwrapped_value(id)].producer() {
+            section(ui, "Made by", None, &mut |ui| self.node_link(ui, "", producer));
+        }
+        section(ui, "Read by", Some(model.consumers(id).len()), &mut |ui| self.node_links(ui, model.consumers(id)));
+    }
+
+    fn show_value_buttons(&mut self, ui: &mut Ui, id: ValueId) {
+        ui.add_space(space::S);
+        ui.scope(|ui| {
+            ui.spacing_mut().interact_size.y = ROW_HEIGHT;
+            ui.horizontal(|ui| {
+                let (icon, text, event) = match self.model[id].stored() {
+                    Some(_) => (Icon::Table, "Explore", Event::ShowTensor(id)),
+                    None => (Icon::Play, "Run to here", Event::RunTo(id)),
+                };
+                if widgets::button(ui, icon, text).clicked() {
+                    self.actions.push(Action::Graph(event));
+                }
+                if ui.checkbox(&mut self.debugger.is_fed(id), "Feed").clicked() {
+                    self.actions.push(Action::Graph(Event::ToggleFeed(id)));
+                }
+                if ui.checkbox(&mut self.debugger.is_fetched(id), "Fetch").clicked() {
+                    self.actions.push(Action::Graph(Event::ToggleFetch(id)));
+                }
+            });
+        });
+    }
+
+    pub(super) fn show_operand(&mut self, ui: &mut Ui, role: &str, id: ValueId) {
+        let value = &self.model[self.model.unwrapped_value(id)];
+        self.show_role(ui, role, id);
+        match value.producer().filter(|_| value.stored().is_none()) {
+            Some(producer) => self.node_link(ui, "← ", producer),
+            None if value.name == role => {}
+            None => {
+                if widgets::link(ui, &value.name).clicked() {
+                    self.actions.push(Action::Reveal(Target::Value(id)));
+                }
+            }
+        }
+        self.show_content(ui, id);
+    }
+
+    pub(super) fn show_result(&mut self, ui: &mut Ui, role: &str, id: ValueId) {
+        self.show_role(ui, role, id);
+        let readers = self.model.consumers(id);
+        widgets::paged(ui, "readers", readers.len(), 4, &mut |ui, index| self.node_link(ui, "→ ", readers[index]));
+        self.show_content(ui, id);
+    }
+
+    /// What the node calls the value, and its type. A click selects the value itself.
+    pub(super) fn show_role(&mut self, ui: &mut Ui, role: &str, id: ValueId) {
+        let value = &self.model[id];
+        widgets::split_row(ui, &mut |ui, side| {
+            let ty = self.debugger.type_text(id);
+            let text = match side {
+                Side::Left => widgets::strong(widgets::shortened(role, 200)),
+                Side::Right => RichText::new(widgets::shortened(&ty, 30)).font(theme::mono()).color(palette(ui).muted),
+            };
+            let response = ui.add(Label::new(text).show_tooltip_when_elided(false).sense(Sense::CLICK));
+            widgets::offer_copy(&response, &|| if side == Side::Left { value.name.to_string() } else { ty.clone() });
+            let response = response.on_hover_ui(|ui| {
+                ui.label(widgets::shortened(&value.name, 400));
+                let inferred = if value.inferred { ", inferred" } else { "" };
+                ui.label(widgets::muted(ui, widgets::shortened(&ty, 400) + inferred));
+            });
+            if response.clicked() {
+                self.actions.push(Action::Reveal(Target::Value(id)));
+            }
+        });
+    }
+
+    fn show_content(&mut self, ui: &mut Ui, id: ValueId) {
+        let quantization = self.model[id].ty.quantization.as_ref();
+        if let Some(quantization) = quantization {
+            let text = widgets::muted(ui, describe_quantization(quantization)).small();
+            ui.add(Label::new(text).wrap().selectable(true));
+        }
+        if let Some(constant) = self.debugger.shown(id)
+            && viewer::preview(ui, &constant, quantization).clicked()
+        {
+            self.actions.push(Action::Graph(Event::ShowTensor(id)));
+        }
+        ui.add_space(space::S);
+    }
+}
+
+fn describe_quantization(quantization: &Quantization) -> String {
+    let scales = counted(quantization.scales.len(), "scale");
+    match (&quantization.granularity, &quantization.scales[..]) {
+        (_, &[scale]) => {
+            format!("scale {}, zero point {}", rounded(scale, 7), quantization.zero_points.first().unwrap_or(&0))
+        }
+        (Granularity::Axis(axis), _) => format!("{scales} along axis {axis}"),
+        (Granularity::Blocks(sizes), _) => format!("{scales} for blocks of {sizes:?}"),
+        (Granularity::Tensor, _) => scales,
+    }
+}

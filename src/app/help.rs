@@ -1,0 +1,74 @@
+//! The sheets of the Help menu.
+
+use eframe::egui::{Frame, Id, Modal, RichText, ScrollArea, Ui};
+
+use super::command::{MENUS, commands_in};
+use super::graph_view::GESTURES;
+use super::theme::{self, palette, space};
+use super::widgets::{self, Icon, Side};
+use super::window::NAME;
+
+const COLUMN_WIDTH: f32 = 330.0;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sheet {
+    Shortcuts,
+    About,
+}
+
+impl Sheet {
+    /// Says whether it was closed.
+    pub fn show(self, ui: &Ui) -> bool {
+        let room = ui.content_rect().shrink(3.0 * space::XL).size();
+        let columns = (room.x / COLUMN_WIDTH).floor().clamp(1.0, 3.0);
+        let (title, width) = match self {
+            Sheet::Shortcuts => ("Keyboard and mouse".to_owned(), columns * COLUMN_WIDTH),
+            Sheet::About => (format!("{NAME} {}", env!("CARGO_PKG_VERSION")), 400.0),
+        };
+        let modal = Modal::new(Id::new(&title)).frame(Frame::window(ui.style()).inner_margin(space::XL));
+        let shown = modal.show(ui, |ui| {
+            ui.set_width(width);
+            widgets::split_row(ui, &mut |ui, side| match side {
+                Side::Left => _ = ui.heading(&title),
+                Side::Right if widgets::icon_button(ui, Icon::Close, "Close").clicked() => ui.close(),
+                Side::Right => {}
+            });
+            if self == Sheet::About {
+                ui.label(concat!(env!("CARGO_PKG_DESCRIPTION"), "."));
+                ui.label(widgets::muted(ui, "Under the Apache License 2.0. Its fonts, Inter and JetBrains Mono, are under the SIL Open Font License 1.1."));
+            } else {
+                let height = room.y - 2.0 * space::XL;
+                ScrollArea::vertical().max_height(height).min_scrolled_height(height).show(ui, |ui| show_shortcuts(ui, columns as usize));
+            }
+        });
+        shown.should_close()
+    }
+}
+
+fn show_shortcuts(ui: &mut Ui, count: usize) {
+    let of_menu = |items| commands_in(items).into_iter().map(|command| (command.label(), command.keys_text(ui)));
+    let mut groups: Vec<(&str, Vec<(&str, String)>)> = MENUS
+        .iter()
+        .map(|&(title, items)| (title, of_menu(items).filter(|(_, keys)| !keys.is_empty()).collect()))
+        .collect();
+    groups.push(("Mouse", GESTURES.iter().map(|&(gesture, effect)| (effect, gesture.to_owned())).collect()));
+    ui.spacing_mut().item_spacing = [1.5 * space::XL, 0.0].into();
+    ui.spacing_mut().interact_size.y = space::XL;
+    ui.columns(count, |columns| {
+        for (title, rows) in groups {
+            let Some(ui) = columns.iter_mut().min_by(|a, b| a.cursor().top().total_cmp(&b.cursor().top())) else {
+                return;
+            };
+            ui.spacing_mut().item_spacing.x = space::M;
+            ui.add_space(space::L);
+            ui.label(widgets::caption(ui, title));
+            ui.add_space(space::S);
+            for (label, keys) in rows {
+                widgets::split_row(ui, &mut |ui, side| match side {
+                    Side::Left => _ = ui.label(label),
+                    Side::Right => _ = ui.label(RichText::new(&keys).font(theme::small()).color(palette(ui).muted)),
+                });
+            }
+        }
+    });
+}

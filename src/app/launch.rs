@@ -1,0 +1,99 @@
+//! Starting the window, and saying why when there can be none.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Context as _, Result, anyhow};
+use eframe::NativeOptions;
+use eframe::egui::{Context, ViewportBuilder};
+
+use super::settings::{SMALLEST_WINDOW, Settings, SettingsFile};
+use super::task::panic_text;
+use super::timings::Timings;
+use super::window::{NAME, Window};
+use crate::samples;
+
+const WITHOUT_A_WINDOW: &str = "These commands need no window: inspect, run, diff and render (see tensorscope --help)";
+
+pub struct Launch {
+    /// Two files open side by side.
+    pub files: Vec<PathBuf>,
+    /// A built-in sample to open, by name.
+    pub sample: Option<String>,
+    /// Where to append one JSON line for each frame.
+    pub timings: Option<PathBuf>,
+    pub process_start: Instant,
+}
+
+/// Opens the window and returns when it is closed.
+pub fn run(launch: Launch) -> Result<()> {
+    let ctx = Context::default();
+    if let Some(path) = &launch.timings {
+        ctx.add_plugin(Timings::appending_to(path, launch.process_start)?);
+    }
+    // The files are read while the window system and the graphics driver start.
+    let mut window = Window::new(&ctx, SettingsFile::of_user());
+    window.open_paths(&launch.files);
+    if let Some(name) = &launch.sample {
+        let known = || samples::ALL.iter().map(|sample| sample.name).collect::<Vec<_>>().join(", ");
+        window
+            .open_sample(samples::find(name).with_context(|| format!("there is no sample {name:?}; try {}", known()))?);
+    }
+    let options = native_options(&window.settings)?;
+    let mut started = false;
+    let create: eframe::AppCreator = Box::new(|_| {
+        started = true;
+        Ok(Box::new(window))
+    });
+    // winit panics, rather than fail, when one of the system's libraries is missing.
+    match catch_unwind(AssertUnwindSafe(|| eframe::run_native_ext(NAME, options, Some(ctx), create))) {
+        Ok(Ok(())) => Ok(()),
+        Ok(Err(eframe::Error::Wgpu(error))) => Err(no_window(&format!(
+            "no graphics driver works ({error}). Vulkan or OpenGL is needed; Mesa's software drivers will do"
+        ))),
+        Ok(Err(error)) => Err(no_window(&format!("the display cannot be used ({error})"))),
+        Err(panic) if started => std::panic::resume_unwind(panic),
+        Err(panic) => Err(no_window(panic_text(&*panic))),
+    }
+}
+
+fn no_window(cause: &str) -> anyhow::Error {
+    anyhow!("cannot open the window: {cause}. {WITHOUT_A_WINDOW}")
+}
+
+fn native_options(settings: &Settings) -> Result<NativeOptions> {
+    let viewport = ViewportBuilder::default()
+        .with_title(NAME)
+        .with_app_id(NAME)
+        .with_inner_size(settings.window_size)
+        .with_min_inner_size(SMALLEST_WINDOW)
+        .with_maximized(settings.maximized)
+        .with_drag_and_drop(true);
+    Ok(NativeOptions {
+        viewport,
+        centered: true,
+        dithering: false,
+        event_loop_builder: choose_display()?,
+        ..Default::default()
+    })
+}
+
+/// winit delivers no dropped files on Wayland, so X11 or XWayland is used wherever there is one.
+#[cfg(all(unix, not(target_vendor = "apple")))]
+fn choose_display() -> Result<Option<eframe::EventLoopBuilderHook>> {
+    use winit::platform::x11::EventLoopBuilderExtX11;
+    let is_set = |name: &str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    if is_set("DISPLAY") {
+        Ok(Some(Box::new(|builder| _ = builder.with_x11())))
+    } else if is_set("WAYLAND_DISPLAY") || is_set("WAYLAND_SOCKET") {
+        Ok(None)
+    } else {
+        Err(no_window("there is no display (neither DISPLAY nor WAYLAND_DISPLAY is set)"))
+    }
+}
+
+#[cfg(not(all(unix, not(target_vendor = "apple"))))]
+fn choose_display() -> Result<Option<eframe::EventLoopBuilderHook>> {
+    Ok(None)
+}

@@ -1,0 +1,245 @@
+//! One run on its own thread, which can be paused before any node, and the values that it leaves behind.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result, ensure};
+use eframe::egui::Context;
+use rustc_hash::FxHashMap;
+
+use super::feed::Feed;
+use crate::app::task::Task;
+use crate::job::{Cancelled, Job};
+use crate::model::{GraphId, Model, NodeId, ValueId};
+use crate::runtime::{self, NodeFailure, Observer, Recorder, Request, Session, Settings};
+use crate::tensor::Tensor;
+
+/// Made by the first run, and kept for its packed weights and its state.
+pub type SharedSession = Arc<Mutex<Option<Session>>>;
+
+/// Everything that a run is asked to do.
+pub struct Order {
+    pub model: Arc<Model>,
+    pub graph: GraphId,
+    pub feeds: Vec<Feed>,
+    pub fetches: Vec<ValueId>,
+    /// A value within a called function, at which the run ends.
+    pub until: Option<ValueId>,
+    pub breakpoints: Vec<NodeId>,
+    pub stepping: bool,
+    pub stop_at_nan: bool,
+    pub keep_state: bool,
+    pub budget_bytes: usize,
+}
+
+/// What a run has computed so far.
+pub struct Values {
+    pub recorder: Recorder,
+    /// Held outside the budget: feeds, fetches and a failing node's inputs.
+    held: FxHashMap<ValueId, Tensor>,
+    request: Request,
+    began_with_state: bool,
+}
+
+pub struct Outcome {
+    pub values: Arc<Values>,
+    pub result: Result<()>,
+    /// Pauses aside.
+    pub elapsed: Duration,
+    pub state_count: usize,
+}
+
+pub struct Pause {
+    pub before: NodeId,
+    pub values: Arc<Values>,
+}
+
+struct Controls {
+    stepping: AtomicBool,
+    breakpoints: Mutex<Vec<NodeId>>,
+}
+
+/// Dropping it stops the run, paused or not.
+pub struct Execution {
+    pub task: Task<Outcome>,
+    pub pauses: Receiver<Pause>,
+    wake: Sender<()>,
+    controls: Arc<Controls>,
+}
+
+impl Execution {
+    pub fn start(ctx: &Context, session: SharedSession, order: Order) -> Execution {
+        let breakpoints = Mutex::new(order.breakpoints.clone());
+        let controls = Arc::new(Controls { stepping: order.stepping.into(), breakpoints });
+        let ((report, pauses), (wake, woken)) = (channel(), channel());
+        let link = Link { ctx: ctx.clone(), controls: controls.clone(), report, woken };
+        Execution { task: Task::spawn(ctx, move |job| execute(&session, &order, link, job)), pauses, wake, controls }
+    }
+
+    /// Makes the run pause before its next node, or only at breakpoints.
+    pub fn set_stepping(&self, stepping: bool) {
+        self.controls.stepping.store(stepping, Ordering::Relaxed);
+    }
+
+    pub fn set_breakpoints(&self, breakpoints: &[NodeId]) {
+        *self.controls.breakpoints.lock().unwrap_or_else(PoisonError::into_inner) = breakpoints.to_vec();
+    }
+
+    /// Ends one pause.
+    pub fn resume(&self) {
+        // The run may have ended already.
+        let _ = self.wake.send(());
+    }
+}
+
+/// The running thread's end of the controls.
+struct Link {
+    ctx: Context,
+    controls: Arc<Controls>,
+    report: Sender<Pause>,
+    woken: Receiver<()>,
+}
+
+fn execute(session: &SharedSession, order: &Order, link: Link, job: &Job) -> Result<Outcome> {
+    job.begin_stage("Preparing the feeds");
+    let (request, node_count) = prepare(order)?;
+    // Taken out for the run, so that a panic cannot leave a half-changed session behind.
+    let kept = session.lock().unwrap_or_else(PoisonError::into_inner).take();
+    let mut own = kept.map_or_else(|| Session::new(order.model.clone(), Settings::default()), Ok)?;
+    if !order.keep_state {
+        own.reset_state();
+    }
+    let mut recorder = Recorder::new(order.budget_bytes);
+    recorder.stop_at_non_finite = order.stop_at_nan;
+    let held = request.feeds.iter().map(|(value, tensor)| (order.model.unwrapped_value(*value), tensor.clone()));
+    let values =
+        Values { recorder, held: held.collect(), request: request.clone(), began_with_state: own.state_count() > 0 };
+    let mut watcher = Watcher { order, link, job, values, node_count, done: 0, paused: Duration::ZERO, arrived: false };
+
+    job.begin_stage("Running");
+    let start = Instant::now();
+    let fetched = own.run_observed(&request, job, &mut watcher);
+    let (elapsed, state_count) = (start.elapsed().saturating_sub(watcher.paused), own.state_count());
+    *session.lock().unwrap_or_else(PoisonError::into_inner) = Some(own);
+
+    let at_hand: Vec<(ValueId, Tensor)> = match &fetched {
+        Ok(tensors) => request.fetches.iter().copied().zip(tensors.iter().cloned()).collect(),
+        Err(error) => error.downcast_ref::<NodeFailure>().map(|failure| failure.inputs.clone()).unwrap_or_default(),
+    };
+    watcher.values.held.extend(at_hand.into_iter().map(|(value, tensor)| (order.model.unwrapped_value(value), tensor)));
+    let result = if watcher.arrived { Ok(()) } else { fetched.map(drop) };
+    Ok(Outcome { values: Arc::new(watcher.values), result, elapsed, state_count })
+}
+
+/// Builds the feeds, and counts the nodes that will run. A feed that cannot be built matters only if it is read.
+fn prepare(order: &Order) -> Result<(Request, usize)> {
+    let (mut feeds, mut failures) = (Vec::new(), Vec::new());
+    for feed in &order.feeds {
+        match feed.build(&order.model) {
+            Ok(tensor) => feeds.push((feed.value, tensor)),
+            Err(error) if order.model[order.graph].inputs.contains(&feed.value) => failures.push((feed.value, error)),
+            Err(error) => return Err(error),
+        }
+    }
+    let fed: Vec<ValueId> = feeds.iter().map(|(value, _)| *value).collect();
+    let needs = runtime::needs(&order.model, order.graph, &fed, &order.fetches)?;
+    if let Some((_, error)) = failures.into_iter().find(|(value, _)| needs.unfed.contains(value)) {
+        return Err(error);
+    }
+    for &value in &needs.unfed {
+        feeds.push((value, Feed::new(&order.model, value).build(&order.model)?));
+    }
+    Ok((Request { graph: order.graph, feeds, fetches: order.fetches.clone() }, needs.nodes.len()))
+}
+
+/// Whether `node` does more than hand over a constant. Stepping and the table of nodes pass over the others.
+pub fn computes(model: &Model, node: NodeId) -> bool {
+    model[node].outputs.first().is_none_or(|&value| model[value].constant().is_none())
+}
+
+struct Watcher<'a> {
+    order: &'a Order,
+    link: Link,
+    job: &'a Job,
+    values: Values,
+    node_count: usize,
+    done: usize,
+    paused: Duration,
+    arrived: bool,
+}
+
+impl Observer for Watcher<'_> {
+    fn before(&mut self, node: NodeId) -> Result<()> {
+        let Link { ctx, controls, report, woken } = &self.link;
+        let steps = controls.stepping.load(Ordering::Relaxed) && computes(&self.order.model, node);
+        if steps || controls.breakpoints.lock().unwrap_or_else(PoisonError::into_inner).contains(&node) {
+            let start = Instant::now();
+            let Values { recorder, held, request, began_with_state } = &self.values;
+            let (recorder, held, request) = (recorder.clone(), held.clone(), request.clone());
+            let values = Arc::new(Values { recorder, held, request, began_with_state: *began_with_state });
+            report.send(Pause { before: node, values }).map_err(|_| Cancelled)?;
+            ctx.request_repaint();
+            woken.recv().map_err(|_| Cancelled)?;
+            self.paused += start.elapsed();
+        }
+        Ok(self.job.check()?)
+    }
+
+    fn after(&mut self, node: NodeId, outputs: &[(ValueId, Tensor)], elapsed: Duration) -> Result<()> {
+        self.values.recorder.after(node, outputs, elapsed)?;
+        if let Some((value, tensor)) = outputs.iter().find(|(value, _)| Some(*value) == self.order.until) {
+            self.values.held.insert(*value, tensor.clone());
+            self.arrived = true;
+            return Err(Cancelled.into());
+        }
+        self.done += 1;
+        // Loops and calls run more nodes than were counted, and then the end is unknown.
+        Ok(self.job.advance(if self.done > self.node_count { 0 } else { self.done }, self.node_count)?)
+    }
+}
+
+impl Values {
+    pub fn get(&self, model: &Model, value: ValueId) -> Option<&Tensor> {
+        self.held.get(&model.unwrapped_value(value)).or_else(|| self.recorder.value(model, value))
+    }
+
+    /// How often the node that makes `value` has run.
+    pub fn executions(&self, model: &Model, value: ValueId) -> u64 {
+        let producer = model[model.unwrapped_value(value)].producer();
+        self.recorder.timings().find(|&(node, _)| Some(node) == producer).map_or(0, |(_, timing)| timing.executions)
+    }
+
+    /// Repeats the run as far as `value`, which did not fit the budget. The real session's state is left alone.
+    pub fn recompute(&self, model: &Arc<Model>, value: ValueId, job: &Job) -> Result<Tensor> {
+        ensure!(!self.began_with_state, "it came from state that has changed since; run to its node instead");
+        job.begin_stage("Recomputing a value");
+        let value = model.unwrapped_value(value);
+        let mut catcher = Catcher { value, turns_left: self.executions(model, value), caught: None };
+        let result = Session::new(model.clone(), Settings::default())?.run_observed(&self.request, job, &mut catcher);
+        match catcher.caught {
+            Some(tensor) => Ok(tensor),
+            None => result.map(|_| None)?.context("the run no longer produces it"),
+        }
+    }
+}
+
+/// Stops a run when `value` has been computed a number of times.
+struct Catcher {
+    value: ValueId,
+    turns_left: u64,
+    caught: Option<Tensor>,
+}
+
+impl Observer for Catcher {
+    fn after(&mut self, _: NodeId, outputs: &[(ValueId, Tensor)], _: Duration) -> Result<()> {
+        let Some((_, tensor)) = outputs.iter().find(|(value, _)| *value == self.value) else { return Ok(()) };
+        self.turns_left = self.turns_left.saturating_sub(1);
+        if self.turns_left > 0 {
+            return Ok(());
+        }
+        self.caught = Some(tensor.clone());
+        Err(Cancelled.into())
+    }
+}

@@ -1,0 +1,200 @@
+//! A sortable table of text that draws only its visible rows.
+
+use eframe::egui::text::{LayoutJob, TextWrapping};
+use eframe::egui::{Color32, FontId, Rect, ScrollArea, Sense, Ui, Vec2, WidgetInfo, WidgetType, pos2, vec2};
+
+use super::theme::{self, palette, space};
+use super::widgets::{self, Icon};
+
+const LINE_HEIGHT: f32 = 22.0;
+const NARROWEST_SHARE: f32 = 90.0;
+
+pub struct Column {
+    pub title: &'static str,
+    /// Columns with none share what is left.
+    pub width: Option<f32>,
+    /// Set flush right, and sorted from the largest down at first.
+    pub numeric: bool,
+}
+
+impl Column {
+    pub const fn text(title: &'static str, width: Option<f32>) -> Column {
+        Column { title, width, numeric: false }
+    }
+
+    pub const fn number(title: &'static str, width: f32) -> Column {
+        Column { title, width: Some(width), numeric: true }
+    }
+}
+
+pub struct Cell {
+    text: String,
+    /// Orders the column before the text does.
+    rank: f64,
+    /// A swatch in front of the text.
+    mark: Option<Color32>,
+}
+
+impl Cell {
+    pub fn text(text: impl Into<String>) -> Cell {
+        Cell::number(text, f64::NEG_INFINITY)
+    }
+
+    /// NaN ranks above every number.
+    pub fn number(text: impl Into<String>, rank: f64) -> Cell {
+        Cell { text: text.into(), rank: if rank.is_nan() { f64::INFINITY } else { rank }, mark: None }
+    }
+
+    pub fn marked(self, mark: Option<Color32>) -> Cell {
+        Cell { mark, ..self }
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Sort {
+    pub column: usize,
+    pub descending: bool,
+}
+
+/// Rows are known by the position in which they were given, whatever the order on screen.
+pub struct Table {
+    columns: &'static [Column],
+    rows: Vec<Vec<Cell>>,
+    order: Vec<usize>,
+    sort: Sort,
+    last_selected: Option<usize>,
+}
+
+impl Table {
+    pub fn new(columns: &'static [Column], rows: Vec<Vec<Cell>>) -> Table {
+        Table { columns, order: (0..rows.len()).collect(), rows, sort: Sort::default(), last_selected: None }
+    }
+
+    pub fn sort_by(&mut self, sort: Sort) {
+        self.sort = sort;
+        self.order.sort_by(|&a, &b| {
+            let (left, right) = (&self.rows[a][sort.column], &self.rows[b][sort.column]);
+            let order = left.rank.total_cmp(&right.rank).then_with(|| left.text.cmp(&right.text));
+            if sort.descending { order.reverse() } else { order }.then(a.cmp(&b))
+        });
+    }
+
+    /// Fills `ui`, scrolls to `selected` when that changes, and gives the row that was clicked.
+    pub fn show(&mut self, ui: &mut Ui, selected: Option<usize>) -> Option<usize> {
+        let widths = self.widths(ui.available_width());
+        let mut clicked = None;
+        ScrollArea::horizontal().id_salt("columns").auto_shrink(false).show(ui, |ui| {
+            ui.spacing_mut().item_spacing = Vec2::ZERO;
+            self.show_header(ui, &widths);
+            let height = ui.available_height();
+            let rows = ScrollArea::vertical().min_scrolled_height(0.0).auto_shrink([true, false]);
+            rows.show_viewport(ui, |ui, visible| {
+                let size = vec2(widths.iter().sum(), LINE_HEIGHT);
+                let (_, whole) = ui.allocate_space(vec2(size.x, size.y * self.order.len() as f32));
+                let rect_of = |line: usize| Rect::from_min_size(whole.min + vec2(0.0, line as f32 * size.y), size);
+                if std::mem::replace(&mut self.last_selected, selected) != selected
+                    && let Some(line) = self.order.iter().position(|&row| Some(row) == selected)
+                {
+                    ui.scroll_to_rect(rect_of(line).expand2(vec2(0.0, (height / 4.0).min(2.0 * size.y))), None);
+                }
+                let first = (visible.top() / size.y) as usize;
+                for (line, &row) in self.order.iter().enumerate().skip(first).take((height / size.y) as usize + 2) {
+                    if self.show_row(ui, rect_of(line), row, &widths, selected == Some(row)) {
+                        clicked = Some(row);
+                    }
+                }
+            });
+        });
+        clicked
+    }
+
+    fn widths(&self, available: f32) -> Vec<f32> {
+        let fixed: f32 = self.columns.iter().filter_map(|column| column.width).sum();
+        let sharing = self.columns.iter().filter(|column| column.width.is_none()).count().max(1);
+        let share = ((available - fixed) / sharing as f32).floor().max(NARROWEST_SHARE);
+        self.columns.iter().map(|column| column.width.unwrap_or(share)).collect()
+    }
+
+    fn show_header(&mut self, ui: &mut Ui, widths: &[f32]) {
+        let colors = palette(ui);
+        let (id, whole) = ui.allocate_space(vec2(widths.iter().sum(), LINE_HEIGHT));
+        ui.painter().hline(whole.x_range(), whole.bottom() - 0.5, (1.0, colors.border));
+        for (index, (column, rect)) in self.columns.iter().zip(split(whole, widths)).enumerate() {
+            let response = ui.interact(rect, id.with(index), Sense::click());
+            response.widget_info(|| WidgetInfo::labeled(WidgetType::Button, true, format!("Sort by {}", column.title)));
+            widgets::paint_highlight(ui, &response, false);
+            let (font, sorted) = (theme::semibold(theme::SMALL_SIZE), self.sort.column == index);
+            let (text, _) = paint_text(ui, rect, column.title, font, colors.muted, column.numeric);
+            if sorted {
+                let x = if column.numeric { text.left() - space::M } else { text.right() + space::M };
+                let arrow = if self.sort.descending { Icon::ChevronDown } else { Icon::ChevronUp };
+                arrow.paint(
+                    ui.painter(),
+                    Rect::from_center_size(pos2(x, rect.center().y), Vec2::splat(12.0)),
+                    colors.muted,
+                );
+            }
+            if response.clicked() {
+                self.sort_by(Sort {
+                    column: index,
+                    descending: if sorted { !self.sort.descending } else { column.numeric },
+                });
+            }
+        }
+    }
+
+    fn show_row(&self, ui: &Ui, whole: Rect, row: usize, widths: &[f32], selected: bool) -> bool {
+        let cells = &self.rows[row];
+        let line = || cells.iter().map(|cell| cell.text.as_str()).collect::<Vec<_>>().join("\t");
+        let response = ui.interact(whole, ui.id().with(row), Sense::click());
+        response.widget_info(|| WidgetInfo::selected(WidgetType::Button, true, selected, line()));
+        widgets::paint_highlight(ui, &response, selected);
+        for ((cell, column), mut rect) in cells.iter().zip(self.columns).zip(split(whole, widths)) {
+            if let Some(color) = cell.mark {
+                ui.painter().circle_filled(rect.left_center() + vec2(space::L, 0.0), space::S, color);
+                rect.min.x += space::L + space::XS;
+            }
+            let font = if column.numeric { theme::mono() } else { theme::body() };
+            let (_, cut) = paint_text(ui, rect, &cell.text, font, palette(ui).text, column.numeric);
+            if cut && response.hover_pos().is_some_and(|pointer| rect.contains(pointer)) {
+                response.clone().on_hover_text_at_pointer(&cell.text);
+            }
+        }
+        widgets::offer_copy(&response, &line);
+        response.clicked()
+    }
+}
+
+fn split(whole: Rect, widths: &[f32]) -> impl Iterator<Item = Rect> {
+    widths.iter().scan(whole.left(), move |left, width| {
+        *left += width;
+        Some(Rect::from_x_y_ranges(*left - width..=*left, whole.y_range()))
+    })
+}
+
+/// Paints one line within `cell`. Gives its place, and whether it was cut short.
+fn paint_text(ui: &Ui, cell: Rect, text: &str, font: FontId, color: Color32, flush_right: bool) -> (Rect, bool) {
+    let inner = cell.shrink2(vec2(6.0, 0.0));
+    let mut job = LayoutJob::simple_singleline(widgets::shortened(text, 300), font, color);
+    job.wrap = TextWrapping::truncate_at_width(inner.width());
+    let galley = ui.painter().layout_job(job);
+    let x = if flush_right { inner.right() - galley.size().x } else { inner.left() };
+    let (place, cut) =
+        (Rect::from_min_size(pos2(x, inner.center().y - galley.size().y / 2.0), galley.size()), galley.elided);
+    ui.painter().galley(place.min, galley, color);
+    (place, cut)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nan_sorts_as_the_largest_and_blank_as_the_smallest() {
+        const COLUMNS: &[Column] = &[Column::number("Error", 50.0)];
+        let cells = [Cell::number("9", 9.0), Cell::text(""), Cell::number("NaN", -f64::NAN), Cell::number("10", 10.0)];
+        let mut table = Table::new(COLUMNS, cells.into_iter().map(|cell| vec![cell]).collect());
+        table.sort_by(Sort { column: 0, descending: true });
+        assert_eq!(table.order, [2, 3, 0, 1]);
+    }
+}

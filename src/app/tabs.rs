@@ -1,0 +1,107 @@
+//! The open models: which are loading, which is in front, and which two stand side by side.
+
+use std::collections::BTreeMap;
+
+use eframe::egui::Context;
+
+use super::document::{Document, Origin, TabId};
+use super::graph_view::Preferences;
+use super::task::Task;
+
+pub struct Loading {
+    pub origin: Origin,
+    pub task: Task<Document>,
+}
+
+#[derive(Default)]
+pub struct Tabs {
+    pub documents: BTreeMap<TabId, Document>,
+    /// A tab that is in both maps is being reloaded.
+    pub loading: BTreeMap<TabId, Loading>,
+    /// The tabs that have been in front, the latest last.
+    history: Vec<TabId>,
+    /// The source and the converted model. They may still be loading.
+    pub pair: Option<[TabId; 2]>,
+    opened: u64,
+}
+
+impl Tabs {
+    pub fn active_id(&self) -> Option<TabId> {
+        self.history.last().copied()
+    }
+
+    pub fn active(&self) -> Option<&Document> {
+        self.documents.get(&self.active_id()?)
+    }
+
+    pub fn active_mut(&mut self) -> Option<&mut Document> {
+        self.documents.get_mut(&self.active_id()?)
+    }
+
+    pub fn activate(&mut self, id: TabId) {
+        if self.documents.contains_key(&id) {
+            self.history.retain(|&other| other != id);
+            self.history.push(id);
+        }
+    }
+
+    /// The tab that was in front before this one, else any other.
+    pub fn previous(&self) -> Option<TabId> {
+        self.history.iter().rev().chain(self.documents.keys()).copied().find(|&id| Some(id) != self.active_id())
+    }
+
+    /// The tab to the right or to the left, around the ends.
+    pub fn neighbour(&self, forward: bool) -> Option<TabId> {
+        let ids: Vec<TabId> = self.documents.keys().copied().collect();
+        let position = ids.iter().position(|&id| Some(id) == self.active_id())?;
+        Some(ids[(position + if forward { 1 } else { ids.len() - 1 }) % ids.len()])
+    }
+
+    /// The pair, if both have loaded and one of them is in front.
+    pub fn shown_pair(&self) -> Option<[TabId; 2]> {
+        let loaded = |pair: &[TabId; 2]| pair.iter().all(|id| self.documents.contains_key(id));
+        self.pair.filter(loaded).filter(|pair| self.active_id().is_some_and(|id| pair.contains(&id)))
+    }
+
+    /// The tab that holds or is loading `origin`.
+    pub fn find(&self, origin: &Origin) -> Option<TabId> {
+        let loaded = self.documents.iter().map(|(id, document)| (id, &document.origin));
+        let mut all = loaded.chain(self.loading.iter().map(|(id, loading)| (id, &loading.origin)));
+        all.find(|(_, own)| own.is_same(origin)).map(|(&id, _)| id)
+    }
+
+    pub fn load(&mut self, ctx: &Context, origin: Origin, preferences: Preferences) -> TabId {
+        self.opened += 1;
+        let task = Document::load(ctx, origin.clone(), preferences, None);
+        self.loading.insert(TabId(self.opened), Loading { origin, task });
+        TabId(self.opened)
+    }
+
+    /// Reads a tab's file again. What it shows stays until that has succeeded.
+    pub fn reload(&mut self, ctx: &Context, id: TabId) {
+        if let Some(Document { origin, view, .. }) = self.documents.get(&id) {
+            let task = Document::load(ctx, origin.clone(), view.preferences(), Some(view.save()));
+            self.loading.insert(id, Loading { origin: origin.clone(), task });
+        }
+    }
+
+    pub fn close(&mut self, ctx: &Context, id: TabId) {
+        self.loading.remove(&id);
+        self.pair.take_if(|pair| pair.contains(&id));
+        self.history.retain(|&other| other != id);
+        if let Some(document) = self.documents.remove(&id) {
+            discard(ctx, document);
+        }
+        if let (None, Some(other)) = (self.active_id(), self.previous()) {
+            self.activate(other);
+        }
+    }
+}
+
+/// Stops a document's jobs and frees it, which for a large model takes longer than a frame.
+pub fn discard(ctx: &Context, document: Document) {
+    Task::spawn(ctx, move |_| {
+        drop(document);
+        Ok(())
+    });
+}
