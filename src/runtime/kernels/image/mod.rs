@@ -1,7 +1,12 @@
 //! Resampling, colour spaces and the selection of boxes. Images are `[batch, height, width, channels]`.
 
+pub mod colour;
+mod patches;
 mod resize;
 mod suppression;
+mod warp;
 
-pub use resize::{Interpolation, Sampling, resize};
+pub use patches::patches;
+pub use resize::{Interpolation, Kernel, Sampling, resize, scale_and_translate};
 pub use suppression::{Suppression, intersection_over_union, non_max_suppression};
+pub use warp::{Outside, crop_and_resize, project};

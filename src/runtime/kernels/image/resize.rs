@@ -25,7 +25,7 @@ pub struct Sampling {
 }
 
 /// The source indices and weights of one output index.
-pub(super) type Taps = smallvec::SmallVec<[(usize, f32); 4]>;
+type Taps = smallvec::SmallVec<[(usize, f32); 4]>;
 
 /// One axis of a resize. Positions are computed in `f32` as the runtimes do, since their rounding picks the pixels.
 #[derive(Clone, Copy)]
@@ -88,7 +88,7 @@ impl Mapping {
     }
 }
 
-pub(super) fn cubic_weight(distance: f32, sharpness: f32) -> f32 {
+fn cubic_weight(distance: f32, sharpness: f32) -> f32 {
     let (x, a) = (f64::from(distance), f64::from(sharpness));
     let weight = if x <= 1.0 {
         ((a + 2.0) * x - (a + 3.0)) * x * x + 1.0
@@ -120,8 +120,76 @@ pub fn resize(input: &Tensor, size: [usize; 2], interpolation: Interpolation, sa
     resample(input, &table(y, size[0])?, &table(x, size[1])?)
 }
 
+/// A reconstruction filter.
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub enum Kernel {
+    Box,
+    Triangle,
+    Gaussian,
+    KeysCubic,
+    MitchellCubic,
+    /// Of this radius.
+    Lanczos(f32),
+}
+
+impl Kernel {
+    fn radius(self) -> f32 {
+        match self {
+            Kernel::Box | Kernel::Triangle => 1.0,
+            Kernel::Gaussian => 1.5,
+            Kernel::KeysCubic | Kernel::MitchellCubic => 2.0,
+            Kernel::Lanczos(radius) => radius,
+        }
+    }
+
+    fn weight(self, x: f32) -> f32 {
+        use std::f32::consts::PI;
+        match self {
+            _ if x >= self.radius() => 0.0,
+            Kernel::Box => f32::from(u8::from(x < 0.5) + u8::from(x <= 0.5)) / 2.0,
+            Kernel::Triangle => 1.0 - x,
+            Kernel::Gaussian => (-2.0 * x * x).exp(),
+            Kernel::KeysCubic => cubic_weight(x, -0.5),
+            Kernel::MitchellCubic if x >= 1.0 => ((-7.0 / 18.0 * x + 2.0) * x - 10.0 / 3.0) * x + 16.0 / 9.0,
+            Kernel::MitchellCubic => (7.0 / 6.0 * x - 2.0) * x * x + 8.0 / 9.0,
+            Kernel::Lanczos(_) if x <= 1e-3 => 1.0,
+            Kernel::Lanczos(radius) => radius * (PI * x).sin() * (PI * x / radius).sin() / (PI * PI * x * x),
+        }
+    }
+}
+
+/// Moves each position `p` to `p × scale + translation`. With `antialias`, shrinking widens the kernel.
+pub fn scale_and_translate(
+    input: &Tensor,
+    size: [usize; 2],
+    scale: [f32; 2],
+    translation: [f32; 2],
+    kernel: Kernel,
+    antialias: bool,
+) -> Result<Tensor> {
+    let [_, height, width, _] = input.dims()?;
+    ensure!(!size.contains(&0) && height > 0 && width > 0, "{} cannot be resized to {size:?}", input.summary());
+    ensure!(scale.iter().all(|&scale| scale > 0.0), "the scales {scale:?} must be positive");
+    let table = |axis: usize, len: usize| {
+        let inverse = 1.0 / scale[axis];
+        let spread = if antialias { inverse.max(1.0) } else { 1.0 };
+        alloc::check(size[axis], size_of::<Taps>() * ((kernel.radius() * spread) as usize).min(len))?;
+        alloc::collect((0..size[axis]).map(|index| {
+            let centre = (index as f32 + 0.5) * inverse - inverse * translation[axis];
+            let bounded = |position: f32| (position as usize).min(len - 1);
+            let reach = kernel.radius() * spread;
+            let sources = bounded((centre - reach - 0.5).ceil())..=bounded(centre + reach - 0.5);
+            let weight = |source: usize| kernel.weight(((source as f32 + 0.5 - centre) * (1.0 / spread)).abs());
+            let total: f32 = sources.clone().map(weight).sum();
+            let seen = (0.0..=len as f32).contains(&centre) && total.abs() >= 1000.0 * f32::MIN_POSITIVE;
+            sources.filter(|_| seen).map(|source| (source, weight(source) / total)).collect::<Taps>()
+        }))
+    };
+    resample(input, &table(0, height)?, &table(1, width)?)
+}
+
 /// Gives one row for each of `rows` and one column for each of `columns`.
-pub(super) fn resample(input: &Tensor, rows: &[Taps], columns: &[Taps]) -> Result<Tensor> {
+fn resample(input: &Tensor, rows: &[Taps], columns: &[Taps]) -> Result<Tensor> {
     #[inline(always)]
     fn blend(sums: &mut [f32], taps: &Taps, lines: &[f32]) {
         for &(source, weight) in taps {

@@ -73,6 +73,11 @@ impl Axis {
         windows.saturating_sub(1) * self.stride + self.size.saturating_sub(1) * self.dilation + 1
     }
 
+    /// How far the last window reaches beyond the input.
+    pub fn after(&self) -> isize {
+        self.span(self.output) as isize - self.before - self.input as isize
+    }
+
     /// The input index at a position that counts from the start of the padding.
     #[inline]
     pub fn unpadded(&self, position: usize) -> Option<usize> {

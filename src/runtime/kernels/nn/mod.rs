@@ -2,7 +2,9 @@
 //!
 //! Each result is a function of the inputs and the processor's instruction set, never of the number of threads.
 
+pub mod audio;
 mod depthwise;
+mod einsum;
 mod filter;
 mod finish;
 mod geometry;
@@ -18,6 +20,7 @@ mod transposed;
 mod wide;
 mod winograd;
 
+pub use einsum::einsum;
 pub use filter::{Epilogue, Filter, Layout, Operation};
 pub use geometry::{Axis, Padding, Step, Windows};
 pub use matmul::{matmul, transpose_matrices};
