@@ -1,5 +1,7 @@
 //! Arguments and printing. Each command is a thin layer over the code that the window calls too.
 
+mod diff;
+mod diff_json;
 mod feeding;
 mod inspect;
 mod inspect_json;
@@ -54,6 +56,8 @@ enum Command {
     Inspect(inspect::Arguments),
     /// Run a model, or any part of it, on the CPU
     Run(run::Arguments),
+    /// Find the first operation at which a converted model departs from its source
+    Diff(diff::Arguments),
     /// Draw a graph as SVG, PNG or JSON geometry
     Render(render::Arguments),
     /// List the operators that can run
@@ -79,7 +83,11 @@ pub fn main() -> ExitCode {
     let process_start = Instant::now();
     let arguments = Arguments::parse();
     let mut out = io::BufWriter::with_capacity(1 << 16, io::stdout());
-    let outcome = dispatch(arguments, process_start, &mut out).and_then(|outcome| Ok(out.flush().map(|()| outcome)?));
+    let flushed = |outcome, out: &mut dyn Write| match out.flush() {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(outcome),
+    };
+    let outcome = dispatch(arguments, process_start, &mut out).and_then(|outcome| flushed(outcome, &mut out));
     let outcome = outcome.unwrap_or_else(|error| {
         if is_closed_pipe(&error) {
             return Outcome::Done;
@@ -95,6 +103,7 @@ fn dispatch(arguments: Arguments, process_start: Instant, out: &mut dyn Write) -
         None => open_window(arguments, process_start)?,
         Some(Command::Inspect(arguments)) => return inspect::run(arguments, out),
         Some(Command::Run(arguments)) => run::run(arguments, out)?,
+        Some(Command::Diff(arguments)) => return diff::run(arguments, out),
         Some(Command::Render(arguments)) => return render::run(arguments),
         Some(Command::Ops(arguments)) => ops::run(arguments, out)?,
         Some(Command::Completions { shell }) => {
@@ -149,6 +158,17 @@ fn print_json(out: &mut dyn Write, value: &impl serde::Serialize) -> Result<()> 
     serde_json::to_writer(&mut out, value)?;
     writeln!(out)?;
     Ok(out.flush()?)
+}
+
+/// Lets one run reuse the buffers of the run before: fresh pages from the system cost a fault each.
+fn keep_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: `mallopt` takes two integers and only changes the allocator's thresholds.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 1 << 30);
+        libc::mallopt(libc::M_TOP_PAD, 64 << 20);
+    }
 }
 
 /// The process ends next, and freeing a large model piece by piece would take as long as reading it did.

@@ -100,7 +100,7 @@ fn run_model(mut model: Model, arguments: &Arguments, out: &mut dyn Write) -> Re
         "the graph has no outputs; choose values with --fetch"
     );
 
-    keep_freed_memory();
+    super::keep_freed_memory();
     let settings = arguments.runtime.settings();
     let budget = if arguments.all_values { settings.memory_limit } else { 0 };
     let mut session = Session::new(model.clone(), settings)?;
@@ -158,17 +158,6 @@ fn run_model(mut model: Model, arguments: &Arguments, out: &mut dyn Write) -> Re
     }
     super::leave_to_the_system(session);
     Ok(())
-}
-
-/// Lets one run reuse the buffers of the run before: fresh pages from the system cost a fault each.
-fn keep_freed_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: `mallopt` takes two integers and only changes the allocator's thresholds.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 1 << 30);
-        libc::mallopt(libc::M_TOP_PAD, 64 << 20);
-    }
 }
 
 fn milliseconds(duration: Duration) -> f64 {

@@ -13,9 +13,9 @@ use super::call::{Host, Operand};
 use super::effects::Effects;
 use super::objects::{Variable, read_through_reference, takes_reference};
 use super::plan::{Action, Goal, Place, Plan, Step};
-use super::{Adapter, Call, Observer, Outputs, Settings, State, StateKey};
+use super::{Adapter, Call, Observer, Outputs, Settings, State, StateKey, ops};
 use crate::job::{Cancelled, Job};
-use crate::model::{Content, GraphId, Model, NodeId, ValueId, Vocabulary};
+use crate::model::{Content, GraphId, Model, Node, NodeId, ValueId, Vocabulary};
 use crate::tensor::{DType, Tensor, alloc};
 
 const DEEPEST_CALL: usize = 200;
@@ -143,6 +143,33 @@ impl<'a, 'o> Machine<'a, 'o> {
         self.execute(plan, feeds.collect())
     }
 
+    /// Runs `node`, which may be a changed copy, in the place of the node `id`. Nothing derived from it is kept.
+    pub fn run_node(
+        &mut self,
+        id: NodeId,
+        node: &Node,
+        inputs: Vec<Option<Tensor>>,
+        captures: Vec<(ValueId, Tensor)>,
+    ) -> Result<Vec<Tensor>> {
+        let model = self.model;
+        let adapter = ops::adapter(&node.op).context("the operator is not supported")?;
+        let operand = |value, tensor: Tensor| {
+            Ok(Operand { value, tensor: read_through_reference(&tensor)?.unwrap_or(tensor), constant: false })
+        };
+        let data = node.inputs.iter().copied().filter(|input| input.is_none_or(|value| !model.is_control(value)));
+        // An operand that the node did not have takes the type of its first result.
+        let values = data.chain(std::iter::repeat(None)).map(|value| value.or(node.outputs.first().copied()));
+        let operands = inputs.into_iter().zip(values).map(|(tensor, value)| Some(operand(value?, tensor?)));
+        let operands = operands.map(Option::transpose).collect::<Result<Vec<_>>>()?;
+        self.caller.captures =
+            captures.into_iter().map(|(value, tensor)| operand(value, tensor)).collect::<Result<_>>()?;
+        self.caller.is_loop = is_loop(node);
+        let outputs = alloc::with_allowance(self.allowance(), || {
+            adapter(&mut Call { model, id, node, operands: &operands, host: self })
+        });
+        Ok(outputs?.into_vec())
+    }
+
     fn execute(&mut self, plan: &Plan, feeds: Vec<Operand>) -> Result<Vec<Tensor>> {
         let bytes_before = self.live_bytes;
         let mut frame = Frame {
@@ -250,6 +277,7 @@ impl<'a, 'o> Machine<'a, 'o> {
             return self.compute(step, operands, captures);
         };
         observer.before(step.node)?;
+        observer.given(step.node, operands, &captures);
         let start = Instant::now();
         let results = self.compute(step, operands, captures)?;
         let elapsed = start.elapsed();
@@ -314,12 +342,11 @@ impl<'a, 'o> Machine<'a, 'o> {
         }
 
         let name = node.op.name.as_str();
-        let is_loop = matches!(name, "While" | "StatelessWhile" | "WhileRegion" | "WHILE" | "while");
         // A reducer or comparator runs once an element: it is part of its operator, not a step to watch.
         let per_element =
             node.op.vocabulary == Vocabulary::StableHlo && !matches!(name, "while" | "if" | "case" | "composite");
         let hidden_observer = if per_element { self.observer.take() } else { None };
-        let outer = std::mem::replace(&mut self.caller, Caller { captures, is_loop, invocations: 0 });
+        let outer = std::mem::replace(&mut self.caller, Caller { captures, is_loop: is_loop(node), invocations: 0 });
         let outputs = alloc::with_allowance(self.allowance(), || {
             adapter(&mut Call { model, id: step.node, node, operands, host: self })
         });
@@ -420,6 +447,10 @@ impl Host for Machine<'_, '_> {
     fn prepared(&mut self, node: NodeId) -> &mut Option<Arc<dyn Any + Send + Sync>> {
         self.kept.prepared.entry(node).or_default()
     }
+}
+
+fn is_loop(node: &Node) -> bool {
+    matches!(node.op.name.as_str(), "While" | "StatelessWhile" | "WhileRegion" | "WHILE" | "while")
 }
 
 /// A node's outputs; none for a dead one.

@@ -16,7 +16,7 @@ mod state;
 #[cfg(test)]
 pub mod testing;
 
-pub use call::{Adapter, Call, FromAttr, OpTable, Outputs, one};
+pub use call::{Adapter, Call, FromAttr, OpTable, Operand, Outputs, one};
 pub use infer::infer_shapes;
 pub use machine::NodeFailure;
 pub use observer::{Observer, Recorder};

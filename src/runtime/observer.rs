@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
 
+use super::Operand;
 use crate::model::{Model, NodeId, ValueId};
 use crate::tensor::{Complex64, DType, Tensor};
 
@@ -15,6 +16,9 @@ pub trait Observer: Send {
     fn before(&mut self, _node: NodeId) -> Result<()> {
         Ok(())
     }
+
+    /// What the node is about to read: its operands, and what its regions capture.
+    fn given(&mut self, _node: NodeId, _operands: &[Option<Operand>], _captures: &[Operand]) {}
 
     /// `elapsed` includes whatever the node called.
     fn after(&mut self, node: NodeId, outputs: &[(ValueId, Tensor)], elapsed: Duration) -> Result<()>;

@@ -9,7 +9,7 @@ use super::machine::{Kept, Machine};
 use super::plan::{Goal, Needs, Plan};
 use super::{Observer, State};
 use crate::job::Job;
-use crate::model::{GraphId, Initializer, Model, ValueId};
+use crate::model::{GraphId, Initializer, Model, Node, NodeId, ValueId};
 use crate::tensor::{Shape, Tensor, ValueType, alloc};
 
 /// Room for the deepest calls that the machine allows.
@@ -87,6 +87,22 @@ impl Session {
     /// Like `run`, with the same results; `observer` sees each node and can pause or stop the run.
     pub fn run_observed(&mut self, request: &Request, job: &Job, observer: &mut dyn Observer) -> Result<Vec<Tensor>> {
         self.execute(request, job, Some(observer))
+    }
+
+    /// Runs one node, or a changed copy of it, from the file's own state. `inputs` has an entry for each operand.
+    pub fn run_node(
+        &mut self,
+        id: NodeId,
+        node: &Node,
+        inputs: Vec<Option<Tensor>>,
+        captures: Vec<(ValueId, Tensor)>,
+        job: &Job,
+    ) -> Result<Vec<Tensor>> {
+        self.reset_state();
+        let Session { model, settings, pool, kept, .. } = self;
+        pool.install(|| {
+            job.enter(|| Machine::new(model, settings, kept, job, None).run_node(id, node, inputs, captures))
+        })
     }
 
     fn execute(&mut self, request: &Request, job: &Job, observer: Option<&mut dyn Observer>) -> Result<Vec<Tensor>> {

@@ -101,7 +101,7 @@ fn reshape(site: &Site) -> Inferred {
     let given: Vec<Dim> = dims.iter().copied().filter(Option::is_some).collect();
     match (count, product(&given), dims.len() - given.len()) {
         (Some(count), Some(product), 0) => {
-            drop(same(Some(count), Some(product), "the old and the new number of elements")?)
+            _ = same(Some(count), Some(product), "the old and the new number of elements")?
         }
         (Some(count), Some(product), _) if product > 0 && count % product != 0 => {
             return contradiction(format!("{count} elements do not fit the shape [{}]", Shape::ranked(dims)));

@@ -106,9 +106,9 @@ fn einsum(site: &Site) -> Inferred {
             let (taken, rest) = known(dims.split_at_checked(if label == b'.' { known(batch_rank)? } else { 1 }))?;
             match (label, taken) {
                 (b'.', _) => batch = broadcast(&batch, taken)?,
-                (_, &[dim]) => drop(
-                    sizes.insert(label, same(sizes.get(&label).copied().flatten(), dim, "the sizes of one label")?),
-                ),
+                (_, &[dim]) => {
+                    _ = sizes.insert(label, same(sizes.get(&label).copied().flatten(), dim, "the sizes of one label")?)
+                }
                 _ => {}
             }
             dims = rest;

@@ -1,0 +1,138 @@
+//! Simple relations between what an operation gives or holds and what the source does.
+
+use super::Case;
+use crate::compare::measure::{Errors, percent};
+use crate::tensor::text::rounded;
+use crate::tensor::{DType, Tensor};
+
+/// A line through fewer points than this fits anything.
+const LEAST_POINTS: usize = 8;
+
+/// The gain and offset that best turn the first of each pair into the second.
+fn line(points: &[(f64, f64)]) -> (f64, f64) {
+    let mean = |part: fn(&(f64, f64)) -> f64| points.iter().map(part).sum::<f64>() / points.len().max(1) as f64;
+    let (x, y) = (mean(|point| point.0), mean(|point| point.1));
+    let spread: f64 = points.iter().map(|point| (point.0 - x).powi(2)).sum();
+    let gain =
+        if spread > 0.0 { points.iter().map(|point| (point.0 - x) * (point.1 - y)).sum::<f64>() / spread } else { 1.0 };
+    (gain, y - gain * x)
+}
+
+/// How a constant relates to the source's, if by one offset or one factor.
+pub fn relation(own: &Tensor, source: &Tensor) -> Option<String> {
+    let (own, source) =
+        (own.values::<f64>().ok().filter(|_| own.dtype().is_float() && own.len() > 2)?, source.values::<f64>().ok()?);
+    let points: Vec<(f64, f64)> = source.iter().copied().zip(own.iter().copied()).collect();
+    let (gain, offset) = line(&points);
+    let size = own.iter().chain(&*source).fold(0f64, |size, value| size.max(value.abs()));
+    let close = |a: f64, b: f64| (a - b).abs() <= 0.02 * size;
+    points.iter().all(|&(x, y)| close(gain * x + offset, y)).then_some(())?;
+    match (close(gain * size, size), close(offset, 0.0)) {
+        (true, false) => {
+            Some(format!("are all {} away from the source's, as a wrong zero point makes them", rounded(offset, 3)))
+        }
+        (false, true) => Some(format!("are {} times the source's", rounded(gain, 3))),
+        _ => None,
+    }
+}
+
+/// For each channel, the results and the source's values where neither is held at a limit by an activation.
+fn unclipped_points(case: &Case) -> Option<Vec<Vec<(f64, f64)>>> {
+    let channels = *case.got.shape().last().filter(|_| case.got.dtype().is_float() && !case.got.is_empty())?;
+    let (got, expected) = (case.got.values::<f64>().ok()?, case.expected.values::<f64>().ok()?);
+    let is_limit = |value: f64| [0.0, 6.0, 1.0, -1.0].contains(&value);
+    let mut points = vec![Vec::new(); channels];
+    for (index, (&got, &expected)) in
+        got.iter().zip(&*expected).enumerate().filter(|(_, (got, expected))| !is_limit(**got) && !is_limit(**expected))
+    {
+        points[index % channels].push((got, expected));
+    }
+    Some(points)
+}
+
+/// What would have to be added to each channel, if there are enough results to tell.
+pub fn channel_offsets(case: &Case) -> Option<Tensor> {
+    let points = unclipped_points(case).filter(|points| case.got.len() >= LEAST_POINTS * points.len())?;
+    let expected = case.expected.values::<f64>().ok()?;
+    let offset = |(channel, pairs): (usize, &Vec<(f64, f64)>)| match pairs.len() {
+        // A channel that the source's activation silences needs no more than a bias that is low enough.
+        0 if expected.iter().skip(channel).step_by(points.len()).all(|&value| value == 0.0) => -1e6,
+        count => (pairs.iter().map(|(got, expected)| expected - got).sum::<f64>() / count.max(1) as f64) as f32,
+    };
+    Some(Tensor::vector(points.iter().enumerate().map(offset).collect()))
+}
+
+/// Says so if the result is the source's with another gain or offset in each channel.
+pub fn gain_and_offset(case: &Case) -> Option<String> {
+    let channels: Vec<Vec<(f64, f64)>> =
+        unclipped_points(case)?.into_iter().filter(|points| points.len() >= LEAST_POINTS).collect();
+    let lines: Vec<(f64, f64)> = channels.iter().map(|points| line(points)).collect();
+    let fitted = channels.iter().zip(&lines).flat_map(|(points, (gain, offset))| {
+        points.iter().map(move |(got, expected)| (*expected as f32, (gain * got + offset) as f32))
+    });
+    let (expected, fitted): (Vec<f32>, Vec<f32>) = fitted.unzip();
+    let rest = Errors::of(&expected, &fitted);
+    let is_explained = rest.difference <= case.alignment.source.allowance(case.partner.signal, &rest, case.noise)
+        && rest.relative < case.errors.relative / 3.0;
+    (is_explained && !lines.is_empty()).then_some(())?;
+
+    let span = |values: Vec<f64>| {
+        (values.iter().copied().fold(f64::MAX, f64::min), values.iter().copied().fold(f64::MIN, f64::max))
+    };
+    let (gains, offsets) = (
+        span(lines.iter().map(|(gain, _)| 1.0 / gain).collect()),
+        span(lines.iter().map(|(_, offset)| -offset).collect()),
+    );
+    let what = match gains {
+        (least, greatest) if least > 0.99 && greatest < 1.01 => {
+            format!(
+                "Each channel is off by a constant, from {} to {}: a bias or a zero point differs",
+                rounded(offsets.0, 3),
+                rounded(offsets.1, 3)
+            )
+        }
+        (least, greatest) => format!(
+            "Each channel is the source's times a factor of {} to {}, plus a constant: the weights' scales, or a normalization folded into them, differ",
+            rounded(least, 3),
+            rounded(greatest, 3)
+        ),
+    };
+    Some(format!("{what}. With that taken out, the error is {}.", percent(rest.relative)))
+}
+
+/// Says so if each output channel holds the source's weights, up to a factor, in another order.
+pub fn reordered_weights(case: &Case) -> Option<String> {
+    const SAME: f64 = 0.9995;
+    const DIFFERENT: f64 = 0.95;
+    let (position, _, weights) = case
+        .constants()
+        .find(|(_, _, tensor)| tensor.dtype() == DType::F32 && tensor.rank() > 1 && tensor.shape()[0] > 1)?;
+    let (own, channels) = (weights.values::<f32>().ok()?, weights.shape()[0]);
+    let depth = Some(own.len() / channels).filter(|&depth| depth >= LEAST_POINTS)?;
+    let magnitudes = |mut row: Vec<f32>| {
+        row.iter_mut().for_each(|value| *value = value.abs());
+        row.sort_by(f32::total_cmp);
+        row
+    };
+    let is_reordering = |source: &Tensor| {
+        let values = source.values::<f32>().ok().filter(|values| values.len() == own.len())?;
+        let outputs_last = source.shape() != weights.shape()
+            || case.alignment.source.trace.operator(*case.counterparts.first()?) != case.node.op.name;
+        let (mut in_order, mut sorted) = (0.0, 0.0);
+        for (channel, row) in own.chunks(depth).enumerate() {
+            let source_row: Vec<f32> = (0..depth)
+                .map(|index| values[if outputs_last { index * channels + channel } else { channel * depth + index }])
+                .collect();
+            in_order += Errors::of(&source_row, row).cosine.abs() / channels as f64;
+            sorted += Errors::of(&magnitudes(source_row), &magnitudes(row.to_vec())).cosine / channels as f64;
+        }
+        (sorted > SAME && in_order < DIFFERENT).then_some((in_order, sorted))
+    };
+    let (in_order, sorted) = case.source_constants().into_iter().find_map(is_reordering)?;
+    Some(format!(
+        "The weights are permuted: each output channel of {} holds the source's values in another order (cosine {} as stored, {} once sorted).",
+        case.role(position),
+        rounded(in_order, 2),
+        rounded(sorted, 5)
+    ))
+}
