@@ -8,6 +8,7 @@ pub const SIZE: f32 = 16.0;
 pub enum Icon {
     Check,
     ChevronDown,
+    ChevronLeft,
     ChevronRight,
     ChevronUp,
     Close,
@@ -61,6 +62,7 @@ impl Icon {
         match self {
             Icon::Check => &[Line(&[(3.0, 8.5), (6.5, 12.0), (13.0, 4.5)])],
             Icon::ChevronDown => &[Line(&[(4.5, 6.5), (8.0, 10.0), (11.5, 6.5)])],
+            Icon::ChevronLeft => &[Line(&[(9.5, 4.5), (6.0, 8.0), (9.5, 11.5)])],
             Icon::ChevronRight => &[Line(&[(6.5, 4.5), (10.0, 8.0), (6.5, 11.5)])],
             Icon::ChevronUp => &[Line(&[(4.5, 10.0), (8.0, 6.5), (11.5, 10.0)])],
             Icon::Close => &[Line(&[(4.5, 4.5), (11.5, 11.5)]), Line(&[(11.5, 4.5), (4.5, 11.5)])],

@@ -1,1 +1,33 @@
 //! What is shown of a graph, where it goes, and its SVG. Knows nothing of egui or of execution.
+//!
+//! A [`Diagram`] is a graph with its constants folded and its groups found. A [`Scene`] is a diagram laid out, with
+//! some of the groups open. [`paint`] draws the parts of a scene on any surface, so the window and exports agree.
+
+mod arrange;
+mod buckets;
+mod card;
+mod diagram;
+pub mod export;
+mod fold;
+mod geometry;
+mod groups;
+mod index;
+mod layered;
+mod measure;
+pub mod paint;
+mod palette;
+mod scene;
+pub mod summary;
+mod svg;
+#[cfg(test)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
+
+pub use card::{Card, RowTarget, repeat_note};
+pub use diagram::{Diagram, Subject};
+pub use geometry::{Direction, Point, Rect, point, smooth};
+pub use groups::{ROOT, scoped_path};
+pub use measure::{Font, elide};
+pub use palette::{Color, Palette};
+pub use scene::{Block, Part, Request, Scene, Style};

@@ -4,8 +4,26 @@ use std::sync::Arc;
 
 use eframe::egui::Color32;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
+use crate::layout::Style;
 use crate::model::{GraphId, NodeId, ValueId};
+
+/// The view's options, which the window keeps between files and launches.
+#[derive(Clone, Copy, PartialEq, Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Preferences {
+    pub(super) style: Style,
+    pub(super) folding: bool,
+    pub(super) minimap: bool,
+    pub(super) wheel_zooms: bool,
+}
+
+impl Default for Preferences {
+    fn default() -> Preferences {
+        Preferences { style: Style::default(), folding: true, minimap: true, wheel_zooms: false }
+    }
+}
 
 /// A thing that can be selected, revealed or acted on.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]

@@ -1,101 +1,176 @@
 //! The graph as the user explores it: canvas, minimap, breadcrumb, outline and search.
-//! PUBLIC FACE ONLY: bodies follow. Types are in interface.rs.
+//!
+//! A view shows one [`Scene`] at a time. Whatever needs another (opening a group, going into a function) is laid out
+//! in the background by `navigation`, and the old scene stays in use until then.
 
+mod camera;
+mod canvas;
+mod chrome;
+mod commands;
+mod far_view;
+mod finder;
 mod interface;
+mod marks;
+mod menu;
+mod minimap;
+mod navigation;
+mod near_view;
+mod outline;
+mod search_box;
+mod selecting;
+mod summary_pane;
+mod surface;
+#[cfg(test)]
+mod tests;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
-use eframe::egui::{self, Ui};
-pub use interface::{Command, Event, Heat, Overlay, Selection, Target, Tint};
+use eframe::egui::{self, Context, Id, Ui};
+pub use interface::{Command, Event, Heat, Overlay, Preferences, Selection, Target, Tint};
+pub use navigation::SavedView;
 
+use self::camera::Viewport;
+use self::marks::{Marks, Trace};
+use self::navigation::{Arrival, History, Journey, Shown};
 use crate::job::Job;
-use crate::model::{GraphId, Model, NodeId};
+use crate::layout::{Palette, Part, Scene, export};
+use crate::model::{GraphId, Model};
 
-/// The font family of headers. The window registers `fonts::SEMIBOLD` under `FontFamily::Name(SEMIBOLD_FAMILY)`,
-/// and puts `fonts::REGULAR` first in `Proportional`.
-pub const SEMIBOLD_FAMILY: &str = "semibold";
+/// What the mouse does on the canvas, for the sheet of shortcuts: gesture and effect.
+pub const GESTURES: &[(&str, &str)] = &[
+    ("Drag, wheel or two fingers", "Pan"),
+    ("Ctrl+wheel or pinch", "Zoom"),
+    ("Click", "Select a node, an edge or a constant's row"),
+    ("Shift+click, Shift+drag", "Select several nodes"),
+    ("Double-click", "Open or close a group, or go into a function"),
+    ("Right-click", "Run, feed, fetch, trace"),
+];
 
-/// The view's options, which the window keeps between files and launches.
-#[derive(Clone, Copy, PartialEq, Default, Debug, serde::Serialize, serde::Deserialize)]
-pub struct Preferences {}
-
-/// Graph, open groups, camera and selection, by name.
-#[derive(Clone, Default, Debug, serde::Serialize, serde::Deserialize)]
-pub struct SavedView {}
-
-/// The view of one model. It is `Send`, and follows `ui.visuals().dark_mode`.
+/// The view of one model. It follows the theme of the `Ui` that it is shown in.
 pub struct GraphView {
     model: Arc<Model>,
+    id: Id,
+    /// Known once the view has been shown.
+    context: Option<Context>,
+    preferences: Preferences,
+    /// The graphs by which the user came here; the last is on the canvas.
+    trail: Vec<GraphId>,
+    shown: Shown,
+    journey: Option<Journey>,
+    /// Where the camera is to go in the next frame, when the size of the canvas is known.
+    arrival: Option<Arrival>,
+    history: History,
+    /// Why the last layout failed.
+    failure: Option<String>,
+    viewport: Viewport,
     selection: Selection,
+    /// The box or group that shows the selection.
+    focus: Option<Part>,
+    trace: Option<Trace>,
+    /// Derived from the scene, selection, trace, search and overlay; none when one of them has changed.
+    marks: Option<Arc<Marks>>,
+    canvas: canvas::State,
+    outline: outline::State,
+    search: search_box::State,
+    summary: summary_pane::State,
+    events: Vec<Event>,
 }
 
 impl GraphView {
-    /// Lays out the first view. Call it on the loading thread; it needs no window.
-    pub fn new(
-        model: Arc<Model>,
-        _preferences: Preferences,
-        _saved: Option<&SavedView>,
-        _job: &Job,
-    ) -> Result<GraphView> {
-        Ok(GraphView { model, selection: Selection::default() })
-    }
-    /// Fills `ui` with breadcrumb, canvas, minimap and legend. Reads no keys: the window sends `Command`s.
-    pub fn show(&mut self, _ui: &mut Ui, _overlay: &Overlay) {}
-    /// Graphs, signatures, inputs, outputs and groups; has its own scroll area.
-    pub fn show_outline(&mut self, _ui: &mut Ui) {}
-    /// A text field `width` wide, with its results in a popup. `Command::Find` focuses it.
-    pub fn show_search(&mut self, _ui: &mut Ui, _width: f32) {}
-    /// Operator counts, parameters, bytes and multiply-adds of the selected group, else of the shown graph.
-    /// Has no scroll area of its own.
-    pub fn show_summary(&mut self, _ui: &mut Ui) {}
-    /// What happened since the last call. Call once a frame, after the `show` methods.
-    pub fn take_events(&mut self) -> Vec<Event> {
-        Vec::new()
+    /// Lays out the first view. It needs no window, so it belongs on the loading thread.
+    pub fn new(model: Arc<Model>, preferences: Preferences, saved: Option<&SavedView>, job: &Job) -> Result<GraphView> {
+        static VIEWS: AtomicU64 = AtomicU64::new(0);
+        let (trail, shown, arrival) = navigation::first_view(&model, preferences, saved, job)?;
+        let mut view = GraphView {
+            model,
+            id: Id::new(("graph view", VIEWS.fetch_add(1, Ordering::Relaxed))),
+            context: None,
+            preferences,
+            trail,
+            shown,
+            journey: None,
+            arrival: Some(arrival),
+            history: History::default(),
+            failure: None,
+            viewport: Viewport::default(),
+            selection: Selection::default(),
+            focus: None,
+            trace: None,
+            marks: None,
+            canvas: canvas::State::default(),
+            outline: outline::State::default(),
+            search: search_box::State::default(),
+            summary: summary_pane::State::default(),
+            events: Vec::new(),
+        };
+        view.select(saved.and_then(|saved| saved.selection(&view.model, view.graph())));
+        Ok(view)
     }
 
-    pub fn apply(&mut self, _command: Command) {}
-    pub fn is_enabled(&self, _command: Command) -> bool {
-        true
+    /// Fills `ui` with breadcrumb, canvas, minimap and legend. It reads no keys: the window sends commands.
+    pub fn show(&mut self, ui: &mut Ui, overlay: &Overlay) {
+        self.context.get_or_insert_with(|| ui.ctx().clone());
+        self.poll_search();
+        self.travel(ui.ctx());
+        let (bar, canvas) = {
+            let whole = ui.available_rect_before_wrap();
+            whole.split_top_bottom_at_y((whole.top() + chrome::BAR_HEIGHT).min(whole.bottom()))
+        };
+        self.show_breadcrumb(ui, bar);
+        self.show_canvas(ui, canvas, overlay);
+        ui.advance_cursor_after_rect(bar.union(canvas));
     }
-    /// The state of a command that is a switch.
-    pub fn is_checked(&self, _command: Command) -> Option<bool> {
-        None
+
+    /// What happened since the last call.
+    pub fn take_events(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.events)
     }
 
     pub fn selection(&self) -> &Selection {
         &self.selection
     }
-    /// Selects without moving the camera.
-    pub fn select(&mut self, _target: Option<Target>) {}
-    /// Selects, goes to its graph, opens its groups and flies there.
-    pub fn reveal(&mut self, _target: Target) {}
+
     /// The graph on the canvas; never the region of a wrapper.
     pub fn graph(&self) -> GraphId {
-        GraphId::from_index(0)
+        self.scene().diagram.graph
     }
-    pub fn show_graph(&mut self, _graph: GraphId) {}
-    /// Where `target` was drawn in the last frame, if on screen: for tests that click.
-    pub fn screen_rect(&self, _target: Target) -> Option<egui::Rect> {
-        None
+
+    /// Where `target` was drawn in the last frame, if on screen.
+    #[cfg(test)]
+    pub fn screen_rect(&self, target: Target) -> Option<egui::Rect> {
+        let rect = self.viewport.lens().rect(self.scene().rect_of(self.part_showing(target)?)?);
+        rect.intersects(self.viewport.area).then_some(rect)
     }
-    /// The layout, search or summary in progress, for the status bar.
+
+    /// The layout in progress.
     pub fn job(&self) -> Option<&Job> {
-        None
+        self.journey.as_ref()?.job()
     }
 
     pub fn preferences(&self) -> Preferences {
-        Preferences {}
+        self.preferences
     }
-    pub fn save(&self) -> SavedView {
-        SavedView {}
-    }
+
     /// Work for a background thread that writes the shown graph as SVG or PNG, by the ending of `path`.
-    pub fn export(&self, _path: PathBuf, _dark: bool) -> impl FnOnce() -> Result<()> + Send + use<> {
-        || Ok(())
+    pub fn export(&self, path: PathBuf, dark: bool) -> impl FnOnce() -> Result<()> + Send + use<> {
+        let scene = self.scene().clone();
+        move || export::write(&scene, &Palette::new(dark), &path)
+    }
+
+    fn scene(&self) -> &Arc<Scene> {
+        &self.shown.scene
+    }
+
+    /// Asks for a frame, for a change that may have come after the canvas was drawn.
+    fn wake(&self) {
+        self.context.iter().for_each(Context::request_repaint);
+    }
+
+    fn emit(&mut self, event: Event) {
+        self.events.push(event);
+        self.wake();
     }
 }
-
-/// What the mouse does on the canvas, for the sheet of shortcuts: (gesture, effect).
-pub const GESTURES: &[(&str, &str)] = &[];

@@ -1,0 +1,162 @@
+//! Writes a scene to a file: as SVG, as PNG, or as geometry in JSON.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use resvg::{tiny_skia, usvg};
+use rustc_hash::FxHashSet;
+use serde::Serialize;
+
+use super::diagram::Subject;
+use super::geometry::{Point, Rect, smooth};
+use super::palette::Palette;
+use super::scene::{Part, Scene};
+use super::svg;
+use crate::fonts;
+
+/// A PNG has two pixels for each unit, or fewer where it would pass these limits.
+const BEST_SCALE: f64 = 2.0;
+const LONGEST_SIDE: f64 = 32_000.0;
+const MOST_PIXELS: f64 = 64e6;
+/// Below this scale no box can be made out.
+const LEAST_SCALE: f64 = 0.1;
+
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub enum Format {
+    Svg,
+    Png,
+    Json,
+}
+
+impl Format {
+    pub fn of(path: &Path) -> Result<Format> {
+        match path.extension().map(|ending| ending.to_string_lossy().to_lowercase()).as_deref() {
+            Some("svg") => Ok(Format::Svg),
+            Some("png") => Ok(Format::Png),
+            Some("json") => Ok(Format::Json),
+            _ => bail!("{}: the name must end in .svg, .png or .json", path.display()),
+        }
+    }
+}
+
+pub fn write(scene: &Scene, palette: &Palette, path: &Path) -> Result<()> {
+    let bytes = encode(scene, palette, Format::of(path)?).with_context(|| path.display().to_string())?;
+    scene.diagram.model.ensure_unchanged()?;
+    crate::tensor::export::write_atomically(path, |out| Ok(out.write_all(&bytes)?))
+}
+
+pub fn encode(scene: &Scene, palette: &Palette, format: Format) -> Result<Vec<u8>> {
+    match format {
+        Format::Svg => Ok(svg::document(scene, palette).into_bytes()),
+        Format::Png => png(scene, palette),
+        Format::Json => Ok(serde_json::to_vec(&Geometry::new(scene))?),
+    }
+}
+
+fn png(scene: &Scene, palette: &Palette) -> Result<Vec<u8>> {
+    let scale_for = |width: f64, height: f64| {
+        BEST_SCALE.min(LONGEST_SIDE / width.max(height)).min((MOST_PIXELS / (width * height)).sqrt())
+    };
+    let Point { x: width, y: height } = scene.bounds.size();
+    ensure!(
+        scale_for(width, height) >= LEAST_SCALE,
+        "the drawing is {width} by {height}, too large for a PNG; close some groups or write SVG"
+    );
+    let resolvers = usvg::Resolvers { font: &BundledFonts, ..usvg::Resolvers::default() };
+    let tree = usvg::Tree::from_str(&svg::document(scene, palette), &usvg::Options::default(), &resolvers)?;
+    let (width, height) = (f64::from(tree.size().width()), f64::from(tree.size().height()));
+    let scale = scale_for(width, height);
+    let mut pixels =
+        tiny_skia::Pixmap::new((width * scale) as u32, (height * scale) as u32).context("no pixels to draw")?;
+    resvg::render(&tree, tiny_skia::Transform::from_scale(scale as f32, scale as f32), &mut pixels.as_mut());
+    Ok(pixels.encode_png()?)
+}
+
+/// The fonts that the boxes were measured in, so that a PNG is the same on every machine.
+struct BundledFonts;
+
+impl usvg::FontResolver for BundledFonts {
+    fn select_font(&self, font: &usvg::Font) -> Option<usvg::FontKey> {
+        Some(usvg::FontKey((font.weight() > 500).into()))
+    }
+
+    fn select_fallback(&self, _: char, _: &usvg::Font, _: &[usvg::FontKey]) -> Option<usvg::FontKey> {
+        None
+    }
+
+    fn load(&self, key: usvg::FontKey) -> Option<usvg::FontData> {
+        Some(usvg::FontData::new(if key.0 == 0 { fonts::REGULAR } else { fonts::SEMIBOLD }, 0))
+    }
+}
+
+#[derive(Serialize)]
+pub struct Geometry {
+    pub nodes: Vec<Placed>,
+    pub edges: Vec<Edge>,
+    /// The frames of open groups.
+    pub groups: Vec<Placed>,
+}
+
+#[derive(Serialize)]
+pub struct Placed {
+    pub name: String,
+    x: f64,
+    y: f64,
+    width: f64,
+    height: f64,
+}
+
+#[derive(Serialize)]
+pub struct Edge {
+    pub from: String,
+    pub to: String,
+    pub control: bool,
+    pub points: Vec<[f64; 2]>,
+}
+
+impl Geometry {
+    pub fn new(scene: &Scene) -> Geometry {
+        let (diagram, model) = (&scene.diagram, &scene.diagram.model);
+        let placed = |name: String, rect: Rect| Placed {
+            name,
+            x: rect.min.x,
+            y: rect.min.y,
+            width: rect.width(),
+            height: rect.height(),
+        };
+        let own_name = |part: Part| match part {
+            Part::Group(group) => format!("{}/", diagram.groups.path(group)),
+            Part::Item(item) => match diagram.items[item as usize] {
+                Subject::Node(node) => model[node].name.to_string(),
+                Subject::Output(value) => format!("output {}", model[value].name),
+                Subject::Input(value) => {
+                    model[value].producer().map_or(&model[value].name, |node| &model[node].name).to_string()
+                }
+                Subject::Stored(value) | Subject::Captured(value) | Subject::Missing(value) => {
+                    model[value].name.to_string()
+                }
+            },
+        };
+        let mut taken = FxHashSet::default();
+        let mut nodes = Vec::with_capacity(scene.blocks.len());
+        for block in &scene.blocks {
+            let mut name = own_name(block.part);
+            while !taken.insert(name.clone()) {
+                name += &format!("#{}", nodes.len());
+            }
+            nodes.push(placed(name, block.rect));
+        }
+        let edges = (0..).zip(&scene.wires).filter_map(|(last, wire)| {
+            let (from, to) = (&nodes[wire.source as usize], &nodes[wire.target? as usize]);
+            let wires: Vec<u32> = scene.upstream(last).collect();
+            let mut waypoints: Vec<Point> =
+                wires.iter().rev().flat_map(|&wire| scene.route(&scene.wires[wire as usize])).copied().collect();
+            waypoints.dedup();
+            let line = smooth(&waypoints, scene.style.direction, 1.0);
+            let points = line.iter().map(|at| [at.x, at.y].map(|number| (number * 100.0).round() / 100.0)).collect();
+            Some(Edge { from: from.name.clone(), to: to.name.clone(), control: wire.value.is_none(), points })
+        });
+        let groups = scene.frames.iter().map(|frame| placed(diagram.groups.path(frame.group), frame.rect));
+        Geometry { edges: edges.collect(), groups: groups.collect(), nodes }
+    }
+}

@@ -1,0 +1,161 @@
+//! The ranked graph with its long edges cut into segments that each join two neighbouring ranks.
+
+use std::ops::Range;
+
+use super::rank::Ranking;
+use super::{NONE, Problem, Role};
+use crate::layout::buckets::Buckets;
+
+/// A net that spans more ranks than this takes a lane.
+const LONGEST_CHAIN: u32 = 256;
+/// So does one with more than `MANY_READERS` over more than this.
+const LONGEST_BUSY_CHAIN: u32 = 24;
+const MANY_READERS: usize = 12;
+/// The bends allowed for each vertex and connection. The longest nets beyond that take lanes.
+const BENDS_PER_ELEMENT: usize = 8;
+const FREE_BENDS: usize = 8000;
+
+/// A vertex of the problem, or after those a bend.
+#[derive(Clone, Copy)]
+pub struct Site {
+    pub rank: u32,
+    /// The room that it takes across the flow.
+    pub breadth: i32,
+    pub is_box: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Segment {
+    pub upper: u32,
+    pub upper_port: i32,
+    pub lower: u32,
+    pub lower_port: i32,
+    /// How many connections run along it.
+    pub weight: u32,
+    pub slack: u32,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Course {
+    /// Through the ranks. The bends that it passes are consecutive sites.
+    Chain { first_bend: u32 },
+    /// Forward, beside the drawing.
+    Lane,
+    /// Backward, on the other side.
+    Return,
+}
+
+pub struct Lattice {
+    pub sites: Vec<Site>,
+    pub segments: Vec<Segment>,
+    /// The sites of each rank, in order across the flow.
+    pub rows: Buckets,
+    /// The segments that arrive at each site.
+    pub above: Buckets,
+    /// The segments that leave each site.
+    pub below: Buckets,
+    /// One for each connection.
+    pub courses: Vec<Course>,
+    /// The connections of each net.
+    pub nets: Vec<Range<usize>>,
+}
+
+impl Lattice {
+    pub fn new(problem: &Problem, ranking: &Ranking) -> Lattice {
+        let Problem { vertices, connections, .. } = problem;
+        let sites = vertices.iter().zip(&ranking.ranks).map(|(vertex, &rank)| Site {
+            rank,
+            breadth: vertex.breadth + vertex.overhang,
+            is_box: vertex.role == Role::Box,
+        });
+        let mut sites: Vec<Site> = sites.collect();
+        let mut nets: Vec<Range<usize>> = Vec::new();
+        for net in connections.chunk_by(|a, b| a.net == b.net) {
+            let start = nets.last().map_or(0, |previous| previous.end);
+            nets.push(start..start + net.len());
+        }
+        let rank = |vertex: u32| ranking.ranks[vertex as usize];
+        let span = |index: usize| rank(connections[index].to).saturating_sub(rank(connections[index].from));
+        let reaches: Vec<u32> = nets.iter().map(|net| net.clone().map(span).max().unwrap_or(0)).collect();
+        let longest = longest_affordable(&reaches, FREE_BENDS + BENDS_PER_ELEMENT * (sites.len() + connections.len()));
+
+        let mut segments = Vec::with_capacity(connections.len());
+        let mut courses = Vec::with_capacity(connections.len());
+        let mut ending = Vec::new();
+        for (net, &reach) in nets.iter().zip(&reaches) {
+            let takes_lane = reach > longest || (reach > LONGEST_BUSY_CHAIN && net.len() > MANY_READERS);
+            let source = connections[net.start];
+            let first_bend = sites.len() as u32;
+            let upper_end =
+                |hop: u32| if hop == 0 { (source.from, source.from_port) } else { (first_bend + hop - 1, 0) };
+            ending.clear();
+            ending.resize(if takes_lane { 1 } else { reach as usize }, 0);
+            for index in net.clone() {
+                let (connection, slack) = (connections[index], ranking.slack[index]);
+                courses.push(match span(index) {
+                    0 => Course::Return,
+                    2.. if takes_lane => Course::Lane,
+                    span => {
+                        let (upper, upper_port) = upper_end(span - 1);
+                        let lower_port = connection.to_port.unwrap_or(vertices[connection.to as usize].breadth / 2);
+                        segments.push(Segment {
+                            upper,
+                            upper_port,
+                            lower: connection.to,
+                            lower_port,
+                            weight: 1,
+                            slack,
+                        });
+                        ending[span as usize - 1] += 1;
+                        Course::Chain { first_bend }
+                    }
+                });
+            }
+            let mut weight: u32 = ending.iter().sum();
+            for hop in 0..ending.len().saturating_sub(1) as u32 {
+                weight -= ending[hop as usize];
+                let (upper, upper_port) = upper_end(hop);
+                segments.push(Segment {
+                    upper,
+                    upper_port,
+                    lower: first_bend + hop,
+                    lower_port: 0,
+                    weight,
+                    slack: NONE,
+                });
+                sites.push(Site { rank: rank(source.from) + hop + 1, breadth: 0, is_box: false });
+            }
+        }
+        Lattice {
+            rows: Buckets::by_key(ranking.count as usize, sites.iter().map(|site| site.rank)),
+            above: Buckets::by_key(sites.len(), segments.iter().map(|segment| segment.lower)),
+            below: Buckets::by_key(sites.len(), segments.iter().map(|segment| segment.upper)),
+            sites,
+            segments,
+            courses,
+            nets,
+        }
+    }
+
+    pub fn segments_above(&self, site: u32) -> impl DoubleEndedIterator<Item = &Segment> {
+        self.above[site].iter().map(|&index| &self.segments[index as usize])
+    }
+
+    pub fn segments_below(&self, site: u32) -> impl DoubleEndedIterator<Item = &Segment> {
+        self.below[site].iter().map(|&index| &self.segments[index as usize])
+    }
+}
+
+/// The greatest reach such that all nets up to it need no more than `budget` bends.
+fn longest_affordable(reaches: &[u32], budget: usize) -> u32 {
+    let mut bends = [0; LONGEST_CHAIN as usize + 1];
+    for &reach in reaches.iter().filter(|reach| (2..=LONGEST_CHAIN).contains(reach)) {
+        bends[reach as usize] += reach as usize - 1;
+    }
+    let mut spent = 0;
+    let affordable = bends.iter().take_while(|&&bends| {
+        spent += bends;
+        spent <= budget
+    });
+    affordable.count() as u32 - 1
+}

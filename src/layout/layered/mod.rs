@@ -1,0 +1,90 @@
+//! The layered layout of one level: the contents of the graph, or of one open group.
+//!
+//! It works on plain sizes, with x across the flow and y along it, in four steps: `rank`, `order` on the `lattice`,
+//! `place` and `route`. Time and memory are near-linear. The long edges of one value share one chain of bends,
+//! and those that would still cost too many go round the drawing in straight lanes.
+
+mod lattice;
+mod order;
+mod place;
+mod rank;
+mod route;
+
+use std::ops::Range;
+
+use super::geometry::Point;
+use crate::job::{Cancelled, Job};
+
+/// Stands for no index.
+const NONE: u32 = u32::MAX;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Default, Debug)]
+pub enum Role {
+    #[default]
+    Box,
+    /// Where a value comes in through the near side of the level.
+    Entry,
+    /// Where a value leaves through the far side.
+    Exit,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Default, Debug)]
+pub struct Vertex {
+    pub role: Role,
+    /// The size across the flow.
+    pub breadth: i32,
+    /// The size along the flow.
+    pub depth: i32,
+    /// Room for labels beyond the breadth.
+    pub overhang: i32,
+    /// Room for labels beyond the depth, in which edges run straight.
+    pub stem: i32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub struct Connection {
+    /// Shared by the connections that carry one value from one port. They are consecutive.
+    pub net: u32,
+    pub from: u32,
+    /// The distance of the port from the vertex's corner.
+    pub from_port: i32,
+    pub to: u32,
+    /// None leaves the choice to the layout.
+    pub to_port: Option<i32>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Default, Debug)]
+pub struct Problem {
+    pub vertices: Vec<Vertex>,
+    pub connections: Vec<Connection>,
+    /// Free room before the first rank and after the last.
+    pub padding: [i32; 2],
+    pub least_depth: i32,
+}
+
+#[derive(Clone, Default, Debug)]
+pub struct Route {
+    /// A range of the waypoints.
+    pub points: Range<u32>,
+    /// The part that no other route of the same trunk draws.
+    pub drawn: Range<u32>,
+}
+
+pub struct Solution {
+    pub size: Point,
+    /// The corner of each vertex.
+    pub corners: Vec<Point>,
+    /// One for each connection.
+    pub routes: Vec<Route>,
+    pub waypoints: Vec<Point>,
+}
+
+/// `rounds` bounds the search for an order with few crossings.
+pub fn solve(problem: &Problem, rounds: usize, job: &Job) -> Result<Solution, Cancelled> {
+    let ranking = rank::assign(problem);
+    let mut lattice = lattice::Lattice::new(problem, &ranking);
+    order::reduce_crossings(&mut lattice, rounds, job)?;
+    let across = place::across(&lattice);
+    job.check()?;
+    Ok(route::finish(problem, &lattice, &across))
+}
