@@ -9,6 +9,8 @@ mod generate;
 mod literal;
 mod options;
 mod picture;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 

@@ -2,6 +2,8 @@
 //!
 //! This module knows nothing of graphs.
 
+#[cfg(test)]
+mod against_numpy;
 pub mod alloc;
 mod cast;
 mod constant;

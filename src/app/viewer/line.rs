@@ -8,7 +8,7 @@ use egui_plot::{Line, Points, VLine};
 
 use super::derived::Derived;
 use super::look::Look;
-use super::plots::{drawable, styled_plot};
+use super::plots::{drawable, styled_plot, with_room_around};
 use super::readout;
 use super::sheet::{Shown, Strand};
 use crate::app::theme::palette;
@@ -64,7 +64,7 @@ impl LinePlot {
             .allow_drag([true, false])
             .include_x(0.0)
             .include_x(strand.len() as f64 - 1.0);
-        let drawn = plot.show(ui, move |plot| {
+        let drawn = with_room_around(plot, points.first().map_or(0.0, |point| point[1])).show(ui, move |plot| {
             plot.vline(VLine::new("cursor", cursor as f64).color(colors.faint).width(1.0));
             if points.len() <= 128 {
                 plot.points(Points::new("values", points.clone()).color(colors.accent).radius(2.5));

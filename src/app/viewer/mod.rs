@@ -112,6 +112,7 @@ impl TensorPane {
 
         self.show_summary(ui, &mut rect);
         let tab = &mut self.tabs[self.active];
+        tab.note_statistics(ui);
         let (id, has_axes) = (tab.id, tab.subject.constant.element_count() > 1);
         if let Some(ready) = tab.ready_mut() {
             if has_axes {

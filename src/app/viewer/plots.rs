@@ -16,6 +16,12 @@ pub fn drawable(value: f64) -> f64 {
     value.clamp(-1e300, 1e300)
 }
 
+/// Keeps the vertical bounds apart where all values are `value`; the plot's own margin of 0.5 vanishes in a large one.
+pub fn with_room_around(plot: Plot<'_>, value: f64) -> Plot<'_> {
+    let (value, margin) = (drawable(value), if value.abs() > 1e12 { drawable(value) * 1e-12 } else { 0.0 });
+    plot.include_y(value - margin).include_y(value + margin)
+}
+
 /// A still plot that fills what is left of `ui`.
 pub fn styled_plot<'a>(ui: &Ui, id: impl AsId) -> Plot<'a> {
     Plot::new(id)
@@ -103,6 +109,7 @@ pub fn channel_ranges(ui: &mut Ui, channels: &ChannelRanges, axis: Axis) {
     };
     let whole = |value: f64| if value.fract() == 0.0 && value >= 0.0 { rounded(value, 9) } else { String::new() };
     let plot = styled_plot(ui, "channels").x_axis_formatter(move |mark, _| whole(mark.value));
+    let plot = with_room_around(plot, groups.first().map_or(0.0, |(.., (low, _))| *low));
     show_bars(ui, plot, groups.iter().map(bar).collect(), &|index| {
         let (first, count, (low, high)) = groups[index];
         let others = if count > 1 { format!(" and the next {}", grouped(count - 1)) } else { String::new() };

@@ -1,5 +1,7 @@
 //! A subject that is open in the pane: being loaded, shown, or failed.
 
+use std::time::Instant;
+
 use eframe::egui::{Context, Ui};
 
 use super::Subject;
@@ -8,6 +10,7 @@ use super::look::Look;
 use super::sheet::{Loaded, Sheet};
 use super::toolbar::Toolbar;
 use crate::app::task::Task;
+use crate::app::timings::Timings;
 use crate::app::widgets::{self, Tone};
 
 enum State {
@@ -31,16 +34,21 @@ pub struct Tab {
     /// The look of the tab that this one replaces, if that showed an earlier result of the same value.
     inherited: Option<Look>,
     state: State,
+    /// When loading began, until the statistics have been shown.
+    waiting_since: Option<Instant>,
 }
 
 impl Tab {
     pub fn new(id: u64, subject: Subject, replaced: &[Tab]) -> Tab {
         let is_earlier_result = |tab: &&Tab| tab.subject.title == subject.title && tab.subject.is_like(&subject);
         let inherited = replaced.iter().find(is_earlier_result).and_then(|tab| Some(tab.ready()?.look.clone()));
-        Tab { id, subject, is_pinned: false, inherited, state: State::Waiting }
+        Tab { id, subject, is_pinned: false, inherited, state: State::Waiting, waiting_since: None }
     }
 
     pub fn load(&mut self, ctx: &Context) {
+        if matches!(self.state, State::Waiting) {
+            self.waiting_since = Some(Instant::now());
+        }
         let loaded = match &self.state {
             State::Waiting if self.subject.constant.element_count() <= FEW_ELEMENTS => Loaded::of(&self.subject),
             State::Waiting => {
@@ -59,6 +67,14 @@ impl Tab {
             }
             Err(error) => State::Failed(format!("{error:#}")),
         };
+    }
+
+    /// Tells `--timings`, once, how long the statistics took to arrive.
+    pub fn note_statistics(&mut self, ctx: &Context) {
+        let have_arrived = self.ready().is_some_and(|ready| ready.sheet.shown(&ready.look).statistics.is_some());
+        if let Some(start) = self.waiting_since.take_if(|_| have_arrived) {
+            Timings::note(ctx, "statistics_shown", start.elapsed());
+        }
     }
 
     pub fn ready(&self) -> Option<&Ready> {
