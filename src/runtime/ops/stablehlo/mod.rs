@@ -1,5 +1,40 @@
-//! The StableHLO operators.
+//! The StableHLO operators, with `mhlo`, `chlo` and the arithmetic of MLIR's standard dialects.
+
+mod attributes;
+mod body;
+mod checks;
+mod conversion;
+mod custom_calls;
+mod elementwise;
+mod flow;
+mod indexing;
+mod linalg;
+mod movement;
+mod normalization;
+mod products;
+mod random;
+mod reductions;
+mod sorting;
+mod standard;
+#[cfg(test)]
+mod tests;
 
 use crate::runtime::OpTable;
 
-pub const FAMILIES: &[OpTable] = &[];
+pub const FAMILIES: &[OpTable] = &[
+    elementwise::OPS,
+    elementwise::BROADCASTING,
+    conversion::OPS,
+    movement::OPS,
+    indexing::OPS,
+    reductions::OPS,
+    sorting::OPS,
+    products::OPS,
+    linalg::OPS,
+    normalization::OPS,
+    random::OPS,
+    flow::OPS,
+    custom_calls::OPS,
+    checks::OPS,
+    standard::OPS,
+];

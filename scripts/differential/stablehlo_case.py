@@ -1,0 +1,81 @@
+"""Cases whose reference is XLA: a JAX function, or one StableHLO operation written out."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .case import Array, Case, Skip, dtype_name
+from .draw import Draw
+
+# Compiling takes most of a case's time, and fusing would change how narrow floats are rounded.
+COMPILER_OPTIONS = {"xla_backend_optimization_level": 0, "xla_allow_excess_precision": False}
+MLIR_TYPES = {"bool": "i1", "c64": "complex<f32>", "c128": "complex<f64>"}
+
+
+@functools.cache
+def jax() -> Any:
+    """Imported on first use, so that other suites do not wait for it."""
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    return jax
+
+
+def _describe(name: str, inputs: Sequence[Array]) -> str:
+    return f"{name} of " + ", ".join(f"{dtype_name(array)}{list(array.shape)}" for array in inputs)
+
+
+def _case(draw: Draw, name: str, module: Any, inputs: Sequence[Array], expected: Sequence[Any], slack: float) -> Case:
+    text = module.operation.get_asm(print_generic_op_form=draw.chance(0.3), enable_debug_info=draw.chance(0.2))
+    feeds = {f"%arg{index}": array for index, array in enumerate(inputs)}
+    results = [np.asarray(result) for result in expected]
+    return Case(_describe(name, inputs), text.encode(), feeds, results, suffix=".mlir", slack=slack)
+
+
+def traced(draw: Draw, name: str, function: Callable[..., Any], *inputs: Array, slack: float = 1) -> Case:
+    """The program that JAX makes of `function`."""
+    try:
+        lowered = jax().jit(function, keep_unused=True).lower(*inputs)
+        expected = jax().tree.leaves(lowered.compile(COMPILER_OPTIONS)(*inputs))
+    except (TypeError, ValueError, NotImplementedError, IndexError, RuntimeError) as error:
+        raise Skip from error
+    return _case(draw, name, lowered.compiler_ir(), inputs, expected, slack)
+
+
+def tensor_type(dtype: str, shape: Sequence[int]) -> str:
+    element = MLIR_TYPES.get(dtype) or dtype.replace("u", "ui")
+    return f"tensor<{''.join(f'{size}x' for size in shape)}{element}>"
+
+
+def array_attribute(values: Sequence[int]) -> str:
+    return f"array<i64: {', '.join(map(str, values))}>" if values else "array<i64>"
+
+
+def written(
+    draw: Draw, operation: str, attributes: str, inputs: Sequence[Array], results: Sequence[str], slack: float = 1
+) -> Case:
+    """One operation in generic form, for what JAX never writes. `attributes` follows its operands."""
+    from jax._src.interpreters import mlir
+    from jax.extend import backend
+    from jaxlib import xla_client
+    from jaxlib.mlir import ir
+
+    types = [tensor_type(dtype_name(array), array.shape) for array in inputs]
+    names = [f"%arg{index}" for index in range(len(inputs))]
+    outputs = ", ".join(f"%out{index}" for index in range(len(results)))
+    text = f"""func.func @main({", ".join(map(": ".join, zip(names, types, strict=True)))}) -> ({", ".join(results)}) {{
+      {outputs} = "{operation}"({", ".join(names)}) {attributes} : ({", ".join(types)}) -> ({", ".join(results)})
+      return {outputs} : {", ".join(results)}
+    }}"""
+    arguments = [jax().device_put(array) for array in inputs]
+    client = backend.get_backend("cpu")
+    try:
+        with mlir.make_ir_context():
+            module = ir.Module.parse(text)
+            devices = xla_client.DeviceList(tuple(client.devices()[:1]))
+            expected = client.compile_and_load(module, devices, xla_client.CompileOptions()).execute(arguments)
+            return _case(draw, f"{operation} {attributes}", module, inputs, expected, slack)
+    except (ir.MLIRError, RuntimeError) as error:
+        raise Skip from error
