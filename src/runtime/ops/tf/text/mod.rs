@@ -1,5 +1,35 @@
 //! TensorFlow's string and parsing operators.
 
-use crate::runtime::OpTable;
+mod cross;
+mod decode;
+mod example;
+mod strings;
+#[cfg(test)]
+mod tests;
 
-pub const FAMILIES: &[OpTable] = &[];
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+
+use crate::runtime::kernels::array::Ragged;
+use crate::runtime::{Call, OpTable};
+use crate::tensor::Tensor;
+
+pub const FAMILIES: &[OpTable] = &[cross::OPS, decode::OPS, example::OPS, strings::OPS];
+
+/// A string attribute whose default is empty.
+fn text_attr<'a>(call: &Call<'a>, key: &str) -> Result<&'a [u8]> {
+    call.attr_or(key, &[][..])
+}
+
+fn scalar_string(input: &Tensor) -> Result<&Bytes> {
+    ensure!(input.rank() == 0, "expected one string, got {}", input.summary());
+    input.strings()?.first().context("the string is missing")
+}
+
+/// The rows into which `splits` divides the whole vector `values`.
+fn rows(values: &Tensor, splits: &Tensor) -> Result<Ragged> {
+    let ([count], [_]) = (values.dims()?, splits.dims()?);
+    let splits = splits.sizes()?;
+    ensure!(splits.last() == Some(&count), "the row splits do not end at the number of values, {count}");
+    Ragged::new(vec![splits], values)
+}
