@@ -58,10 +58,12 @@ def _dialect(op: str, arguments: Arguments, arrays: list[Array]) -> bytes:
 
     specs = [tf.TensorSpec(array.shape, tf_dtype(dtype_name(array))) for array in arrays]
     function = tf.function(body, autograph=False).get_concrete_function(*specs)
-    return str(tf.mlir.experimental.convert_function(function, "tf-executor-to-functional-conversion")).encode()
+    return str(tf.mlir.experimental.convert_function(function, "tf-standard-pipeline")).encode()
 
 
-def op_case(draw: Draw, op: str, arguments: Arguments, slack: float = 1.0) -> Case:
+def op_case(
+    draw: Draw, op: str, arguments: Arguments, slack: float = 1.0, dialect_share: float = DIALECT_SHARE
+) -> Case:
     arrays: list[Array] = []
 
     def constant(array: Array) -> Any:
@@ -78,7 +80,7 @@ def op_case(draw: Draw, op: str, arguments: Arguments, slack: float = 1.0) -> Ca
             raise Skip from error
         description += f" ({error.message.split('}}')[-1].strip()[:120]})"
     try:
-        if expected is not None and draw.chance(DIALECT_SHARE):
+        if expected is not None and draw.chance(dialect_share):
             feeds = {f"%arg{position}": array for position, array in enumerate(arrays)}
             return Case(
                 f"{description} (dialect)", _dialect(op, arguments, arrays), feeds, expected, ".mlir", slack=slack

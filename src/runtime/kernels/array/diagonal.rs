@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 
 use super::{Run, assemble};
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, alloc};
 
 /// The diagonals from `lowest` to `highest`; 0 is the main one, and those above it are positive.
 /// Packed, they are the rows of a matrix, the highest first. The default is the main diagonal alone.
@@ -18,18 +18,20 @@ pub struct Band {
 
 impl Band {
     fn count(&self) -> usize {
-        self.highest.abs_diff(self.lowest) as usize + 1
+        (self.highest.abs_diff(self.lowest) as usize).saturating_add(1)
+    }
+
+    fn check_within(&self, shape: &[usize]) -> Result<()> {
+        let (_, rows, columns) = matrices(shape)?;
+        let exists = |diagonal: i64| diagonal == 0 || (-(rows as i64) < diagonal && diagonal < columns as i64);
+        let Band { lowest, highest, .. } = *self;
+        ensure!(exists(lowest) && exists(highest), "a {rows}×{columns} matrix has no diagonals {lowest} to {highest}");
+        Ok(())
     }
 
     /// The last axes of the packed diagonals of a matrix. One diagonal is a plain vector.
     fn packed_shape(&self, rows: usize, columns: usize) -> Result<Vec<usize>> {
-        let exists = |diagonal: i64| diagonal == 0 || (-(rows as i64) < diagonal && diagonal < columns as i64);
-        ensure!(
-            self.lowest <= self.highest && exists(self.lowest) && exists(self.highest),
-            "a {rows}×{columns} matrix has no diagonals {} to {}",
-            self.lowest,
-            self.highest
-        );
+        ensure!(self.lowest <= self.highest, "the diagonal {} is above {}", self.lowest, self.highest);
         let longest = self.longest(rows, columns);
         Ok(if self.count() == 1 { vec![longest] } else { vec![self.count(), longest] })
     }
@@ -93,15 +95,17 @@ pub fn matrix_diag(
         _ => [rows.unwrap_or(least_rows), columns.unwrap_or(least_columns)],
     };
     let shape = [&diagonals.shape()[..diagonals.rank() - packed_rank], &size].concat();
-    crate::tensor::alloc::element_count(&shape)?;
+    alloc::element_count(&shape)?;
     unpack(diagonals, &padding_or_zero(diagonals, padding)?, &shape, band)
 }
 
 pub fn matrix_set_diag(input: &Tensor, diagonals: &Tensor, band: Band) -> Result<Tensor> {
+    band.check_within(input.shape())?;
     unpack(diagonals, input, input.shape(), band)
 }
 
 pub fn matrix_diag_part(input: &Tensor, band: Band, padding: Option<&Tensor>) -> Result<Tensor> {
+    band.check_within(input.shape())?;
     let (batch, rows, columns) = matrices(input.shape())?;
     let shape = [batch, &band.packed_shape(rows, columns)?].concat();
     let longest = band.longest(rows, columns);

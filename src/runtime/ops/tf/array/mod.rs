@@ -8,7 +8,7 @@ mod ragged;
 mod shape;
 mod sparse;
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 
 use crate::runtime::OpTable;
 

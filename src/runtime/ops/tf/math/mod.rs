@@ -3,7 +3,7 @@
 mod elementwise;
 mod gradient;
 mod linalg;
-mod random;
+pub mod random;
 mod reduce;
 mod segment;
 #[cfg(test)]

@@ -54,7 +54,8 @@ impl Object for Progress {
     }
 }
 
-fn reserve(call: &mut Call, blocks: u64) -> Result<Philox> {
+/// The generator of a stateful node, moved on by `blocks` for its next run.
+pub fn reserve(call: &mut Call, blocks: u64) -> Result<Philox> {
     let seeds = [call.attr_or("seed", 0i64)? as u64, call.attr_or("seed2", 0i64)? as u64];
     ensure!(
         seeds != [0, 0],

@@ -1,1 +1,65 @@
-//! Tests.
+//! Operators as lines of text, in the form that the array operators' tests describe.
+
+use crate::runtime::ops::tf::array::tests::{check_lines, check_no_panic};
+
+#[test]
+fn no_operands_cause_a_panic() {
+    check_no_panic(super::FAMILIES);
+}
+
+#[test]
+fn elementwise() {
+    check_lines(
+        r#"
+        Add | string 2 ["a", ""]; string - ["b"] -> string 2 ["ab", "b"]
+        AddV2 | f32 2 [1, 2]; f32 3 [1, 2, 3] -> !the shapes [2] and [3] do not broadcast
+        Sub | f32 - [1]; i32 - [1] -> !the operands mix f32 and i32
+        FloorDiv | f32 - [1]; f32 - [0.1] -> f32 - [10]
+        FloorMod | i32 - [1]; i32 - [0] -> !divided by zero
+        Maximum | f16 2 ["nan", 1]; f16 2 [1, "nan"] -> f16 2 ["nan", "nan"]
+        Round | f64 3 [0.5, 1.5, -2.5] -> f64 3 [0, 2, -2]
+        Equal incompatible_shape_error=0 | i8 2 [1, 2]; i8 3 [1, 2, 3] -> bool - [false]
+        ClipByValue | i32 - [0]; i32 - [2]; i32 - [1] -> i32 - [2]
+        Cast | f32 - [1.006] -> bf16 - [1.0078125]
+        Cast Truncate=1 | f32 - [1.006] -> bf16 - [1]
+        ComplexAbs | c64 - [[3, -4]] -> f32 - [5]
+        Sqrt | c128 2 [[-4, 0], [-4, -0.0]] -> c128 2 [[0, 2], [0, -2]]
+        "#,
+    );
+}
+
+#[test]
+fn reductions_and_segments() {
+    check_lines(
+        r#"
+        Mean | f32 0 []; i32 - [0] -> f32 - ["nan"]
+        Mean keep_dims=1 | i8 3 [-100, -100, -99]; i32 - [-1] -> i8 1 [-99]
+        Sum | i32 2x2x2 [1, 2, 3, 4, 5, 6, 7, 8]; i32 2 [2, 0] -> i32 2 [14, 22]
+        Sum | i32 1 [1]; i32 2 [0, -1] -> !the axis 0 is given twice
+        Cumsum exclusive=1 reverse=1 | i32 3 [1, 2, 3]; i32 - [0] -> i32 3 [5, 3, 0]
+        ArgMin | u8 2x2 [2, 1, 1, 1]; i32 - [0] -> i32 2 [1, 0]
+        TopKV2 | i32 2 [1, 2]; i32 - [3] -> !3 elements cannot be taken from rows of 2
+        SegmentMax | f32 2 [-1, -2]; i32 2 [0, 2] -> f32 3 [-1, 0, -2]
+        UnsortedSegmentMax | f16 2 [1, 2]; i32 2 [1, -1]; i32 - [2] -> f16 2 [-65504, 1]
+        SparseSegmentSqrtN | f32 1 [3]; i32 4 [0, 0, 0, 0]; i32 4 [1, 1, 1, 1] -> f32 2 [0, 6]
+        DenseBincount | i32 2x2 [0, 0, 1, 7]; i32 - [2]; f32 0 [] -> f32 2x2 [2, 0, 0, 1]
+        "#,
+    );
+}
+
+#[test]
+fn linear_algebra_and_random_numbers() {
+    check_lines(
+        r#"
+        MatrixDeterminant | f32 2x2 [0, 2, 3, 1] -> f32 - [-6]
+        MatrixInverse | f32 2x2 [1, 2, 2, 4] -> !not invertible
+        Cholesky | f32 2x2 [1, 0, 2, 1] -> f32 2x2 ["nan", 0, "nan", "nan"]
+        RFFT | f32 4 [1, 1, 0, 9]; i32 1 [3] -> c64 2 [[2, 0], [0.5, -0.8660254]]
+        RandomUniform | i32 1 [2] -> !it has no seed
+        StatelessRandomUniform | i32 1 [5]; i32 2 [1, -2] -> f32 5 [0.7476804, 0.7566256, 0.8433103, 0.2451863, 0.7087740]
+        StatelessTruncatedNormal | i32 1 [3]; i32 2 [1, 2] -> f64 3 [-0.1423118, 0.7406072, -0.5523877]
+        RandomUniformInt seed=7 seed2=9 | i32 1 [5]; i32 - [-5]; i32 - [99] -> i32 5 [22, 55, 49, 36, 52]
+        RandomShuffle seed=7 | i32 5 [0, 1, 2, 3, 4] -> i32 5 [2, 1, 0, 3, 4]
+        "#,
+    );
+}
