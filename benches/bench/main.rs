@@ -4,6 +4,7 @@ mod canvas;
 mod reading;
 mod running;
 mod tensors;
+mod window;
 
 const EXECUTABLE: &str = env!("CARGO_BIN_EXE_tensorscope");
 
