@@ -12,7 +12,7 @@ use super::finish::{Finish, PerChannel};
 use super::geometry::{Axis, Windows, grid_offsets};
 use super::product::piece_len;
 use crate::runtime::kernels::simd::parallel::{self, Disjoint};
-use crate::runtime::kernels::simd::{Lane, Level, MOST_LANES, Simd, Vectorized, load};
+use crate::runtime::kernels::simd::{Lane, Level, MOST_LANES, Simd, Vectorized, load, registers, unrolled};
 use crate::tensor::{Element, alloc};
 
 /// With no more taps, a sum of products of two bytes less their zero points stays below 2^24.
@@ -122,9 +122,9 @@ impl<T: Sample, F: Finish<T::Sum>, const RUN: usize, const STRIDE: usize> Vector
                 let (mut vector, width) = (weights.vectors.as_ptr(), x.output - left);
                 for index in 0..channels.div_ceil(S::LANES) {
                     let channel = vector_start(index, S::LANES, channels);
-                    let mut sums = [simd.splat(0.0); TILE];
+                    let mut sums = registers(simd.splat(0.0));
                     if size_of::<T>() == 1 {
-                        sums = [simd.mul(weights.totals.vector::<S>(channel), simd.splat(-zero_point)); TILE];
+                        sums = registers(simd.mul(weights.totals.vector::<S>(channel), simd.splat(-zero_point)));
                     }
                     for &run in runs {
                         // SAFETY: the table covers whole tiles, a vector can be read at any channel of any of its
@@ -135,13 +135,11 @@ impl<T: Sample, F: Finish<T::Sum>, const RUN: usize, const STRIDE: usize> Vector
                                 for turn in 0..(RUN - phase).div_ceil(STRIDE) {
                                     let tap = phase + turn * STRIDE;
                                     let weight = load(vector.add(tap * S::LANES));
-                                    let mut column = 0;
-                                    while column < TILE {
-                                        let pixel = *corner.add(run + column * stride + tap);
-                                        sums[column] =
-                                            simd.mul_add(T::load(simd, pixel.add(channel)), weight, sums[column]);
-                                        column += 1;
-                                    }
+                                    unrolled!(column < TILE => {
+                                    let pixel = *corner.add(run + column * stride + tap);
+                                    sums[column] =
+                                        simd.mul_add(T::load(simd, pixel.add(channel)), weight, sums[column]);
+                                    });
                                 }
                             }
                             vector = vector.add(RUN * S::LANES);
@@ -150,20 +148,15 @@ impl<T: Sample, F: Finish<T::Sum>, const RUN: usize, const STRIDE: usize> Vector
                     let parameters = finish.parameters(simd, channel);
                     let target = target.wrapping_add((row * x.output + left) * channels + channel);
                     if width >= TILE && channels >= S::LANES {
-                        for (column, &sums) in sums.iter().enumerate() {
+                        unrolled!(column < TILE => {
+                            let (sums, target) = (T::sums(simd, sums[column]), target.wrapping_add(column * channels));
                             // SAFETY: the whole tile lies in the band.
-                            unsafe {
-                                F::store(
-                                    simd,
-                                    &parameters,
-                                    T::sums(simd, sums),
-                                    target.add(column * channels),
-                                    S::LANES,
-                                )
-                            };
-                        }
+                            unsafe { F::store(simd, &parameters, sums, target, S::LANES) };
+                        });
                     } else {
-                        for (column, &sums) in std::hint::black_box(sums)[..width.min(TILE)].iter().enumerate() {
+                        let mut spilled = [simd.splat(0.0); TILE];
+                        unrolled!(column < TILE => spilled[column] = std::hint::black_box(sums[column]));
+                        for (column, &sums) in spilled[..width.min(TILE)].iter().enumerate() {
                             // SAFETY: only the band's pixels and channels are written.
                             unsafe {
                                 F::store(

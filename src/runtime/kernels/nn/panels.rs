@@ -15,13 +15,19 @@ pub trait Factor: Lane {
     /// The elements in a 32-bit lane, which are multiplied and summed in one step.
     const PER_LANE: usize = 4 / size_of::<Self>();
 
-    /// The `PER_LANE` elements at `source`, in every lane.
+    /// Adds `vectors`, times the `PER_LANE` elements at `row + offset`, to the sums. The second vector and sum
+    /// count only if `both`.
     ///
     /// # Safety
-    /// They must be readable.
-    unsafe fn broadcast<S: Simd>(simd: S, source: *const Self) -> Self::Vector<S>;
-
-    fn accumulate<S: Simd>(simd: S, sum: Sums<Self, S>, a: Self::Vector<S>, b: Self::Vector<S>) -> Sums<Self, S>;
+    /// The elements must be readable.
+    unsafe fn add_row<S: Simd>(
+        simd: S,
+        sums: [Sums<Self, S>; 2],
+        row: *const Self,
+        offset: usize,
+        vectors: [Self::Vector<S>; 2],
+        both: bool,
+    ) -> [Sums<Self, S>; 2];
 }
 
 pub type Sums<T, S> = <<T as Factor>::Sum as Lane>::Vector<S>;
@@ -30,14 +36,21 @@ impl Factor for f32 {
     type Sum = f32;
 
     #[inline(always)]
-    unsafe fn broadcast<S: Simd>(simd: S, source: *const f32) -> S::Floats {
+    unsafe fn add_row<S: Simd>(
+        simd: S,
+        sums: [S::Floats; 2],
+        row: *const f32,
+        offset: usize,
+        vectors: [S::Floats; 2],
+        both: bool,
+    ) -> [S::Floats; 2] {
         // SAFETY: the caller's promise.
-        simd.splat(unsafe { load(source) })
-    }
-
-    #[inline(always)]
-    fn accumulate<S: Simd>(simd: S, sum: S::Floats, a: S::Floats, b: S::Floats) -> S::Floats {
-        simd.mul_add(a, b, sum)
+        unsafe {
+            match both {
+                true => simd.add_row(sums, row, offset, vectors),
+                false => [simd.mul_add(simd.splat(load(row.add(offset))), vectors[0], sums[0]), sums[1]],
+            }
+        }
     }
 }
 
@@ -46,14 +59,21 @@ impl Factor for i16 {
     type Sum = i32;
 
     #[inline(always)]
-    unsafe fn broadcast<S: Simd>(simd: S, source: *const i16) -> S::Ints {
+    unsafe fn add_row<S: Simd>(
+        simd: S,
+        sums: [S::Ints; 2],
+        row: *const i16,
+        offset: usize,
+        vectors: [S::Ints; 2],
+        both: bool,
+    ) -> [S::Ints; 2] {
         // SAFETY: the caller's promise.
-        simd.splat_i32(unsafe { load(source) })
-    }
-
-    #[inline(always)]
-    fn accumulate<S: Simd>(simd: S, sum: S::Ints, a: S::Ints, b: S::Ints) -> S::Ints {
-        simd.add_i32(sum, simd.dot_pairs(a, b))
+        unsafe {
+            match both {
+                true => simd.add_row_of_pairs(sums, row, offset, vectors),
+                false => [simd.add_dot_pairs(sums[0], simd.splat_i32(load(row.add(offset))), vectors[0]), sums[1]],
+            }
+        }
     }
 }
 

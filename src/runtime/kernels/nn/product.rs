@@ -3,6 +3,7 @@
 //! A tile of six rows and one panel stays in registers over the whole depth, so each sum is taken in one order
 //! however the work is divided.
 
+use std::hint::black_box;
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
@@ -11,7 +12,7 @@ use super::finish::Finish;
 use super::geometry::Patches;
 use super::panels::{Factor, Panels, Sums};
 use crate::runtime::kernels::simd::parallel::{self, Disjoint};
-use crate::runtime::kernels::simd::{Lane, Simd, Vectorized, load, prefetch};
+use crate::runtime::kernels::simd::{Lane, Simd, Vectorized, load, prefetch, registers, unrolled};
 use crate::tensor::alloc;
 
 pub const TILE_ROWS: usize = 6;
@@ -105,12 +106,14 @@ impl<T: Factor, F: Finish<T::Sum>> Tile<'_, T, F> {
     fn multiply<S: Simd, const ROWS: usize, const VECTORS: usize>(&self, simd: S) {
         let block = self.block;
         let (steps, vector_len) = (block.weights.steps_per_tap(), S::LANES * T::PER_LANE);
-        let mut rows = [block.elements; ROWS];
-        for (index, row) in rows.iter_mut().enumerate() {
-            // A short tile computes its last row again and stores it once.
-            *row = row.wrapping_add(block.starts[self.row + index.min(self.rows - 1)]);
-        }
-        let mut sums = [[T::Sum::splat(simd, 0); VECTORS]; ROWS];
+        let (mut rows, starts) = (registers(block.elements), &block.starts[self.row..][..self.rows]);
+        // A short tile computes its first row again, and does not store it.
+        unrolled!(row < ROWS => rows[row] = rows[row].wrapping_add(*starts.get(row).unwrap_or(&starts[0])));
+        let zero = T::Sum::splat(simd, 0);
+        let mut sums = registers([zero, zero]);
+        let target = block.target.wrapping_add(self.row * block.target_stride + self.column);
+        // Results this far apart are beyond what the processor fetches by itself.
+        unrolled!(row < ROWS => prefetch(target.wrapping_add((ROWS + row) * block.target_stride)));
         let (mut panel, mut ahead) = (self.panel, self.ahead);
         for &tap in block.taps {
             let (mut offset, end) = (tap, tap + steps * T::PER_LANE);
@@ -130,19 +133,20 @@ impl<T: Factor, F: Finish<T::Sum>> Tile<'_, T, F> {
                 }
             }
         }
-        let target = block.target.wrapping_add(self.row * block.target_stride + self.column);
+
         if self.rows == ROWS && self.column + VECTORS * S::LANES <= block.columns {
-            for vector in 0..VECTORS {
+            unrolled!(vector < VECTORS => {
                 let parameters = block.finish.parameters(simd, block.channel + self.column + vector * S::LANES);
-                for (row, sums) in sums.iter().enumerate() {
+                unrolled!(row < ROWS => {
                     let target = target.wrapping_add(row * block.target_stride + vector * S::LANES);
                     // SAFETY: the block is `Checked`, and the whole tile lies within it.
-                    unsafe { F::store(simd, &parameters, sums[vector], target, S::LANES) };
-                }
-            }
+                    unsafe { F::store(simd, &parameters, sums[row][vector], target, S::LANES) };
+                });
+            });
         } else {
             // Indexing by variables needs the sums in memory. A copy lets the originals stay in registers.
-            let spilled = std::hint::black_box(sums);
+            let mut spilled = [[zero; VECTORS]; ROWS];
+            unrolled!(row < ROWS => unrolled!(vector < VECTORS => spilled[row][vector] = black_box(sums[row][vector])));
             for vector in 0..VECTORS {
                 let column = self.column + vector * S::LANES;
                 let parameters = block.finish.parameters(simd, block.channel + column);
@@ -161,23 +165,15 @@ impl<T: Factor, F: Finish<T::Sum>> Tile<'_, T, F> {
 #[inline(always)]
 unsafe fn step<T: Factor, S: Simd, const ROWS: usize, const VECTORS: usize>(
     simd: S,
-    sums: &mut [[Sums<T, S>; VECTORS]; ROWS],
-    rows: &[*const T; ROWS],
+    sums: &mut [[Sums<T, S>; 2]; 7],
+    rows: &[*const T; 7],
     offset: usize,
     panel: *const T,
 ) {
     // SAFETY: the caller's promise.
-    let (first, last) = unsafe { (load(panel), load(panel.add((VECTORS - 1) * S::LANES * T::PER_LANE))) };
-    // Not an iterator, which in a debug build would take most of the time.
-    let mut row = 0;
-    while row < ROWS {
-        // SAFETY: the caller's promise.
-        let value = unsafe { T::broadcast(simd, rows[row].add(offset)) };
-        sums[row][0] = T::accumulate(simd, sums[row][0], value, first);
-        if VECTORS > 1 {
-            sums[row][VECTORS - 1] = T::accumulate(simd, sums[row][VECTORS - 1], value, last);
-        }
-        row += 1;
+    unsafe {
+        let vectors = [load(panel), load(panel.add((VECTORS - 1) * S::LANES * T::PER_LANE))];
+        unrolled!(row < ROWS => sums[row] = T::add_row(simd, sums[row], rows[row], offset, vectors, VECTORS > 1));
     }
 }
 

@@ -62,7 +62,11 @@ impl Requantizer {
                 let table = |entry: fn(i32, i32) -> i32| PerChannel::new(factors.iter().map(|&(a, b)| entry(a, b)));
                 to_bytes = Some(ToBytes {
                     bias: PerChannel::new(bias.values().iter().map(|&bias| bias as i32))?,
-                    left: table(|_, shift| shift.max(0))?,
+                    left: factors
+                        .iter()
+                        .any(|factor| factor.1 > 0)
+                        .then(|| table(|_, shift| shift.max(0)))
+                        .transpose()?,
                     multiplier: table(|multiplier, _| multiplier)?,
                     right: table(|_, shift| (-shift).max(0))?,
                     half: table(|_, shift| (1u32 << (-shift).max(0) >> 1) as i32)?,
@@ -117,7 +121,8 @@ fn rescale_wide(sum: i64, (multiplier, shift): (i32, i32)) -> i32 {
 /// The vector form, for fixed-point factors and results of one byte.
 pub(super) struct ToBytes {
     bias: PerChannel<i32>,
-    left: PerChannel<i32>,
+    /// Absent if no factor is above one, as is usual.
+    left: Option<PerChannel<i32>>,
     multiplier: PerChannel<i32>,
     right: PerChannel<i32>,
     half: PerChannel<i32>,
@@ -127,26 +132,30 @@ pub(super) struct ToBytes {
 
 impl Finish<i32> for ToBytes {
     type Output = u8;
-    type Parameters<S: Simd> = [S::Ints; 8];
+    type Parameters<S: Simd> = (Option<S::Ints>, [S::Ints; 7]);
 
     #[inline(always)]
-    fn parameters<S: Simd>(&self, simd: S, channel: usize) -> [S::Ints; 8] {
-        [
+    fn parameters<S: Simd>(&self, simd: S, channel: usize) -> Self::Parameters<S> {
+        let others = [
             self.bias.vector::<S>(channel),
-            self.left.vector::<S>(channel),
             self.multiplier.vector::<S>(channel),
             self.right.vector::<S>(channel),
             self.half.vector::<S>(channel),
             simd.splat_i32(self.clamp.0.saturating_sub(self.zero_point)),
             simd.splat_i32(self.clamp.1.saturating_sub(self.zero_point)),
             simd.splat_i32(self.zero_point),
-        ]
+        ];
+        (self.left.as_ref().map(|left| left.vector::<S>(channel)), others)
     }
 
     #[inline(always)]
-    unsafe fn store<S: Simd>(simd: S, parameters: &[S::Ints; 8], sums: S::Ints, target: *mut u8, count: usize) {
-        let &[bias, left, multiplier, right, half, least, greatest, zero_point] = parameters;
-        let scaled = simd.mul_high_rounded(simd.shift_left(simd.add_i32(sums, bias), left), multiplier);
+    unsafe fn store<S: Simd>(simd: S, parameters: &Self::Parameters<S>, sums: S::Ints, target: *mut u8, count: usize) {
+        let &(left, [bias, multiplier, right, half, least, greatest, zero_point]) = parameters;
+        let mut sums = simd.add_i32(sums, bias);
+        if let Some(left) = left {
+            sums = simd.shift_left(sums, left);
+        }
+        let scaled = simd.mul_high_rounded(sums, multiplier);
         let scaled = simd.shift_right_rounded(scaled, right, half);
         let result = simd.add_i32(simd.min_i32(simd.max_i32(scaled, least), greatest), zero_point);
         // SAFETY: the caller's promise.

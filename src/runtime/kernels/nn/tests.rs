@@ -172,7 +172,9 @@ impl Case {
         };
         let sums = self.naive(&less(&input, input_zero), &less(&weights, weight_zero));
         let bias = whole_numbers(rng, &[self.outputs], -9999..=9999, DType::I32);
-        let factors: Vec<(i32, i32)> = (0..self.outputs).map(|_| (rng.i32(1 << 30..), rng.i32(-15..=1))).collect();
+        let greatest_shift = rng.i32(0..=1);
+        let factors: Vec<(i32, i32)> =
+            (0..self.outputs).map(|_| (rng.i32(1 << 30..), rng.i32(-15..=greatest_shift))).collect();
         let requantize = |(sum, (bias, &(multiplier, shift))): (&f64, (&f64, &(i32, i32)))| {
             let product = ((sum + bias) as i128) * (i128::from(multiplier) << shift.max(0));
             let scaled = (((product + (1 << 30)) >> 31) as f64 * 2f64.powi(shift.min(0))).round();

@@ -37,8 +37,8 @@ pub trait Simd: Copy {
     fn add_i16(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     fn sub_i16(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     fn mul_i16(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
-    /// Multiplies `i16` lanes and adds each pair of products into an `i32`.
-    fn dot_pairs(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    /// Multiplies `i16` lanes and adds each pair of products to an `i32` of `sum`.
+    fn add_dot_pairs(self, sum: Self::Ints, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     fn shift_left(self, a: Self::Ints, bits: Self::Ints) -> Self::Ints;
     /// Keeps the sign.
     fn shift_right(self, a: Self::Ints, bits: Self::Ints) -> Self::Ints;
@@ -51,6 +51,40 @@ pub trait Simd: Copy {
     /// For lanes that hold whole numbers.
     fn truncate(self, a: Self::Floats) -> Self::Ints;
     fn low_bytes(self, a: Self::Ints) -> Self::Bytes;
+
+    /// One row of a product's inner loop: adds both vectors, times the number at `row + offset`, to the sums.
+    ///
+    /// # Safety
+    /// The number must be readable.
+    #[inline(always)]
+    unsafe fn add_row(
+        self,
+        sums: [Self::Floats; 2],
+        row: *const f32,
+        offset: usize,
+        vectors: [Self::Floats; 2],
+    ) -> [Self::Floats; 2] {
+        // SAFETY: the caller's promise.
+        let factor = self.splat(unsafe { load(row.add(offset)) });
+        [self.mul_add(factor, vectors[0], sums[0]), self.mul_add(factor, vectors[1], sums[1])]
+    }
+
+    /// As `add_row`, with a pair of numbers and `add_dot_pairs`.
+    ///
+    /// # Safety
+    /// The pair must be readable.
+    #[inline(always)]
+    unsafe fn add_row_of_pairs(
+        self,
+        sums: [Self::Ints; 2],
+        row: *const i16,
+        offset: usize,
+        vectors: [Self::Ints; 2],
+    ) -> [Self::Ints; 2] {
+        // SAFETY: the caller's promise.
+        let factor = self.splat_i32(unsafe { load(row.add(offset)) });
+        [self.add_dot_pairs(sums[0], factor, vectors[0]), self.add_dot_pairs(sums[1], factor, vectors[1])]
+    }
 }
 
 /// A number type with vector arithmetic, for code that is the same for floats and integers.
@@ -91,6 +125,28 @@ macro_rules! lane {
 lane!(f32, Floats, add, sub, mul, |simd, value| simd.splat(value.into()));
 lane!(i32, Ints, add_i32, sub_i32, mul_i32, |simd, value| simd.splat_i32(value.into()));
 lane!(i16, Ints, add_i16, sub_i16, mul_i16, |simd, value| simd.splat_i32(bytemuck::cast([value; 2])));
+
+/// Repeats `$body` for each `$index` below the constant `$count`, which is at most 7. An array of vectors stays in
+/// registers only if every index into it is a constant from the start; a loop is unrolled too late for that.
+macro_rules! unrolled {
+    ($index:ident < $count:expr => $body:expr) => {
+        $crate::runtime::kernels::simd::unrolled!(@each $index, $count, $body, 0 1 2 3 4 5 6)
+    };
+    (@each $index:ident, $count:expr, $body:expr, $($value:literal)*) => {{
+        const { assert!($count <= 7) };
+        $(if const { $value < $count } {
+            let $index: usize = const { if $value < $count { $value } else { 0 } };
+            $body;
+        })*
+    }};
+}
+pub(crate) use unrolled;
+
+/// An array for `unrolled!`. `[value; 7]` would be filled by a loop, which keeps it out of the registers too.
+#[inline(always)]
+pub fn registers<V: Copy>(value: V) -> [V; 7] {
+    [value, value, value, value, value, value, value]
+}
 
 /// Unlike `read_unaligned`, a packed field costs no call in a debug build.
 #[repr(C, packed)]

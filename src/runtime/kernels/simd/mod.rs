@@ -11,8 +11,12 @@ mod x86;
 
 use std::sync::LazyLock;
 
-pub use lanes::{Lane, MOST_LANES, Simd, load, prefetch, store};
+pub(crate) use lanes::unrolled;
+pub use lanes::{Lane, MOST_LANES, Simd, load, prefetch, registers, store};
 pub use portable::{mul_high_rounded, shift_right_rounded};
+
+/// Two registers to a vector where there are 32 of them, and one where there are 16.
+const PORTABLE_LANES: usize = if cfg!(target_arch = "aarch64") { 8 } else { 4 };
 
 /// Work written over any instruction set. `run` must be `#[inline(always)]`, like all that it calls with `simd`:
 /// only inlined code is compiled with the wider instructions.
@@ -69,7 +73,7 @@ impl Level {
     #[inline]
     pub fn run<W: Vectorized>(self, work: W) -> W::Output {
         match self {
-            Level::Portable => portable::Portable::<8>.enter(work),
+            Level::Portable => portable::Portable::<PORTABLE_LANES>.enter(work),
             #[cfg(test)]
             Level::WidePortable => portable::Portable::<16>.enter(work),
             #[cfg(target_arch = "x86_64")]

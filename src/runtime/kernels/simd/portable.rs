@@ -87,7 +87,7 @@ impl<const N: usize> Simd for Portable<N> {
         add_i16(a: i32, b: i32) -> i32 = in_halves(a, b, i16::wrapping_add);
         sub_i16(a: i32, b: i32) -> i32 = in_halves(a, b, i16::wrapping_sub);
         mul_i16(a: i32, b: i32) -> i32 = in_halves(a, b, i16::wrapping_mul);
-        dot_pairs(a: i32, b: i32) -> i32 = dot_pair(a, b);
+        add_dot_pairs(sum: i32, a: i32, b: i32) -> i32 = sum.wrapping_add(dot_pair(a, b));
         shift_left(a: i32, bits: i32) -> i32 = a << bits;
         shift_right(a: i32, bits: i32) -> i32 = a >> bits;
         mul_high_rounded(a: i32, b: i32) -> i32 = mul_high_rounded(a, b);

@@ -61,11 +61,64 @@ macro_rules! instructions {
     };
 }
 
+/// Defines one row of the product in assembly. The tile takes all sixteen registers, and the compiler, which would
+/// hoist loads and regroup additions, then spills some of its sums.
+macro_rules! row_in_assembly {
+    ($name:ident, $element:ty, $vector:ty, [$($line:literal),*], $($temporary:ident),*) => {
+        #[inline(always)]
+        unsafe fn $name(self, sums: [$vector; 2], row: *const $element, offset: usize, vectors: [$vector; 2]) -> [$vector; 2] {
+            #[target_feature(enable = "avx2,fma")]
+            #[inline]
+            unsafe fn add([mut left, mut right]: [$vector; 2], row: *const $element, offset: usize, [first, second]: [$vector; 2]) -> [$vector; 2] {
+                // SAFETY: the instructions read the caller's four bytes, and write only the named registers.
+                unsafe {
+                    std::arch::asm!(
+                        $($line,)*
+                        left = inout(ymm_reg) left,
+                        right = inout(ymm_reg) right,
+                        row = in(reg) row,
+                        offset = in(reg) offset,
+                        first = in(ymm_reg) first,
+                        second = in(ymm_reg) second,
+                        $($temporary = out(ymm_reg) _,)*
+                        options(readonly, nostack, preserves_flags),
+                    );
+                }
+                [left, right]
+            }
+            // SAFETY: `self` exists only where the features were detected; the rest is the caller's promise.
+            unsafe { add(sums, row, offset, vectors) }
+        }
+    };
+}
+
 impl Simd for Avx2 {
     const LANES: usize = 8;
     type Floats = __m256;
     type Ints = __m256i;
     type Bytes = i64;
+
+    row_in_assembly! {
+        add_row, f32, __m256,
+        [
+            "vbroadcastss {factor}, dword ptr [{row} + 4 * {offset}]",
+            "vfmadd231ps {left}, {factor}, {first}",
+            "vfmadd231ps {right}, {factor}, {second}"
+        ],
+        factor
+    }
+
+    row_in_assembly! {
+        add_row_of_pairs, i16, __m256i,
+        [
+            "vpbroadcastd {factor}, dword ptr [{row} + 2 * {offset}]",
+            "vpmaddwd {products}, {factor}, {first}",
+            "vpaddd {left}, {left}, {products}",
+            "vpmaddwd {products}, {factor}, {second}",
+            "vpaddd {right}, {right}, {products}"
+        ],
+        factor, products
+    }
 
     instructions! {
         Avx2, "avx2,fma";
@@ -85,7 +138,7 @@ impl Simd for Avx2 {
         add_i16(a: __m256i, b: __m256i) -> __m256i = _mm256_add_epi16(a, b);
         sub_i16(a: __m256i, b: __m256i) -> __m256i = _mm256_sub_epi16(a, b);
         mul_i16(a: __m256i, b: __m256i) -> __m256i = _mm256_mullo_epi16(a, b);
-        dot_pairs(a: __m256i, b: __m256i) -> __m256i = _mm256_madd_epi16(a, b);
+        add_dot_pairs(sum: __m256i, a: __m256i, b: __m256i) -> __m256i = _mm256_add_epi32(sum, _mm256_madd_epi16(a, b));
         shift_left(a: __m256i, bits: __m256i) -> __m256i = _mm256_sllv_epi32(a, bits);
         shift_right(a: __m256i, bits: __m256i) -> __m256i = _mm256_srav_epi32(a, bits);
         mul_high_rounded(a: __m256i, b: __m256i) -> __m256i = {
@@ -131,7 +184,7 @@ impl Simd for Avx512 {
         add_i16(a: __m512i, b: __m512i) -> __m512i = _mm512_add_epi16(a, b);
         sub_i16(a: __m512i, b: __m512i) -> __m512i = _mm512_sub_epi16(a, b);
         mul_i16(a: __m512i, b: __m512i) -> __m512i = _mm512_mullo_epi16(a, b);
-        dot_pairs(a: __m512i, b: __m512i) -> __m512i = _mm512_madd_epi16(a, b);
+        add_dot_pairs(sum: __m512i, a: __m512i, b: __m512i) -> __m512i = _mm512_add_epi32(sum, _mm512_madd_epi16(a, b));
         shift_left(a: __m512i, bits: __m512i) -> __m512i = _mm512_sllv_epi32(a, bits);
         shift_right(a: __m512i, bits: __m512i) -> __m512i = _mm512_srav_epi32(a, bits);
         mul_high_rounded(a: __m512i, b: __m512i) -> __m512i = {
