@@ -71,7 +71,11 @@ pub fn from_file(path: &Path, ty: &ValueType, image_options: &ImageOptions) -> R
         } else if has_ending("bin") || has_ending("raw") {
             Tensor::from_bytes(ty.dtype.context("raw bytes need a dtype")?, &concrete_shape(ty), bytes)
         } else {
-            match literal::parse(&decode_text(&bytes)?)? {
+            let text = decode_text(&bytes)?;
+            if !text.trim_start().starts_with(['[', '{']) && text.trim().contains('\n') {
+                return from_value(&Value::Array(literal::parse_rows(&text)?), ty);
+            }
+            match literal::parse(&text)? {
                 value if is_tensor(&value) || value.get("base64").is_some() => from_value(&value, ty),
                 Value::Object(entries) => from_value(&only(entries.into_iter().collect())?, ty),
                 value => from_value(&value, ty),

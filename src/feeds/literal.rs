@@ -38,7 +38,7 @@ pub fn is_tensor(value: &Value) -> bool {
 
 /// Reads nested lists, or an object with `dtype`, `shape` and `values`.
 pub fn from_value(value: &Value, ty: &ValueType) -> Result<Tensor> {
-    if is_tensor(value) {
+    if is_tensor(value) || value.get("values").is_some() {
         return fit(json::from_json(value)?, ty);
     }
     let (shape, mut elements) = flatten(value)?;
@@ -52,7 +52,7 @@ pub fn from_value(value: &Value, ty: &ValueType) -> Result<Tensor> {
         // Whole numbers are stored values, and numbers with a point are real ones.
         Some(dtype) if dtype.is_integer() && ty.quantization.is_some() && natural == DType::F64 => natural,
         // Read wide, so that `fit` notices an overflow.
-        Some(dtype) if dtype.is_float() => DType::F64,
+        Some(dtype) if dtype.is_float() && natural.is_plain() => DType::F64,
         Some(DType::Bool) if natural == DType::I64 => natural,
         Some(dtype) => dtype,
         None => natural,
@@ -67,7 +67,10 @@ pub fn from_value(value: &Value, ty: &ValueType) -> Result<Tensor> {
     let tensor = match shape[..] {
         _ if ty.shape.accepts(&shape) => tensor,
         [] => fill(&tensor, ty)?,
-        [count] if count == alloc::element_count(&whole_shape)? => tensor.reshaped(&whole_shape)?,
+        _ if tensor.len() != alloc::element_count(&whole_shape)? => tensor,
+        [_] => tensor.reshaped(&whole_shape)?,
+        // A table whose lines are the last axis, as an exported CSV file is.
+        [_, columns] if whole_shape.last() == Some(&columns) => tensor.reshaped(&whole_shape)?,
         _ => tensor,
     };
     fit(tensor, ty)

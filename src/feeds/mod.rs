@@ -30,7 +30,7 @@ pub const SYNTAX: &str = "\
 hello                a string, or a tf.Example as text: features { feature { ... } }
 zeros, ones          options: shape=2x3, dynamic=4 (each open size), dtype=f32
 random, random:SEED  the same options, and range=0..100
-@FILE                .npy, .npz, .json, a tf.Example as text, raw .bin, or a PNG or JPEG, with the options
+@FILE                .npy, .npz, .json, .csv, a tf.Example as text, raw .bin, or a PNG or JPEG with the options
                      range=-1..1|imagenet|caffe, size=HxW, resize=stretch|crop, layout=nhwc|nchw, order=rgb|bgr
 Options follow a colon: random:7,shape=2x128,range=0..999 or @cat.jpg:range=-1..1,resize=crop";
 

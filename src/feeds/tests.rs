@@ -110,6 +110,17 @@ fn files_are_read_by_their_content() {
     for name in ["a.json", "a.npz", "b.json"] {
         assert_eq!(read_file(&folder.path().join(name)).unwrap(), [("x".to_owned(), Tensor::vector(vec![1i64, 2]))]);
     }
+    let table = folder.path().join("a.csv");
+    let tables = [
+        ("1,2\r\n,\r\n3,4\r\n", "i16[2, 1, 2] [1,2,3,4]"),
+        ("1,2,3\n4\n", "axis 1 mixes lists and values"),
+        ("1,2\n\n3,x\n", "line 3, column 3: \"x\" is not a number; a string needs quotes"),
+    ];
+    for (text, expected) in tables {
+        std::fs::write(&table, text).unwrap();
+        let got = outcome(parse(&format!("@{}", table.display()), &ty(DType::I16, &[2, 1, 2])));
+        assert!(got.ends_with(expected), "{got}");
+    }
     let unnamed = format!("{:#}", read_file(&folder.path().join("a.npy")).unwrap_err());
     assert!(unnamed.ends_with("a.npy: this file holds one tensor with no name; give it as NAME=@FILE"), "{unnamed}");
 }

@@ -294,6 +294,29 @@ fn a_slice_of_a_quantized_tensor_keeps_each_channel_its_scale() {
 }
 
 #[test]
+fn dequantizing_by_runs_agrees_with_dequantizing_each_element() {
+    let stored = Tensor::new(&[2, 3, 4], (-12..12i8).collect()).unwrap();
+    let blocks = |sizes: [usize; 3]| Granularity::Blocks(sizes.into());
+    let layouts = [
+        (Granularity::Tensor, 1),
+        (Granularity::Axis(1), 3),
+        (Granularity::Axis(2), 4),
+        (blocks([1, 2, 2]), 8),
+        (blocks([0, 1, 3]), 6),
+    ];
+    for (granularity, count) in layouts {
+        let (scales, zero_points) = ((1..=count).map(|scale| scale as f64).collect(), (0..count).collect());
+        let quantization = Quantization { scales, zero_points, granularity, storage_range: None };
+        let expected = View::from(quantization.dequantize(&stored).unwrap());
+        let real = View::from(stored.clone()).dequantized(Arc::new(quantization)).unwrap();
+        for slice in ["", "1, 1:", "0, 2, 1:", "..., ::-1"] {
+            let [got, expected] = [&real, &expected].map(|view| view.sliced(slice).unwrap().to_tensor().unwrap());
+            assert_eq!(got, expected, "{slice}");
+        }
+    }
+}
+
+#[test]
 fn bits_are_split_into_sign_exponent_and_mantissa() {
     let bits = |dtype| text::bits(&Tensor::scalar(-1.5f32).cast(dtype).unwrap());
     let expected = ["1 01111 1000000000", "1 0111 100", "1 01 1"].map(|bits| Some(bits.to_owned()));

@@ -13,6 +13,20 @@ const DEEPEST_NESTING: usize = 80;
 
 /// Reads one value; several with no brackets around them make a list.
 pub fn parse(text: &str) -> Result<Value> {
+    parse_from_line(text, 1)
+}
+
+/// Reads a table with no brackets, such as CSV of numbers: each line that is not blank is a list.
+pub fn parse_rows(text: &str) -> Result<Vec<Value>> {
+    let is_blank = |line: &str| line.chars().all(|character| character == ',' || character.is_whitespace());
+    text.lines()
+        .zip(1..)
+        .filter(|(line, _)| !is_blank(line))
+        .map(|(line, number)| parse_from_line(line, number))
+        .collect()
+}
+
+fn parse_from_line(text: &str, first_line: usize) -> Result<Value> {
     let mut parser = Parser { rest: text };
     let parsed = parser.items(None, 0).and_then(|(items, has_comma)| {
         ensure!(!items.is_empty(), "there is no value");
@@ -21,7 +35,7 @@ pub fn parse(text: &str) -> Result<Value> {
     parsed.with_context(|| {
         let before = &text[..text.len() - parser.rest.len()];
         let column = before.chars().rev().take_while(|&character| character != '\n').count() + 1;
-        format!("line {}, column {column}", before.matches('\n').count() + 1)
+        format!("line {}, column {column}", before.matches('\n').count() + first_line)
     })
 }
 
@@ -50,7 +64,7 @@ impl Parser<'_> {
 
     /// The values up to `close` or the end of the text, set apart by commas or, as NumPy prints them, by spaces.
     fn items(&mut self, close: Option<char>, depth: usize) -> Result<(Vec<Value>, bool)> {
-        let (mut items, mut has_comma) = (Vec::new(), false);
+        let (mut items, mut has_comma, mut has_gap) = (Vec::new(), false, false);
         loop {
             match close {
                 Some(close) if self.eat(close) => return Ok((items, has_comma)),
@@ -58,8 +72,10 @@ impl Parser<'_> {
                 None if self.peek().is_none() => return Ok((items, has_comma)),
                 None => {}
             }
+            // Read as a list, the decimal commas of `1,5 2,5` would give four numbers.
+            ensure!(!(has_comma && has_gap), "commas and spaces both set values apart; a decimal point is a dot");
             items.push(self.value(depth)?);
-            has_comma |= self.eat(',');
+            if self.eat(',') { has_comma = true } else { has_gap = true }
         }
     }
 
@@ -68,7 +84,11 @@ impl Parser<'_> {
         if self.eat('[') {
             Ok(Value::Array(self.items(Some(']'), depth + 1)?.0))
         } else if self.eat('(') {
-            self.items(Some(')'), depth + 1).map(|(items, has_comma)| tuple(items, has_comma))
+            let (items, has_comma) = self.items(Some(')'), depth + 1)?;
+            let value = tuple(items, has_comma);
+            // Spreadsheets write a negative number so, and Python a positive one.
+            ensure!(!value.is_number(), "({value}) is ambiguous; write {value}, -{value} or [{value}]");
+            Ok(value)
         } else if self.eat('{') {
             self.object(depth + 1)
         } else if starts_with_string(self.rest) {
@@ -208,7 +228,7 @@ mod tests {
             ("[[1, 2], [3, 4],]", json!([[1, 2], [3, 4]])),
             ("[[1. 2.]\n [.5 -1e3]]", json!([[1.0, 2.0], [0.5, -1000.0]])),
             ("1,2", json!([1, 2])),
-            ("((3L,), (4), ())", json!([[3], 4, []])),
+            ("((3L,), ())", json!([[3], []])),
             ("[True, false, NaN, -Infinity]", json!([true, false, "nan", "-inf"])),
             ("18446744073709551615", json!(u64::MAX)),
             ("[(1e-3-2j), 3j]", json!([{"re": 0.001, "im": -2.0}, {"re": 0.0, "im": 3.0}])),
@@ -225,6 +245,8 @@ mod tests {
             ("", "line 1, column 1: there is no value"),
             ("[1,\n 2", "line 2, column 3: the text ends before the closing ]"),
             ("[1,,2]", "line 1, column 4: expected a value, found \",2]\""),
+            ("(3.25)", "line 1, column 7: (3.25) is ambiguous; write 3.25, -3.25 or [3.25]"),
+            ("1,5 2,5", "line 1, column 5: commas and spaces both set values apart; a decimal point is a dot"),
             ("[red]", "line 1, column 2: \"red\" is not a number; a string needs quotes"),
             ("{'a': 1, 'a': 2}", "line 1, column 13: \"a\" is given twice"),
             (&"[".repeat(100_000), "line 1, column 81: the brackets nest more than 80 deep"),

@@ -41,6 +41,18 @@ impl Quantization {
         }
     }
 
+    /// How many consecutive elements are sure to share a scale, counted from any multiple of that number.
+    pub(super) fn run_length(&self, shape: &[usize]) -> usize {
+        match (&self.granularity, shape.last()) {
+            _ if self.scales.len() == 1 => usize::MAX,
+            (Granularity::Axis(axis), _) => shape.iter().skip(axis + 1).product::<usize>().max(1),
+            (Granularity::Blocks(sizes), Some(last)) => {
+                sizes.last().copied().filter(|&block| block > 0 && last.is_multiple_of(block)).unwrap_or(1)
+            }
+            _ => 1,
+        }
+    }
+
     /// A function from a flat index in a tensor of `shape` to that element's scale and zero point.
     pub fn parameters(&self, shape: &[usize]) -> Result<impl Fn(usize) -> (f64, i64) + use<'_>> {
         let block_sizes: Vec<usize> = match &self.granularity {

@@ -200,28 +200,27 @@ impl View {
 
     /// The values at `positions` as real numbers: a complex number's magnitude, and a string's length.
     pub fn numbers(&self, positions: Range<usize>) -> Result<Vec<f64>> {
-        let is_contiguous = self.is_contiguous();
-        let source = |position| if is_contiguous { self.offset + position } else { self.source_index(position) };
-        self.to_numbers(&self.stored(positions.clone())?, positions.map(source))
+        let mut numbers = to_numbers(&self.stored(positions.clone())?)?;
+        let Some(quantization) = &self.quantization else { return Ok(numbers) };
+        let parameters = quantization.parameters(&self.whole_shape)?;
+        let run = if self.is_contiguous() { quantization.run_length(&self.whole_shape) } else { 1 };
+        let mut done = 0;
+        while done < numbers.len() {
+            let source = self.source_index(positions.start + done);
+            let count = (run - source % run).min(numbers.len() - done);
+            dequantize(&mut numbers[done..done + count], parameters(source));
+            done += count;
+        }
+        Ok(numbers)
     }
 
     /// As `numbers`, for positions in any order.
     pub fn numbers_at(&self, positions: &[usize]) -> Result<Vec<f64>> {
         let sources: Vec<usize> = positions.iter().map(|&position| self.source_index(position)).collect();
-        self.to_numbers(&self.gather(sources.len(), &|index| sources[index])?, sources.into_iter())
-    }
-
-    fn to_numbers(&self, stored: &Tensor, sources: impl Iterator<Item = usize>) -> Result<Vec<f64>> {
-        let mut numbers: Vec<f64> = match stored.dtype() {
-            DType::String => stored.strings()?.iter().map(|string| string.len() as f64).collect(),
-            DType::C64 | DType::C128 => stored.values::<Complex64>()?.iter().map(|value| value.norm()).collect(),
-            _ => stored.values::<f64>()?.into_owned(),
-        };
+        let mut numbers = to_numbers(&self.gather(sources.len(), &|index| sources[index])?)?;
         if let Some(quantization) = &self.quantization {
             let parameters = quantization.parameters(&self.whole_shape)?;
-            for (number, (scale, zero_point)) in numbers.iter_mut().zip(sources.map(parameters)) {
-                *number = f64::from(((*number - zero_point as f64) * scale) as f32);
-            }
+            numbers.chunks_mut(1).zip(sources).for_each(|(number, source)| dequantize(number, parameters(source)));
         }
         Ok(numbers)
     }
@@ -272,6 +271,19 @@ impl View {
         }
         Tensor::new(&self.shape(), real)
     }
+}
+
+fn to_numbers(stored: &Tensor) -> Result<Vec<f64>> {
+    Ok(match stored.dtype() {
+        DType::String => stored.strings()?.iter().map(|string| string.len() as f64).collect(),
+        DType::C64 | DType::C128 => stored.values::<Complex64>()?.iter().map(|value| value.norm()).collect(),
+        _ => stored.values::<f64>()?.into_owned(),
+    })
+}
+
+/// Rounded to `f32`, which is what a run computes with.
+fn dequantize(numbers: &mut [f64], (scale, zero_point): (f64, i64)) {
+    numbers.iter_mut().for_each(|number| *number = f64::from(((*number - zero_point as f64) * scale) as f32));
 }
 
 /// `range` in pieces of at most `size`.

@@ -8,8 +8,8 @@ type Stops = [[u8; 3]; 5];
 
 /// Brightness rises all along, so the order survives any kind of colour blindness.
 const RISING: Stops = [[30, 18, 72], [52, 78, 148], [28, 146, 146], [112, 202, 98], [252, 232, 66]];
-const SIGNED_ON_LIGHT: Stops = [[24, 78, 168], [118, 170, 226], [244, 244, 242], [242, 150, 104], [176, 28, 42]];
-const SIGNED_ON_DARK: Stops = [[136, 204, 255], [48, 108, 192], [36, 39, 47], [200, 84, 52], [255, 204, 132]];
+const SIGNED_ON_LIGHT: Stops = [[24, 78, 168], [118, 170, 226], [253, 253, 252], [242, 150, 104], [176, 28, 42]];
+const SIGNED_ON_DARK: Stops = [[136, 204, 255], [48, 108, 192], [42, 45, 54], [200, 84, 52], [255, 204, 132]];
 pub const NOT_FINITE: Color32 = Color32::from_rgb(255, 0, 200);
 
 #[derive(Clone, Copy, PartialEq, Debug)]

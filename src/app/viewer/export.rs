@@ -57,6 +57,10 @@ impl Export {
         }
     }
 
+    pub fn has_status(&self) -> bool {
+        self.task.is_some() || self.outcome.is_some()
+    }
+
     pub fn show_status(&self, ui: &mut Ui) {
         let (text, color) = match (&self.task, &self.outcome) {
             (Some(task), _) => return widgets::progress(ui, task.job(), "Saving"),

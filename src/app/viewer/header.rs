@@ -56,13 +56,16 @@ impl TensorPane {
         let choices: Vec<(Mode, &str)> = modes.iter().map(|&mode| (mode, mode.label())).collect();
         if choices.len() > 1 && widgets::segmented(ui, &mut ready.look.mode, &choices) {
             (ready.look.camera, ready.look.reveal) = (Camera::WHOLE, true);
+            self.preferred_mode = Some(ready.look.mode);
         }
     }
 
     /// From the right to the left.
     fn show_actions(&mut self, ui: &mut Ui) {
-        self.hides_summary ^=
-            widgets::icon_toggle(ui, Icon::PaneRight, "Show statistics", !self.hides_summary).clicked();
+        if self.tabs[self.active].ready().is_none_or(|ready| ready.sheet.has_summary()) {
+            self.hides_summary ^=
+                widgets::icon_toggle(ui, Icon::PaneRight, "Show statistics", !self.hides_summary).clicked();
+        }
         if self.tabs.len() > 1 {
             self.shows_one ^=
                 widgets::icon_toggle(ui, Icon::Compare, "Show the tensors side by side", !self.shows_one).clicked();

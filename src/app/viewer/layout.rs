@@ -1,6 +1,6 @@
 //! Dividing the pane into rectangles, and measuring and painting its monospaced text.
 
-use eframe::egui::{Align, Align2, Color32, Event, Layout, Painter, Pos2, Rect, Response, Ui, UiBuilder};
+use eframe::egui::{Align, Align2, Button, Color32, Event, Layout, Painter, Pos2, Rect, Response, Ui, UiBuilder};
 
 use crate::app::theme;
 
@@ -50,6 +50,11 @@ fn clipped(ui: &mut Ui, name: &str, rect: Rect, layout: Layout) -> Ui {
     let mut child = ui.new_child(UiBuilder::new().id_salt(name).max_rect(rect).layout(layout));
     child.shrink_clip_rect(rect.expand(1.0));
     child
+}
+
+/// A button that stays pressed.
+pub fn toggle(ui: &mut Ui, is_on: &mut bool, label: &str, hint: &str) {
+    *is_on ^= ui.add(Button::new(label).selected(*is_on)).on_hover_text(hint).clicked();
 }
 
 pub fn character_width(ui: &Ui) -> f32 {

@@ -34,7 +34,7 @@ use layout::{LINE, area, row, take_bottom, take_left, take_right, take_top};
 use look::{Look, Mode};
 pub use preview::preview;
 pub use subject::Subject;
-use summary::{FIGURES_WIDTH, PLOT_WIDTH, Summary};
+use summary::Summary;
 use tab::Tab;
 
 use super::theme::{self, ROW_HEIGHT, palette, space};
@@ -48,6 +48,7 @@ pub struct TensorPane {
     tabs: Vec<Tab>,
     active: usize,
     tabs_opened: u64,
+    preferred_mode: Option<Mode>,
     shows_one: bool,
     hides_summary: bool,
     summary: Summary,
@@ -105,43 +106,54 @@ impl TensorPane {
             return widgets::empty_state(ui, "No tensor is open", "Click a constant's preview, or a result of a run.");
         }
         let (_, mut rect) = ui.allocate_space(ui.available_size());
-        self.tabs[self.active].load(ui);
+        self.tabs[self.active].load(ui, self.preferred_mode);
         let header = take_top(&mut rect, ROW_HEIGHT);
         self.show_header(ui, header);
         take_top(&mut rect, space::M);
 
+        self.show_toolbar(ui, &mut rect);
         self.show_summary(ui, &mut rect);
-        let tab = &mut self.tabs[self.active];
-        tab.note_statistics(ui);
-        let (id, has_axes) = (tab.id, tab.subject.constant.element_count() > 1);
-        if let Some(ready) = tab.ready_mut() {
-            if has_axes {
-                let mut bar = row(ui, &format!("toolbar {id}"), take_top(&mut rect, ROW_HEIGHT));
-                ready.toolbar.show(&mut bar, &mut ready.sheet, &mut ready.look);
-                take_top(&mut rect, space::M);
-            }
-            ready.sheet.update(ui, &ready.look);
-            let footer = &mut row(ui, "footer", take_bottom(&mut rect, LINE + space::XS));
-            match &ready.toolbar.error {
-                Some(error) => _ = footer.add(Label::new(RichText::new(error).color(palette(ui).error)).truncate()),
-                None if ready.look.mode != Mode::Strings => ready.sheet.show_readout(footer, &ready.look),
-                None => {}
-            }
-            self.export.show_status(footer);
-        }
+        self.show_footer(ui, &mut rect);
         self.show_columns(ui, rect);
+    }
+
+    fn show_toolbar(&mut self, ui: &mut Ui, rect: &mut Rect) {
+        let tab = &mut self.tabs[self.active];
+        let (id, has_axes) = (tab.id, tab.subject.constant.element_count() > 1);
+        let Some(ready) = tab.ready_mut() else { return };
+        if has_axes {
+            let mut bar = row(ui, &format!("toolbar {id}"), take_top(rect, ROW_HEIGHT));
+            ready.toolbar.show(&mut bar, &mut ready.sheet, &mut ready.look);
+            take_top(rect, space::M);
+        }
+        ready.sheet.update(ui, &ready.look);
+        tab.note_statistics(ui);
+    }
+
+    /// An error, how an export went, or else the element under the cursor.
+    fn show_footer(&mut self, ui: &mut Ui, rect: &mut Rect) {
+        let Some(ready) = self.tabs[self.active].ready() else { return };
+        if ready.look.mode == Mode::Strings && ready.toolbar.error.is_none() && !self.export.has_status() {
+            return;
+        }
+        let footer = &mut row(ui, "footer", take_bottom(rect, LINE + space::XS));
+        if let Some(error) = &ready.toolbar.error {
+            footer.add(Label::new(RichText::new(error).color(palette(ui).error)).truncate());
+        } else if self.export.has_status() {
+            self.export.show_status(footer);
+        } else {
+            ready.sheet.show_readout(footer, &ready.look);
+        }
     }
 
     fn show_summary(&mut self, ui: &mut Ui, rect: &mut Rect) {
         let columns = if self.shows_one { 1 } else { self.tabs.len().min(3) };
-        let spare = rect.width() - (columns as f32 * (NARROWEST_COLUMN + space::L)).max(600.0);
+        let spare = rect.width() - space::XL - (columns as f32 * (NARROWEST_COLUMN + space::L)).max(560.0);
         let Some(ready) = self.tabs[self.active].ready_mut() else { return };
-        ready.sheet.update(ui, &ready.look);
-        if self.hides_summary || !ready.sheet.has_summary() || rect.width() < 2.0 * PLOT_WIDTH {
+        if self.hides_summary || !ready.sheet.has_summary() || rect.width() < summary::NARROW + NARROWEST_COLUMN {
             return;
         }
-        let wide = FIGURES_WIDTH + space::L + PLOT_WIDTH;
-        let side = take_right(rect, if spare >= wide { wide } else { PLOT_WIDTH });
+        let side = take_right(rect, if spare >= summary::WIDE { summary::WIDE } else { summary::NARROW });
         ui.painter().vline(take_right(rect, space::XL).center().x, rect.y_range(), (1.0, palette(ui).border));
         ready.sheet.show_summary(&mut area(ui, "summary", side), &mut self.summary, &mut ready.look);
     }
@@ -166,7 +178,7 @@ impl TensorPane {
                 self.active = index;
                 ui.request_repaint();
             }
-            tab.load(ui);
+            tab.load(ui, self.preferred_mode);
             let (ui, follows) = (&mut area(ui, "values", column), tab.subject.is_like(&leader));
             let Some(ready) = tab.ready_mut() else {
                 tab.show_absence(ui);
@@ -185,6 +197,7 @@ impl TensorPane {
 
         let Some(shared) = shared else { return };
         if Some(&shared) != before.as_ref() {
+            self.export.forget_outcome();
             ui.request_repaint();
         }
         let followers = self.tabs.iter_mut().filter(|tab| tab.subject.is_like(&leader));

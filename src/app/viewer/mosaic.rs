@@ -18,7 +18,7 @@ pub struct Mosaic {
     strides: [usize; 2],
     /// The size and the stride of each axis that the tiles run through, the fastest first.
     tile_axes: Vec<(usize, usize)>,
-    pub tiles: usize,
+    tiles: usize,
     across: usize,
     gap: usize,
     /// From red to green, and from green to blue.
@@ -41,13 +41,21 @@ impl Mosaic {
         let extent =
             |down: usize| (tiles.div_ceil(down) as f64 * pitch[0] / f64::from(aspect)).max(down as f64 * pitch[1]);
         let [fewer, more] = [ideal_down.floor(), ideal_down.ceil()].map(|down| (down as usize).clamp(1, tiles));
+        let mut across = tiles.div_ceil(if extent(fewer) <= extent(more) { fewer } else { more });
+        // With two axes of tiles, a row holds whole runs of the faster one.
+        if let [fastest, _, ..] = tiled[..]
+            && across >= look.shape[fastest] - look.shape[fastest] / 3
+        {
+            let run = look.shape[fastest];
+            across = ((across + run / 2) / run * run).min(tiles);
+        }
         Mosaic {
             origin: look.origin(plane.into_iter().flatten().chain(colour_axis).chain(tiled.iter().copied())),
             tile,
             strides: plane.map(|axis| look.stride_of(axis)),
             tile_axes: tiled.iter().map(|&axis| (look.shape[axis], look.stride_of(Some(axis)))).collect(),
             tiles,
-            across: tiles.div_ceil(if extent(fewer) <= extent(more) { fewer } else { more }),
+            across,
             gap,
             colour_stride: colour_axis.map(|axis| look.stride_of(Some(axis))),
         }
@@ -74,6 +82,11 @@ impl Mosaic {
             tile /= size;
         }
         Some(position)
+    }
+
+    /// From the corner of one tile to that of the next.
+    pub fn pitch(&self) -> [usize; 2] {
+        self.tile.map(|side| side + self.gap)
     }
 
     pub fn cell_of(&self, position: usize) -> [usize; 2] {

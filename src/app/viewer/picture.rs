@@ -1,7 +1,7 @@
 //! Heat maps, grids of channels and RGB pictures, with zoom, a legend and the value under the pointer.
 
 use eframe::egui::{
-    Align2, Color32, CursorIcon, Mesh, Pos2, Rect, Response, RichText, Sense, Stroke, StrokeKind, TextureFilter,
+    Align2, Color32, CursorIcon, FontId, Mesh, Pos2, Rect, Response, Sense, Stroke, StrokeKind, TextureFilter,
     TextureHandle, TextureOptions, Ui, Vec2, WidgetInfo, WidgetType, pos2, vec2,
 };
 
@@ -14,10 +14,11 @@ use super::sheet::Shown;
 use crate::app::theme::{self, RADIUS, palette, space};
 use crate::tensor::stats::Statistics;
 use crate::tensor::text::rounded;
+use crate::tensor::view::unravel;
 
 const LEGEND_WIDTH: f32 = 84.0;
 /// The largest that a cell is drawn when the whole picture is fitted, and when zoomed in, in points.
-const LARGEST_FITTED_CELL: f64 = 44.0;
+const LARGEST_FITTED_CELL: f64 = 64.0;
 const LARGEST_CELL: f64 = 96.0;
 /// A side of at most this many cells is rendered whole, so that zooming needs no new texture.
 const WHOLE_SIDE: usize = 512;
@@ -81,6 +82,16 @@ impl Projection {
         Camera { zoom: (camera.zoom * factor).max(1.0), centre }
     }
 
+    /// The corners of the blocks of `pitch` cells that are in view.
+    fn visible_blocks(&self, pitch: [usize; 2]) -> Vec<[usize; 2]> {
+        let (first, last) = (self.to_cells(self.rect.min), self.to_cells(self.rect.max));
+        let [columns, rows] = [0, 1].map(|axis| {
+            let start = first[axis] as usize / pitch[axis] * pitch[axis];
+            (start..last[axis].min(self.size[axis]).ceil() as usize).step_by(pitch[axis])
+        });
+        rows.flat_map(|y| columns.clone().map(move |x| [x, y])).collect()
+    }
+
     /// What to render. It is rounded outward, so that a small move of the camera asks for the same.
     fn patch(&self, mosaic: &Mosaic, paint: Paint, pixels_per_point: f32) -> Patch {
         let (first, last, size) = (self.to_cells(self.rect.min), self.to_cells(self.rect.max), mosaic.size());
@@ -90,7 +101,8 @@ impl Projection {
             }
             let sharp = (1.0 / (self.scale[axis] * f64::from(pixels_per_point))) as usize;
             let in_view = (last[axis].min(self.size[axis]) - first[axis].max(0.0)) as usize;
-            let step = (1 << sharp.max(1).ilog2()).max(in_view.div_ceil(LARGEST_TEXTURE - 256).next_power_of_two());
+            let step =
+                (1usize << sharp.max(1).ilog2()).max(in_view.div_ceil(LARGEST_TEXTURE - 256).next_power_of_two());
             let block = step.saturating_mul(64);
             let start = (first[axis] as usize).min(size[axis] - 1) / block * block;
             (start..(last[axis] as usize / block + 1).saturating_mul(block).min(size[axis]), step)
@@ -107,7 +119,8 @@ pub struct Picture {
 impl Picture {
     pub fn show(&mut self, ui: &mut Ui, shown: &Shown, look: &mut Look) {
         let (colors, mut rect) = (palette(ui), ui.max_rect());
-        ui.painter().rect_filled(rect, RADIUS, colors.canvas);
+        // Darker than the colour of zero, in either theme.
+        ui.painter().rect_filled(rect, RADIUS, if ui.visuals().dark_mode { colors.canvas } else { colors.hover });
         let Some(statistics) = shown.statistics else { return };
         let paint = match look.mode {
             Mode::Image => rgb_paint(statistics, look.clips_outliers),
@@ -133,7 +146,10 @@ impl Picture {
         let projection = project(look.camera);
 
         self.paint_texture(ui, shown, &projection, projection.patch(&mosaic, paint, ui.pixels_per_point()));
-        paint_cursor(ui, &projection, cursor);
+        paint_captions(ui, shown, look, &mosaic, &projection, paint);
+        if look.position() > 0 {
+            paint_cursor(ui, &projection, cursor);
+        }
         let pointed =
             response.hover_pos().map(|point| projection.to_cells(point)).filter(|&[x, y]| x >= 0.0 && y >= 0.0);
         if let Some(position) = pointed.and_then(|cell| mosaic.position(cell.map(|side| side as usize))) {
@@ -185,6 +201,40 @@ fn rgb_paint(statistics: &Statistics, clips_outliers: bool) -> Paint {
     let usual = [(0.0, 1.0), (-1.0, 1.0), (0.0, 255.0), (-128.0, 127.0)].into_iter().find(suits);
     let (black, white) = usual.unwrap_or((low, high));
     Paint::Rgb(black, white)
+}
+
+/// Where there is room: each cell's value, or else each tile's number.
+fn paint_captions(ui: &Ui, shown: &Shown, look: &Look, mosaic: &Mosaic, projection: &Projection, paint: Paint) {
+    let (painter, font) = (ui.painter_at(projection.rect), FontId::monospace(10.5));
+    let has_room = |cells: [usize; 2], room: [f64; 2]| {
+        (0..2).all(|axis| cells[axis] as f64 * projection.scale[axis] >= room[axis])
+    };
+    if let (Paint::Scale(scale), true) = (paint, has_room([1, 1], [54.0, 16.0])) {
+        for cell in projection.visible_blocks([1, 1]) {
+            let Some(value) = mosaic.position(cell).map(|position| shown.view.number(position)) else { continue };
+            let ink = if scale.colour(value).intensity() > 0.55 { Color32::BLACK } else { Color32::WHITE };
+            painter.text(
+                projection.cells_rect(cell, [1, 1]).center(),
+                Align2::CENTER_CENTER,
+                rounded(value, 3),
+                font.clone(),
+                ink,
+            );
+        }
+    } else if look.mode != Mode::HeatMap && has_room(mosaic.tile, [44.0, 44.0]) {
+        let is_tiled = |axis: &usize| look.mode == Mode::Channels || look.colour_axis() != Some(*axis);
+        let axes: Vec<usize> = look.other_axes().filter(is_tiled).collect();
+        for corner in projection.visible_blocks(mosaic.pitch()).into_iter().filter(|_| !axes.is_empty()) {
+            let Some(at) = mosaic.position(corner).map(|position| unravel(position, &look.shape)) else { continue };
+            let numbers: Vec<String> =
+                axes.iter().map(|&axis| shown.view.axes()[axis].coordinate(at[axis]).to_string()).collect();
+            let galley = painter.layout_no_wrap(numbers.join(","), font.clone(), Color32::WHITE);
+            let plate =
+                Rect::from_min_size(projection.cells_rect(corner, [1, 1]).min, galley.size() + vec2(space::S, 0.0));
+            painter.rect_filled(plate, 0, Color32::from_black_alpha(120));
+            painter.galley(plate.min + vec2(space::XS, 0.0), galley, Color32::WHITE);
+        }
+    }
 }
 
 fn paint_cursor(ui: &Ui, projection: &Projection, cursor: [usize; 2]) {

@@ -1,15 +1,17 @@
 //! The histogram and the ranges of the channels.
 
-use eframe::egui::{AsId, Stroke, Ui, vec2};
-use egui_plot::{Bar, BarChart, Plot};
+use eframe::egui::{AsId, Stroke, TextStyle, Ui, vec2};
+use egui_plot::{Bar, BarChart, GridInput, GridMark, Plot};
 
 use super::readout;
-use crate::app::theme::palette;
+use crate::app::theme::{self, palette};
 use crate::tensor::stats::{ChannelRanges, Statistics};
 use crate::tensor::text::{grouped, rounded};
 use crate::tensor::view::Axis;
 
 const MOST_BARS: usize = 256;
+/// The distance in points whose worth in values the plot hands to `round_marks`.
+const GRID_UNIT: f32 = 8.0;
 
 /// A plot cannot span the largest floats, since it subtracts its bounds.
 pub fn drawable(value: f64) -> f64 {
@@ -22,16 +24,32 @@ pub fn with_room_around(plot: Plot<'_>, value: f64) -> Plot<'_> {
     plot.include_y(value - margin).include_y(value + margin)
 }
 
+/// Marks at round numbers, at least `least_gap` points apart.
+fn round_marks(input: GridInput, least_gap: f64) -> Vec<GridMark> {
+    let least_step = input.base_step_size * least_gap / f64::from(GRID_UNIT);
+    let power = 10f64.powf(least_step.log10().floor());
+    let step = [1.0, 2.0, 5.0].into_iter().find(|factor| factor * power >= least_step).unwrap_or(10.0) * power;
+    let first = (input.bounds.0 / step).ceil();
+    let values = (0..64).map(|index| (first + f64::from(index)) * step).take_while(|&value| value <= input.bounds.1);
+    // The plot fades marks that it believes to be close together.
+    values.map(|value| GridMark { value, step_size: 4.0 * step }).collect()
+}
+
 /// A still plot that fills what is left of `ui`.
-pub fn styled_plot<'a>(ui: &Ui, id: impl AsId) -> Plot<'a> {
+pub fn styled_plot<'a>(ui: &mut Ui, id: impl AsId) -> Plot<'a> {
+    ui.style_mut().text_styles.insert(TextStyle::Body, theme::small());
+    ui.visuals_mut().override_text_color = Some(palette(ui).muted);
     Plot::new(id)
+        .grid_spacing(GRID_UNIT..=300.0)
+        .x_grid_spacer(|input| round_marks(input, 48.0))
+        .y_grid_spacer(|input| round_marks(input, 26.0))
         .height(ui.available_height())
         .min_size(vec2(40.0, 30.0))
         .show_background(false)
         .grid_color(palette(ui).border)
         .set_margin_fraction(vec2(0.02, 0.06))
-        .y_axis_formatter(|mark, _| rounded(mark.value, 3))
-        .x_axis_formatter(|mark, _| rounded(mark.value, 3))
+        .y_axis_formatter(|mark, _| rounded(mark.value, 6))
+        .x_axis_formatter(|mark, _| rounded(mark.value, 6))
         .show_x(false)
         .show_y(false)
         .show_crosshair(false)
@@ -44,7 +62,7 @@ pub fn styled_plot<'a>(ui: &Ui, id: impl AsId) -> Plot<'a> {
 
 /// Draws `bars`, and tells of the one under the pointer.
 fn show_bars(ui: &mut Ui, plot: Plot<'_>, bars: Vec<Bar>, describe: &dyn Fn(usize) -> String) {
-    let fill = palette(ui).accent;
+    let fill = palette(ui).accent.lerp_to_gamma(palette(ui).surface, 0.2);
     let centres: Vec<f64> = bars.iter().map(|bar| bar.argument).collect();
     let bars = bars.into_iter().map(|bar| bar.fill(fill).stroke(Stroke::NONE)).collect();
     let drawn = plot.show(ui, move |plot| {
@@ -72,8 +90,8 @@ pub fn histogram(ui: &mut Ui, statistics: &Statistics, is_logarithmic: bool) {
     };
     let bars = counts.iter().enumerate().map(bar).collect();
     let plot = styled_plot(ui, "histogram").y_axis_formatter(move |mark, _| match mark.value {
-        value if value.fract() != 0.0 || value < 1.0 => String::new(),
-        value => compact(if is_logarithmic { 10f64.powf(value - 1.0) } else { value }),
+        value if (value - value.round()).abs() > 1e-6 || value < 0.5 => String::new(),
+        value => compact(if is_logarithmic { 10f64.powf(value.round() - 1.0) } else { value }),
     });
     show_bars(ui, plot, bars, &|index| {
         let [low, high] = edges(index);

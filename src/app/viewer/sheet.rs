@@ -122,7 +122,7 @@ pub struct Sheet {
     pub labels: Option<Labels>,
     quantization: Option<Arc<Quantization>>,
     /// Why the file's quantization cannot be applied.
-    pub warning: Option<String>,
+    warning: Option<String>,
     slice: String,
     slices_taken: u64,
     stored: View,
@@ -134,8 +134,8 @@ pub struct Sheet {
     table: Table,
     picture: Picture,
     line: LinePlot,
-    pub top: TopList,
-    pub strings: StringList,
+    top: TopList,
+    strings: StringList,
 }
 
 impl Sheet {
@@ -161,9 +161,14 @@ impl Sheet {
         }
     }
 
-    pub fn first_look(&self) -> Look {
+    /// `preferred` is the mode that the user chose last, which only labelled scores and strings override.
+    pub fn first_look(&self, preferred: Option<Mode>) -> Look {
         let is_vector = self.whole.shape().last() == Some(&self.whole.len());
-        Look::new(&self.whole.shape(), self.whole.dtype(), self.labels.is_some() && is_vector)
+        let look = Look::new(&self.whole.shape(), self.whole.dtype(), self.labels.is_some() && is_vector);
+        let applies = |mode: &Mode| {
+            !matches!(look.mode, Mode::Top | Mode::Strings) && look.modes(self.whole.dtype()).contains(mode)
+        };
+        Look { mode: preferred.filter(applies).unwrap_or(look.mode), ..look }
     }
 
     /// Follows the look's slice, and starts or collects the statistics.
@@ -234,6 +239,11 @@ impl Sheet {
             Mode::Line => self.line.show(ui, shown, look),
             Mode::Top => self.top.show(ui, shown, look, self.labels.as_ref()),
         }
+    }
+
+    pub fn show_search(&mut self, ui: &mut Ui, look: &Look) {
+        let version = self.shown(look).version;
+        self.strings.show_search(ui, &self.stored, version, self.ready[0].as_deref());
     }
 
     pub fn show_readout(&self, ui: &mut Ui, look: &Look) {

@@ -98,8 +98,11 @@ impl StringDetail {
         match content.as_deref() {
             Some(Content::Picture { size: [width, height], .. }) => note += &format!(", {width} × {height} pixels"),
             Some(Content::Example(features)) => note += &format!(", {} features", features.len()),
-            _ if string.len() <= LONGEST_TEXT && str::from_utf8(string).is_err() => note += ", not UTF-8",
-            _ => {}
+            _ if string.len() > LONGEST_TEXT || string.is_ascii() => {}
+            _ => {
+                note += &str::from_utf8(string)
+                    .map_or(", not UTF-8".into(), |text| format!(", {} characters", text.chars().count()))
+            }
         }
         bar.label(widgets::muted(ui, note));
         take_top(&mut rect, space::S);

@@ -1,19 +1,22 @@
 //! A list of strings with their indices and lengths, searchable, beside the selected one in full.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use eframe::egui::{Align2, Rect, Ui, WidgetInfo, WidgetType, vec2};
 use regex::bytes::RegexBuilder;
 
 use super::derived::Derived;
-use super::layout::{LINE, area, character_width, paint_mono, row, take_left, take_right, take_top, wants_copy};
+use super::layout::{LINE, area, character_width, paint_mono, take_left, take_top, wants_copy};
 use super::look::Look;
 use super::scroll::Grid;
 use super::sheet::Shown;
 use super::string_detail::StringDetail;
-use crate::app::theme::{RADIUS, ROW_HEIGHT, palette, space};
+use crate::app::theme::{RADIUS, palette, space};
 use crate::app::widgets;
 use crate::job::Job;
 use crate::tensor::View;
+use crate::tensor::stats::Statistics;
 use crate::tensor::text::{grouped, quote_within};
 
 /// A splat can claim more equal strings than a list of matches could hold.
@@ -24,7 +27,7 @@ const LONGEST_ESCAPED: usize = 1 << 12;
 #[derive(Default)]
 pub struct StringList {
     query: String,
-    pub matches: Derived<(u64, String), Vec<usize>>,
+    matches: Derived<(u64, String), Vec<usize>>,
     scroll: [f64; 2],
     detail: StringDetail,
 }
@@ -61,29 +64,36 @@ impl StringList {
         }
     }
 
-    fn show_list(&mut self, ui: &mut Ui, mut rect: Rect, shown: &Shown, look: &mut Look) {
-        let mut bar = row(ui, "search", take_top(&mut rect, ROW_HEIGHT));
-        if bar.add(widgets::text_field(&mut self.query, "Search the strings").desired_width(200.0)).changed() {
+    /// The field, and a line about the strings or the matches.
+    pub fn show_search(&mut self, ui: &mut Ui, view: &View, version: u64, lengths: Option<&Statistics>) {
+        if ui.add(widgets::text_field(&mut self.query, "Search the strings").desired_width(200.0)).changed() {
             self.scroll = [0.0; 2];
         }
-        let matches = (!self.query.is_empty()).then(|| {
-            let (view, query) = (shown.view.clone(), self.query.clone());
-            let key = (shown.version, query.clone());
-            let found = self.matches.update(ui, key, usize::MAX, || Box::new(move |job| search(&view, &query, job)));
-            found.or_else(|| self.matches.latest()).unwrap_or_default()
-        });
-        let count = matches.as_ref().map_or(shown.view.len(), |matches| matches.len());
-        let note =
-            match (&matches, shown.statistics.and_then(|statistics| Some((statistics.range()?, statistics.zeros)))) {
-                (Some(_), _) => format!("{} of {}", grouped(count), grouped(shown.view.len())),
-                (None, Some(((shortest, longest), empty))) => {
-                    format!("{} strings of {shortest} to {longest} bytes, {} empty", grouped(count), grouped(empty))
-                }
-                (None, None) => format!("{} strings", grouped(count)),
-            };
-        bar.label(widgets::muted(ui, note));
-        take_top(&mut rect, space::S);
+        let count = grouped(view.len());
+        let note = match (self.find(ui, view, version), lengths.and_then(|it| Some((it.range()?, it.zeros)))) {
+            (Some(matches), _) => format!("{} of {count}", grouped(matches.len())),
+            (None, Some(((shortest, longest), empty))) => {
+                format!("{count} strings of {shortest} to {longest} bytes, {} empty", grouped(empty))
+            }
+            (None, None) => format!("{count} strings"),
+        };
+        ui.label(widgets::muted(ui, note));
+    }
 
+    /// The matches, if there is a query. Those of the last query stand in while the search goes on.
+    fn find(&mut self, ui: &Ui, view: &View, version: u64) -> Option<Arc<Vec<usize>>> {
+        if self.query.is_empty() {
+            return None;
+        }
+        let (view, query) = (view.clone(), self.query.clone());
+        let key = (version, query.clone());
+        self.matches.update(ui, key, usize::MAX, || Box::new(move |job| search(&view, &query, job)));
+        Some(self.matches.latest().unwrap_or_default())
+    }
+
+    fn show_list(&mut self, ui: &mut Ui, mut rect: Rect, shown: &Shown, look: &mut Look) {
+        let matches = self.find(ui, shown.view, shown.version);
+        let count = matches.as_ref().map_or(shown.view.len(), |matches| matches.len());
         let position_of = |row: usize| matches.as_ref().map_or(row, |matches| matches[row]);
         let cursor_row =
             matches.as_ref().map_or(look.position(), |matches| matches.partition_point(|&it| it < look.position()));

@@ -1,10 +1,8 @@
 //! The side of the pane: the figures, the histogram, the channels' ranges and the quantization.
 
-use eframe::egui::{
-    Align2, CursorIcon, Label, Rect, RichText, ScrollArea, Sense, TextStyle, Ui, WidgetInfo, WidgetType, vec2,
-};
+use eframe::egui::{Align2, CursorIcon, Label, Rect, RichText, ScrollArea, Sense, Ui, WidgetInfo, WidgetType, vec2};
 
-use super::layout::{LINE, area, paint_mono, row, take_left, take_top};
+use super::layout::{LINE, area, paint_mono, row, take_left, take_top, toggle};
 use super::look::Look;
 use super::plots;
 use super::readout::{formula, scale_text};
@@ -16,12 +14,15 @@ use crate::tensor::stats::Statistics;
 use crate::tensor::text::grouped;
 use crate::tensor::{Granularity, Quantization};
 
-pub const FIGURES_WIDTH: f32 = 216.0;
-pub const PLOT_WIDTH: f32 = 290.0;
+const FIGURES_WIDTH: f32 = 216.0;
+/// The two widths at which the summary is shown.
+pub const WIDE: f32 = 520.0;
+pub const NARROW: f32 = 330.0;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Page {
     #[default]
+    Figures,
     Histogram,
     Channels,
     Scales,
@@ -45,37 +46,30 @@ pub struct Facts<'a> {
 }
 
 impl Summary {
-    /// Side by side if there is room, else one above the other. Gives another axis for the channels, if one is chosen.
+    /// The figures stand beside the plots if there is room, else they are one more page. Gives another axis for the
+    /// channels, if one is chosen.
     pub fn show(&mut self, ui: &mut Ui, facts: &Facts, look: &mut Look) -> Option<usize> {
         let mut rect = ui.max_rect();
-        if rect.width() >= FIGURES_WIDTH + PLOT_WIDTH {
-            let mut figures = area(ui, "figures", take_left(&mut rect, FIGURES_WIDTH));
-            ScrollArea::vertical().min_scrolled_height(0.0).show(&mut figures, |ui| show_figures(ui, facts, look));
+        let is_wide = rect.width() > NARROW + 1.0;
+        if is_wide {
+            show_figures(&mut area(ui, "figures", take_left(&mut rect, FIGURES_WIDTH)), facts, look);
             take_left(&mut rect, space::L);
-            return self.show_pages(ui, rect, facts, look);
         }
-        let stacked = ScrollArea::vertical().min_scrolled_height(0.0).auto_shrink(false).show(ui, |ui| {
-            show_figures(ui, facts, look);
-            let (_, rect) = ui.allocate_space(vec2(ui.available_width(), ui.available_height().max(150.0)));
-            self.show_pages(ui, rect.with_min_y(rect.top() + space::M), facts, look)
-        });
-        stacked.inner
-    }
-
-    fn show_pages(&mut self, ui: &mut Ui, mut rect: Rect, facts: &Facts, look: &Look) -> Option<usize> {
         let channels = facts.statistics.channels.as_ref();
-        let mut pages = vec![(Page::Histogram, "Histogram")];
+        let mut pages = Vec::from_iter((!is_wide).then_some((Page::Figures, "Figures")));
+        pages.push((Page::Histogram, "Histogram"));
         pages.extend(channels.map(|_| (Page::Channels, "Ranges")));
         pages.extend(facts.quantization.map(|_| (Page::Scales, "Scales")));
-        let mut page = if pages.iter().any(|(page, _)| *page == self.page) { self.page } else { Page::Histogram };
+        let mut page = if pages.iter().any(|(page, _)| *page == self.page) { self.page } else { pages[0].0 };
         let mut bar = row(ui, "pages", take_top(&mut rect, ROW_HEIGHT));
         if widgets::segmented(&mut bar, &mut page, &pages) {
             self.page = page;
         }
         take_top(&mut rect, space::S);
         let mut body = area(ui, "page", rect);
-        body.style_mut().text_styles.insert(TextStyle::Body, theme::small());
+
         match (page, channels, facts.quantization) {
+            (Page::Figures, ..) => show_figures(&mut body, facts, look),
             (Page::Channels, Some(channels), _) => {
                 let axes = facts.shown.view.axes();
                 plots::channel_ranges(&mut body, channels, axes[channels.axis]);
@@ -89,7 +83,7 @@ impl Summary {
             }
             (Page::Scales, _, Some(quantization)) => self.show_scales(&mut body, quantization),
             _ => {
-                bar.toggle_value(&mut self.is_logarithmic, "Log").on_hover_text("Count on a logarithmic scale");
+                toggle(&mut bar, &mut self.is_logarithmic, "Log", "Count on a logarithmic scale");
                 plots::histogram(&mut body, facts.statistics, self.is_logarithmic);
             }
         }
@@ -129,14 +123,31 @@ impl Summary {
     }
 }
 
+/// The bounds of the stored integers. Symmetric weights leave out the least value, though tflite files do not say so.
+fn storage_limits(quantization: &Quantization, stored: &Statistics) -> Option<(i64, i64)> {
+    quantization.storage_range.or_else(|| {
+        let (least, greatest) = stored.dtype.integer_range()?;
+        let is_symmetric = quantization.zero_points.iter().all(|&zero_point| zero_point == 0);
+        let is_narrow = is_symmetric && least < 0 && stored.range()?.0 > least as f64;
+        Some(((least + i128::from(is_narrow)).try_into().ok()?, greatest.try_into().ok()?))
+    })
+}
+
 fn show_figures(ui: &mut Ui, facts: &Facts, look: &mut Look) {
+    ScrollArea::vertical().min_scrolled_height(0.0).show(ui, |ui| list_figures(ui, facts, look));
+}
+
+fn list_figures(ui: &mut Ui, facts: &Facts, look: &mut Look) {
     let statistics = facts.statistics;
-    let mut rows = statistics.rows();
+    let limits =
+        facts.quantization.zip(facts.stored).and_then(|(quantization, stored)| storage_limits(quantization, stored));
+    let limit_names = limits.map(|(least, greatest)| [least, greatest].map(|limit| format!("at limit {limit}")));
+    let mut rows: Vec<(&str, String)> = statistics.rows();
     if let (Some(quantization), Some(stored)) = (facts.quantization, facts.stored) {
         // Integers hold neither, whatever real values they stand for.
         rows.retain(|(name, _)| !matches!(*name, "NaN" | "infinite") || !stored.dtype.is_integer());
-        if let Some((low, high)) = stored.at_limits(quantization.storage_range) {
-            rows.extend([("at lower limit", stored.share(low)), ("at upper limit", stored.share(high))]);
+        if let Some(([lower, upper], (low, high))) = limit_names.as_ref().zip(stored.at_limits(limits)) {
+            rows.extend([(lower.as_str(), stored.share(low)), (upper.as_str(), stored.share(high))]);
         }
         match &quantization.granularity {
             Granularity::Blocks(sizes) => rows.push(("block", format!("{sizes:?}"))),

@@ -6,7 +6,7 @@ use eframe::egui::{Context, Ui};
 
 use super::Subject;
 use super::derived::FEW_ELEMENTS;
-use super::look::Look;
+use super::look::{Look, Mode};
 use super::sheet::{Loaded, Sheet};
 use super::toolbar::Toolbar;
 use crate::app::task::Task;
@@ -45,7 +45,7 @@ impl Tab {
         Tab { id, subject, is_pinned: false, inherited, state: State::Waiting, waiting_since: None }
     }
 
-    pub fn load(&mut self, ctx: &Context) {
+    pub fn load(&mut self, ctx: &Context, preferred_mode: Option<Mode>) {
         if matches!(self.state, State::Waiting) {
             self.waiting_since = Some(Instant::now());
         }
@@ -62,7 +62,7 @@ impl Tab {
         self.state = match loaded {
             Ok(loaded) => {
                 let sheet = Sheet::new(loaded, self.subject.quantization.clone());
-                let look = self.inherited.take().unwrap_or_else(|| sheet.first_look());
+                let look = self.inherited.take().unwrap_or_else(|| sheet.first_look(preferred_mode));
                 State::Ready(Box::new(Ready { sheet, look, toolbar: Toolbar::default() }))
             }
             Err(error) => State::Failed(format!("{error:#}")),

@@ -2,8 +2,10 @@
 
 use anyhow::{Context, Result, bail};
 use eframe::egui::containers::menu::{MenuButton, MenuConfig};
+use eframe::egui::style::HandleShape;
 use eframe::egui::{Button, DragValue, Key, PopupCloseBehavior, ScrollArea, Slider, TextStyle, Ui};
 
+use super::layout::toggle;
 use super::look::{Camera, Look, Mode, Values};
 use super::sheet::Sheet;
 use super::top::{Labels, parse_labels};
@@ -101,11 +103,13 @@ impl Toolbar {
         });
     }
 
-    fn show_extras(&mut self, ui: &mut Ui, sheet: &Sheet, look: &mut Look) {
-        if look.is_picture() {
+    fn show_extras(&mut self, ui: &mut Ui, sheet: &mut Sheet, look: &mut Look) {
+        if look.mode == Mode::Strings {
+            sheet.show_search(ui, look);
+        } else if look.is_picture() {
             let hint =
                 "Spread the colours over three deviations around the mean, so that outliers do not hide the rest";
-            ui.toggle_value(&mut look.clips_outliers, "Clip").on_hover_text(hint);
+            toggle(ui, &mut look.clips_outliers, "Clip", hint);
             let fit = ui.add_enabled_ui(look.camera.zoom > 1.0, |ui| {
                 widgets::icon_button(ui, Icon::Fit, "Show the whole picture")
             });
@@ -202,8 +206,12 @@ fn show_axes(ui: &mut Ui, sheet: &Sheet, look: &mut Look) {
         menu.response.on_hover_text(format!("Axis {number} has {} indices", described.len));
         if role.is_none() {
             let last = described.len - 1;
-            ui.spacing_mut().slider_width = 70.0;
-            ui.add(Slider::new(&mut look.cursor[axis], 0..=last).show_value(false));
+            ui.spacing_mut().slider_width = 90.0;
+            ui.add(
+                Slider::new(&mut look.cursor[axis], 0..=last)
+                    .show_value(false)
+                    .handle_shape(HandleShape::Rect { aspect_ratio: 0.4 }),
+            );
             let (first, step) =
                 (described.coordinate(0) as f64, described.coordinate(1) as f64 - described.coordinate(0) as f64);
             let field = DragValue::new(&mut look.cursor[axis]).range(0..=last).speed(0.1);

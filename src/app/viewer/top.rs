@@ -41,8 +41,9 @@ fn greatest(strand: &Strand, job: &Job) -> Result<Vec<(usize, f64)>> {
 
 #[derive(Default)]
 pub struct TopList {
-    pub rows: Derived<Strand, Vec<(usize, f64)>>,
+    rows: Derived<Strand, Vec<(usize, f64)>>,
     scroll: [f64; 2],
+    has_been_shown: bool,
 }
 
 impl TopList {
@@ -53,6 +54,9 @@ impl TopList {
             Box::new(move |job: &Job| greatest(&strand, job)) as Box<_>
         };
         let Some(rows) = self.rows.update(ui, strand.clone(), strand.len(), work) else { return };
+        if !std::mem::replace(&mut self.has_been_shown, true) && shown.leads && look.cursor_on(look.columns) == 0 {
+            look.select(strand.position(rows.first().map_or(0, |best| best.0)));
+        }
         let label_of =
             |index: usize| labels.and_then(|labels| labels.get(strand.coordinate(index))).map_or("", String::as_str);
         let longest_label = rows.iter().map(|row| label_of(row.0).chars().count()).max().unwrap_or(0);
