@@ -1,6 +1,7 @@
 """Cases whose reference is XLA: a JAX function, or one StableHLO operation written out."""
 
 import functools
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -29,7 +30,8 @@ def _describe(name: str, inputs: Sequence[Array]) -> str:
 
 def _case(draw: Draw, name: str, module: Any, inputs: Sequence[Array], expected: Sequence[Any], slack: float) -> Case:
     text = module.operation.get_asm(print_generic_op_form=draw.chance(0.3), enable_debug_info=draw.chance(0.2))
-    feeds = {f"%arg{index}": array for index, array in enumerate(inputs)}
+    # The generic form numbers arguments across all functions. The first function is the main one.
+    feeds = dict(zip(re.findall(r"%arg\d+", text), inputs, strict=False))
     results = [np.asarray(result) for result in expected]
     return Case(_describe(name, inputs), text.encode(), feeds, results, suffix=".mlir", slack=slack)
 

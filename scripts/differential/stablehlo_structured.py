@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .case import DTYPES, Array, Case, dtype_name
+from .case import DTYPES, Array, Case, Skip, dtype_name
 from .draw import COMPLEX, FLOATS, INTEGERS, NUMBERS, REALS, Draw, Generator
 from .stablehlo_case import array_attribute, jax, tensor_type, traced, written
 
@@ -86,7 +86,7 @@ class Slices:
         kept, collapsed = draw.shape(0, 2, 5, empty=0), draw.shape(0, 2, 5, empty=0)
         self.shape, (self.batch_axes, kept_axes, collapsed_axes) = shuffled(draw, batch, kept, collapsed)
         free = kept_axes + collapsed_axes
-        self.index_map = [free[place] for place in subset(draw, len(free))]
+        self.index_map = [free[place] for place in draw.permutation(len(free))[: draw.choice((0, 1, 1, 2, 2, 4))]]
         self.collapsed = sorted(collapsed_axes)
         self.sizes = [draw.integer(1, size) if axis in kept_axes else 1 for axis, size in enumerate(self.shape)]
         index_shape, (self.index_batch, _, (self.vector_axis,)) = shuffled(draw, batch, grid, [len(self.index_map)])
@@ -122,6 +122,9 @@ def region(dtype: str, body: str, result: str | None = None) -> str:
 @generator
 def scatter(draw: Draw) -> Case:
     drawn, dtype = Slices(draw), draw.choice(SUMMABLE)
+    if not drawn.index_map:
+        # Given indices of no components, XLA applies only one of the updates.
+        raise Skip
     names = "update_window_dims inserted_window_dims input_batching_dims scatter_indices_batching_dims"
     numbers = drawn.numbers(f"{names} scatter_dims_to_operand_dims")
     operation = draw.choice(("add", "maximum", "minimum", "subtract"))

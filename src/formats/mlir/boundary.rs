@@ -2,6 +2,7 @@
 //! operation ends where the next thing starts.
 
 use super::cursor::Cursor;
+use super::syntax::is_terminator;
 
 /// Operations that are written without their dialect and have no result, so that a line can start with them.
 const BARE_OPERATIONS: &[&str] = &[
@@ -126,11 +127,12 @@ impl Cursor<'_> {
         if self.at_named_results() || self.at_generic_operation() || self.at_block_header() || self.at_end() {
             return Braces::Region;
         }
-        let is_quoted = self.peek() == b'"';
+        let (is_quoted, starts_line) = (self.peek() == b'"', self.starts_line);
         let Ok(key) = self.key() else { return if self.starts_line { Braces::Region } else { Braces::Other } };
         match self.peek() {
             b'=' | b',' | b':' => Braces::Dictionary,
-            b'}' if !super::syntax::is_terminator(&key) => Braces::Dictionary,
+            b'}' if starts_line && self.starts_line && !is_quoted && key.contains('.') => Braces::Region,
+            b'}' if !is_terminator(&key) => Braces::Dictionary,
             _ if is_quoted => Braces::Other,
             _ => Braces::Region,
         }

@@ -20,6 +20,12 @@ pub struct Chunk {
     pub is_preamble: bool,
 }
 
+impl Chunk {
+    pub fn whole(text: &[u8]) -> Chunk {
+        Chunk { label: Name::default(), range: 0..text.len(), is_preamble: false }
+    }
+}
+
 pub fn looks_like(bytes: &[u8]) -> bool {
     let mut first = Cursor::new(bytes, 0);
     if first.at_end() {
@@ -82,7 +88,7 @@ pub fn split(text: &[u8]) -> Vec<Chunk> {
 
     let mut chunks = Vec::new();
     let is_preamble = dividers.first().is_some_and(|(line, label)| label.is_some() && !looks_like(&text[..line.start]));
-    let mut open = Chunk { label: Name::default(), range: 0..text.len(), is_preamble };
+    let mut open = Chunk { is_preamble, ..Chunk::whole(text) };
     for (line, label) in dividers {
         open.range.end = line.start;
         let next = Chunk { label: label.unwrap_or_default(), range: line.end..text.len(), is_preamble: false };

@@ -1,7 +1,7 @@
 //! Gives the result of a constant operation, of any dialect, its content.
 
 use crate::model::{Attr, Content, Model, NodeId};
-use crate::tensor::{Constant, DType, Tensor, ValueType};
+use crate::tensor::{Complex64, Constant, DType, Tensor, ValueType};
 
 pub fn attach(model: &mut Model, id: NodeId) {
     let node = &model[id];
@@ -20,13 +20,15 @@ fn constant_of(value: &Attr, ty: &ValueType) -> Option<Constant> {
     let tensor = match value {
         Attr::Tensor(constant) => return stored_as(constant, ty.dtype.unwrap_or(constant.dtype())),
         Attr::Bool(value) => Tensor::scalar_bool(*value),
+        // Only the bits of a float are written as an integer.
+        Attr::Int(bits) if ty.dtype?.is_float() => Tensor::scalar(*bits).reinterpreted(ty.dtype?).ok()?,
         Attr::Int(value) => Tensor::scalar(*value),
         Attr::Float(value) => Tensor::scalar(*value),
         Attr::Double(value) => Tensor::scalar(*value),
         Attr::String(bytes) => Tensor::scalar_string(bytes.clone()),
         Attr::List(_) if ty.dtype?.is_complex() => {
             let [real, imaginary] = value.as_floats()?.try_into().ok()?;
-            Tensor::scalar(crate::tensor::Complex64::new(real, imaginary))
+            Tensor::scalar(Complex64::new(real, imaginary))
         }
         Attr::List(_) if ty.dtype?.is_integer() => Tensor::vector(value.as_ints()?),
         _ => return None,

@@ -3,6 +3,7 @@
 //! Every `%name` is an operand, unless a region follows and the name is new: then it is that region's argument.
 //! Dictionaries, `keyword = value` and literals become attributes. The types at the end give the results theirs.
 
+use rustc_hash::FxHashSet;
 use smol_str::format_smolstr;
 
 use super::DEEPEST_ATTRIBUTE;
@@ -12,6 +13,7 @@ use super::forms::Form;
 use super::operation::Draft;
 use super::parser::Parser;
 use super::regions::Argument;
+use super::scope::Use;
 use super::types::TypeList;
 use crate::model::{Attr, Name};
 
@@ -34,6 +36,9 @@ struct Progress<'t> {
     /// The operands before this one precede an earlier region.
     settled_uses: usize,
     has_types: bool,
+    /// Between an arrow and the `=` or the region that follows it.
+    in_results: bool,
+    subscripts: FxHashSet<(&'t str, u32)>,
     /// The types written inside brackets, as in `outs(%a : f32)`.
     inner_types: TypeList,
     /// The types after `to` or `into`.
@@ -105,7 +110,11 @@ impl<'t> Parser<'t> {
         let label = progress.label.take();
         match self.cursor.peek() {
             b'%' => self.operand(draft, progress, label)?,
-            b',' | b'=' | b'*' | b'+' | b'?' | b'|' | b'.' | b';' | b'>' | b'/' => self.cursor.bump(),
+            b'=' => {
+                progress.in_results = false;
+                self.cursor.bump();
+            }
+            b',' | b'*' | b'+' | b'?' | b'|' | b'.' | b';' | b'>' | b'/' => self.cursor.bump(),
             b':' => {
                 self.cursor.bump();
                 self.types_after_colon(draft, progress)?;
@@ -134,12 +143,12 @@ impl<'t> Parser<'t> {
         Ok(())
     }
 
-    fn operand(&mut self, draft: &mut Draft<'t, '_>, progress: &mut Progress, label: Option<&str>) -> Parsed<()> {
+    fn operand(&mut self, draft: &mut Draft<'t, '_>, progress: &mut Progress<'t>, label: Option<&str>) -> Parsed<()> {
         let mut used = self.value_use()?;
         let mut next = self.cursor;
         if next.eat(b'=') {
             used.declares = true;
-            let initial = next.prefixed(b'%').map(|name| super::scope::Use { name, ..used.clone() });
+            let initial = next.prefixed(b'%').map(|name| Use { name, ..used.clone() });
             let value = initial.filter(|_| next.peek() != b'#').and_then(|initial| self.scope.find(&initial));
             used.ty = value.map(|value| self.model[value].ty.clone());
         } else if !progress.open.is_empty() && next.eat(b':') && next.at_type() {
@@ -149,7 +158,12 @@ impl<'t> Parser<'t> {
             self.cursor = colon;
         }
         used.declares |= label == Some("as");
-        draft.uses.push(used);
+        let is_operand = match draft.syntax.form {
+            Form::AffineAccess if !progress.open.is_empty() => progress.subscripts.insert((used.name, used.index)),
+            Form::Tied => !progress.in_results || progress.open.last() == Some(&b'}'),
+            _ => true,
+        };
+        draft.uses.extend(is_operand.then_some(used));
         Ok(())
     }
 
@@ -171,6 +185,7 @@ impl<'t> Parser<'t> {
 
     fn types_after_arrow(&mut self, draft: &mut Draft<'t, '_>, progress: &mut Progress) -> Parsed<()> {
         if progress.open.is_empty() && !draft.results.is_empty() {
+            progress.in_results = true;
             if self.cursor.peek() == b'(' {
                 draft.result_types = self.attempt(Self::parenthesized_types).ok();
             } else if self.cursor.at_type() {
@@ -187,6 +202,9 @@ impl<'t> Parser<'t> {
         };
         let kind = match self.cursor.braces() {
             _ if label == Some("attributes") => Braces::Dictionary,
+            _ if draft.syntax.form == Form::Function && !progress.has_types && progress.open.is_empty() => {
+                Braces::Region
+            }
             Braces::Empty if label == Some("else") || expects_region() && !self.has_braces_after_empty() => {
                 Braces::Region
             }
@@ -198,6 +216,7 @@ impl<'t> Parser<'t> {
             Braces::Region => {
                 self.claim_arguments(draft, progress.settled_uses);
                 (progress.settled_uses, progress.has_types) = (draft.uses.len(), true);
+                progress.in_results = false;
                 self.region(draft)
             }
         }
@@ -212,12 +231,12 @@ impl<'t> Parser<'t> {
     fn claim_arguments(&mut self, draft: &mut Draft<'t, '_>, first: usize) {
         let mut inside = self.cursor;
         inside.bump();
-        if inside.peek() == b'^' {
-            return;
-        }
+        let has_own_arguments = inside.peek() == b'^';
         let recent: Vec<_> = draft.uses.drain(first..).collect();
         for used in recent {
-            if used.declares || used.index == 0 && self.scope.find(&used).is_none() {
+            if has_own_arguments {
+                draft.uses.extend((!used.declares).then_some(used));
+            } else if used.declares || used.index == 0 && self.scope.find(&used).is_none() {
                 let ty = used.ty.unwrap_or_else(|| self.types.unknown.clone());
                 draft.arguments.push(Argument { name: used.name, ty, location: None });
             } else {

@@ -26,6 +26,7 @@ mod types;
 
 use anyhow::Result;
 use bytes::Bytes;
+use chunks::Chunk;
 pub use chunks::looks_like;
 
 use crate::job::Job;
@@ -45,8 +46,22 @@ const SPARE_ALIAS_ITEMS: usize = 1 << 18;
 /// Fails only if cancelled: whatever is wrong with the text becomes a diagnostic.
 pub fn read(bytes: &Bytes, job: &Job) -> Result<Model> {
     job.begin_stage("Reading MLIR");
+    let chunks = chunks::split(bytes);
+    let has_only_markers = chunks.len() > 1 && chunks.iter().all(|chunk| chunk.label.is_empty());
+    let model = read_chunks(bytes, chunks, job)?;
+    if has_only_markers && model.diagnostics.has_errors() {
+        // In a file that is not meant to be split, a marker is a comment like any other, and may lie inside a module.
+        let whole = read_chunks(bytes, vec![Chunk::whole(bytes)], job)?;
+        if !whole.diagnostics.has_errors() {
+            return Ok(whole);
+        }
+    }
+    Ok(model)
+}
+
+fn read_chunks(bytes: &Bytes, chunks: Vec<Chunk>, job: &Job) -> Result<Model> {
     let mut parser = parser::Parser::new(bytes, job);
-    for chunk in chunks::split(bytes) {
+    for chunk in chunks {
         parser.chunk(chunk);
         job.check()?;
     }

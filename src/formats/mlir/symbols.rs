@@ -13,11 +13,13 @@ pub fn link(model: &mut Model, top: GraphId, label: Name) {
     let graphs: Vec<GraphId> = (top.index()..model.graphs.len()).map(GraphId::from_index).collect();
     let first_module = model.modules.len();
     model.modules.push(Module { label: label.clone(), ..Module::default() });
-    let mut has_functions = false;
     for &id in &graphs {
         if let Some(terminator) = model[id].terminator {
             model[id].outputs = model[terminator].operands().collect();
         }
+    }
+    let mut has_functions = false;
+    for &id in &graphs {
         model[id].module = model[id].parent.map_or(first_module as u32, |parent| model[model[parent].graph].module);
         if model[id].kind == GraphKind::TopLevel && model.metadata.is_empty() {
             model.metadata = model[id].attrs.clone();

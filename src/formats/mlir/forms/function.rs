@@ -54,7 +54,9 @@ impl<'t> Parser<'t> {
 
     fn signature_entry(&mut self, side: &mut Side<'t>, may_have_attrs: bool) -> Parsed<Type> {
         let (start, mut entries) = (self.cursor.position, Entries::new());
-        let ty = self.value_type()?;
+        // IREE writes a result that reuses an argument as `%argument`, or `%argument as type`.
+        let is_tied = self.cursor.prefixed(b'%').is_some() && !self.cursor.eat_word("as");
+        let ty = if is_tied { self.types.unknown.clone() } else { self.value_type()? };
         side.types.push(String::from_utf8_lossy(self.cursor.since(start)));
         if may_have_attrs && self.cursor.peek() == b'{' {
             self.dictionary(&mut entries)?;

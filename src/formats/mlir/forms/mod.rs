@@ -22,6 +22,10 @@ pub enum Form {
     /// Its bare words are members of enumerations: `LT`, `slt`.
     Comparison,
     Linalg,
+    /// A load or store, whose subscripts name each value once however often they use it.
+    AffineAccess,
+    /// An IREE operation, in which a value after the arrow only says which operand a result reuses.
+    Tied,
     ExecutorGraph,
     /// `tf_executor.island`, and `tfl.control_node`, which is written alike.
     Island,
@@ -51,6 +55,8 @@ impl Form {
             ("stablehlo" | "mhlo", "reduce") => Form::Reduce,
             ("stablehlo" | "mhlo", "while") => Form::While,
             ("stablehlo" | "mhlo", _) => Form::Hlo,
+            ("affine", "load" | "store" | "vector_load" | "vector_store" | "prefetch") => Form::AffineAccess,
+            ("flow" | "stream" | "util" | "hal", _) => Form::Tied,
             ("linalg", _) => Form::Linalg,
             _ => Form::Plain,
         }
@@ -93,6 +99,7 @@ impl<'t> Parser<'t> {
             }
             _ => {}
         }
+        self.add_unwritten_terminator(draft);
         self.settle_result_types(draft);
         Ok(())
     }

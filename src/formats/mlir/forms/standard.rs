@@ -42,6 +42,22 @@ impl<'t> Parser<'t> {
         }
     }
 
+    /// Ends a region with the terminator that custom syntax may leave out, where that is more than a bare `yield`.
+    pub(super) fn add_unwritten_terminator(&mut self, draft: &Draft) {
+        let Some(&region) = self.model[draft.node].regions.first() else { return };
+        let name = match draft.syntax.operator.name.as_str() {
+            "scf.forall" => "scf.forall.in_parallel",
+            "scf.parallel" => "scf.reduce",
+            "torch.class_type" => "torch.class_type_terminator",
+            "torch.nn_module" => "torch.nn_module_terminator",
+            _ => return,
+        };
+        let is_written = self.last_node(region).is_some_and(|last| self.model[last].op.name == name);
+        if !is_written && self.model[region].terminator.is_none() {
+            self.implied_operation(region, name, &[], Span { start: draft.start, end: self.cursor.last_end });
+        }
+    }
+
     /// Leaves the draft with one type for each named result.
     pub(super) fn settle_result_types(&mut self, draft: &mut Draft) {
         let count = draft.result_count();

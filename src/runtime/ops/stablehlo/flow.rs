@@ -19,6 +19,8 @@ pub const OPS: OpTable = &[
     ("fusion", |call| Ok(call.invoke(call.region(0)?, operands(call, 0)?)?.into())),
     ("optimization_barrier", pass_through),
     ("copy", pass_through),
+    ("sdy.sharding_constraint", pass_through),
+    ("sdy.reshard", pass_through),
     ("add_dependency", |call| one(call.input(0)?.clone())),
     ("tuple", |call| one(tuple(operands(call, 0)?))),
     ("get_tuple_element", |call| {

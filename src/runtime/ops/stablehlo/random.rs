@@ -1,15 +1,47 @@
-//! `rng_bit_generator`. The specification leaves the bits to the implementation; these are XLA's on a CPU.
+//! Random numbers. The specification leaves the bits of `rng_bit_generator` open; these are XLA's on a CPU.
+
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Result, bail, ensure};
 
 use super::attributes::declared_shape;
 use super::conversion::{bitcast, unsigned_like};
 use crate::runtime::kernels::array;
-use crate::runtime::kernels::math::random::{Philox, join};
-use crate::runtime::{Call, OpTable, Outputs};
-use crate::tensor::{DType, Tensor, alloc};
+use crate::runtime::kernels::math::random::{self, Distribution, Philox, join};
+use crate::runtime::kernels::math::{self, Binary};
+use crate::runtime::{Call, OpTable, Outputs, StateKey, one};
+use crate::tensor::{DType, Handle, Object, Tensor, alloc};
 
-pub const OPS: OpTable = &[("rng_bit_generator", |call| bits(call, &declared_shape(call, 1)?))];
+pub const OPS: OpTable = &[("rng_bit_generator", |call| bits(call, &declared_shape(call, 1)?)), ("rng", rng)];
+
+/// How many times a node has drawn.
+#[derive(Default)]
+struct Draws(AtomicU64);
+
+impl Object for Draws {
+    fn describe(&self) -> String {
+        "random generator".to_owned()
+    }
+}
+
+/// It has no seed, so no runtime repeats another's values. Ours follow from the node and the number of its draws.
+fn rng(call: &mut Call) -> Result<Outputs> {
+    let ([a, b, shape], id) = (call.inputs()?, call.id);
+    let draws = call.state().object(StateKey::Node(id), || Ok(Handle::new(Draws::default())))?;
+    let draw = draws.get::<Draws>().map_or(0, |draws| draws.0.fetch_add(1, Ordering::Relaxed));
+    let (generator, shape, dtype) =
+        (Philox { key: id.index() as u64, counter: join([0, draw]) }, shape.sizes()?, a.dtype());
+    let (distribution, offset, scale) = match call.attr("rng_distribution")? {
+        "UNIFORM" if !dtype.is_float() => {
+            return one(random::integers(generator, DType::I64, &shape, Some([a.item()?, b.item()?]))?.cast(dtype)?);
+        }
+        "UNIFORM" => (Distribution::Uniform, a, math::binary(Binary::Sub, b, a)?),
+        "NORMAL" => (Distribution::Normal, a, b.clone()),
+        other => bail!("the distribution {other:?} is not known"),
+    };
+    let scaled = math::binary(Binary::Mul, &random::floats(generator, distribution, dtype, &shape)?, &scale)?;
+    one(math::binary(Binary::Add, &scaled, offset)?)
+}
 
 /// The next state, and random bits of `shape`.
 pub fn bits(call: &Call, shape: &[usize]) -> Result<Outputs> {
