@@ -19,11 +19,11 @@ use crate::model::{Name, ValueId};
 
 const FRAME_PADDING: f64 = 12.0;
 const LABEL_HEIGHT: f64 = 13.0;
-/// Between a label and its edge, or its box.
-const LABEL_GAP: f64 = 5.0;
+/// How far a label may reach into the gap between its box and the next.
+const LABEL_OVERLAP: f64 = 2.0;
 /// A box with more outputs than this has no room to label them; a closed group's then run as one edge.
 const MOST_LABELS: usize = 4;
-const CONTROL_PORT_SHIFT: f64 = 12.0;
+
 /// Rounds of crossing reduction times vertices: what one scene may cost.
 const ORDERING_BUDGET: usize = 100_000;
 const FEWEST_ROUNDS: usize = 4;
@@ -41,6 +41,7 @@ pub fn arrange(diagram: Arc<Diagram>, request: &Request, job: &Job) -> Result<Sc
         block_index: Default::default(),
         frame_index: Default::default(),
         wire_index: Default::default(),
+        label_index: Default::default(),
         waypoints: Vec::new(),
         block_of_item: vec![None; diagram.items.len()],
         leaving: Default::default(),
@@ -52,6 +53,11 @@ pub fn arrange(diagram: Arc<Diagram>, request: &Request, job: &Job) -> Result<Sc
     arranger.add_edges();
     let solved = arranger.solve(job)?;
     Ok(arranger.finish(&solved))
+}
+
+/// Across and along the flow.
+fn label_size(text: &str, direction: Direction) -> Point {
+    direction.orient(point(Font::Small.width(text), LABEL_HEIGHT))
 }
 
 /// A vertex of a level.
@@ -85,6 +91,8 @@ struct Level {
     seat: Seat,
     vertices: Vec<Vertex>,
     strands: Vec<Strand>,
+    /// Each with the first strand of its net.
+    labels: Vec<(usize, Name)>,
     /// The last net that reached this level, and where it comes from here.
     supply: Option<Supply>,
 }
@@ -119,7 +127,7 @@ impl Arranger {
 
     fn add_block(&mut self, level: usize, part: Part, card: Card) -> u32 {
         let rect = Rect::new(Point::default(), card.size());
-        self.scene.blocks.push(Block { part, rect, card, labels: 0..0 });
+        self.scene.blocks.push(Block { part, rect, card });
         let seat = self.add_vertex(level, Vertex::default());
         self.seats.push(seat);
         self.seats.len() as u32 - 1
@@ -184,22 +192,22 @@ impl Arranger {
             values.dedup();
             let is_bundle =
                 values.len() > MOST_LABELS && matches!(self.scene.blocks[block as usize].part, Part::Group(_));
-            let labels = if is_bundle {
+            let Scene { style, diagram, .. } = &self.scene;
+            let labels: Vec<Option<Name>> = if is_bundle {
                 own.iter_mut().for_each(|edge| edge.1 = edge.1.and(Some(values[0])));
                 own.sort_unstable();
-                vec![Some(format!("{} values", values.len()).into())]
+                vec![style.edge_labels.then(|| format!("{} values", values.len()).into())]
             } else {
-                let is_labelled = values.len() <= MOST_LABELS;
-                let label = |&value| is_labelled.then(|| card::type_label(&self.scene.diagram.model, value)).flatten();
-                values.iter().map(label).collect()
+                let labelled = values.iter().filter(|_| style.edge_labels && values.len() <= MOST_LABELS);
+                labelled.map(|&value| card::type_label(&diagram.model, value)).collect()
             };
-            let (control_port, data_ports) = self.add_ports(block, labels);
-            let mut data_ports = data_ports.into_iter();
+            self.size_vertex(block, &labels);
+            let mut labels = labels.into_iter();
             for edges in own.chunk_by(|a, b| a.1 == b.1) {
-                let port = edges[0].1.and_then(|_| data_ports.next()).unwrap_or(control_port);
                 let seat = self.seats[block as usize];
-                self.levels[seat.level].supply =
-                    Some(Supply { net, from: (seat.vertex, Port::At(port)), feeder: None });
+                let level = &mut self.levels[seat.level];
+                level.supply = Some(Supply { net, from: (seat.vertex, Port::Free), feeder: None });
+                level.labels.extend(edges[0].1.and_then(|_| labels.next()?).map(|text| (level.strands.len(), text)));
                 for same_target in edges.chunk_by(|a, b| a.2 == b.2) {
                     self.add_edge(net, same_target[0]);
                 }
@@ -208,46 +216,14 @@ impl Arranger {
         }
     }
 
-    /// Sizes a block's vertex for its outputs and their labels. Gives the control port and the data ports.
-    fn add_ports(&mut self, block: u32, mut labels: Vec<Option<Name>>) -> (i32, Vec<i32>) {
-        let Scene { style, blocks, labels: all_labels, .. } = &mut self.scene;
-        labels.iter_mut().filter(|_| !style.edge_labels).for_each(|label| *label = None);
-        let (direction, seat, block) = (style.direction, self.seats[block as usize], &mut blocks[block as usize]);
-        let label_size = |text: &Name| direction.orient(point(Font::Small.width(text), LABEL_HEIGHT));
-        let room =
-            labels.iter().flatten().map(label_size).fold(Point::default(), |a, b| point(a.x.max(b.x), a.y.max(b.y)));
-
-        let (mut size, count) = (direction.orient(block.rect.size()), labels.len() as f64);
-        let least_spacing = if room.x > 0.0 { room.x + 2.0 * LABEL_GAP } else { 0.0 };
-        size.x = size.x.max(
-            2.0 * (least_spacing * (count - 1.0) / 2.0 + 2.0 * CONTROL_PORT_SHIFT).ceil() * f64::from(count > 1.0),
-        );
-        let spacing = (size.x / count.max(1.0)).min(2.0 * CONTROL_PORT_SHIFT).max(least_spacing);
-        let ports: Vec<f64> = (0..labels.len())
-            .map(|index| (size.x / 2.0 + spacing * (index as f64 - (count - 1.0) / 2.0)).round())
-            .collect();
-        block.rect = Rect::new(Point::default(), direction.orient(size));
-
-        let mut vertex = Vertex { role: Role::Box, breadth: size.x as i32, depth: size.y as i32, overhang: 0, stem: 0 };
-        block.labels.start = all_labels.len() as u32;
-        for (text, port) in labels.into_iter().zip(&ports).filter_map(|(text, port)| Some((text?, port))) {
-            // Along a level edge the label sits above it; beside an upright one, to its right.
-            let corner = match direction {
-                Direction::Down => point(port + LABEL_GAP, size.y + LABEL_GAP),
-                Direction::Right => point((port - LABEL_HEIGHT - 1.0).max(-1.0), size.y + LABEL_GAP),
-            };
-            let end = corner + label_size(&text);
-            vertex.overhang = vertex.overhang.max((end.x - size.x) as i32);
-            vertex.stem = vertex.stem.max((end.y - size.y) as i32);
-            all_labels.push(Label { rect: Rect { min: direction.orient(corner), max: direction.orient(end) }, text });
-        }
-        block.labels.end = all_labels.len() as u32;
-        self.levels[seat.level].vertices[seat.vertex as usize] = vertex;
-        let before_data = |first: &f64| match direction {
-            Direction::Down => (first - CONTROL_PORT_SHIFT).max(2.0),
-            Direction::Right => size.x - 4.0,
-        };
-        (ports.first().map_or(size.x / 2.0, before_data) as i32, ports.into_iter().map(|port| port as i32).collect())
+    /// Sizes a block's vertex, with room beside it for the label of a straight edge.
+    fn size_vertex(&mut self, block: u32, labels: &[Option<Name>]) {
+        let (direction, seat) = (self.scene.style.direction, self.seats[block as usize]);
+        let size = direction.orient(self.scene.blocks[block as usize].rect.size());
+        let widest = labels.iter().flatten().map(|text| label_size(text, direction).x).fold(0.0, f64::max);
+        let overhang = (widest - size.x / 2.0 - LABEL_OVERLAP).max(0.0);
+        self.levels[seat.level].vertices[seat.vertex as usize] =
+            Vertex { role: Role::Box, breadth: size.x as i32, depth: size.y as i32, overhang: overhang as i32 };
     }
 
     /// Leads the net out of the source's frames and into the target's, reusing the wires that it has already.
@@ -309,7 +285,8 @@ impl Arranger {
                 strands.iter().map(move |&Strand { from, to, .. }| Connection {
                     net,
                     from: from.0,
-                    from_port: place(from.1).unwrap_or_default(),
+                    from_port: place(from.1),
+                    label: None,
                     to: to.0,
                     to_port: place(to.1),
                 })
@@ -321,12 +298,16 @@ impl Arranger {
                 Direction::Down => ([FRAME_HEADING_HEIGHT + 2.0, 8.0], 0.0),
                 Direction::Right => ([FRAME_PADDING + 4.0, FRAME_PADDING], heading),
             };
-            let problem = Problem {
+            let mut problem = Problem {
                 connections: connections.collect(),
                 vertices: std::mem::take(&mut level.vertices),
                 padding: padding.map(|padding| padding as i32),
                 least_depth: least_depth as i32,
             };
+            for (strand, text) in &level.labels {
+                let size = label_size(text, direction);
+                problem.connections[*strand].label = Some([size.x as i32, size.y as i32]);
+            }
             let solution = match known.get(&problem) {
                 Some(solution) => solution.clone(),
                 None => Rc::new(layered::solve(&problem, rounds, job)?),
@@ -343,8 +324,10 @@ impl Arranger {
             let margin = if is_framed { FRAME_PADDING } else { 0.0 };
             let size = point((inset + solution.size.x + margin).max(least_breadth), solution.size.y);
             if is_framed {
-                let (seat, frame) =
-                    (level.seat, Vertex { breadth: size.x as i32, depth: size.y as i32, ..Vertex::default() });
+                let (seat, frame) = (
+                    level.seat,
+                    Vertex { role: Role::Frame, breadth: size.x as i32, depth: size.y as i32, overhang: 0 },
+                );
                 self.levels[seat.level].vertices[seat.vertex as usize] = frame;
                 known.insert(problem, solution.clone());
             }
@@ -371,6 +354,12 @@ impl Arranger {
             let (origin, base) = (frame_corner + point(*inset, 0.0), scene.waypoints.len() as u32);
             origins.push(origin);
             scene.waypoints.extend(solution.waypoints.iter().map(|&waypoint| direction.orient(origin + waypoint)));
+            for &(strand, rect, is_clear) in &solution.labels {
+                let text = level.labels[level.labels.partition_point(|label| label.0 < strand)].1.clone();
+                let rect = Rect { min: direction.orient(origin + rect.min), max: direction.orient(origin + rect.max) };
+                let plate = (!is_clear).then_some(level.depth);
+                scene.labels.push(Label { rect, text, wire: level.strands[strand].wire, plate });
+            }
             for (strand, Route { points, drawn }) in level.strands.iter().zip(&solution.routes) {
                 scene.wires[strand.wire as usize].route = Route {
                     points: base + points.start..base + points.end,

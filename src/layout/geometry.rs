@@ -153,7 +153,7 @@ pub fn smooth(waypoints: &[Point], direction: Direction, detail: f64) -> Vec<Poi
             line.push(start);
             push_cubic(&mut line, [start, start.lerp(to, 0.55), end.lerp(to, 0.55), end], 5.0 * detail.sqrt());
         } else if step.x != 0.0 && step.y != 0.0 {
-            let pull = direction.orient(point(0.0, direction.orient(step).y * 0.6));
+            let pull = direction.orient(point(0.0, direction.orient(step).y * 0.5));
             push_cubic(&mut line, [from, from + pull, to - pull, to], 14.0 * detail.sqrt());
         } else if step != Point::default() {
             line.push(to);

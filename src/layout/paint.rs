@@ -5,7 +5,7 @@ use super::diagram::Diagram;
 use super::geometry::{Point, Rect, point};
 use super::measure::Font;
 use super::palette::{Color, Palette};
-use super::scene::{Block, Frame, Scene, Wire};
+use super::scene::{Block, Frame, Label, Scene, Wire};
 use crate::model::catalogue::Category;
 
 pub const FRAME_HEADING_HEIGHT: f64 = 24.0;
@@ -60,12 +60,8 @@ pub fn block_radius(block: &Block) -> f64 {
 }
 
 /// `heading` takes the place of the category's colour.
-pub fn block(surface: &mut dyn Surface, scene: &Scene, block: &Block, palette: &Palette, heading: Option<Color>) {
+pub fn block(surface: &mut dyn Surface, block: &Block, palette: &Palette, heading: Option<Color>) {
     let (rect, card, radius) = (block.rect, &block.card, block_radius(block));
-    for label in scene.labels_of(block) {
-        let at = rect.min + point(label.rect.min.x, label.rect.center().y);
-        surface.text(at, Align::Left, Font::Small, palette.muted, &label.text);
-    }
     let (fill, ink, border) = match (card.look, heading) {
         (Look::Ghost { is_fault }, _) => {
             let color = if is_fault { palette.alarm } else { palette.muted };
@@ -159,4 +155,11 @@ pub fn wire(surface: &mut dyn Surface, scene: &Scene, wire: &Wire, color: Color,
         *tip = stop;
     }
     surface.route(&waypoints, Pen { color, width, dashed: wire.value.is_none() });
+}
+
+pub fn label(surface: &mut dyn Surface, label: &Label, palette: &Palette) {
+    if let Some(depth) = label.plate {
+        surface.fill(label.rect.grown(1.0), [2.0; 2], palette.frame(depth));
+    }
+    surface.text(label.rect.center(), Align::Center, Font::Small, palette.muted, &label.text);
 }

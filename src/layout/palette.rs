@@ -89,8 +89,8 @@ impl Palette {
         if self.dark { color.mixed(rgb(0xffffff), 0.04) } else { color }
     }
 
-    /// The inside of an open group; each level differs from the one around it.
+    /// The inside of an open group, or at depth 0 the background. Each level differs from the one around it.
     pub fn frame(&self, depth: u32) -> Color {
-        self.background.mixed(self.group, if depth % 2 == 1 { 0.42 } else { 0.1 })
+        self.background.mixed(self.group, 0.42 * f64::from(depth % 2))
     }
 }

@@ -1,6 +1,5 @@
 //! A diagram laid out: boxes, the frames of open groups, wires and labels, each where it is drawn.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -52,14 +51,15 @@ pub struct Block {
     pub part: Part,
     pub rect: Rect,
     pub card: Card,
-    /// Those of its outgoing edges.
-    pub labels: Range<u32>,
 }
 
+/// The type of a value, beside one of its wires.
 pub struct Label {
-    /// From the corner of its block.
     pub rect: Rect,
     pub text: Name,
+    pub wire: u32,
+    /// If it had to lie on an edge, the depth of the group whose colour goes behind it.
+    pub plate: Option<u32>,
 }
 
 /// An open group.
@@ -93,6 +93,7 @@ pub struct Scene {
     pub block_index: SpatialIndex,
     pub frame_index: SpatialIndex,
     pub wire_index: SpatialIndex,
+    pub label_index: SpatialIndex,
     pub(super) waypoints: Vec<Point>,
     /// The block of each item: its own or a closed group's.
     pub(super) block_of_item: Vec<Option<u32>>,
@@ -104,22 +105,14 @@ impl Scene {
     pub fn new(diagram: Arc<Diagram>, request: &Request, job: &Job) -> Result<Scene, Cancelled> {
         job.begin_stage("Laying out");
         let mut scene = super::arrange::arrange(diagram, request, job)?;
-        scene.block_index = SpatialIndex::new(scene.blocks.iter().map(|block| scene.extent(block)));
+        scene.block_index = SpatialIndex::new(scene.blocks.iter().map(|block| block.rect));
+        scene.label_index = SpatialIndex::new(scene.labels.iter().map(|label| label.rect));
         scene.frame_index = SpatialIndex::new(scene.frames.iter().map(|frame| frame.rect));
         scene.wire_index = SpatialIndex::new(scene.wires.iter().map(|wire| Rect::around(scene.drawn(wire))));
         let sources = scene.wires.iter().map(|wire| wire.target.map_or(u32::MAX, |_| wire.source));
         scene.leaving = Buckets::by_key(scene.blocks.len(), sources);
         scene.arriving = Buckets::by_key(scene.blocks.len(), scene.wires.iter().map(|w| w.target.unwrap_or(u32::MAX)));
         Ok(scene)
-    }
-
-    pub fn labels_of(&self, block: &Block) -> &[Label] {
-        &self.labels[block.labels.start as usize..block.labels.end as usize]
-    }
-
-    /// A block with its labels.
-    fn extent(&self, block: &Block) -> Rect {
-        self.labels_of(block).iter().map(|label| label.rect.moved(block.rect.min)).fold(block.rect, Rect::union)
     }
 
     /// The waypoints of a wire.

@@ -28,7 +28,10 @@ pub fn document(scene: &Scene, palette: &Palette) -> String {
         paint::wire(&mut svg, scene, wire, palette.edge, paint::WIRE_WIDTH, false);
     }
     for block in &scene.blocks {
-        paint::block(&mut svg, scene, block, palette, None);
+        paint::block(&mut svg, block, palette, None);
+    }
+    for label in &scene.labels {
+        paint::label(&mut svg, label, palette);
     }
     svg.text + "</svg>\n"
 }

@@ -81,6 +81,7 @@ impl GraphView {
                 ui.rect_contains_pointer(area) && ui.input(|input| input.events.iter().any(is_pointer_event));
             let has_moved = self.canvas.widget_area.replace(area) != Some(area);
             let (response, clicked) = near.show(&mut canvas, self.id, has_input || has_moved);
+            painter.extend(NearView::labels(&picture));
             (response, clicked.filter(|_| !has_moved))
         } else {
             FarView::paint(&mut self.canvas.far, &painter, &picture, &marks);

@@ -393,7 +393,8 @@ impl GraphView {
         let scene = self.scene();
         let order = |block: &&Block| {
             let is_input = matches!(block.part, Part::Item(item) if matches!(scene.diagram.items[item as usize], Subject::Input(_)));
-            (!is_input, block.labels.is_empty(), scene.style.direction.orient(block.rect.min).y as i64)
+            let is_unread = scene.block_of(block.part).is_none_or(|block| scene.edges_from(block).is_empty());
+            (is_unread, !is_input, scene.style.direction.orient(block.rect.min).y as i64)
         };
         scene.blocks.iter().min_by_key(order)
     }

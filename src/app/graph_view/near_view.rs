@@ -22,6 +22,7 @@ use crate::layout::{Card, Rect, RowTarget, point};
 const LEAST_ZOOM: f64 = 0.22;
 const MOST_BLOCKS: usize = 700;
 const MOST_WIRES: usize = 2000;
+const LEAST_LABEL_ZOOM: f64 = 0.35;
 /// How near to an edge a click must be, in points.
 const EDGE_REACH: f32 = 5.0;
 
@@ -135,6 +136,19 @@ impl<'a> NearView<'a> {
         response
     }
 
+    /// The labels of edges, which go over all of them.
+    pub fn labels(picture: &Picture<'_>) -> Vec<Shape> {
+        let Picture { scene, marks, palette, .. } = picture;
+        let visible =
+            scene.label_index.find(picture.visible, MOST_WIRES).filter(|_| picture.lens.zoom > LEAST_LABEL_ZOOM);
+        let draw = |index: u32| {
+            let label = &scene.labels[index as usize];
+            let mark = marks.wires[label.wire as usize];
+            picture.shapes(mark.is_faded, |shapes| paint::label(shapes, label, palette))
+        };
+        visible.into_iter().flatten().flat_map(draw).collect()
+    }
+
     /// What lies at `offset` from the corner of the canvas.
     pub fn hit(&self, offset: Vec2) -> Option<Hit> {
         let (meta, pos) = (MetadataFrame::default(), offset.to_pos2());
@@ -164,7 +178,7 @@ impl BlockShape<'_> {
         if mark.is_hit {
             shapes.fill(block.rect.grown(5.5), [radius + 5.0; 2], palette.hit);
         }
-        paint::block(shapes, scene, block, palette, tint.map(|tint| from_egui(tint.color)));
+        paint::block(shapes, block, palette, tint.map(|tint| from_egui(tint.color)));
         let selected_rows = block.card.rows.iter().enumerate();
         for (row, _) in
             selected_rows.filter(|(_, row)| marks.row.is_some() && row.target == marks.row.map(RowTarget::Value))

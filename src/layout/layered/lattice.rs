@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::rank::Ranking;
-use super::{NONE, Problem, Role};
+use super::{Connection, NONE, Problem};
 use crate::layout::buckets::Buckets;
 
 /// A net that spans more ranks than this takes a lane.
@@ -38,7 +38,7 @@ pub struct Segment {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Course {
     /// Through the ranks. The bends that it passes are consecutive sites.
-    Chain { first_bend: u32 },
+    Chain { first_bend: u32, last_segment: u32 },
     /// Forward, beside the drawing.
     Lane,
     /// Backward, on the other side.
@@ -66,7 +66,7 @@ impl Lattice {
         let sites = vertices.iter().zip(&ranking.ranks).map(|(vertex, &rank)| Site {
             rank,
             breadth: vertex.breadth + vertex.overhang,
-            is_box: vertex.role == Role::Box,
+            is_box: !vertex.role.is_port(),
         });
         let mut sites: Vec<Site> = sites.collect();
         let mut nets: Vec<Range<usize>> = Vec::new();
@@ -86,8 +86,8 @@ impl Lattice {
             let takes_lane = reach > longest || (reach > LONGEST_BUSY_CHAIN && net.len() > MANY_READERS);
             let source = connections[net.start];
             let first_bend = sites.len() as u32;
-            let upper_end =
-                |hop: u32| if hop == 0 { (source.from, source.from_port) } else { (first_bend + hop - 1, 0) };
+            let port = source.from_port.unwrap_or(vertices[source.from as usize].breadth / 2);
+            let upper_end = |hop: u32| if hop == 0 { (source.from, port) } else { (first_bend + hop - 1, 0) };
             ending.clear();
             ending.resize(if takes_lane { 1 } else { reach as usize }, 0);
             for index in net.clone() {
@@ -107,7 +107,7 @@ impl Lattice {
                             slack,
                         });
                         ending[span as usize - 1] += 1;
-                        Course::Chain { first_bend }
+                        Course::Chain { first_bend, last_segment: segments.len() as u32 - 1 }
                     }
                 });
             }
@@ -135,6 +135,11 @@ impl Lattice {
             courses,
             nets,
         }
+    }
+
+    /// Those of a connection's source and target.
+    pub fn ranks(&self, connection: Connection) -> (usize, usize) {
+        (self.sites[connection.from as usize].rank as usize, self.sites[connection.to as usize].rank as usize)
     }
 
     pub fn segments_above(&self, site: u32) -> impl DoubleEndedIterator<Item = &Segment> {

@@ -1,18 +1,21 @@
 //! The layered layout of one level: the contents of the graph, or of one open group.
 //!
-//! It works on plain sizes, with x across the flow and y along it, in four steps: `rank`, `order` on the `lattice`,
-//! `place` and `route`. Time and memory are near-linear. The long edges of one value share one chain of bends,
+//! It works on plain sizes, with x across the flow and y along it, in steps: `rank`, `order` on the `lattice`,
+//! `place`, `route` and `labels`. Time and memory are near-linear. The long edges of one value share one chain of bends,
 //! and those that would still cost too many go round the drawing in straight lanes.
 
+mod labels;
+mod lanes;
 mod lattice;
 mod order;
 mod place;
+mod ports;
 mod rank;
 mod route;
 
 use std::ops::Range;
 
-use super::geometry::Point;
+use super::geometry::{Point, Rect};
 use crate::job::{Cancelled, Job};
 
 /// Stands for no index.
@@ -22,10 +25,18 @@ const NONE: u32 = u32::MAX;
 pub enum Role {
     #[default]
     Box,
+    /// An open group.
+    Frame,
     /// Where a value comes in through the near side of the level.
     Entry,
     /// Where a value leaves through the far side.
     Exit,
+}
+
+impl Role {
+    fn is_port(self) -> bool {
+        matches!(self, Role::Entry | Role::Exit)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Default, Debug)]
@@ -37,8 +48,6 @@ pub struct Vertex {
     pub depth: i32,
     /// Room for labels beyond the breadth.
     pub overhang: i32,
-    /// Room for labels beyond the depth, in which edges run straight.
-    pub stem: i32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
@@ -46,11 +55,12 @@ pub struct Connection {
     /// Shared by the connections that carry one value from one port. They are consecutive.
     pub net: u32,
     pub from: u32,
-    /// The distance of the port from the vertex's corner.
-    pub from_port: i32,
+    /// The distance of the port from the vertex's corner. None leaves the choice to the layout.
+    pub from_port: Option<i32>,
     pub to: u32,
-    /// None leaves the choice to the layout.
     pub to_port: Option<i32>,
+    /// The breadth and depth of the net's label, on its first connection.
+    pub label: Option<[i32; 2]>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Default, Debug)]
@@ -77,14 +87,19 @@ pub struct Solution {
     /// One for each connection.
     pub routes: Vec<Route>,
     pub waypoints: Vec<Point>,
+    /// The labels that found room, each with its connection, and whether it lies clear of all edges.
+    pub labels: Vec<(usize, Rect, bool)>,
 }
 
-/// `rounds` bounds the search for an order with few crossings.
+/// `rounds` bounds the search for few crossings and short edges.
 pub fn solve(problem: &Problem, rounds: usize, job: &Job) -> Result<Solution, Cancelled> {
     let ranking = rank::assign(problem);
     let mut lattice = lattice::Lattice::new(problem, &ranking);
     order::reduce_crossings(&mut lattice, rounds, job)?;
-    let across = place::across(&lattice);
+    let across = place::across(&lattice, rounds);
     job.check()?;
-    Ok(route::finish(problem, &lattice, &across))
+    let mut solution = route::draw(problem, &lattice, &across);
+    labels::place(problem, &lattice, &mut solution);
+    route::frame(problem, &lattice, &mut solution);
+    Ok(solution)
 }

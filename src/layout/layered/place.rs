@@ -1,7 +1,7 @@
 //! Places the sites across the flow.
 //!
-//! Sites are first joined into straight columns: long edges before all, then the longest path. The columns are then
-//! drawn toward their neighbours as far as the columns beside them allow.
+//! Chains are joined into straight columns, and the columns are drawn toward their neighbours as far as those beside
+//! them allow. What then lies nearly in line is joined too, the longest path before all, and the columns settle again.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -9,62 +9,84 @@ use std::collections::BTreeMap;
 use super::lattice::{Lattice, Segment, Site};
 use crate::layout::buckets::Buckets;
 
-const BOX_GAP: i32 = 22;
-const EDGE_GAP: i32 = 14;
-const RELAXATIONS: usize = 24;
-const SETTLINGS: usize = 6;
+const BOX_GAP: i32 = 18;
+const EDGE_GAP: i32 = 12;
+/// The steps toward short edges, in each of the two stages.
+const FEWEST_STEPS: usize = 16;
+const STEPS_PER_ROUND: usize = 2;
+/// An edge pulls harder the further it leans, up to about this shift.
+const SOFTNESS: f64 = 50.0;
+const MOMENTUM: f64 = 0.8;
+/// The longest path pulls this much harder than other edges.
+const MAIN_PULL: f64 = 0.3;
+/// The longest path is drawn to the axis this hard, so that a long model does not drift sideways.
+const AXIS_PULL: f64 = 0.12;
+/// Edges that lean less than this are made straight; on the longest path, twice this.
+const SNAP: f64 = 30.0;
 
 /// The coordinate of each site's near side. They are whole numbers.
-pub fn across(lattice: &Lattice) -> Vec<f64> {
-    let columns = Columns::align(lattice);
-    let spacing = Spacing::new(lattice, &columns);
-    let count = columns.heights.len();
-    let pulls = Ties::new(count, columns.pulls(lattice));
+pub fn across(lattice: &Lattice, rounds: usize) -> Vec<f64> {
+    let steps = FEWEST_STEPS.max(STEPS_PER_ROUND * rounds);
+    let is_chain = |segment: &Segment| {
+        let is_box = |site: u32| lattice.sites[site as usize].is_box;
+        let is_alone = lattice.below[segment.upper].len() == 1 && lattice.above[segment.lower].len() == 1;
+        is_alone || (!is_box(segment.upper) && segment.slack == super::NONE)
+    };
+    let centred: Vec<f64> = lattice.sites.iter().map(|site| f64::from(-site.breadth / 2)).collect();
+    let rough = settle(lattice, &Columns::align(lattice, &is_chain), &centred, steps);
+    let is_nearly_straight = |segment: &Segment| {
+        let end = |site: u32, port: i32| rough[site as usize] + f64::from(port);
+        let lean = (end(segment.upper, segment.upper_port) - end(segment.lower, segment.lower_port)).abs();
+        is_chain(segment) || lean <= if segment.slack == 0 { 2.0 * SNAP } else { SNAP }
+    };
+    settle(lattice, &Columns::align(lattice, &is_nearly_straight), &rough, steps)
+}
 
-    let mut places = spacing.nearest_feasible(&vec![0.0; count]);
-    for _ in 0..RELAXATIONS {
-        let wanted = (0..count).map(|column| {
-            let (mut moment, mut weight) = (0.0, 0.0);
-            for pull in pulls.of(column) {
-                moment += (places[pull.other as usize] + pull.distance - places[column]) * pull.weight;
-                weight += pull.weight;
-            }
-            places[column] + if weight > 0.0 { 0.7 * moment / weight } else { 0.0 }
-        });
-        places = spacing.nearest_feasible(&wanted.collect::<Vec<_>>());
+/// Shortens the edges between columns by gradient descent from `start`, keeping the columns apart at each step.
+fn settle(lattice: &Lattice, columns: &Columns, start: &[f64], steps: usize) -> Vec<f64> {
+    let (spacing, count) = (Spacing::new(lattice, columns), columns.heights.len());
+    let placed = || {
+        (0..start.len()).filter(|&site| columns.of[site] != super::NONE).map(|site| (site, columns.of[site] as usize))
+    };
+    let mut places = vec![0.0; count];
+    for (site, column) in placed() {
+        places[column] += (start[site] - f64::from(columns.shifts[site])) / f64::from(columns.heights[column]);
+    }
+    places = spacing.nearest_feasible(&places);
+    let main = lattice.segments.iter().filter(|segment| segment.slack == 0);
+    let anchors: Vec<(usize, f64)> = main
+        .map(|s| (columns.of[s.upper as usize] as usize, f64::from(columns.shifts[s.upper as usize] + s.upper_port)))
+        .collect();
+
+    let pulls = columns.pulls(lattice);
+    let mut masses = vec![0.0; count];
+    for pull in &pulls {
+        [pull.column, pull.other].into_iter().for_each(|column| masses[column as usize] += pull.weight);
+    }
+    anchors.iter().for_each(|&(column, _)| masses[column] += AXIS_PULL);
+    let tension = |lean: f64| lean / (lean * lean + SOFTNESS * SOFTNESS).sqrt();
+    let mut previous = places.clone();
+    for step in 0..if pulls.is_empty() { 0 } else { steps } {
+        let ahead: Vec<f64> = places.iter().zip(&previous).map(|(now, then)| now + MOMENTUM * (now - then)).collect();
+        let mut wanted = ahead.clone();
+        let stride = 0.6 * SOFTNESS * (1.0 - step as f64 / steps as f64);
+        for pull in &pulls {
+            let (column, other) = (pull.column as usize, pull.other as usize);
+            let lean = ahead[other] + pull.distance - ahead[column];
+            let force = stride * pull.weight * tension(lean);
+            wanted[column] += force / f64::max(masses[column], 4.0);
+            wanted[other] -= force / f64::max(masses[other], 4.0);
+        }
+        for &(column, port) in &anchors {
+            wanted[column] -= stride * AXIS_PULL * tension(ahead[column] + port) / f64::max(masses[column], 4.0);
+        }
+        previous = std::mem::replace(&mut places, spacing.nearest_feasible(&wanted));
     }
     places.iter_mut().for_each(|place| *place = place.round());
     spacing.push_apart(&mut places);
-
-    let mut wishes: Vec<(f64, f64)> = Vec::new();
-    for round in 0..SETTLINGS {
-        for step in 0..count {
-            let column = spacing.order[if round % 2 == 0 { step } else { count - 1 - step }] as usize;
-            wishes.clear();
-            wishes.extend(pulls.of(column).map(|pull| (places[pull.other as usize] + pull.distance, pull.weight)));
-            if let Some(wanted) = weighted_median(&mut wishes) {
-                places[column] = wanted.min(spacing.most(column, &places)).max(spacing.least(column, &places));
-            }
-        }
-    }
-    columns
-        .of
-        .iter()
-        .zip(&columns.shifts)
-        .map(|(&column, &shift)| places.get(column as usize).unwrap_or(&0.0) + f64::from(shift))
-        .collect()
-}
-
-/// Midway between the two middle wishes, if there are two.
-fn weighted_median(wishes: &mut [(f64, f64)]) -> Option<f64> {
-    wishes.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-    let mut rest = wishes.iter().map(|wish| wish.1).sum::<f64>() / 2.0;
-    let middle = wishes.iter().position(|wish| {
-        rest -= wish.1;
-        rest <= 0.0
-    })?;
-    let next = wishes.get(middle + usize::from(rest == 0.0))?;
-    Some(((wishes[middle].0 + next.0) / 2.0).round())
+    let mut across = vec![0.0; start.len()];
+    placed().for_each(|(site, column)| across[site] = places[column] + f64::from(columns.shifts[site]));
+    across
 }
 
 struct Columns {
@@ -77,7 +99,8 @@ struct Columns {
 }
 
 impl Columns {
-    fn align(lattice: &Lattice) -> Columns {
+    /// Joins the ends of as many `eligible` segments as can be straight without crossing each other.
+    fn align(lattice: &Lattice, eligible: &dyn Fn(&Segment) -> bool) -> Columns {
         let count = lattice.sites.len();
         let mut columns = Columns { of: vec![super::NONE; count], shifts: vec![0; count], heights: Vec::new() };
         let mut positions = vec![0; count];
@@ -93,7 +116,8 @@ impl Columns {
                 middles[site as usize] = 2 * sum / lattice.below[site].len().max(1) as i64;
             }
             candidates.clear();
-            candidates.extend(row.iter().flat_map(|&site| lattice.segments_above(site)));
+            candidates
+                .extend(row.iter().flat_map(|&site| lattice.segments_above(site)).filter(|segment| eligible(segment)));
             candidates.sort_by_key(|segment| {
                 let (upper, lower) = (segment.upper as usize, segment.lower as usize);
                 let is_long_edge = !lattice.sites[upper].is_box && !lattice.sites[lower].is_box;
@@ -125,15 +149,16 @@ impl Columns {
         columns
     }
 
-    /// Both ends of each segment between two columns, each wishing to lie straight over the other.
+    /// The segments between two columns, each wishing to be straight.
     fn pulls(&self, lattice: &Lattice) -> Vec<Tie> {
         let mut pulls = Vec::new();
         for segment in &lattice.segments {
             let (upper, lower) = (segment.upper as usize, segment.lower as usize);
             let distance = f64::from(self.shifts[lower] + segment.lower_port - self.shifts[upper] - segment.upper_port);
-            let pull = Tie { column: self.of[upper], other: self.of[lower], distance, weight: segment.weight.into() };
+            let weight = f64::from(segment.weight) + if segment.slack == 0 { MAIN_PULL } else { 0.0 };
+            let pull = Tie { column: self.of[upper], other: self.of[lower], distance, weight };
             if pull.column != pull.other {
-                pulls.extend([pull, pull.reversed()]);
+                pulls.push(pull);
             }
         }
         pulls

@@ -40,7 +40,7 @@ pub fn assign(problem: &Problem) -> Ranking {
     for vertex in order().rev() {
         height[vertex] = after(vertex).map(|target| height[target] + 1).max().unwrap_or(0);
     }
-    let boxes = || order().filter(|&vertex| vertices[vertex].role == Role::Box);
+    let boxes = || order().filter(|&vertex| !vertices[vertex].role.is_port());
     let last = boxes().map(|vertex| earliest[vertex]).max().unwrap_or(0) + u32::from(has(Role::Exit));
 
     let mut ranks = vec![NONE; vertices.len()];

@@ -1,0 +1,4 @@
+//! Tests of what is shown, and of where it goes.
+
+mod content;
+mod geometry;
