@@ -6,7 +6,7 @@ use std::ops::Range;
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
 
-use crate::runtime::kernels::simd::{Lane, Level, Simd, load, parallel};
+use crate::runtime::kernels::simd::{Lane, Level, Simd, TileLoop, parallel};
 use crate::tensor::alloc;
 
 /// An element type that the fast product multiplies.
@@ -15,19 +15,14 @@ pub trait Factor: Lane {
     /// The elements in a 32-bit lane, which are multiplied and summed in one step.
     const PER_LANE: usize = 4 / size_of::<Self>();
 
-    /// Adds `vectors`, times the `PER_LANE` elements at `row + offset`, to the sums. The second vector and sum
-    /// count only if `both`.
-    ///
+    /// The same 32 bits in every lane.
+    fn broadcast<S: Simd>(simd: S, bits: i32) -> Self::Vector<S>;
+
+    fn accumulate<S: Simd>(simd: S, sum: Sums<Self, S>, a: Self::Vector<S>, b: Self::Vector<S>) -> Sums<Self, S>;
+
     /// # Safety
-    /// The elements must be readable.
-    unsafe fn add_row<S: Simd>(
-        simd: S,
-        sums: [Sums<Self, S>; 2],
-        row: *const Self,
-        offset: usize,
-        vectors: [Self::Vector<S>; 2],
-        both: bool,
-    ) -> [Sums<Self, S>; 2];
+    /// See `TileLoop`.
+    unsafe fn full_tile<S: Simd>(simd: S, work: &TileLoop<Self>) -> Option<[[Sums<Self, S>; 2]; 6]>;
 }
 
 pub type Sums<T, S> = <<T as Factor>::Sum as Lane>::Vector<S>;
@@ -36,21 +31,19 @@ impl Factor for f32 {
     type Sum = f32;
 
     #[inline(always)]
-    unsafe fn add_row<S: Simd>(
-        simd: S,
-        sums: [S::Floats; 2],
-        row: *const f32,
-        offset: usize,
-        vectors: [S::Floats; 2],
-        both: bool,
-    ) -> [S::Floats; 2] {
+    fn broadcast<S: Simd>(simd: S, bits: i32) -> S::Floats {
+        simd.splat(f32::from_bits(bits as u32))
+    }
+
+    #[inline(always)]
+    fn accumulate<S: Simd>(simd: S, sum: S::Floats, a: S::Floats, b: S::Floats) -> S::Floats {
+        simd.mul_add(a, b, sum)
+    }
+
+    #[inline(always)]
+    unsafe fn full_tile<S: Simd>(simd: S, work: &TileLoop<f32>) -> Option<[[S::Floats; 2]; 6]> {
         // SAFETY: the caller's promise.
-        unsafe {
-            match both {
-                true => simd.add_row(sums, row, offset, vectors),
-                false => [simd.mul_add(simd.splat(load(row.add(offset))), vectors[0], sums[0]), sums[1]],
-            }
-        }
+        unsafe { simd.tile_of_floats(work) }
     }
 }
 
@@ -59,21 +52,19 @@ impl Factor for i16 {
     type Sum = i32;
 
     #[inline(always)]
-    unsafe fn add_row<S: Simd>(
-        simd: S,
-        sums: [S::Ints; 2],
-        row: *const i16,
-        offset: usize,
-        vectors: [S::Ints; 2],
-        both: bool,
-    ) -> [S::Ints; 2] {
+    fn broadcast<S: Simd>(simd: S, bits: i32) -> S::Ints {
+        simd.splat_i32(bits)
+    }
+
+    #[inline(always)]
+    fn accumulate<S: Simd>(simd: S, sum: S::Ints, a: S::Ints, b: S::Ints) -> S::Ints {
+        simd.add_dot_pairs(sum, a, b)
+    }
+
+    #[inline(always)]
+    unsafe fn full_tile<S: Simd>(simd: S, work: &TileLoop<i16>) -> Option<[[S::Ints; 2]; 6]> {
         // SAFETY: the caller's promise.
-        unsafe {
-            match both {
-                true => simd.add_row_of_pairs(sums, row, offset, vectors),
-                false => [simd.add_dot_pairs(sums[0], simd.splat_i32(load(row.add(offset))), vectors[0]), sums[1]],
-            }
-        }
+        unsafe { simd.tile_of_pairs(work) }
     }
 }
 
@@ -126,8 +117,9 @@ impl<T: Factor> Panels<T> {
         let mut panels = Self::zeroed(level, extent)?;
         let (count, panel_len) = (panels.count(), panels.panel_len());
         let mut lines = std::mem::take(&mut panels.lines);
-        let elements: &mut [T] = bytemuck::cast_slice_mut(&mut lines);
-        parallel::for_chunks(elements, panel_len, extent.matrices * count * panel_len, &|start, panel| {
+        let len = extent.matrices * count * panel_len;
+        let elements: &mut [T] = &mut bytemuck::cast_slice_mut(&mut lines)[..len];
+        parallel::for_chunks(elements, panel_len, len, &|start, panel| {
             let (matrix, index) = (start / panel_len / count, start / panel_len % count);
             panels.pack_panel(&source[matrix * strides.matrix..], strides, index, panel);
         })?;

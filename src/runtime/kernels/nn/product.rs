@@ -12,7 +12,7 @@ use super::finish::Finish;
 use super::geometry::Patches;
 use super::panels::{Factor, Panels, Sums};
 use crate::runtime::kernels::simd::parallel::{self, Disjoint};
-use crate::runtime::kernels::simd::{Lane, Simd, Vectorized, load, prefetch, registers, unrolled};
+use crate::runtime::kernels::simd::{Lane, Simd, TileLoop, Vectorized, load, prefetch, registers, unrolled};
 use crate::tensor::alloc;
 
 pub const TILE_ROWS: usize = 6;
@@ -105,35 +105,24 @@ impl<T: Factor, F: Finish<T::Sum>> Tile<'_, T, F> {
     #[inline(always)]
     fn multiply<S: Simd, const ROWS: usize, const VECTORS: usize>(&self, simd: S) {
         let block = self.block;
-        let (steps, vector_len) = (block.weights.steps_per_tap(), S::LANES * T::PER_LANE);
+
         let (mut rows, starts) = (registers(block.elements), &block.starts[self.row..][..self.rows]);
         // A short tile computes its first row again, and does not store it.
         unrolled!(row < ROWS => rows[row] = rows[row].wrapping_add(*starts.get(row).unwrap_or(&starts[0])));
         let zero = T::Sum::splat(simd, 0);
-        let mut sums = registers([zero, zero]);
+
         let target = block.target.wrapping_add(self.row * block.target_stride + self.column);
         // Results this far apart are beyond what the processor fetches by itself.
         unrolled!(row < ROWS => prefetch(target.wrapping_add((ROWS + row) * block.target_stride)));
-        let (mut panel, mut ahead) = (self.panel, self.ahead);
-        for &tap in block.taps {
-            let (mut offset, end) = (tap, tap + steps * T::PER_LANE);
-            // SAFETY: the block is `Checked`, and a panel holds `VECTORS` vectors for each step of each tap.
-            unsafe {
-                while offset + 4 * T::PER_LANE <= end {
-                    prefetch(ahead);
-                    ahead = ahead.wrapping_add(2 * vector_len);
-                    for _ in 0..4 {
-                        step::<T, S, ROWS, VECTORS>(simd, &mut sums, &rows, offset, panel);
-                        (offset, panel) = (offset + T::PER_LANE, panel.add(VECTORS * vector_len));
-                    }
-                }
-                while offset < end {
-                    step::<T, S, ROWS, VECTORS>(simd, &mut sums, &rows, offset, panel);
-                    (offset, panel) = (offset + T::PER_LANE, panel.add(VECTORS * vector_len));
-                }
-            }
-        }
-
+        let work = TileLoop {
+            rows,
+            taps: block.taps,
+            steps: block.weights.steps_per_tap(),
+            panel: self.panel,
+            ahead: self.ahead,
+        };
+        // SAFETY: the block is `Checked`, and a panel holds `VECTORS` vectors for each step of each tap.
+        let sums = unsafe { sum_tile::<T, S, ROWS, VECTORS>(simd, &work) };
         if self.rows == ROWS && self.column + VECTORS * S::LANES <= block.columns {
             unrolled!(vector < VECTORS => {
                 let parameters = block.finish.parameters(simd, block.channel + self.column + vector * S::LANES);
@@ -161,20 +150,37 @@ impl<T: Factor, F: Finish<T::Sum>> Tile<'_, T, F> {
 }
 
 /// # Safety
-/// A lane at `offset` in each row, and `VECTORS` vectors at `panel`, must be readable.
+/// See `TileLoop`.
 #[inline(always)]
-unsafe fn step<T: Factor, S: Simd, const ROWS: usize, const VECTORS: usize>(
+unsafe fn sum_tile<T: Factor, S: Simd, const ROWS: usize, const VECTORS: usize>(
     simd: S,
-    sums: &mut [[Sums<T, S>; 2]; 7],
-    rows: &[*const T; 7],
-    offset: usize,
-    panel: *const T,
-) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        let vectors = [load(panel), load(panel.add((VECTORS - 1) * S::LANES * T::PER_LANE))];
-        unrolled!(row < ROWS => sums[row] = T::add_row(simd, sums[row], rows[row], offset, vectors, VECTORS > 1));
+    work: &TileLoop<T>,
+) -> [[Sums<T, S>; 2]; TILE_ROWS] {
+    if (ROWS, VECTORS) == (TILE_ROWS, 2)
+        // SAFETY: the caller's promise.
+        && let Some(sums) = unsafe { T::full_tile(simd, work) }
+    {
+        return sums;
     }
+    let (zero, vector_len) = (T::Sum::splat(simd, 0), S::LANES * T::PER_LANE);
+    let ([mut sums @ .., _], mut panel, mut ahead) = (registers([zero, zero]), work.panel, work.ahead);
+    for &tap in work.taps {
+        let (mut offset, end) = (tap, tap + work.steps * T::PER_LANE);
+        while offset < end {
+            prefetch(ahead);
+            // SAFETY: the caller's promise.
+            unsafe {
+                let vectors = [load(panel), load(panel.add((VECTORS - 1) * vector_len))];
+                unrolled!(row < ROWS => {
+                    let factor = T::broadcast(simd, load(work.rows[row].add(offset)));
+                    unrolled!(vector < VECTORS => sums[row][vector] = T::accumulate(simd, sums[row][vector], factor, vectors[vector]));
+                });
+                (offset, panel, ahead) =
+                    (offset + T::PER_LANE, panel.add(VECTORS * vector_len), ahead.wrapping_add(vector_len / 2));
+            }
+        }
+    }
+    sums
 }
 
 /// Cuts `count` into about `parts` equal pieces, each a multiple of `unit`, and gives their length.

@@ -52,39 +52,32 @@ pub trait Simd: Copy {
     fn truncate(self, a: Self::Floats) -> Self::Ints;
     fn low_bytes(self, a: Self::Ints) -> Self::Bytes;
 
-    /// One row of a product's inner loop: adds both vectors, times the number at `row + offset`, to the sums.
+    /// The sums of a full tile, if this instruction set has a loop of its own for them.
     ///
     /// # Safety
-    /// The number must be readable.
+    /// See `TileLoop`.
     #[inline(always)]
-    unsafe fn add_row(
-        self,
-        sums: [Self::Floats; 2],
-        row: *const f32,
-        offset: usize,
-        vectors: [Self::Floats; 2],
-    ) -> [Self::Floats; 2] {
-        // SAFETY: the caller's promise.
-        let factor = self.splat(unsafe { load(row.add(offset)) });
-        [self.mul_add(factor, vectors[0], sums[0]), self.mul_add(factor, vectors[1], sums[1])]
+    unsafe fn tile_of_floats(self, _: &TileLoop<f32>) -> Option<[[Self::Floats; 2]; 6]> {
+        None
     }
 
-    /// As `add_row`, with a pair of numbers and `add_dot_pairs`.
-    ///
     /// # Safety
-    /// The pair must be readable.
+    /// See `TileLoop`.
     #[inline(always)]
-    unsafe fn add_row_of_pairs(
-        self,
-        sums: [Self::Ints; 2],
-        row: *const i16,
-        offset: usize,
-        vectors: [Self::Ints; 2],
-    ) -> [Self::Ints; 2] {
-        // SAFETY: the caller's promise.
-        let factor = self.splat_i32(unsafe { load(row.add(offset)) });
-        [self.add_dot_pairs(sums[0], factor, vectors[0]), self.add_dot_pairs(sums[1], factor, vectors[1])]
+    unsafe fn tile_of_pairs(self, _: &TileLoop<i16>) -> Option<[[Self::Ints; 2]; 6]> {
+        None
     }
+}
+
+/// The inner loop of a matrix product. For each tap it takes `steps` steps, each of which multiplies the panel's
+/// next vectors by the next 32 bits of each row, from the tap's offset on. All of that must be readable.
+pub struct TileLoop<'a, T> {
+    pub rows: [*const T; 7],
+    pub taps: &'a [usize],
+    pub steps: usize,
+    pub panel: *const T,
+    /// Fetched into the cache, a line every four steps. It need not be valid.
+    pub ahead: *const T,
 }
 
 /// A number type with vector arithmetic, for code that is the same for floats and integers.

@@ -7,12 +7,15 @@ mod lanes;
 pub mod parallel;
 mod portable;
 #[cfg(target_arch = "x86_64")]
+#[rustfmt::skip]
+mod tile;
+#[cfg(target_arch = "x86_64")]
 mod x86;
 
 use std::sync::LazyLock;
 
 pub(crate) use lanes::unrolled;
-pub use lanes::{Lane, MOST_LANES, Simd, load, prefetch, registers, store};
+pub use lanes::{Lane, MOST_LANES, Simd, TileLoop, load, prefetch, registers, store};
 pub use portable::{mul_high_rounded, shift_right_rounded};
 
 /// Two registers to a vector where there are 32 of them, and one where there are 16.

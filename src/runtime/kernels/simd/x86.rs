@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use super::{Simd, Vectorized};
+use super::{Simd, TileLoop, Vectorized, tile};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct Avx2(());
@@ -61,63 +61,22 @@ macro_rules! instructions {
     };
 }
 
-/// Defines one row of the product in assembly. The tile takes all sixteen registers, and the compiler, which would
-/// hoist loads and regroup additions, then spills some of its sums.
-macro_rules! row_in_assembly {
-    ($name:ident, $element:ty, $vector:ty, [$($line:literal),*], $($temporary:ident),*) => {
-        #[inline(always)]
-        unsafe fn $name(self, sums: [$vector; 2], row: *const $element, offset: usize, vectors: [$vector; 2]) -> [$vector; 2] {
-            #[target_feature(enable = "avx2,fma")]
-            #[inline]
-            unsafe fn add([mut left, mut right]: [$vector; 2], row: *const $element, offset: usize, [first, second]: [$vector; 2]) -> [$vector; 2] {
-                // SAFETY: the instructions read the caller's four bytes, and write only the named registers.
-                unsafe {
-                    std::arch::asm!(
-                        $($line,)*
-                        left = inout(ymm_reg) left,
-                        right = inout(ymm_reg) right,
-                        row = in(reg) row,
-                        offset = in(reg) offset,
-                        first = in(ymm_reg) first,
-                        second = in(ymm_reg) second,
-                        $($temporary = out(ymm_reg) _,)*
-                        options(readonly, nostack, preserves_flags),
-                    );
-                }
-                [left, right]
-            }
-            // SAFETY: `self` exists only where the features were detected; the rest is the caller's promise.
-            unsafe { add(sums, row, offset, vectors) }
-        }
-    };
-}
-
 impl Simd for Avx2 {
     const LANES: usize = 8;
     type Floats = __m256;
     type Ints = __m256i;
     type Bytes = i64;
 
-    row_in_assembly! {
-        add_row, f32, __m256,
-        [
-            "vbroadcastss {factor}, dword ptr [{row} + 4 * {offset}]",
-            "vfmadd231ps {left}, {factor}, {first}",
-            "vfmadd231ps {right}, {factor}, {second}"
-        ],
-        factor
+    #[inline(always)]
+    unsafe fn tile_of_floats(self, work: &TileLoop<f32>) -> Option<[[__m256; 2]; 6]> {
+        // SAFETY: `self` exists only where the features were detected; the rest is the caller's promise.
+        Some(unsafe { tile::floats(work) })
     }
 
-    row_in_assembly! {
-        add_row_of_pairs, i16, __m256i,
-        [
-            "vpbroadcastd {factor}, dword ptr [{row} + 2 * {offset}]",
-            "vpmaddwd {products}, {factor}, {first}",
-            "vpaddd {left}, {left}, {products}",
-            "vpmaddwd {products}, {factor}, {second}",
-            "vpaddd {right}, {right}, {products}"
-        ],
-        factor, products
+    #[inline(always)]
+    unsafe fn tile_of_pairs(self, work: &TileLoop<i16>) -> Option<[[__m256i; 2]; 6]> {
+        // SAFETY: as above.
+        Some(unsafe { tile::pairs(work) })
     }
 
     instructions! {
