@@ -29,8 +29,8 @@ pub enum Action {
     Reveal(Target),
     ShowGraph(GraphId),
     ShowSubject(Subject),
-    /// Two tensors of the pair of models, and their difference.
-    ShowDifference(Box<[Subject; 2]>),
+    /// A target for the source's canvas, and one for the converted model's.
+    RevealOnBoth([Option<Target>; 2]),
     Graph(Event),
 }
 
@@ -53,10 +53,7 @@ impl Window {
                 self.show_subject(subject);
                 self.show_pane(Pane::Tensor);
             }
-            Action::ShowDifference(subjects) => {
-                self.show_difference(*subjects);
-                self.show_pane(Pane::Tensor);
-            }
+            Action::RevealOnBoth(targets) => self.reveal_on_both(targets),
             Action::Graph(event) => self.handle(event),
         }
     }
@@ -80,7 +77,7 @@ impl Window {
             Command::ResetState => on_document(&|document| document.debugger.state_count() > 0),
             Command::SwapSides => self.tabs.shown_pair().is_some(),
             Command::Compare => self.tabs.documents.len() > 1,
-            Command::FirstFault => self.tabs.shown_pair().is_some() && self.comparison.has_fault(),
+            Command::FirstFault => self.tabs.shown_pair().is_some() && self.comparison.report().is_some_and(|report| !report.faults.is_empty()),
             _ => document.is_some(),
         }
     }
@@ -123,7 +120,8 @@ impl Window {
             Command::ToggleOutline if self.is_crowded() => self.outline_when_crowded ^= true,
             Command::ToggleOutline => self.settings.outline.open ^= true,
             Command::ToggleDetails => self.settings.details.open ^= true,
-            Command::ToggleDock => self.settings.dock.open ^= true,
+            Command::ToggleDock if self.settings.dock.open => self.settings.dock.open = false,
+Command::ToggleDock => self.show_pane(self.settings.pane),
             Command::Show(pane) => {
                 self.show_pane(pane);
                 if pane == Pane::Tensor {
@@ -143,10 +141,13 @@ impl Window {
                 if self.tabs.shown_pair().is_none() {
                     self.pair_with_previous();
                 }
-                self.comparison.wanted = true;
+                self.comparison.request();
                 self.show_pane(Pane::Compare);
             }
-            Command::FirstFault => self.go_to_first_fault(),
+            Command::FirstFault => {
+                self.go_to_first_fault();
+                self.follow_selection();
+            }
             _ => self.execute_on_document(command),
         }
     }

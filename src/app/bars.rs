@@ -182,7 +182,7 @@ impl Window {
                 ui.spacing_mut().item_spacing.x = space::XL - space::S;
                 ui.label(model.format.label());
                 ui.label(widgets::muted(ui, counted(model.nodes.len(), "node")));
-                ui.label(widgets::muted(ui, counted(document.parameters, "stored value")));
+                ui.label(widgets::muted(ui, counted(document.parameters, "parameter")));
                 for (severity, color) in [(Severity::Error, colors.error), (Severity::Warning, colors.warning)] {
                     let count = model.diagnostics.count(severity);
                     if count > 0 && ui.link(RichText::new(counted(count, severity.name())).color(color)).clicked() {

@@ -167,7 +167,7 @@ impl Command {
     /// The keys as this platform writes them, or nothing.
     pub fn keys_text(self, ctx: &Context) -> String {
         let text = self.description().1.map(|keys| ctx.format_shortcut(&keys)).unwrap_or_default();
-        text.replace("Plus", "+").replace("Minus", "−").replace("Escape", "Esc")
+        text.replace("Plus", "+").replace("Minus", "−").replace("Escape", "Esc").replace("Backslash", "\\")
     }
 
     /// The label with the keys, for a tooltip.

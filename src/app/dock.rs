@@ -13,6 +13,7 @@ use super::window::{Window, show_edge};
 
 const STRIP_HEIGHT: f32 = 32.0;
 const LOWEST: f32 = 150.0;
+const LEFT_TO_CANVAS: f32 = 180.0;
 
 impl Window {
     pub fn show_dock(&mut self, ui: &mut Ui, actions: &mut Vec<Action>) {
@@ -22,9 +23,9 @@ impl Window {
             strip.show(ui, |ui| self.show_strip(ui, actions));
             return;
         }
-        let panel = Panel::bottom("dock").size_range(LOWEST..=(ui.available_height() - LOWEST).max(LOWEST));
+        let sizes = [LOWEST, ui.available_height() - LEFT_TO_CANVAS];
         let mut edge = self.settings.dock;
-        show_edge(ui, panel, &mut edge, true, &mut |ui| {
+        show_edge(ui, Panel::bottom("dock"), &mut edge, sizes, &mut |ui| {
             let (strip, body) = ui.max_rect().split_top_bottom_at_y(ui.max_rect().top() + STRIP_HEIGHT);
             ui.painter().hline(strip.x_range(), strip.bottom() - 0.5, (1.0, palette(ui).border));
             widgets::region(ui, "strip", strip, &mut |ui| self.show_strip(ui, actions));
@@ -78,7 +79,7 @@ impl Window {
             Pane::Problems if document.model.source.is_none() || problems_pane::count(&document.model) == 0 => {
                 show_problems(ui, document, actions);
             }
-            Pane::Problems => widgets::columns(ui, &[1.2, 1.0], &mut |ui, column| match column {
+            Pane::Problems => widgets::columns(ui, &[1.5, 1.0], &mut |ui, column| match column {
                 0 => show_problems(ui, document, actions),
                 _ => show_source(ui, document, actions),
             }),

@@ -36,6 +36,7 @@ pub struct FileDialog {
     listing: Option<Task<Vec<String>>>,
     /// The text changed under the field, which must take the focus and put its cursor at the end.
     replaced: bool,
+    is_new: bool,
 }
 
 impl FileDialog {
@@ -59,7 +60,7 @@ impl FileDialog {
     fn new(title: &str, purpose: Purpose, file_name: &str) -> FileDialog {
         let text = std::env::current_dir().unwrap_or_default().join(file_name).to_string_lossy().into_owned();
         let title = title.to_owned();
-        FileDialog { title, purpose, desktop: None, text, suggestions: Vec::new(), listing: None, replaced: true }
+        FileDialog { title, purpose, desktop: None, text, suggestions: Vec::new(), listing: None, replaced: true, is_new: true }
     }
 
     fn on_desktop(mut self, ctx: &Context, file_name: &str) -> FileDialog {
@@ -122,7 +123,10 @@ impl FileDialog {
         if replaced {
             field.request_focus();
             let mut state = TextEdit::load_state(ui, field.id).unwrap_or_default();
-            state.cursor.set_char_range(Some(CCursorRange::one(CCursor::new(self.text.chars().count()))));
+            let end = self.text.chars().count();
+            // At first all is selected, so that typing a whole path replaces the suggested one.
+            let start = if std::mem::take(&mut self.is_new) { 0 } else { end };
+            state.cursor.set_char_range(Some(CCursorRange::two(CCursor::new(start), CCursor::new(end))));
             state.store(ui, field.id);
         }
         if replaced || field.changed() {

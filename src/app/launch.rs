@@ -6,7 +6,9 @@ use std::time::Instant;
 
 use anyhow::{Context as _, Result, anyhow};
 use eframe::NativeOptions;
-use eframe::egui::{Context, ViewportBuilder};
+use eframe::egui::{Context, IconData, ViewportBuilder};
+use resvg::tiny_skia::{Pixmap, Transform};
+use resvg::usvg;
 
 use super::settings::{SMALLEST_WINDOW, Settings, SettingsFile};
 use super::task::panic_text;
@@ -36,9 +38,7 @@ pub fn run(launch: Launch) -> Result<()> {
     let mut window = Window::new(&ctx, SettingsFile::of_user());
     window.open_paths(&launch.files);
     if let Some(name) = &launch.sample {
-        let known = || samples::ALL.iter().map(|sample| sample.name).collect::<Vec<_>>().join(", ");
-        window
-            .open_sample(samples::find(name).with_context(|| format!("there is no sample {name:?}; try {}", known()))?);
+        window.open_sample(samples::find(name).with_context(|| format!("there is no sample {name:?}"))?);
     }
     let options = native_options(&window.settings)?;
     let mut started = false;
@@ -52,7 +52,11 @@ pub fn run(launch: Launch) -> Result<()> {
         Ok(Err(eframe::Error::Wgpu(error))) => Err(no_window(&format!(
             "no graphics driver works ({error}). Vulkan or OpenGL is needed; Mesa's software drivers will do"
         ))),
-        Ok(Err(error)) => Err(no_window(&format!("the display cannot be used ({error})"))),
+        Ok(Err(error)) => {
+            // winit puts a place in its own source before the cause.
+            let cause = error.to_string().rsplit(": ").next().unwrap_or_default().to_owned();
+            Err(no_window(&format!("the display cannot be used ({cause})")))
+        }
         Err(panic) if started => std::panic::resume_unwind(panic),
         Err(panic) => Err(no_window(panic_text(&*panic))),
     }
@@ -69,7 +73,8 @@ fn native_options(settings: &Settings) -> Result<NativeOptions> {
         .with_inner_size(settings.window_size)
         .with_min_inner_size(SMALLEST_WINDOW)
         .with_maximized(settings.maximized)
-        .with_drag_and_drop(true);
+        .with_icon(icon()?)
+.with_drag_and_drop(true);
     Ok(NativeOptions {
         viewport,
         centered: true,
@@ -77,6 +82,15 @@ fn native_options(settings: &Settings) -> Result<NativeOptions> {
         event_loop_builder: choose_display()?,
         ..Default::default()
     })
+}
+
+fn icon() -> Result<IconData> {
+    const SIDE: u32 = 128;
+    let drawing = usvg::Tree::from_str(include_str!("../../assets/icon.svg"), &usvg::Options::default())?;
+    let mut picture = Pixmap::new(SIDE, SIDE).context("the icon has no size")?;
+    let scale = SIDE as f32 / drawing.size().width();
+    resvg::render(&drawing, Transform::from_scale(scale, scale), &mut picture.as_mut());
+    Ok(IconData { rgba: picture.take_demultiplied(), width: SIDE, height: SIDE })
 }
 
 /// winit delivers no dropped files on Wayland, so X11 or XWayland is used wherever there is one.

@@ -24,6 +24,8 @@ mod source_pane;
 mod table;
 mod tabs;
 mod task;
+#[cfg(test)]
+mod tests;
 mod theme;
 mod timings;
 mod viewer;

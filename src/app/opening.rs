@@ -6,12 +6,14 @@ use anyhow::Result;
 use eframe::egui::Event;
 
 use super::command::{Focus, Pane};
+use super::comparison::Comparison;
 use super::document::{Document, Origin, TabId};
 use super::run::is_feed_file;
 use super::tabs::discard;
 use super::watch::Change;
 use super::widgets::Tone;
 use super::window::Window;
+use crate::formats;
 use crate::samples::{self, Sample};
 
 const MODEL_ENDINGS: [&str; 6] = ["pb", "pbtxt", "mlir", "tflite", "lite", "meta"];
@@ -44,10 +46,10 @@ impl Window {
 
     /// The sample that is there to be debugged opens beside its source, and is compared at once.
     pub fn open_sample(&mut self, sample: &'static Sample) {
-        match sample.source.and_then(samples::find).filter(|_| sample.name.ends_with("faulty")) {
+        match sample.source.and_then(samples::find).filter(|_| is_faulty(sample)) {
             Some(source) => {
                 self.open_pair(Origin::Sample(source), Origin::Sample(sample));
-                self.comparison.wanted = true;
+                self.comparison.request();
             }
             None => _ = self.open(Origin::Sample(sample)),
         }
@@ -62,7 +64,7 @@ impl Window {
 
     pub fn set_pair(&mut self, pair: Option<[TabId; 2]>) {
         self.tabs.pair = pair;
-        self.comparison.clear();
+        self.comparison = Comparison::default();
         if pair.is_some() {
             self.show_pane(Pane::Compare);
         }
@@ -153,10 +155,13 @@ impl Window {
     }
 }
 
+pub fn is_faulty(sample: &Sample) -> bool {
+    sample.name.ends_with("faulty")
+}
+
 /// The models in a folder that is not itself a SavedModel; anything else stands for itself.
 fn models_at(path: &Path) -> Vec<PathBuf> {
-    let is_saved_model =
-        |folder: &Path| ["saved_model.pb", "saved_model.pbtxt"].iter().any(|name| folder.join(name).is_file());
+    let is_saved_model = |folder: &Path| folder.is_dir() && formats::model_file(folder).is_ok();
     let is_model = |entry: &PathBuf| {
         entry.extension().is_some_and(|ending| MODEL_ENDINGS.iter().any(|known| ending == *known))
             || is_saved_model(entry)

@@ -1,14 +1,17 @@
 //! The Problems pane: what the reader had to say about the file, errors first.
 
-use eframe::egui::Ui;
+use eframe::egui::{Frame, Panel, Ui};
 
 use super::table::{Cell, Column, Sort, Table};
-use super::theme::{LIGHT, palette};
-use super::widgets;
+use super::theme::{palette, space};
+use super::widgets::{self, Tone};
 use crate::model::{Diagnostic, Model, Severity};
 
 const COLUMNS: &[Column] =
     &[Column::text("Severity", Some(92.0)), Column::text("Place", Some(104.0)), Column::text("Problem", None)];
+
+/// More than any offset, so that errors sort before warnings, and each kind in the order of the file.
+const AHEAD: f64 = 1e15;
 
 pub struct ProblemsPane {
     table: Table,
@@ -33,9 +36,18 @@ impl ProblemsPane {
         if listed < total {
             ui.colored_label(palette(ui).muted, format!("The first {listed} of {total} problems"));
         }
+        if let Some(problem) = self.selected.and_then(|index| model.diagnostics.iter().nth(index)) {
+            Panel::bottom("whole problem").frame(Frame::new().inner_margin(space::S)).show_separator_line(false).show(ui, |ui| {
+                widgets::callout(ui, tone(problem), &widgets::shortened(&problem.message, 400));
+            });
+        }
         self.selected = Some(self.table.show(ui, self.selected)?);
         model.diagnostics.iter().nth(self.selected?)
     }
+}
+
+pub fn tone(problem: &Diagnostic) -> Tone {
+    if problem.severity == Severity::Error { Tone::Error } else { Tone::Warning }
 }
 
 pub fn count(model: &Model) -> usize {
@@ -43,9 +55,10 @@ pub fn count(model: &Model) -> usize {
 }
 
 fn row(model: &Model, problem: &Diagnostic) -> Vec<Cell> {
+    let position = offset(model, problem).map_or(f64::from(u32::MAX), |offset| offset as f64);
     let severity = match problem.severity {
-        Severity::Error => Cell::text("Error").marked(Some(LIGHT.error)),
-        Severity::Warning => Cell::text("Warning").marked(Some(widgets::HEAT[3])),
+        Severity::Error => Cell::number("Error", position - AHEAD).marked(Some(widgets::HEAT[4])),
+        Severity::Warning => Cell::number("Warning", position).marked(Some(widgets::HEAT[3])),
     };
     let place = match (offset(model, problem), &model.source) {
         (Some(offset), Some(source)) => {

@@ -79,6 +79,10 @@ impl Table {
         });
     }
 
+    pub fn sort_as(&mut self, other: &Table) {
+        self.sort_by(other.sort);
+    }
+
     /// Fills `ui`, scrolls to `selected` when that changes, and gives the row that was clicked.
     pub fn show(&mut self, ui: &mut Ui, selected: Option<usize>) -> Option<usize> {
         let widths = self.widths(ui.available_width());

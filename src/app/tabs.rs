@@ -22,7 +22,6 @@ pub struct Tabs {
     history: Vec<TabId>,
     /// The source and the converted model. They may still be loading.
     pub pair: Option<[TabId; 2]>,
-    opened: u64,
 }
 
 impl Tabs {
@@ -59,8 +58,13 @@ impl Tabs {
 
     /// The pair, if both have loaded and one of them is in front.
     pub fn shown_pair(&self) -> Option<[TabId; 2]> {
-        let loaded = |pair: &[TabId; 2]| pair.iter().all(|id| self.documents.contains_key(id));
-        self.pair.filter(loaded).filter(|pair| self.active_id().is_some_and(|id| pair.contains(&id)))
+        self.paired_documents()?;
+        self.pair.filter(|pair| self.active_id().is_some_and(|id| pair.contains(&id)))
+    }
+
+    pub fn paired_documents(&self) -> Option<[&Document; 2]> {
+        let [source, converted] = self.pair?;
+        Some([self.documents.get(&source)?, self.documents.get(&converted)?])
     }
 
     /// The tab that holds or is loading `origin`.
@@ -71,10 +75,11 @@ impl Tabs {
     }
 
     pub fn load(&mut self, ctx: &Context, origin: Origin, preferences: Preferences) -> TabId {
-        self.opened += 1;
+        // Ids are used again, so that the state that egui keeps under them does not pile up.
+        let id = TabId(self.documents.keys().chain(self.loading.keys()).max().map_or(0, |last| last.0 + 1));
         let task = Document::load(ctx, origin.clone(), preferences, None);
-        self.loading.insert(TabId(self.opened), Loading { origin, task });
-        TabId(self.opened)
+        self.loading.insert(id, Loading { origin, task });
+        id
     }
 
     /// Reads a tab's file again. What it shows stays until that has succeeded.

@@ -6,9 +6,9 @@ use std::time::{Duration, SystemTime};
 
 use eframe::egui::Context;
 
+use crate::formats;
+
 const INTERVAL: Duration = Duration::from_millis(if cfg!(test) { 10 } else { 300 });
-/// The files of a SavedModel whose change means a new export.
-const SAVED_MODEL_PARTS: [&str; 3] = ["saved_model.pb", "saved_model.pbtxt", "variables/variables.index"];
 
 /// The sizes and times of a model's files; empty if it is gone.
 #[derive(Clone, PartialEq, Eq)]
@@ -16,8 +16,9 @@ pub struct Stamp(Vec<(u64, Option<SystemTime>)>);
 
 impl Stamp {
     pub fn of(path: &Path) -> Stamp {
-        let files =
-            if path.is_dir() { SAVED_MODEL_PARTS.map(|part| path.join(part)).into() } else { vec![path.into()] };
+        let graphs = formats::model_file(path).unwrap_or_default();
+        // A SavedModel can be exported again with new weights alone.
+        let files = [graphs.with_file_name("variables").join("variables.index"), graphs];
         let present = files.iter().filter_map(|file| file.metadata().ok()).filter(|facts| facts.is_file());
         Stamp(present.map(|facts| (facts.len(), facts.modified().ok())).collect())
     }

@@ -18,7 +18,7 @@ use crate::samples::{self, Sample};
 
 const WIDEST: f32 = 860.0;
 const USUAL_HEIGHT: f32 = 660.0;
-const DROP_ZONE_HEIGHT: f32 = 232.0;
+const DROP_ZONE_HEIGHT: f32 = 216.0;
 const CARD: Vec2 = vec2(250.0, 112.0);
 const MOST_RECENT: usize = 5;
 
@@ -70,7 +70,7 @@ fn show_drop_zone(ui: &mut Ui, actions: &mut Vec<Action>) {
             ui.label(widgets::muted(ui, "A GraphDef (.pb, .pbtxt), a SavedModel folder, MLIR text or a .tflite file."));
             ui.label(widgets::muted(ui, "Drop two to find where a conversion went wrong, or paste a model's text."));
             ui.add_space(space::L);
-            ui.allocate_ui_with_layout(vec2(206.0, ROW_HEIGHT), Layout::left_to_right(Align::Center), |ui| {
+            ui.allocate_ui_with_layout(vec2(220.0, ROW_HEIGHT), Layout::left_to_right(Align::Center), |ui| {
                 let open = widgets::primary_button(ui, Icon::Folder, "Open a file…");
                 for (response, command) in [(open, Command::Open), (ui.button("Type a path…"), Command::OpenTypedPath)]
                 {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use eframe::egui::{
-    Align, Atom, Button, Color32, CornerRadius, CursorIcon, Frame, Id, Label, Layout, Margin, Rect, Response, RichText,
+    Align, Atom, Button, Color32, ComboBox, Popup, PopupCloseBehavior, CornerRadius, CursorIcon, Frame, Id, Label, Layout, Margin, Rect, Response, RichText,
     Sense, Stroke, StrokeKind, TextEdit, TextWrapMode, Ui, UiBuilder, Vec2, WidgetInfo, WidgetType, pos2, vec2,
 };
 
@@ -118,6 +118,32 @@ fn segments(ui: &mut Ui, labels: &[&str], selected: Option<usize>) -> Option<usi
         left = rect.right();
     }
     clicked
+}
+
+/// A button whose popup stays open while the controls in it are used.
+pub fn options_button(ui: &mut Ui, text: &str, content: &mut dyn FnMut(&mut Ui)) {
+    let popup = Popup::from_toggle_button_response(&ui.button(text)).close_behavior(PopupCloseBehavior::CloseOnClickOutside);
+    popup.gap(space::S).frame(Frame::window(ui.style())).show(|ui| {
+        ui.style_mut().wrap_mode = Some(TextWrapMode::Extend);
+        content(ui);
+    });
+}
+
+pub fn combo_box(salt: &str) -> ComboBox {
+    ComboBox::from_id_salt(salt).icon(|ui, rect, _, _| Icon::ChevronDown.paint(ui.painter(), rect, palette(ui).muted))
+}
+
+/// With the buttons' radius, egui's own would look like a radio button.
+pub fn checkbox(ui: &mut Ui, checked: &mut bool, text: &str) -> Response {
+    let square = ui.scope(|ui| {
+        let states = &mut ui.visuals_mut().widgets;
+        states.inactive.bg_fill = states.inactive.weak_bg_fill;
+        for state in [&mut states.inactive, &mut states.hovered, &mut states.active] {
+            state.corner_radius = CornerRadius::same(3);
+        }
+        ui.checkbox(checked, text)
+    });
+    square.inner
 }
 
 /// A one-line field as tall as a button.

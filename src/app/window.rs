@@ -81,7 +81,14 @@ impl Window {
     }
 
     pub fn show_pane(&mut self, pane: Pane) {
-        (self.settings.dock.open, self.settings.pane) = (true, pane);
+        self.settings.pane = pane;
+        // The dock takes the lower part of the canvas, where the selection may be.
+        if !std::mem::replace(&mut self.settings.dock.open, true)
+            && let Some(view) = self.tabs.active_mut().map(|document| &mut document.view)
+            && let Some(target) = view.selection().primary.filter(|_| view.selection().nodes.len() <= 1)
+        {
+            view.reveal(target);
+        }
     }
 
     pub fn is_crowded(&self) -> bool {
@@ -150,14 +157,12 @@ impl Window {
         let (width, shows_outline) = (ui.available_width(), self.shows_outline());
         let (Some(id), Some(document)) = (self.tabs.active_id(), self.tabs.active_mut()) else { return };
         if self.settings.details.open {
-            let panel = Panel::right("details").size_range(240.0..=(0.42 * width).max(240.0));
-            show_edge(ui, panel, &mut self.settings.details, false, &mut |ui| {
+            show_edge(ui, Panel::right("details"), &mut self.settings.details, [240.0, 0.42 * width], &mut |ui| {
                 ui.push_id(id, |ui| details::show(ui, document, actions));
             });
         }
         if shows_outline {
-            let panel = Panel::left("outline").size_range(150.0..=(0.3 * width).max(150.0));
-            show_edge(ui, panel, &mut self.settings.outline, false, &mut |ui| {
+            show_edge(ui, Panel::left("outline"), &mut self.settings.outline, [150.0, 0.3 * width], &mut |ui| {
                 ui.push_id(id, |ui| Frame::new().inner_margin(space::S).show(ui, |ui| document.view.show_outline(ui)));
             });
         }
@@ -240,13 +245,19 @@ impl Window {
 }
 
 /// A resizable pane whose size is the user's alone to change, whatever it holds.
-pub fn show_edge(ui: &mut Ui, panel: Panel, edge: &mut Edge, is_horizontal: bool, content: &mut dyn FnMut(&mut Ui)) {
-    let panel = panel.resizable(true).default_size(edge.size).frame(Frame::new().fill(palette(ui).surface));
-    let shown = panel.show(ui, |ui| {
+pub fn show_edge(ui: &mut Ui, panel: Panel, edge: &mut Edge, sizes: [f32; 2], content: &mut dyn FnMut(&mut Ui)) {
+    let (room, largest) = (ui.available_size(), sizes[1].max(sizes[0]).floor());
+    let panel = panel.resizable(true).default_size(edge.size).size_range(sizes[0]..=largest);
+    let shown = panel.frame(Frame::new().fill(palette(ui).surface)).show(ui, |ui| {
         let (rect, _) = ui.allocate_exact_size(ui.available_size(), Sense::hover());
         widgets::region(ui, "content", rect, content);
     });
-    edge.size = if is_horizontal { shown.response.rect.height() } else { shown.response.rect.width() };
+    let rect = shown.response.rect;
+    let size = if room.x - rect.width() < room.y - rect.height() { rect.height() } else { rect.width() };
+    // A size that a small window forces is not a choice to remember.
+    if size < largest || size > edge.size {
+        edge.size = size;
+    }
 }
 
 impl eframe::App for Window {

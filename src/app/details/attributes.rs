@@ -47,11 +47,11 @@ impl Details<'_> {
                 }
             }
             Attr::Dict(attrs) if place.depth < DEEPEST_ROWS && !attrs.is_empty() => {
-                row(ui, key, &mut |_| {});
+                ui.add(Label::new(widgets::muted(ui, widgets::shortened(key, 200))).truncate());
                 ui.indent(key, |ui| self.show_attributes(ui, attrs, inner));
             }
             Attr::List(items) if place.depth < DEEPEST_ROWS && items.first().is_some_and(is_compound) => {
-                row(ui, key, &mut |_| {});
+                ui.add(Label::new(widgets::muted(ui, widgets::shortened(key, 200))).truncate());
                 ui.indent(key, |ui| {
                     widgets::paged(ui, "items", items.len(), 8, &mut |ui, index| {
                         self.show_attribute(ui, &format!("[{index}]"), &items[index], inner);

@@ -7,15 +7,17 @@ use super::{Details, PAGE, fact, heading, row, section};
 use crate::app::action::Action;
 use crate::app::command::Command;
 use crate::app::graph_view::{Event, Target};
+use crate::app::problems_pane;
 use crate::app::run::Status;
 use crate::app::theme::{ROW_HEIGHT, space};
 use crate::app::widgets::{self, Icon, Tone};
-use crate::model::{GraphId, NodeId, Severity, catalogue};
+use crate::layout;
+use crate::model::{GraphId, NodeId, catalogue};
 
 impl Details<'_> {
     pub(super) fn show_node(&mut self, ui: &mut Ui, id: NodeId) {
         let (model, node) = (self.model, &self.model[id]);
-        let [r, g, b] = [60, 100, 170];
+        let layout::Color([r, g, b]) = layout::Palette::new(ui.visuals().dark_mode).category(catalogue::category(&node.op));
         heading(ui, Some(Color32::from_rgb(r, g, b)), &node.op.spelling, node.scoped_name());
         self.show_node_buttons(ui, id);
         self.show_node_problems(ui, id);
@@ -66,15 +68,15 @@ impl Details<'_> {
             ui.spacing_mut().interact_size.y = ROW_HEIGHT;
             ui.spacing_mut().item_spacing.x = space::S;
             ui.horizontal(|ui| {
-                if let Some(value) = self.model[id].outputs.iter().copied().find(|&value| !self.model.is_control(value))
-                {
+                if let Some(value) = self.model[id].outputs.iter().copied().find(|&value| !self.model.is_control(value)) {
                     let hint = Command::RunToSelected.hint(ui);
                     if widgets::button(ui, Icon::Play, "Run to here").on_hover_text(hint).clicked() {
                         self.actions.push(Action::Graph(Event::RunTo(value)));
                     }
                 }
                 let hint = Command::ToggleBreakpoint.hint(ui);
-                if widgets::icon_toggle(ui, Icon::Dot, &hint, self.debugger.has_breakpoint(id)).clicked() {
+                ui.add_space(space::S);
+if widgets::checkbox(ui, &mut self.debugger.has_breakpoint(id), "Breakpoint").on_hover_text(hint).clicked() {
                     self.actions.push(Action::Graph(Event::ToggleBreakpoint(id)));
                 }
                 if widgets::icon_button(ui, Icon::Target, "Show on the canvas").clicked() {
@@ -97,8 +99,7 @@ impl Details<'_> {
             widgets::callout(ui, Tone::Error, "Part of this node was lost to damage in the file, so it will not run.");
         }
         for problem in self.model.diagnostics.iter().filter(|problem| problem.node == Some(id)).take(3) {
-            let tone = if problem.severity == Severity::Error { Tone::Error } else { Tone::Warning };
-            widgets::callout(ui, tone, &widgets::shortened(&problem.message, 400));
+            widgets::callout(ui, problems_pane::tone(problem), &widgets::shortened(&problem.message, 400));
         }
     }
 

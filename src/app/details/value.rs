@@ -56,10 +56,10 @@ impl Details<'_> {
                 if widgets::button(ui, icon, text).clicked() {
                     self.actions.push(Action::Graph(event));
                 }
-                if ui.checkbox(&mut self.debugger.is_fed(id), "Feed").clicked() {
+                if widgets::checkbox(ui, &mut self.debugger.is_fed(id), "Feed").clicked() {
                     self.actions.push(Action::Graph(Event::ToggleFeed(id)));
                 }
-                if ui.checkbox(&mut self.debugger.is_fetched(id), "Fetch").clicked() {
+                if widgets::checkbox(ui, &mut self.debugger.is_fetched(id), "Fetch").clicked() {
                     self.actions.push(Action::Graph(Event::ToggleFetch(id)));
                 }
             });

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use eframe::egui::{ComboBox, DragValue, TextEdit, TextStyle, Ui};
+use eframe::egui::{DragValue, TextEdit, TextStyle, Ui};
 
 use crate::app::theme::space;
 use crate::app::widgets::{self, Icon};
@@ -59,6 +59,11 @@ pub struct Feed {
 impl Feed {
     pub fn new(model: &Model, value: ValueId) -> Feed {
         Feed { value, name: model[value].name.clone(), source: Source::default() }
+    }
+
+    /// The same feed, but if it is random, with the seed that lies `draws` further on.
+    pub fn redrawn(&self, draws: u64) -> Feed {
+        Feed { source: Source { seed: self.source.seed.wrapping_add(draws), ..self.source.clone() }, ..self.clone() }
     }
 
     pub fn build(&self, model: &Model) -> Result<Tensor> {
@@ -121,7 +126,7 @@ impl Source {
                 Kind::Zeros | Kind::Ones | Kind::Typed | Kind::Given => {}
             }
             if ty.shape.to_fixed().is_none() && !matches!(self.kind, Kind::Typed | Kind::Given) {
-                let hint = format!("shape {}", ty.shape).replace('?', "1");
+                let hint = format!("shape {}", ty.shape).replace('?', "1").replace('*', "");
                 let shape = ui.add(widgets::text_field(&mut self.shape, &hint).desired_width(130.0));
                 shape.on_hover_text("The shape to feed, such as 2x128");
             }
@@ -172,7 +177,7 @@ impl Source {
 
 pub fn choice<T: Copy + PartialEq>(ui: &mut Ui, salt: &str, current: &mut T, choices: &[(T, &str)]) {
     let shown = choices.iter().find(|(choice, _)| choice == current).map_or("", |&(_, label)| label);
-    ComboBox::from_id_salt(salt).width(88.0).selected_text(shown).show_ui(ui, |ui| {
+    widgets::combo_box(salt).width(88.0).selected_text(shown).show_ui(ui, |ui| {
         for &(choice, label) in choices {
             ui.selectable_value(current, choice, label);
         }

@@ -159,9 +159,12 @@ impl Debugger {
         self.state_count
     }
 
-    /// The graph that is run, and the feeds that the user has chosen for it.
-    pub fn chosen_feeds(&self) -> (Entry, Vec<Feed>) {
+    /// What is run while the canvas shows `graph`, and the feeds that the user has chosen for it.
+    pub fn entry_and_chosen_feeds(&self, graph: GraphId) -> (Entry, Vec<Feed>) {
         let setup = self.before_selection.as_ref().unwrap_or(&self.setup);
+        if !setup.reaches(&self.model, graph) {
+            return (graph.into(), Vec::new());
+        }
         (setup.entry, setup.feeds.iter().filter(|feed| feed.source != Source::default()).cloned().collect())
     }
 
@@ -258,8 +261,11 @@ impl Debugger {
     pub fn feed_file(&mut self, ctx: &Context, path: PathBuf) {
         let looks_like_picture = |feed: &Feed| self.model[feed.value].ty.shape.rank().is_some_and(|rank| rank >= 3);
         let suited = self.setup.feeds.iter().position(|feed| is_picture(&path) && looks_like_picture(feed));
-        match self.setup.feeds.get_mut(suited.unwrap_or(0)) {
-            Some(feed) if path.extension().is_none_or(|ending| ending != "npz") => feed.source.set_file(path),
+        match self.setup.feeds.get(suited.unwrap_or(0)) {
+            Some(feed) if path.extension().is_none_or(|ending| ending != "npz") => {
+                let (model, value) = (self.model.clone(), feed.value);
+                self.edit_setup().feed_mut(&model, value).source.set_file(path);
+            }
             _ => self.read_named_feeds(ctx, path),
         }
     }
@@ -307,7 +313,10 @@ impl Debugger {
     /// Collects what the background has finished. Call it once a frame, whether or not the pane is shown.
     pub fn poll(&mut self, ctx: &Context) -> Option<Report> {
         self.poll_feed_files(ctx);
-        if let Some(measures) = Task::take_finished(&mut self.measuring) {
+        if let Some(mut measures) = Task::take_finished(&mut self.measuring) {
+            if let (Ok(new), Some(Ok(old))) = (&mut measures, &self.measures) {
+                new.table.sort_as(&old.table);
+            }
             self.measures = Some(measures);
         }
         match Task::take_finished(&mut self.recomputing) {
@@ -382,6 +391,9 @@ impl Debugger {
 
     fn edit_setup(&mut self) -> &mut Setup {
         (self.needs, self.checking) = (None, None);
+        if matches!(self.status, Status::Failed { .. }) {
+            self.status = Status::Idle;
+        }
         &mut self.setup
     }
 

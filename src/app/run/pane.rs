@@ -1,6 +1,6 @@
 //! The Run pane: controls on top; below them the feeds, the fetches and a table of the nodes that ran.
 
-use eframe::egui::{Button, ComboBox, Label, RichText, ScrollArea, Ui};
+use eframe::egui::{Button, Label, RichText, ScrollArea, Ui};
 
 use super::feed::choice;
 use super::measures::{Colouring, duration_text};
@@ -93,6 +93,7 @@ impl Debugger {
             }
         }
         ui.spacing_mut().item_spacing.x = space::M;
+        ui.add_space(space::S);
         self.show_entry(ui);
         let count = self.needs.as_ref().and_then(|needs| needs.as_ref().ok()).map(|needs| needs.nodes.len());
         let text = match &self.status {
@@ -122,7 +123,7 @@ impl Debugger {
             Some(signature) => widgets::shortened(&signature.name, 60),
             None => widgets::shortened(&model.qualified_name(entry.graph), 60),
         };
-        let picker = ComboBox::from_id_salt("entry").selected_text(widgets::shortened(&name(self.setup.entry), 20));
+        let picker = widgets::combo_box("entry").selected_text(widgets::shortened(&name(self.setup.entry), 20));
         let shown = picker.show_ui(ui, |ui| {
             let signatures = model.signatures.iter().enumerate();
             let signatures =
@@ -142,16 +143,16 @@ impl Debugger {
 
     fn show_options(&mut self, ui: &mut Ui, actions: &mut Vec<Action>) {
         let roomy = ui.available_width() > 900.0;
-        ui.menu_button("Options", |ui| {
-            ui.checkbox(&mut self.options.stop_at_nan, Command::ToggleStopAtNan.label());
-            ui.checkbox(&mut self.options.keep_state, Command::ToggleKeepState.label());
+        widgets::options_button(ui, "Options", &mut |ui| {
+            widgets::checkbox(ui, &mut self.options.stop_at_nan, Command::ToggleStopAtNan.label());
+            widgets::checkbox(ui, &mut self.options.keep_state, Command::ToggleKeepState.label());
             ui.separator();
             ui.label(widgets::muted(ui, "Values to keep; the rest are recomputed when shown"));
             widgets::segmented(ui, &mut self.options.budget_bytes, &BUDGETS);
         });
         choice(ui, "colouring", &mut self.options.colouring, &COLOURINGS);
         if roomy {
-            ui.checkbox(&mut self.options.stop_at_nan, "Stop at NaN");
+            widgets::checkbox(ui, &mut self.options.stop_at_nan, "Stop at NaN");
         }
         if self.state_count > 0 {
             let tip = format!("{}, such as variables and tables", counted(self.state_count, "stateful object"));
@@ -159,21 +160,24 @@ impl Debugger {
             {
                 actions.push(Action::Command(Command::ResetState));
             }
-            ui.checkbox(&mut self.options.keep_state, "Keep state").on_hover_text(tip);
+            widgets::checkbox(ui, &mut self.options.keep_state, "Keep state").on_hover_text(tip);
         }
     }
 
     /// Why the last run failed, or else why the next one would.
     fn show_trouble(&mut self, ui: &mut Ui, actions: &mut Vec<Action>) {
-        let (tone, message, node) = match (&self.status, &self.needs) {
-            (Status::Failed { message, node }, _) => (Tone::Error, message.clone(), *node),
-            (_, Some(Err(error))) => (Tone::Warning, format!("{error:#}"), None),
-            (_, Some(Ok(needs))) => {
-                let Some(&node) = needs.unsupported.first().or(needs.damaged.first()) else { return };
-                let reason = needs.check(&self.model).err().map(|error| error.to_string()).unwrap_or_default();
-                (Tone::Warning, format!("This cannot run as it is: {reason}."), Some(node))
+        let needs = self.needs.as_ref().and_then(|needs| needs.as_ref().ok());
+        let obstacle = needs.and_then(|needs| {
+            Some((*needs.unsupported.first().or(needs.damaged.first())?, needs.check(&self.model).err()?.to_string()))
+        });
+        let (tone, message, node) = match (&self.status, obstacle, &self.needs) {
+            (Status::Failed { message, .. }, Some((node, reason)), _) if *message == reason => {
+                (Tone::Error, format!("Nothing was run: {reason}."), Some(node))
             }
-            (_, None) => return,
+            (Status::Failed { message, node }, ..) => (Tone::Error, format!("The run failed: {message}"), *node),
+            (_, Some((node, reason)), _) => (Tone::Warning, format!("This cannot run as it is: {reason}."), Some(node)),
+            (_, None, Some(Err(error))) => (Tone::Warning, format!("This cannot run as it is: {error:#}."), None),
+            _ => return,
         };
         let (icon, color) = tone.look(ui);
         widgets::tinted(color).show(ui, |ui| {

@@ -1,0 +1,133 @@
+//! The Run pane as a debugger.
+
+use super::*;
+use crate::tensor::{Tensor, npy};
+
+const COUNTER: &str = r#"
+func.func @main() -> tensor<f32> {
+  %table = "tf.VarHandleOp"() {shared_name = "count"} : () -> tensor<!tf_type.resource<tensor<f32>>>
+  %one = "tf.Const"() {value = dense<1.0> : tensor<f32>} : () -> tensor<f32>
+  %known = "tf.VarIsInitializedOp"(%table) : (tensor<!tf_type.resource<tensor<f32>>>) -> tensor<i1>
+  %seen = "tf.Cast"(%known) : (tensor<i1>) -> tensor<f32>
+  "tf.AssignVariableOp"(%table, %one) : (tensor<!tf_type.resource<tensor<f32>>>, tensor<f32>) -> ()
+  return %seen : tensor<f32>
+}
+"#;
+
+fn failing_node(desk: &Desk) -> Option<NodeId> {
+    desk.document().debugger.overlay(false).failing
+}
+
+#[test]
+fn stepping_runs_one_node_at_a_time() {
+    let mut desk = Desk::with_model("sums.pbtxt", ARITHMETIC);
+    desk.press(Modifiers::NONE, Key::F10);
+    assert_eq!((desk.status(), desk.result("twice")), (&Status::Paused(desk.node("twice")), None));
+    desk.click("Step");
+    assert_eq!((desk.status(), desk.result("twice")), (&Status::Paused(desk.node("root")), Some(vec![8.0, -2.0])));
+    assert_eq!(desk.document().selected().node, Some(desk.node("root")));
+    desk.click("Continue");
+    assert!(matches!(desk.status(), Status::Finished(_)) && desk.result("negated").is_some());
+}
+
+#[test]
+fn a_breakpoint_pauses_and_stop_keeps_what_was_computed() {
+    let mut desk = Desk::with_model("sums.pbtxt", ARITHMETIC);
+    desk.click_node("negated");
+    desk.press(Modifiers::NONE, Key::F9);
+    desk.press(Modifiers::NONE, Key::F5);
+    assert_eq!(desk.status(), &Status::Paused(desk.node("negated")));
+    desk.click("Stop");
+    assert_eq!((desk.status(), desk.result("root").is_some(), desk.result("negated")), (&Status::Stopped, true, None));
+}
+
+#[test]
+fn the_nan_stop_marks_the_first_node_with_one() {
+    let mut desk = Desk::with_model("sums.pbtxt", ARITHMETIC);
+    for label in ["Run pane", "Stop at NaN", "Run"] {
+        desk.click(label);
+    }
+    assert_eq!((failing_node(&desk), desk.result("negated")), (Some(desk.node("root")), None));
+    assert!(desk.shows("first NaN") && desk.result("root").unwrap()[1].is_nan());
+}
+
+#[test]
+fn cancel_ends_an_endless_loop() {
+    let mut desk = Desk::with_model("loop.mlir", ENDLESS_LOOP);
+    desk.start_endless_run();
+    desk.click("Cancel");
+    assert_eq!(desk.status(), &Status::Stopped);
+}
+
+#[test]
+fn a_failing_node_is_marked_with_its_inputs_at_hand() {
+    let model = format!("{ARITHMETIC}node {{ name: \"product\" op: \"MatMul\" input: [\"twice\", \"negated\"] }}");
+    let mut desk = Desk::with_model("bad.pbtxt", model);
+    for label in ["Run pane", "Options", "None", "Run"] {
+        desk.click(label);
+    }
+    assert_eq!(failing_node(&desk), Some(desk.node("product")));
+    assert_eq!(desk.document().selected().node, failing_node(&desk));
+    assert!(desk.shows("[8.0, -2.0]"));
+}
+
+#[test]
+fn an_unsupported_operator_is_named_before_running_and_can_be_fed() {
+    let model = ARITHMETIC.replace("Sqrt", "Mystery");
+    let mut desk = Desk::with_model("custom.pbtxt", model);
+    desk.click("Run pane");
+    assert!(desk.shows("Mystery (node \"root\")") && desk.status() == &Status::Idle);
+    desk.click("Feed its output");
+    assert!(!desk.shows("cannot run"));
+
+    let mut file = Vec::new();
+    npy::write(&mut file, &Tensor::vector(vec![1.5f32, 2.5])).unwrap();
+    desk.drop_files(&[desk.write("root.npy", file)]);
+    desk.click("Run");
+    assert_eq!((desk.result("negated"), desk.result("twice")), (Some(vec![-1.5, -2.5]), None));
+}
+
+#[test]
+fn a_value_beyond_the_budget_is_recomputed_when_shown() {
+    let mut desk = Desk::with_model("sums.pbtxt", ARITHMETIC);
+    for label in ["Run pane", "Options", "None", "Run"] {
+        desk.click(label);
+    }
+    assert_eq!(desk.result("twice"), None);
+    desk.click_node("twice");
+    desk.click("Tensor pane");
+    assert_eq!((desk.result("twice"), desk.window().tensors.title()), (Some(vec![8.0, -2.0]), Some("twice:0")));
+}
+
+#[test]
+fn running_the_selection_feeds_it_from_the_last_run() {
+    let mut desk = Desk::with_model("sums.pbtxt", ARITHMETIC.replace("-1]", "8]").replace("[4", "[2"));
+    desk.press(Modifiers::NONE, Key::F5);
+    desk.click_node("negated");
+    desk.press(Modifiers::SHIFT, Key::R);
+    assert_eq!((desk.result("negated"), desk.result("twice")), (Some(vec![-2.0, -4.0]), None));
+    desk.click("Selection only");
+    desk.click("Run");
+    assert_eq!(desk.result("twice"), Some(vec![4.0, 16.0]));
+}
+
+#[test]
+fn state_carries_over_only_when_asked_and_until_it_is_reset() {
+    let mut desk = Desk::with_model("state.mlir", COUNTER);
+    desk.click("Run pane");
+    for (before, seen) in [(None, 0.0), (None, 0.0), (Some("Keep state"), 1.0), (Some("Reset state"), 0.0), (None, 1.0)] {
+        before.into_iter().chain(["Run"]).for_each(|label| desk.click(label));
+        assert_eq!(desk.result("%seen"), Some(vec![seen]), "after {before:?}");
+    }
+}
+
+#[test]
+fn colouring_by_range_shows_where_nans_are() {
+    let mut desk = Desk::with_model("sums.pbtxt", ARITHMETIC);
+    desk.press(Modifiers::NONE, Key::F5);
+    desk.harness.get_by_value("Colour by operator").click();
+    desk.settle();
+    desk.click("Colour by range");
+    let heat = desk.document().debugger.overlay(false).heat.unwrap();
+    assert_eq!(["twice", "root"].map(|name| heat.nodes[&desk.node(name)].badge.as_str()), ["-2…8", "NaN"]);
+}

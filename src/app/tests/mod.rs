@@ -1,0 +1,179 @@
+//! The whole window, driven through its input and its accessibility tree, with no display.
+
+mod comparing;
+mod debugging;
+mod opening;
+mod surviving;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use eframe::egui::{DroppedFile, Event, Key, Modifiers, PointerButton};
+use egui_kittest::Harness;
+use egui_kittest::kittest::Queryable;
+use tempfile::TempDir;
+
+use super::document::Document;
+use super::graph_view::Target;
+use super::run::Status;
+use super::settings::SettingsFile;
+use super::task;
+use super::window::Window;
+use crate::model::NodeId;
+
+/// Only a broken window takes this long.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// `x` is `[4, -1]`; `root` is the first to hold a NaN.
+const ARITHMETIC: &str = r#"
+node { name: "x" op: "Const" attr { key: "dtype" value { type: DT_FLOAT } }
+  attr { key: "value" value { tensor { dtype: DT_FLOAT tensor_shape { dim { size: 2 } } float_val: [4, -1] } } } }
+node { name: "twice" op: "AddV2" input: "x" input: "x" }
+node { name: "root" op: "Sqrt" input: "twice" }
+node { name: "negated" op: "Neg" input: "root" }
+"#;
+
+const ENDLESS_LOOP: &str = r#"
+func.func @main(%start: tensor<f32>) -> tensor<f32> {
+  %end = stablehlo.while(%x = %start) : tensor<f32>
+  cond {
+    %always = stablehlo.constant dense<true> : tensor<i1>
+    stablehlo.return %always : tensor<i1>
+  } do {
+    %next = stablehlo.negate %x : tensor<f32>
+    stablehlo.return %next : tensor<f32>
+  }
+  return %end : tensor<f32>
+}
+"#;
+
+#[derive(Debug)]
+struct Dropped(PathBuf);
+
+impl DroppedFile for Dropped {
+    fn path(&self) -> &Path {
+        &self.0
+    }
+
+    fn bytes(&self) -> Result<Vec<u8>, String> {
+        std::fs::read(&self.0).map_err(|error| error.to_string())
+    }
+}
+
+/// A window, and a folder for its files and settings.
+struct Desk {
+    harness: Harness<'static, Window>,
+    folder: TempDir,
+}
+
+impl Desk {
+    fn new() -> Desk {
+        Desk::in_folder(tempfile::tempdir().unwrap())
+    }
+
+    fn in_folder(folder: TempDir) -> Desk {
+        let settings = SettingsFile::read(folder.path().join("settings.json"));
+        let harness = Harness::builder().with_size([1440.0, 900.0]).build_eframe(|start| Window::new(&start.egui_ctx, settings));
+        Desk { harness, folder }
+    }
+
+    fn with_model(name: &str, content: impl AsRef<[u8]>) -> Desk {
+        let mut desk = Desk::new();
+        desk.drop_files(&[desk.write(name, content)]);
+        desk
+    }
+
+    fn window(&self) -> &Window {
+        self.harness.state()
+    }
+
+    fn document(&self) -> &Document {
+        self.window().tabs.active().expect("a model is open")
+    }
+
+    fn status(&self) -> &Status {
+        self.document().debugger.status()
+    }
+
+    fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.folder.path().join(name);
+        std::fs::write(&path, content).unwrap();
+        path
+    }
+
+    fn until(&mut self, what: &str, holds: impl Fn(&Desk) -> bool) {
+        let start = Instant::now();
+        self.harness.step();
+        while !holds(self) {
+            assert!(start.elapsed() < PATIENCE, "waited in vain until {what}");
+            std::thread::sleep(Duration::from_millis(2));
+            self.harness.step();
+        }
+    }
+
+    /// Draws until the background has nothing left to do, a paused run aside.
+    fn settle(&mut self) {
+        let is_quiet = |desk: &Desk| {
+            let paused = desk.window().tabs.documents.values().filter(|open| matches!(open.debugger.status(), Status::Paused(_)));
+            task::running(&desk.harness.ctx) == paused.count()
+        };
+        // The end of one job can start the next a frame or two later.
+        let mut quiet_frames = 0;
+        while quiet_frames < 4 {
+            quiet_frames = if is_quiet(self) { quiet_frames + 1 } else { 0 };
+            self.until("the jobs end", is_quiet);
+        }
+    }
+
+    fn drop_files(&mut self, paths: &[PathBuf]) {
+        self.harness.input_mut().dropped_files = paths.iter().map(|path| Arc::new(Dropped(path.clone())) as _).collect();
+        self.settle();
+    }
+
+    fn press(&mut self, modifiers: Modifiers, key: Key) {
+        self.harness.key_press_modifiers(modifiers, key);
+        self.settle();
+    }
+
+    fn click(&mut self, label: &str) {
+        self.harness.get_all_by_label(label).next().expect(label).click();
+        self.settle();
+    }
+
+    fn shows(&self, text: &str) -> bool {
+        self.harness.query_all_by_label_contains(text).next().is_some()
+    }
+
+    fn node(&self, name: &str) -> NodeId {
+        self.document().model.find_node(self.document().view.graph(), name).unwrap()
+    }
+
+    /// Clicks a node on the canvas of the tab in front.
+    fn click_node(&mut self, name: &str) {
+        self.press(Modifiers::NONE, Key::F);
+        let place = self.document().view.screen_rect(Target::Node(self.node(name))).expect("the node is on screen");
+        // Lower down, a click would select a folded constant.
+        let pos = place.lerp_inside([0.5, 0.15]);
+        self.harness.hover_at(pos);
+        for pressed in [true, false] {
+            self.harness.event(Event::PointerButton { pos, button: PointerButton::Primary, pressed, modifiers: Modifiers::NONE });
+        }
+        self.settle();
+        assert_eq!(self.document().selected().node, Some(self.node(name)));
+    }
+
+    /// What the window has at hand for the first output of a node.
+    fn result(&self, name: &str) -> Option<Vec<f32>> {
+        let Document { model, debugger, .. } = self.document();
+        Some(debugger.shown(model[self.node(name)].outputs[0])?.load().unwrap().values().unwrap().into_owned())
+    }
+
+    /// Starts the run of a model that never ends, and returns once it is under way.
+    fn start_endless_run(&mut self) {
+        self.harness.key_press(Key::F5);
+        let is_preparing = |desk: &Desk| desk.document().debugger.job().is_some_and(|job| job.stage() != "Running");
+        self.until("it runs", |desk| !is_preparing(desk));
+        assert_eq!(self.status(), &Status::Running);
+    }
+}
