@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use bytes::Bytes;
 use eframe::egui::Context;
+use rustc_hash::FxHashSet;
 
 use super::graph_view::{GraphView, Preferences, SavedView, Target};
 use super::problems_pane::ProblemsPane;
@@ -85,7 +86,10 @@ impl Document {
             if let Origin::Sample(Sample { picture: Some(picture), .. }) = origin {
                 debugger.feed_picture(picture)?;
             }
-            let stored = model.values.iter().filter_map(|value| value.stored());
+            // The values that stand for one variable share its content.
+            let mut seen = FxHashSet::default();
+            let stored =
+                model.values.iter().filter_map(|value| value.stored().filter(|own| seen.insert(own.identity())));
             Ok(Document {
                 view: GraphView::new(model.clone(), preferences, saved.as_ref(), job)?,
                 source: SourcePane::default(),

@@ -74,7 +74,7 @@ fn native_options(settings: &Settings) -> Result<NativeOptions> {
         .with_min_inner_size(SMALLEST_WINDOW)
         .with_maximized(settings.maximized)
         .with_icon(icon()?)
-.with_drag_and_drop(true);
+        .with_drag_and_drop(true);
     Ok(NativeOptions {
         viewport,
         centered: true,
@@ -86,7 +86,8 @@ fn native_options(settings: &Settings) -> Result<NativeOptions> {
 
 fn icon() -> Result<IconData> {
     const SIDE: u32 = 128;
-    let drawing = usvg::Tree::from_str(include_str!("../../assets/icon.svg"), &usvg::Options::default())?;
+    let drawing =
+        usvg::Tree::from_str(include_str!("../../assets/icon.svg"), &Default::default(), &Default::default())?;
     let mut picture = Pixmap::new(SIDE, SIDE).context("the icon has no size")?;
     let scale = SIDE as f32 / drawing.size().width();
     resvg::render(&drawing, Transform::from_scale(scale, scale), &mut picture.as_mut());

@@ -10,6 +10,7 @@ use super::comparison::Comparison;
 use super::document::{Document, Origin, TabId};
 use super::run::is_feed_file;
 use super::tabs::discard;
+use super::task::is_cancellation;
 use super::watch::Change;
 use super::widgets::Tone;
 use super::window::Window;
@@ -144,7 +145,7 @@ impl Window {
                 self.tabs.activate(id);
             }
             (Err(error), Some(open)) => {
-                open.is_stale = true;
+                open.is_stale |= !is_cancellation(&error);
                 self.notices.fail(format!("Cannot reload {name}"), &error);
             }
             (Err(error), None) => {

@@ -129,7 +129,7 @@ fn execute(session: &SharedSession, order: &Order, link: Link, job: &Job) -> Res
         Err(error) => error.downcast_ref::<NodeFailure>().map(|failure| failure.inputs.clone()).unwrap_or_default(),
     };
     watcher.values.held.extend(at_hand.into_iter().map(|(value, tensor)| (order.model.unwrapped_value(value), tensor)));
-    let result = if watcher.arrived { Ok(()) } else { fetched.map(drop) };
+    let result = if watcher.arrived { order.model.ensure_unchanged() } else { fetched.map(drop) };
     Ok(Outcome { values: Arc::new(watcher.values), result, elapsed, state_count })
 }
 
@@ -219,7 +219,7 @@ impl Values {
         let mut catcher = Catcher { value, turns_left: self.executions(model, value), caught: None };
         let result = Session::new(model.clone(), Settings::default())?.run_observed(&self.request, job, &mut catcher);
         match catcher.caught {
-            Some(tensor) => Ok(tensor),
+            Some(tensor) => model.ensure_unchanged().map(|()| tensor),
             None => result.map(|_| None)?.context("the run no longer produces it"),
         }
     }

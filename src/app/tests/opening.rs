@@ -22,7 +22,7 @@ fn drop_select_and_run() {
 fn a_bad_file_is_named_and_leaves_the_open_one() {
     let mut desk = Desk::with_model("sums.pbtxt", ARITHMETIC);
     desk.drop_files(&[desk.write("page.tflite", "<!DOCTYPE html><html></html>")]);
-    assert!(desk.shows("Cannot open page.tflite") && desk.shows("HTML"));
+    assert!(desk.shows("Cannot open page.tflite") && desk.shows("web page"));
     assert_eq!((desk.window().tabs.documents.len(), desk.document().model.name.as_str()), (1, "sums.pbtxt"));
     desk.click("Dismiss");
     assert!(!desk.shows("Cannot open"));
@@ -70,7 +70,8 @@ fn a_folder_opens_each_model_in_it_once() {
 #[test]
 fn a_hovering_file_gets_a_hint() {
     let mut desk = Desk::new();
-    desk.harness.input_mut().hovered_files = vec![HoveredFile { path: Some("net.pb".into()), ..HoveredFile::default() }];
+    desk.harness.input_mut().hovered_files =
+        vec![HoveredFile { path: Some("net.pb".into()), ..HoveredFile::default() }];
     desk.harness.step();
     let is_hint = |shape: &Shape| matches!(shape, Shape::Text(text) if text.galley.text() == "Drop to open net.pb");
     assert!(desk.harness.output().shapes.iter().any(|clipped| is_hint(&clipped.shape)));
@@ -78,7 +79,8 @@ fn a_hovering_file_gets_a_hint() {
 
 #[test]
 fn a_problem_leads_to_its_node() {
-    let mut desk = Desk::with_model("cut.pbtxt", format!("{ARITHMETIC}node {{ name: \"lost\" op: \"Neg\" input: \"nowhere\" }}"));
+    let mut desk =
+        Desk::with_model("cut.pbtxt", format!("{ARITHMETIC}node {{ name: \"lost\" op: \"Neg\" input: \"nowhere\" }}"));
     desk.click("Problems pane");
     desk.harness.get_by_label_contains("Warning\tline 7").click();
     desk.settle();
@@ -87,7 +89,10 @@ fn a_problem_leads_to_its_node() {
 
 #[test]
 fn the_details_show_roles_defaults_and_links() {
-    let mut desk = Desk::with_model("product.pbtxt", format!("{ARITHMETIC}node {{ name: \"p\" op: \"MatMul\" input: [\"x\", \"root\"] }}"));
+    let mut desk = Desk::with_model(
+        "product.pbtxt",
+        format!("{ARITHMETIC}node {{ name: \"p\" op: \"MatMul\" input: [\"x\", \"root\"] }}"),
+    );
     desk.click_node("p");
     assert!(desk.shows("transpose_a") && desk.shows("default") && desk.shows("[4.0, -1.0]"));
     desk.click("root");
@@ -97,9 +102,10 @@ fn the_details_show_roles_defaults_and_links() {
 #[test]
 fn theme_scale_panes_and_recent_files_are_remembered() {
     let mut desk = Desk::with_model("sums.pbtxt", ARITHMETIC);
-    for label in ["View", "Theme ⏵", "Light"] {
-        desk.click(label);
-    }
+    desk.click("View");
+    desk.harness.get_by_label_contains("Theme").hover();
+    desk.settle();
+    desk.click("Light");
     desk.press(Modifiers::COMMAND, Key::Plus);
     desk.press(Modifiers::COMMAND, Key::I);
 
