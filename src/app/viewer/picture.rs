@@ -119,8 +119,7 @@ pub struct Picture {
 impl Picture {
     pub fn show(&mut self, ui: &mut Ui, shown: &Shown, look: &mut Look) {
         let (colors, mut rect) = (palette(ui), ui.max_rect());
-        // Darker than the colour of zero, in either theme.
-        ui.painter().rect_filled(rect, RADIUS, if ui.visuals().dark_mode { colors.canvas } else { colors.hover });
+        ui.painter().rect_filled(rect, RADIUS, colors.canvas);
         let Some(statistics) = shown.statistics else { return };
         let paint = match look.mode {
             Mode::Image => rgb_paint(statistics, look.clips_outliers),
@@ -146,6 +145,7 @@ impl Picture {
         let projection = project(look.camera);
 
         self.paint_texture(ui, shown, &projection, projection.patch(&mosaic, paint, ui.pixels_per_point()));
+        paint_outlines(ui, &mosaic, &projection);
         paint_captions(ui, shown, look, &mosaic, &projection, paint);
         if look.position() > 0 {
             paint_cursor(ui, &projection, cursor);
@@ -201,6 +201,18 @@ fn rgb_paint(statistics: &Statistics, clips_outliers: bool) -> Paint {
     let usual = [(0.0, 1.0), (-1.0, 1.0), (0.0, 255.0), (-128.0, 127.0)].into_iter().find(suits);
     let (black, white) = usual.unwrap_or((low, high));
     Paint::Rgb(black, white)
+}
+
+/// Zero has nearly the colour of the background, so a tile that is large enough gets an edge.
+fn paint_outlines(ui: &Ui, mosaic: &Mosaic, projection: &Projection) {
+    let (painter, edge) = (ui.painter_at(projection.rect.expand(1.0)), Stroke::new(1.0, palette(ui).strong_border));
+    if (0..2).all(|axis| mosaic.tile[axis] as f64 * projection.scale[axis] >= 10.0) {
+        for corner in projection.visible_blocks(mosaic.pitch()).into_iter().filter(|&at| mosaic.position(at).is_some())
+        {
+            let tile = projection.cells_rect(corner, mosaic.tile).intersect(projection.rect.expand(space::S));
+            painter.rect_stroke(tile, 0, edge, StrokeKind::Outside);
+        }
+    }
 }
 
 /// Where there is room: each cell's value, or else each tile's number.

@@ -135,7 +135,7 @@ pub struct Sheet {
     picture: Picture,
     line: LinePlot,
     top: TopList,
-    strings: StringList,
+    pub strings: StringList,
 }
 
 impl Sheet {

@@ -64,6 +64,11 @@ impl StringList {
         }
     }
 
+    /// Shows all strings again, as is needed to go to one that does not match.
+    pub fn clear_search(&mut self) {
+        self.query.clear();
+    }
+
     /// The field, and a line about the strings or the matches.
     pub fn show_search(&mut self, ui: &mut Ui, view: &View, version: u64, lengths: Option<&Statistics>) {
         if ui.add(widgets::text_field(&mut self.query, "Search the strings").desired_width(200.0)).changed() {
@@ -94,6 +99,11 @@ impl StringList {
     fn show_list(&mut self, ui: &mut Ui, mut rect: Rect, shown: &Shown, look: &mut Look) {
         let matches = self.find(ui, shown.view, shown.version);
         let count = matches.as_ref().map_or(shown.view.len(), |matches| matches.len());
+        if let Some(matches) = matches.as_ref().filter(|matches| matches.binary_search(&look.position()).is_err())
+            && let Some(&first) = matches.first().filter(|_| shown.leads)
+        {
+            look.go_to(first);
+        }
         let position_of = |row: usize| matches.as_ref().map_or(row, |matches| matches[row]);
         let cursor_row =
             matches.as_ref().map_or(look.position(), |matches| matches.partition_point(|&it| it < look.position()));

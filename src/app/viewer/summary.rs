@@ -174,7 +174,7 @@ fn list_figures(ui: &mut Ui, facts: &Facts, look: &mut Look) {
             (Some(_), _) => colors.accent,
             (None, _) => colors.text,
         };
-        let inner = line.shrink2(vec2(space::S, 0.0));
+        let inner = line.with_min_x(line.left() + space::S).with_max_x(line.right() - space::M);
         let name_rect = ui.painter().text(inner.left_center(), Align2::LEFT_CENTER, name, theme::body(), colors.muted);
         let room = inner.with_min_x(name_rect.right() + space::S);
         let mut font = theme::mono();

@@ -175,7 +175,7 @@ fn a_long_vocabulary_is_searched() {
     let words = (0..100_000).map(|index| format!("word{index}").into()).collect();
     let mut pane = Pane::of(Subject::new("vocabulary", Tensor::from_strings(&[100_000], words).unwrap()));
     pane.type_into(1, "D9999");
-    pane.assert_shows(&["11 of 100,000", "\"word99990\"", "99990"]);
+    pane.assert_shows(&["11 of 100,000", "\"word99990\"", "99990", "8 bytes"]);
 }
 
 #[test]

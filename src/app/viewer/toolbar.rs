@@ -35,7 +35,11 @@ impl Toolbar {
             self.show_slice(ui, sheet, look);
             sheet.update(ui, look);
             if !look.shape.contains(&0) {
+                let before = look.position();
                 self.show_go_to(ui, sheet, look);
+                if look.position() != before {
+                    sheet.strings.clear_search();
+                }
                 sheet.update(ui, look);
                 show_values(ui, sheet, look);
                 self.show_extras(ui, sheet, look);
