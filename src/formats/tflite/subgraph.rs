@@ -13,7 +13,7 @@ use crate::job::Job;
 use crate::model::{
     Attr, Content, Diagnostic, GraphId, Model, Name, Node, NodeId, Operator, Origin, Span, Value, ValueId, Vocabulary,
 };
-use crate::tensor::{Constant, Shape, Tensor};
+use crate::tensor::{Constant, Quantization, Shape, Tensor};
 
 const TENSORS: usize = 0;
 const INPUTS: usize = 1;
@@ -29,6 +29,7 @@ struct Slot {
     /// Its latest value: a tensor that is written twice has two.
     value: ValueId,
     usable: bool,
+    stray_quantization: Option<Arc<Quantization>>,
 }
 
 struct Builder<'a> {
@@ -97,13 +98,12 @@ impl Builder<'_> {
             if let Some(oddity) = &info.oddity {
                 self.model.diagnostics.push(Diagnostic::warning(format!("the tensor {name:?}: {oddity}")));
             }
-            // A constant that cannot be loaded says why by itself, and can still be fed.
-            let is_sound = info.oddity.is_none() || info.ty.quantization.is_some();
             let origin = if matches!(info.content, Content::None) { Origin::Missing } else { Origin::Stored };
             let aliases = if name == alias { Vec::new() } else { vec![alias] };
             let value = Value::new(self.graph, name, origin, Arc::new(info.ty));
             let value = self.model.add_value(Value { aliases, content: info.content, ..value });
-            self.slots.push(Slot { value, usable: info.damage.is_none() && is_sound });
+            let usable = info.damage.is_none() && !info.is_opaque;
+            self.slots.push(Slot { value, usable, stray_quantization: info.stray_quantization });
         }
         Ok(())
     }
@@ -156,6 +156,7 @@ impl Builder<'_> {
             if self.model[value].origin == Origin::Missing {
                 self.model[value].origin = Origin::Node { node, index: self.model[node].outputs.len() as u32 };
                 self.model[node].outputs.push(value);
+                self.correct_type(node, index as usize);
             } else {
                 let name = format!("#{index}@{}", self.model[self.graph].nodes.len() - 1);
                 value = self.model.add_output(node, name, self.model[value].ty.clone());
@@ -166,6 +167,21 @@ impl Builder<'_> {
             self.model[node].name = self.model[first].name.clone();
         }
         inputs.and(outputs).map(drop)
+    }
+
+    /// The interpreter gives a sum or product the type of its operands, and some old files rely on that.
+    fn correct_type(&mut self, node: NodeId, tensor: usize) {
+        if let Some(Slot { value, stray_quantization: Some(quantization), .. }) = self.slots.get(tensor)
+            && matches!(self.model[node].op.name.as_str(), "ADD" | "SUB" | "MUL" | "DIV")
+            && let Some(operand) = self.model[node].operands().last().map(|value| self.model[value].ty.clone())
+            && let (Some(dtype), Some(_)) = (operand.dtype, &operand.quantization)
+        {
+            let result = &mut self.model[*value];
+            let message = format!("the tensor {:?} is declared {}, but is computed as {dtype}", result.name, result.ty);
+            let ty = Arc::make_mut(&mut result.ty);
+            (ty.dtype, ty.quantization) = (Some(dtype), Some(quantization.clone()));
+            self.model.diagnostics.push(Diagnostic::warning(message).on(node));
+        }
     }
 
     fn add_options(&mut self, node: NodeId, table: Table) -> Read<()> {

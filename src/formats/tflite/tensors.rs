@@ -29,9 +29,13 @@ pub struct TensorInfo {
     pub name: Name,
     pub ty: ValueType,
     pub content: Content,
-    /// Why the tensor cannot be computed with, though nothing was lost.
+    /// What is wrong with the tensor, though nothing was lost.
     pub oddity: Option<String>,
+    /// The meaning of its elements is unknown, so computing with them could give a wrong result.
+    pub is_opaque: bool,
     pub damage: Option<Damage>,
+    /// A scale that is given for a type that cannot have one.
+    pub stray_quantization: Option<Arc<Quantization>>,
 }
 
 /// Reads as much of a tensor as there is. `tensors` are those of its subgraph.
@@ -53,6 +57,7 @@ impl TensorInfo {
         let type_number = table.number::<i8>(TYPE)?;
         let Some(dtype) = schema::dtype(type_number.into()) else {
             self.oddity = Some(format!("its element type, number {type_number}, is unknown"));
+            self.is_opaque = true;
             return Ok(());
         };
         self.ty.dtype = Some(dtype);
@@ -104,19 +109,21 @@ impl TensorInfo {
     }
 
     fn read_quantization(&mut self, file: &File, tensors: Tables, parameters: Table, rank: usize) -> Read<()> {
-        let is_integer = self.ty.dtype.is_some_and(DType::is_integer);
         if let (kind @ 1.., Some(details)) = (parameters.number::<u8>(4)?, parameters.table(5)?) {
             match block_quantization(file, tensors, kind, details, rank) {
                 Ok(quantization) => self.ty.quantization = Some(Arc::new(quantization)),
                 Err(error) => match error.downcast::<Damage>() {
                     Ok(damage) => return Err(damage),
-                    Err(error) => self.oddity = Some(format!("its quantization is not understood: {error:#}")),
+                    Err(error) => {
+                        self.oddity = Some(format!("its quantization is not understood: {error:#}"));
+                        self.is_opaque = true;
+                    }
                 },
             }
             return Ok(());
         }
         let scales: Vec<f64> = parameters.numbers::<f32>(2)?.into_iter().map(f64::from).collect();
-        if !is_integer || scales.is_empty() || scales == [0.0] {
+        if scales.is_empty() || scales == [0.0] {
             if let ([min], [max]) = (&parameters.numbers::<f32>(0)?[..], &parameters.numbers::<f32>(1)?[..]) {
                 self.ty.spelling = Some(format!("calibrated from {min} to {max}").into());
             }
@@ -132,7 +139,9 @@ impl TensorInfo {
             (_, 1) => Granularity::Axis(0),
             _ => Granularity::Axis(parameters.number::<u32>(6)? as usize),
         };
-        self.ty.quantization = Some(Arc::new(Quantization { scales, zero_points, granularity, storage_range: None }));
+        let is_integer = self.ty.dtype.is_some_and(DType::is_integer);
+        let place = if is_integer { &mut self.ty.quantization } else { &mut self.stray_quantization };
+        *place = Some(Arc::new(Quantization { scales, zero_points, granularity, storage_range: None }));
         Ok(())
     }
 }

@@ -17,23 +17,28 @@ fn table(input: Affine, output: Affine, function: &dyn Fn(i32) -> i32) -> Result
 }
 
 pub fn requantize(input: Affine, output: Affine) -> Result<Table> {
-    let factor = Multiplier::new(f64::from(input.scale) / f64::from(output.scale));
+    let factor = Multiplier::ratio(&[input.scale], output.scale);
     table(input, output, &|x| factor.apply(x))
 }
 
 pub fn clamp(input: Affine, output: Affine, bounds: (f32, f32)) -> Result<Table> {
-    let (factor, (low, high)) = (Multiplier::new(input.scale / output.scale), output.bounds(bounds));
+    let (factor, (low, high)) = (Multiplier::ratio(&[input.scale], output.scale), output.bounds(bounds));
     table(input, output, &|x| factor.apply(x).clamp(low - output.zero_point, high - output.zero_point))
 }
 
 pub fn leaky_relu(input: Affine, output: Affine, alpha: f32) -> Result<Table> {
-    let [below, above] = [alpha, 1.0].map(|slope| Multiplier::new(input.scale * slope / output.scale));
+    let [below, above] = [alpha, 1.0].map(|slope| Multiplier::ratio(&[input.scale, slope], output.scale));
     table(input, output, &|x| if x < 0 { below } else { above }.apply(x))
 }
 
 pub fn abs(input: Affine, output: Affine) -> Result<Table> {
-    let factor = Multiplier::new(input.scale / output.scale);
+    let factor = Multiplier::ratio(&[input.scale], output.scale);
     table(input, output, &|x| factor.apply(x.abs()))
+}
+
+/// The root is rounded down.
+pub fn sqrt(input: Affine, output: Affine) -> Result<Table> {
+    table(input, output, &|x| ((input.scale * x as f32).sqrt() / output.scale) as i32)
 }
 
 pub fn rsqrt(input: Affine, output: Affine) -> Result<Table> {

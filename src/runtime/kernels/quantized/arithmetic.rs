@@ -17,7 +17,7 @@ impl Operands {
     /// `function` takes and gives steps away from the zero points.
     fn pairwise(self, function: impl Fn(i32, i32) -> i32 + Send + Sync + 'static) -> Pairwise {
         let (Operands { left, right, output, .. }, (low, high)) = (self, self.output.bounds(self.bounds));
-        Pairwise::new(left.dtype, output.dtype, move |a, b| {
+        Pairwise::new(output.dtype, move |a, b| {
             function(a - left.zero_point, b - right.zero_point).saturating_add(output.zero_point).clamp(low, high)
         })
     }
@@ -49,7 +49,7 @@ impl Operands {
     }
 
     pub fn multiply(self) -> Pairwise {
-        let factor = Multiplier::new(self.left.scale * self.right.scale / self.output.scale);
+        let factor = Multiplier::ratio(&[self.left.scale, self.right.scale], self.output.scale);
         self.pairwise(move |a, b| factor.apply(a.wrapping_mul(b)))
     }
 
@@ -59,7 +59,10 @@ impl Operands {
         self.pairwise(move |a, b| {
             let (dividend, inverse) = (a * b.signum(), Multiplier::reciprocal(b.abs(), 31));
             let headroom = (if dividend < 0 { !dividend } else { dividend }).leading_zeros() as i32 - 1;
-            factor.shifted(inverse.shift - headroom).apply(Multiplier { shift: headroom, ..inverse }.apply(dividend))
+            let (quotient, factor) =
+                (Multiplier { shift: headroom, ..inverse }.apply(dividend), factor.shifted(inverse.shift - headroom));
+            // A shift to the left would overflow, and the result is far out of range anyway.
+            if factor.shift > 0 { quotient.signum() * i32::MAX } else { factor.apply(quotient) }
         })
     }
 
@@ -73,7 +76,7 @@ impl Operands {
     /// The right operand is the slope below zero.
     pub fn prelu(self) -> Pairwise {
         let [above, below] =
-            [1.0, self.right.scale].map(|scale| Multiplier::new(self.left.scale * scale / self.output.scale));
+            [1.0, self.right.scale].map(|scale| Multiplier::ratio(&[self.left.scale, scale], self.output.scale));
         self.pairwise(move |x, slope| if x < 0 { below.apply(x.wrapping_mul(slope)) } else { above.apply(x) })
     }
 }
@@ -81,7 +84,7 @@ impl Operands {
 /// Gives an `i8` that is -1, 0 or 1. The real values are compared to the nearest 256th.
 pub fn order(left: Affine, right: Affine) -> Pairwise {
     let factors = [left, right].map(|side| Multiplier::new(side.scale));
-    Pairwise::new(left.dtype, DType::I8, move |a, b| {
+    Pairwise::new(DType::I8, move |a, b| {
         factors[0].apply((a - left.zero_point) << 8).cmp(&factors[1].apply((b - right.zero_point) << 8)) as i32
     })
 }

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 
 use crate::runtime::kernels::nn::{Filter, Operation};
+use crate::runtime::kernels::simd::dispatch;
 use crate::tensor::{Tensor, alloc};
 
 /// How the range of an input is mapped to `i8`.
@@ -18,6 +19,7 @@ impl Range {
     }
 
     /// Appends the stored values of `item`, and gives their scale and zero point.
+    #[inline(always)]
     fn quantize_item(self, item: &[f32], stored: &mut Vec<i8>) -> (f32, i32) {
         let (low, high) = item.iter().fold((0f32, 0f32), |(low, high), &value| (low.min(value), high.max(value)));
         let (scale, inverse, zero_point) = match self {
@@ -29,7 +31,11 @@ impl Range {
                 (scale as f32, 1.0 / scale as f32, zero_point as f32)
             }
         };
-        stored.extend(item.iter().map(|value| (zero_point + value * inverse).round() as i8));
+        let start = stored.len();
+        stored.resize(start + item.len(), 0);
+        for (stored, value) in stored[start..].iter_mut().zip(item) {
+            *stored = (zero_point + value * inverse).round() as i8;
+        }
         (scale, zero_point as i32)
     }
 
@@ -38,7 +44,14 @@ impl Range {
         ensure!(input.rank() > 0, "expected a batch, got {}", input.summary());
         let (values, mut stored) = (input.elements::<f32>()?, alloc::with_capacity(input.len())?);
         let items = values.chunks((values.len() / input.shape()[0].max(1)).max(1));
-        let (scales, zero_points) = items.map(|item| self.quantize_item(item, &mut stored)).unzip();
+        let (scales, zero_points) = items
+            .map(|item| {
+                dispatch(
+                    #[inline(always)]
+                    || self.quantize_item(item, &mut stored),
+                )
+            })
+            .unzip();
         Ok((Tensor::new(input.shape(), stored)?, scales, zero_points))
     }
 

@@ -22,6 +22,11 @@ impl Multiplier {
         }
     }
 
+    /// The product of `scales` over `divisor`, taken in `f64`.
+    pub fn ratio(scales: &[f32], divisor: f32) -> Multiplier {
+        Multiplier::new(scales.iter().copied().map(f64::from).product::<f64>() / f64::from(divisor))
+    }
+
     /// This factor times `2^bits`.
     pub fn shifted(self, bits: i32) -> Multiplier {
         Multiplier { shift: self.shift + bits, ..self }

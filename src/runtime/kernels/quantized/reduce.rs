@@ -11,7 +11,7 @@ use crate::tensor::{DType, Dims, Tensor, alloc};
 pub fn sum(input: &Tensor, [from, to]: [Affine; 2], axes: &[usize], keep_dims: bool, mean: bool) -> Result<Tensor> {
     let sums = reduce(Reduction::Sum, &input.cast(DType::I32)?, axes, keep_dims)?;
     let count = (input.len() / sums.len().max(1)) as i64;
-    let mut factor = Multiplier::new(f64::from(from.scale) / f64::from(to.scale));
+    let mut factor = Multiplier::ratio(&[from.scale], to.scale);
     if mean && count > 0 {
         // The division goes into the mantissa, which keeps as many bits as the shift allows.
         let bits = (count.ilog2() as i32).min(32).min(31 + factor.shift);

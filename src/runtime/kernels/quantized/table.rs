@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use crate::runtime::kernels::array::{broadcast_shapes, build, zip};
 use crate::tensor::{DType, Element, Tensor, alloc};
 
-/// Below this many elements, computing each is quicker than filling a table of all pairs.
+/// Below this many elements, a table of all pairs would take many runs to pay for itself.
 const LEAST_TABULATED: usize = 1 << 12;
 
 /// The number that the bit pattern `bits` stands for in an 8-bit or 16-bit type.
@@ -59,32 +59,27 @@ impl Table {
     }
 }
 
-/// A function of two stored values of one type, applied with broadcasting.
+/// A function of two stored values, applied with broadcasting.
 pub struct Pairwise {
-    input: DType,
     output: DType,
     function: Box<dyn Fn(i32, i32) -> i32 + Send + Sync>,
-    /// For byte operands: the result for `left << 8 | right`.
-    table: OnceLock<Vec<u8>>,
+    /// For byte operands of these types: the result for `left << 8 | right`.
+    table: OnceLock<([DType; 2], Vec<u8>)>,
 }
 
 impl Pairwise {
-    pub fn new(input: DType, output: DType, function: impl Fn(i32, i32) -> i32 + Send + Sync + 'static) -> Pairwise {
-        Pairwise { input, output, function: Box::new(function), table: OnceLock::new() }
+    pub fn new(output: DType, function: impl Fn(i32, i32) -> i32 + Send + Sync + 'static) -> Pairwise {
+        Pairwise { output, function: Box::new(function), table: OnceLock::new() }
     }
 
     pub fn apply(&self, left: &Tensor, right: &Tensor) -> Result<Tensor> {
-        ensure!(
-            left.dtype() == self.input && right.dtype() == self.input,
-            "expected two {} tensors, got {} and {}",
-            self.input,
-            left.summary(),
-            right.summary()
-        );
+        let types = [left.dtype(), right.dtype()];
         let shape = broadcast_shapes(left.shape(), right.shape())?;
         let is_large = alloc::element_count(&shape)? >= LEAST_TABULATED;
-        if is_large && self.input.size() == 1 && self.output.size() == 1 {
-            let table: &[u8; 1 << 16] = self.table.get_or_init(|| self.tabulate()).as_slice().try_into()?;
+        if is_large && [types[0], types[1], self.output].iter().all(|dtype| dtype.size() == 1) {
+            let (tabulated, table) = self.table.get_or_init(|| (types, self.tabulate(types)));
+            ensure!(*tabulated == types, "the operands' types have changed since the first run");
+            let table: &[u8; 1 << 16] = table.as_slice().try_into()?;
             let operands = [(&left.bytes()?[..], left.shape()), (&right.bytes()?[..], right.shape())];
             let results = zip(operands, &shape, 2, &|left, right, out| {
                 out.extend(left.iter().zip(right).map(|(&a, &b)| table[usize::from(u16::from_be_bytes([a, b]))]));
@@ -99,9 +94,9 @@ impl Pairwise {
         Tensor::new(&shape, results?)?.cast(self.output)
     }
 
-    fn tabulate(&self) -> Vec<u8> {
-        let value = |bits: usize| stored_value(bits & 0xff, self.input);
-        (0..1 << 16).map(|bits| (self.function)(value(bits >> 8), value(bits)) as u8).collect()
+    fn tabulate(&self, [left, right]: [DType; 2]) -> Vec<u8> {
+        let result = |bits: usize| (self.function)(stored_value(bits >> 8, left), stored_value(bits & 0xff, right));
+        (0..1 << 16).map(|bits| result(bits) as u8).collect()
     }
 }
 
@@ -119,7 +114,7 @@ mod tests {
             let expected = left.iter().zip(right.iter().cycle()).map(|(&a, &b)| function(a.into(), b.into()) as i8);
             let expected = Tensor::new(&[rows, 3], expected.collect()).unwrap();
             let (left, right) = (Tensor::new(&[rows, 3], left).unwrap(), Tensor::vector(right.into()));
-            assert_eq!(Pairwise::new(DType::I8, DType::I8, function).apply(&left, &right).unwrap(), expected);
+            assert_eq!(Pairwise::new(DType::I8, function).apply(&left, &right).unwrap(), expected);
         }
     }
 }

@@ -2,32 +2,12 @@
 
 use anyhow::{Result, bail};
 
-use super::{Cell, update};
+use super::{Activation, Cell, update};
 use crate::runtime::kernels::array::{concat, split_evenly};
 use crate::runtime::kernels::math::{Binary, Reduction, Unary, binary, reduce, unary};
 use crate::runtime::kernels::nn::{Epilogue, Filter, Operation};
 use crate::runtime::kernels::quantized::DynamicFilter;
 use crate::tensor::Tensor;
-
-/// `None` is the identity.
-#[derive(Clone, Copy)]
-pub struct Activation(pub Option<Unary>);
-
-impl Activation {
-    const SIGMOID: Activation = Activation(Some(Unary::Sigmoid));
-
-    /// A limit of zero is none.
-    fn clip(limit: f32) -> Activation {
-        Activation((limit > 0.0).then_some(Unary::Clamp(-limit, limit)))
-    }
-
-    pub fn apply(self, input: Tensor) -> Result<Tensor> {
-        match self.0 {
-            Some(function) => unary(function, &input),
-            None => Ok(input),
-        }
-    }
-}
 
 pub enum Matrix {
     Float(Filter),
@@ -110,7 +90,7 @@ pub struct Lstm {
 impl Cell for Lstm {
     fn step(&self, inputs: &[Tensor], state: &mut [Tensor]) -> Result<()> {
         let [output, cell] = state else { bail!("an LSTM has two states") };
-        let open = |gate: &Gate, cell: &Tensor| Activation::SIGMOID.apply(gate.sum(inputs, output, cell)?);
+        let open = |gate: &Gate, cell: &Tensor| Activation::Sigmoid.apply(gate.sum(inputs, output, cell)?);
         let forget = open(&self.forget, cell)?;
         let input = match &self.input {
             Some(gate) => open(gate, cell)?,

@@ -1,11 +1,13 @@
 //! Recurrent cells. Each takes one step for a whole batch, and `unroll` runs it along a sequence.
 
+mod activation;
 mod float;
 mod integer;
 mod svdf;
 
+pub use activation::Activation;
 use anyhow::{Result, ensure};
-pub use float::{Activation, Gate, Lstm, Matrix, Rnn, basic_lstm};
+pub use float::{Gate, Lstm, Matrix, Rnn, basic_lstm};
 pub use integer::{IntegerGate, IntegerLstm, IntegerMatrix, IntegerNorm};
 pub use svdf::Svdf;
 

@@ -100,7 +100,9 @@ fn add_n(call: &mut Call) -> Result<Outputs> {
 
 fn compare(call: &mut Call, comparison: Comparison) -> Result<Outputs> {
     let [left, right] = call.inputs()?;
-    if !is_quantized(call, 0) {
+    // LiteRT orders 16-bit values as they are stored.
+    let is_ordering = !matches!(comparison, Comparison::Equal | Comparison::NotEqual);
+    if !is_quantized(call, 0) || is_ordering && left.dtype() == DType::I16 {
         return one(math::compare(comparison, left, right)?);
     }
     let order = call.prepared(&[], |call| Ok(arithmetic::order(input_affine(call, 0)?, input_affine(call, 1)?)))?;

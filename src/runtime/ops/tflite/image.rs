@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::operands::{activation_bounds, float_input, is_quantized, output_affine, steps};
 use crate::runtime::kernels::image::{self, Interpolation, Sampling};
-use crate::runtime::kernels::math::{self, Binary};
+
 use crate::runtime::kernels::nn::{self, Pooling};
 use crate::runtime::kernels::quantized;
 use crate::runtime::{Call, OpTable, Outputs, one};
@@ -48,12 +48,8 @@ fn resize_nearest(call: &mut Call) -> Result<Outputs> {
 fn resize_bilinear(call: &mut Call) -> Result<Outputs> {
     let (input, (size, sampling)) = (call.input(0)?, target(call)?);
     ensure!(!(sampling.align_corners && sampling.half_pixel_centers), "align_corners excludes half_pixel_centers");
-    if matches!(input.dtype(), DType::I8 | DType::I16) {
-        return one(quantized::resize_bilinear(input, size, sampling)?);
+    match input.dtype() {
+        DType::I8 | DType::U8 | DType::I16 => one(quantized::resize_bilinear(input, size, sampling)?),
+        dtype => one(image::resize(input, size, Interpolation::Bilinear, sampling)?.cast(dtype)?),
     }
-    let mut resized = image::resize(input, size, Interpolation::Bilinear, sampling)?;
-    if input.dtype() == DType::U8 {
-        resized = math::binary(Binary::Add, &resized, &Tensor::scalar(0.5f32))?;
-    }
-    one(resized.cast(input.dtype())?)
 }

@@ -43,7 +43,11 @@ fn matrix(call: &Call, index: usize, input: Affine, output_scale: f32, bias: Vec
 }
 
 pub fn cell(call: &Call) -> Result<IntegerLstm> {
-    let (input, hidden) = (input_affine(call, 0)?, intermediate(call, 4)?);
+    let (input, mut hidden) = (input_affine(call, 0)?, intermediate(call, 4)?);
+    // LiteRT negates this zero point on the way into a projection, which moves where the values saturate.
+    if nonempty_input(call, FIRST + slot::PROJECTION).is_some() {
+        hidden.zero_point = -hidden.zero_point;
+    }
     let (output, cell) =
         (input_affine(call, FIRST + slot::OUTPUT_STATE)?, input_affine(call, FIRST + slot::CELL_STATE)?);
     let types = [input.dtype, output.dtype, cell.dtype];

@@ -17,7 +17,7 @@ pub const OPS: OpTable = &[
     ("CONV_3D_TRANSPOSE", conv_3d_transpose),
     ("DEPTHWISE_CONV_2D", depthwise_conv_2d),
     ("FULLY_CONNECTED", fully_connected),
-    ("TRANSPOSE_CONV", transpose_conv),
+    ("TRANSPOSE_CONV", |call| transposed::<2>(call, usual(call))),
 ];
 
 fn as_stored(weights: &Tensor) -> Result<Tensor> {
@@ -26,7 +26,6 @@ fn as_stored(weights: &Tensor) -> Result<Tensor> {
 
 /// What most layers do: input, weights with their outputs first, and bias.
 fn usual<'a>(call: &Call<'a>) -> Recipe<'a> {
-    let is_unsigned = call.optional_input(0).is_some_and(|input| input.dtype() == DType::U8);
     Recipe {
         input: 0,
         weights: 1,
@@ -35,7 +34,7 @@ fn usual<'a>(call: &Call<'a>) -> Recipe<'a> {
         layout: Layout::OutputsFirst,
         arrange: &as_stored,
         range: Range::Asymmetric,
-        scaling: if is_unsigned { Scaling::ShortFixedPoint } else { Scaling::FixedPoint },
+        scaling: Scaling::FixedPoint,
     }
 }
 
@@ -77,11 +76,6 @@ fn transposed<const N: usize>(call: &mut Call, recipe: Recipe) -> Result<Outputs
     let result = layer.apply(call.input(2)?, Operation::Transposed(&steps::<N>(call)?, &shape[1..=N]))?;
     ensure!(result.shape() == shape, "the result is {}, but the shape {shape:?} is asked for", result.summary());
     one(result)
-}
-
-fn transpose_conv(call: &mut Call) -> Result<Outputs> {
-    let scaling = if call.input(2)?.dtype() == DType::U8 { Scaling::ShortFixedPoint } else { Scaling::FixedPoint };
-    transposed::<2>(call, Recipe { scaling, ..usual(call) })
 }
 
 fn conv_3d_transpose(call: &mut Call) -> Result<Outputs> {
@@ -137,7 +131,6 @@ fn batch_matmul(call: &mut Call) -> Result<Outputs> {
                 layout: if transposes_right { Layout::OutputsFirst } else { Layout::OutputsLast },
                 arrange: &arrange,
                 range: input_range(call)?,
-                scaling: Scaling::ShortFixedPoint,
                 ..usual(call)
             };
             Layer::new(call, &recipe)

@@ -3,6 +3,7 @@
 //! Quantized results equal those of LiteRT's reference kernels.
 
 mod binary;
+mod custom;
 mod detection;
 mod flow;
 mod image;
@@ -12,10 +13,12 @@ mod lookup;
 mod movement;
 mod operands;
 mod quantize;
+mod random;
 mod recurrent;
 mod reduce;
 #[cfg(test)]
 mod tests;
+mod text;
 mod unary;
 mod weights;
 
@@ -23,6 +26,7 @@ use crate::runtime::OpTable;
 
 pub const FAMILIES: &[OpTable] = &[
     binary::OPS,
+    custom::OPS,
     detection::OPS,
     flow::OPS,
     image::OPS,
@@ -30,7 +34,9 @@ pub const FAMILIES: &[OpTable] = &[
     lookup::OPS,
     movement::OPS,
     quantize::OPS,
+    random::OPS,
     recurrent::OPS,
     reduce::OPS,
+    text::OPS,
     unary::OPS,
 ];

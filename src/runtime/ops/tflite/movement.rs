@@ -6,6 +6,7 @@ use super::operands::{activation, axis_input, index_dtype, input_affine, is_quan
 use crate::runtime::kernels::array::{self, Band, Mirror, Padding, StridedSlice};
 use crate::runtime::kernels::math::Binary;
 use crate::runtime::kernels::quantized::Table;
+use crate::runtime::kernels::recurrent::Activation;
 use crate::runtime::{Call, OpTable, Outputs, one};
 use crate::tensor::{DType, Dims, Tensor};
 
@@ -101,7 +102,10 @@ fn concatenation(call: &mut Call) -> Result<Outputs> {
     });
     let inputs = inputs.collect::<Result<Vec<_>>>()?;
     let activation = activation(call)?;
-    ensure!(activation.0.is_none() || !is_quantized(call, 0), "an activation cannot be fused into this operator");
+    ensure!(
+        activation == Activation::Identity || !is_quantized(call, 0),
+        "an activation cannot be fused into this operator"
+    );
     one(activation.apply(array::concat(&inputs.iter().collect::<Vec<_>>(), axis)?)?)
 }
 

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::runtime::Call;
 use crate::runtime::kernels::array;
-use crate::runtime::kernels::math::Unary;
+
 use crate::runtime::kernels::nn::{Epilogue, Padding, Step};
 use crate::runtime::kernels::quantized::Affine;
 use crate::runtime::kernels::recurrent::Activation;
@@ -76,10 +76,10 @@ pub fn activation_bounds(call: &Call) -> Result<(f32, f32)> {
 /// The fused activation of an operator that allows `TANH` too.
 pub fn activation(call: &Call) -> Result<Activation> {
     if call.attr_or("fused_activation_function", "NONE")? == "TANH" {
-        return Ok(Activation(Some(Unary::Tanh)));
+        return Ok(Activation::Tanh);
     }
     let bounds = activation_bounds(call)?;
-    Ok(Activation((bounds != UNBOUNDED).then_some(Unary::Clamp(bounds.0, bounds.1))))
+    Ok(if bounds == UNBOUNDED { Activation::Identity } else { Activation::Clamp(bounds.0, bounds.1) })
 }
 
 /// The attributes that hold the stride and the dilation of each spatial axis.

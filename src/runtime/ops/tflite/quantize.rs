@@ -29,7 +29,7 @@ fn quantize(call: &mut Call) -> Result<Outputs> {
         (true, _) => one(output_affine(call)?.quantize(input)?),
         (false, _) if input.dtype().size() > 2 => {
             let [from, to] = affines(call)?;
-            let factor = Multiplier::new(f64::from(from.scale) / f64::from(to.scale));
+            let factor = Multiplier::ratio(&[from.scale], to.scale);
             let steps = input.elements::<i32>()?.iter().map(|value| factor.apply(value.wrapping_sub(from.zero_point)));
             one(Tensor::new(input.shape(), alloc::collect(steps.map(|steps| to.store(steps)))?)?.cast(to.dtype)?)
         }

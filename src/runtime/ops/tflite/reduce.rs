@@ -1,10 +1,10 @@
-//! Reductions, scans, segments and sorting.
+//! Reductions, scans, segments, sorting and the Fourier transform.
 
 use anyhow::{Result, bail, ensure};
 
 use super::operands::{affines, axis_input, index_dtype, is_quantized, size_input};
 use crate::runtime::kernels::math::{self, Binary, Extreme, Reduction};
-use crate::runtime::kernels::{array, quantized};
+use crate::runtime::kernels::{array, linalg, quantized};
 use crate::runtime::{Call, OpTable, Outputs, one};
 use crate::tensor::{DType, Tensor};
 
@@ -20,6 +20,7 @@ pub const OPS: OpTable = &[
     ("REDUCE_MIN", |call| reduce(call, Reduction::Min)),
     ("REDUCE_PROD", |call| reduce(call, Reduction::Prod)),
     ("REDUCE_WINDOW", reduce_window),
+    ("RFFT2D", |call| one(linalg::rfft(call.input(0)?, &call.input(1)?.reshaped(&[2])?.sizes()?)?)),
     ("SEGMENT_SUM", |call| segment(call, Reduction::Sum, math::sorted_segment_count(call.input(1)?)?)),
     ("SUM", |call| reduce(call, Reduction::Sum)),
     ("TOPK_V2", top_k),

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::operands::{activation, affines, float_input, input_affine, is_quantized};
+use super::operands::{UNBOUNDED, activation_bounds, affines, float_input, input_affine, is_quantized};
 use crate::runtime::kernels::math::{self, Unary};
 use crate::runtime::kernels::nn;
 use crate::runtime::kernels::quantized::{self, Affine, Softmax, Table, activation as tables};
@@ -26,7 +26,7 @@ pub const OPS: OpTable = &[
     ("LOGICAL_NOT", |call| plain(call, Unary::Not)),
     ("LOGISTIC", |call| apply(call, Unary::Sigmoid, &tables::logistic)),
     ("LOG_SOFTMAX", |call| softmax(call, 1.0, true)),
-    ("NEG", |call| rounded(call, Unary::Neg, |x| -x)),
+    ("NEG", |call| plain(call, Unary::Neg)),
     ("REAL", |call| plain(call, Unary::Real)),
     ("RELU", |call| clamp(call, 0.0, f32::INFINITY)),
     ("RELU6", |call| clamp(call, 0.0, 6.0)),
@@ -37,7 +37,7 @@ pub const OPS: OpTable = &[
     ("SIGN", |call| rounded(call, Unary::Sign, |x| if x == 0.0 { x } else { x.signum() })),
     ("SIN", |call| curve(call, Unary::Sin, f32::sin)),
     ("SOFTMAX", |call| softmax(call, call.attr("beta")?, false)),
-    ("SQRT", |call| root(call, Unary::Sqrt, &|input, output| tables::rounded(input, output, &f32::sqrt))),
+    ("SQRT", |call| root(call, Unary::Sqrt, &tables::sqrt)),
     ("SQUARE", |call| rounded(call, Unary::Square, |x| x * x)),
     ("TANH", |call| apply(call, Unary::Tanh, &tables::tanh)),
 ];
@@ -110,7 +110,7 @@ fn softmax(call: &mut Call, beta: f32, logarithm: bool) -> Result<Outputs> {
 }
 
 fn l2_normalization(call: &mut Call) -> Result<Outputs> {
-    ensure!(activation(call)?.0.is_none(), "an activation cannot be fused into this operator");
+    ensure!(activation_bounds(call)? == UNBOUNDED, "an activation cannot be fused into this operator");
     if is_quantized(call, 0) {
         return one(quantized::l2_normalize(call.input(0)?, affines(call)?)?);
     }

@@ -13,8 +13,6 @@ use crate::tensor::{DType, Granularity, Quantization, Tensor};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scaling {
     FixedPoint,
-    /// As `FixedPoint`, after the input's and the weights' scales are multiplied in `f32`.
-    ShortFixedPoint,
     Real,
 }
 
@@ -137,16 +135,11 @@ fn quantized(
     let zero_points = quantization.zero_points.iter().map(|&zero_point| i16::try_from(zero_point).map(i32::from));
     let zero_points = zero_points.collect::<Result<_, _>>().context("a zero point of the weights is out of range")?;
     let filter = Filter::new(weights, recipe.layout)?.with_zero_points(zero_points)?;
-    let factors = quantization.scales.iter().map(|&scale| {
-        let product = match recipe.scaling {
-            Scaling::ShortFixedPoint => f64::from(input.scale * scale as f32),
-            _ => f64::from(input.scale) * f64::from(scale as f32),
-        };
-        product / f64::from(output.scale)
-    });
+    let factor = |&scale: &f64| f64::from(input.scale) * f64::from(scale as f32) / f64::from(output.scale);
+    let factors = quantization.scales.iter().map(factor);
     let rescale = match recipe.scaling {
         Scaling::Real => Rescale::Real(factors.collect()),
-        _ => fixed_point(factors),
+        Scaling::FixedPoint => fixed_point(factors),
     };
     let requantizer = Requantizer::new(
         filter.outputs(),

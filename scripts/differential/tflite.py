@@ -1,0 +1,22 @@
+"""TFLite operators in a flatbuffer, against LiteRT's reference kernels."""
+
+from functools import partial
+
+from . import tflite_elementwise, tflite_layers, tflite_movement, tflite_recurrent
+from .case import Case
+from .draw import Draw, Generator
+from .tflite_model import ModelGenerator, solve
+
+MODELS = tflite_elementwise.MODELS | tflite_layers.MODELS | tflite_movement.MODELS | tflite_recurrent.MODELS
+
+
+def flatbuffer_case(generator: ModelGenerator, draw: Draw) -> Case:
+    model = generator(draw)
+    file, expected = solve(model)
+    present = [tensor for tensor in model.inputs if tensor]
+    names = [f"#{index}" for index, tensor in enumerate(present) if tensor.role == "input"]
+    feeds = dict(zip(names, model.feeds(), strict=True))
+    return Case(model.describe(), file, feeds, expected, ".tflite", slack=model.slack)
+
+
+GENERATORS: dict[str, Generator] = {name: partial(flatbuffer_case, generator) for name, generator in MODELS.items()}

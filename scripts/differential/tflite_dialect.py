@@ -1,0 +1,23 @@
+"""The same operators in the `tfl` dialect, as TensorFlow's own importer prints them."""
+
+from dataclasses import replace
+from functools import partial
+
+from tensorflow.compiler.mlir.lite.python import _pywrap_converter_api as converter
+
+from .case import Case, Skip
+from .draw import Draw, Generator
+from .tflite import MODELS, flatbuffer_case
+from .tflite_model import ModelGenerator, isolated
+
+
+def dialect_case(generator: ModelGenerator, draw: Draw) -> Case:
+    case = flatbuffer_case(generator, draw)
+    text = isolated(lambda: str(converter.FlatBufferToMlir(case.model, False)))
+    if "func.func" not in text:
+        raise Skip
+    feeds = {f"%arg{index}": feed for index, feed in enumerate(case.feeds.values())}
+    return replace(case, model=text.encode(), feeds=feeds, suffix=".mlir")
+
+
+GENERATORS: dict[str, Generator] = {name: partial(dialect_case, generator) for name, generator in MODELS.items()}

@@ -1,0 +1,197 @@
+"""A tflite model of one operator: how it is described, written as a flatbuffer, and run by LiteRT."""
+
+import multiprocessing
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from flatbuffers import flexbuffers
+
+from .case import DTYPES, Array, Skip
+from .draw import Draw
+
+T = TypeVar("T")
+
+# In the order of the schema's numbers.
+TYPES = "f32 f16 i32 u8 i64 string bool i16 c64 i8 f64 c128 u64 resource variant u32 u16 i4 bf16 i2"
+QUANTIZED = ("i8", "i8", "u8", "i16")
+REFERENCE_SECONDS = 20
+# Where the interpreter has no first version.
+VERSIONS = {"BROADCAST_TO": 2}
+
+
+def type_number(dtype: str) -> int:
+    return TYPES.split().index(dtype)
+
+
+@dataclass
+class Tensor:
+    """An output if it has no data; else a constant, a variable, or an input that is fed."""
+
+    dtype: str
+    data: Array | None = None
+    scales: Sequence[float] = ()
+    zero_point: int = 0
+    axis: int = 0
+    role: str = "input"
+    shape: Sequence[int] | None = None
+
+    @property
+    def scale(self) -> float:
+        return float(np.float32(self.scales[0]))
+
+    def result(self) -> "Tensor":
+        """An output of the same type and scale."""
+        return replace(self, data=None, role="input")
+
+    def constant(self) -> "Tensor":
+        return replace(self, role="constant")
+
+
+@dataclass
+class Model:
+    operator: str
+    inputs: Sequence[Tensor | None]
+    outputs: Sequence[Tensor]
+    # The name of the options table without its ending. A custom operator has none.
+    table: str = ""
+    options: dict[str, Any] = field(default_factory=dict)
+    intermediates: Sequence[Tensor] = ()
+    slack: float = 1.0
+
+    def describe(self) -> str:
+        def one(tensor: Tensor | None) -> str:
+            if tensor is None:
+                return "-"
+            shape = "" if tensor.data is None else list(tensor.data.shape)
+            return f"{tensor.dtype}{shape}" + (f"~{len(tensor.scales)}" if tensor.scales else "")
+
+        inputs, outputs = (" ".join(map(one, tensors)) for tensors in (self.inputs, self.outputs))
+        return f"{self.operator} {inputs} -> {outputs} {self.options}"
+
+    def feeds(self) -> list[Array]:
+        return [t.data for t in self.inputs if t and t.role == "input" and t.data is not None]
+
+
+ModelGenerator = Callable[[Draw], Model]
+
+
+def limits(dtype: str) -> tuple[int, int]:
+    bits = int(dtype[1:])
+    return (0, 2**bits - 1) if dtype[0] == "u" else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
+
+
+def result(draw: Draw, dtype: str, reach: float = 4) -> Tensor:
+    """An output that, if its type is a quantized one, spans about `reach` on either side of zero."""
+    if dtype not in QUANTIZED:
+        return Tensor(dtype)
+    least, greatest = limits(dtype)
+    zero_point = 0 if dtype == "i16" else draw.integer(least, greatest)
+    return Tensor(dtype, None, [draw.uniform(1, 3) * reach / (greatest - least)], zero_point)
+
+
+def operand(draw: Draw, dtype: str, shape: Sequence[int], reach: float = 4) -> Tensor:
+    low, high = limits(dtype) if dtype in QUANTIZED else (-reach, reach)
+    return replace(result(draw, dtype, reach), data=draw.tensor(dtype, shape, low, high))
+
+
+def like(draw: Draw, tensor: Tensor, shape: Sequence[int]) -> Tensor:
+    """Other values with the type and scale of `tensor`."""
+    return replace(tensor, data=operand(draw, tensor.dtype, shape).data)
+
+
+def constant(values: object, dtype: str = "i32") -> Tensor:
+    return Tensor(dtype, np.array(values, DTYPES[dtype]), role="constant")
+
+
+def _buffer(tensor: Tensor) -> Array | None:
+    if tensor.role != "constant" or tensor.data is None:
+        return None
+    if tensor.dtype == "i4":
+        nibbles = np.append(tensor.data.astype(np.int8).ravel(), np.int8(0)).view(np.uint8) & 15
+        return np.asarray(nibbles[:-1:2] | nibbles[1::2] << 4)
+    return np.frombuffer(tensor.data.tobytes(), np.uint8)
+
+
+def _tensor_table(index: int, tensor: Tensor) -> Any:
+    shape = tensor.shape if tensor.data is None else tensor.data.shape
+    table = schema.TensorT(list(shape or ()), type_number(tensor.dtype), index + 1, f"t{index}")
+    table.hasRank, table.isVariable = shape is not None, tensor.role == "variable"
+    if tensor.scales:
+        zero_points = [tensor.zero_point] * len(tensor.scales)
+        table.quantization = schema.QuantizationParametersT(scale=list(tensor.scales), zeroPoint=zero_points)
+        table.quantization.quantizedDimension = tensor.axis
+    return table
+
+
+def flatbuffer(model: Model) -> bytes:
+    tensors = [tensor for tensor in (*model.inputs, *model.outputs, *model.intermediates) if tensor]
+    numbers = iter(range(len(tensors)))
+    inputs, outputs, intermediates = (
+        [next(numbers) if tensor else -1 for tensor in group]
+        for group in (model.inputs, model.outputs, model.intermediates)
+    )
+    operator = schema.OperatorT(0, inputs, outputs, intermediates=intermediates or None)
+    builtin = getattr(schema.BuiltinOperator, model.operator, schema.BuiltinOperator.CUSTOM)
+    code = schema.OperatorCodeT(min(builtin, 127), version=VERSIONS.get(model.operator, 1), builtinCode=builtin)
+    if builtin == schema.BuiltinOperator.CUSTOM:
+        code.customCode, operator.customOptions = model.operator, list(flexbuffers.Dumps(model.options))
+    elif model.table:
+        name = f"{model.table}Options"
+        options = getattr(schema, f"{name}T")(**model.options)
+        if hasattr(schema.BuiltinOptions, name):
+            operator.builtinOptionsType, operator.builtinOptions = getattr(schema.BuiltinOptions, name), options
+        else:
+            operator.builtinOptions2Type, operator.builtinOptions2 = getattr(schema.BuiltinOptions2, name), options
+    fed = [index for index in inputs if index >= 0 and tensors[index].role == "input"]
+    tables = [_tensor_table(index, tensor) for index, tensor in enumerate(tensors)]
+    buffers = [schema.BufferT(), *(schema.BufferT(_buffer(tensor)) for tensor in tensors)]
+    root = schema.ModelT(3, [code], [schema.SubGraphT(tables, fed, outputs, [operator], "main")], buffers=buffers)
+    builder = flatbuffers.Builder()
+    builder.Finish(root.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
+
+
+def isolated(work: Callable[[], T]) -> T:
+    """Runs `work` in a child process, because the references abort on some operands. Any failure skips the case."""
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+
+    def report() -> None:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        sender.send(work())
+
+    child = context.Process(target=report)
+    child.start()
+    sender.close()
+    try:
+        if not receiver.poll(REFERENCE_SECONDS):
+            raise Skip
+        answer: T = receiver.recv()
+    except EOFError:
+        raise Skip from None
+    finally:
+        child.kill()
+        child.join()
+    return answer
+
+
+def _interpret(model: Model) -> list[Array]:
+    interpreter = Interpreter(model_content=flatbuffer(model), experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    interpreter.allocate_tensors()
+    for details, feed in zip(interpreter.get_input_details(), model.feeds(), strict=True):
+        interpreter.set_tensor(details["index"], feed)
+    interpreter.invoke()
+    return [np.asarray(interpreter.get_tensor(details["index"])) for details in interpreter.get_output_details()]
+
+
+def solve(model: Model) -> tuple[bytes, list[Array]]:
+    """The file, with its outputs' shapes filled in, and the reference kernels' results."""
+    expected = isolated(lambda: _interpret(model))
+    outputs = [replace(tensor, shape=array.shape) for tensor, array in zip(model.outputs, expected, strict=True)]
+    return flatbuffer(replace(model, outputs=outputs)), expected
