@@ -20,7 +20,7 @@ use crate::model::{Name, ValueId};
 const FRAME_PADDING: f64 = 12.0;
 const LABEL_HEIGHT: f64 = 13.0;
 /// How far a label may reach into the gap between its box and the next.
-const LABEL_OVERLAP: f64 = 2.0;
+const LABEL_OVERLAP: f64 = 6.0;
 /// A box with more outputs than this has no room to label them; a closed group's then run as one edge.
 const MOST_LABELS: usize = 4;
 
@@ -201,7 +201,10 @@ impl Arranger {
                 let labelled = values.iter().filter(|_| style.edge_labels && values.len() <= MOST_LABELS);
                 labelled.map(|&value| card::type_label(&diagram.model, value)).collect()
             };
-            self.size_vertex(block, &labels);
+            let widest = labels.iter().flatten().map(|text| label_size(text, style.direction).x).fold(0.0, f64::max);
+            // Several outputs that leave a frame side by side need room for their labels between them.
+            let exit_room = if labels.len() > 1 { widest as i32 } else { 0 };
+            self.size_vertex(block, widest);
             let mut labels = labels.into_iter();
             for edges in own.chunk_by(|a, b| a.1 == b.1) {
                 let seat = self.seats[block as usize];
@@ -209,7 +212,7 @@ impl Arranger {
                 level.supply = Some(Supply { net, from: (seat.vertex, Port::Free), feeder: None });
                 level.labels.extend(edges[0].1.and_then(|_| labels.next()?).map(|text| (level.strands.len(), text)));
                 for same_target in edges.chunk_by(|a, b| a.2 == b.2) {
-                    self.add_edge(net, same_target[0]);
+                    self.add_edge(net, exit_room, same_target[0]);
                 }
                 net += 1;
             }
@@ -217,17 +220,16 @@ impl Arranger {
     }
 
     /// Sizes a block's vertex, with room beside it for the label of a straight edge.
-    fn size_vertex(&mut self, block: u32, labels: &[Option<Name>]) {
+    fn size_vertex(&mut self, block: u32, label_breadth: f64) {
         let (direction, seat) = (self.scene.style.direction, self.seats[block as usize]);
         let size = direction.orient(self.scene.blocks[block as usize].rect.size());
-        let widest = labels.iter().flatten().map(|text| label_size(text, direction).x).fold(0.0, f64::max);
-        let overhang = (widest - size.x / 2.0 - LABEL_OVERLAP).max(0.0);
+        let overhang = (label_breadth - size.x / 2.0 - LABEL_OVERLAP).max(0.0);
         self.levels[seat.level].vertices[seat.vertex as usize] =
             Vertex { role: Role::Box, breadth: size.x as i32, depth: size.y as i32, overhang: overhang as i32 };
     }
 
     /// Leads the net out of the source's frames and into the target's, reusing the wires that it has already.
-    fn add_edge(&mut self, net: u32, (source, value, target): (u32, Option<ValueId>, u32)) {
+    fn add_edge(&mut self, net: u32, exit_room: i32, (source, value, target): (u32, Option<ValueId>, u32)) {
         let add_wire = |this: &mut Arranger, level: usize, to: (u32, Port), target: Option<u32>| {
             let supply = this.levels[level].supply.expect("a net reaches a level before it leaves it");
             let wire = this.scene.wires.len() as u32;
@@ -246,7 +248,8 @@ impl Arranger {
             }
             let frame = self.levels[up].seat;
             if !is_reached(&self.levels[frame.level]) {
-                let exit = self.add_vertex(up, Vertex { role: Role::Exit, ..Vertex::default() });
+                let overhang = if up == self.seats[source as usize].level { exit_room } else { 0 };
+                let exit = self.add_vertex(up, Vertex { role: Role::Exit, overhang, ..Vertex::default() });
                 let feeder = add_wire(self, up, (exit.vertex, Port::At(0)), None);
                 self.levels[frame.level].supply = Some(Supply { net, from: (frame.vertex, Port::Of(exit)), feeder });
             }

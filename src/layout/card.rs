@@ -105,7 +105,7 @@ impl Card {
     fn of_node(diagram: &Diagram, id: NodeId, style: Style) -> Card {
         let (model, node) = (&*diagram.model, &diagram.model[id]);
         let mut card = Card::new(Look::Operator(catalogue::category(&node.op)), &node.op.spelling);
-        if style.names {
+        if style.names || card.look == Look::Operator(Category::Input) {
             card.rows.push(Row::plain(elide(scoped_path(model, id), LONGEST_TITLE), ""));
         }
         if let Some(&value) = node.outputs.first().filter(|&&value| model[value].stored().is_some()) {

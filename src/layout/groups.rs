@@ -16,6 +16,8 @@ const DEEPEST: usize = 12;
 const SMALL_GRAPH: usize = 300;
 /// A level with fewer boxes than this says nothing, so the next is opened whatever its size.
 const FEWEST_BOXES: usize = 8;
+/// Fewer boxes than this read better without a frame.
+const SMALLEST_GROUP: u32 = 3;
 /// Smaller groups are alike by chance.
 const SMALLEST_REPEAT: u32 = 4;
 
@@ -65,7 +67,7 @@ impl Groups {
         groups
     }
 
-    /// Drops scopes with one item and one around nearly everything, and joins a scope to its only child.
+    /// Drops the smallest scopes and one around nearly everything, and joins a scope to its only child.
     fn worth_showing(scopes: &[(&str, u32)], mut of_item: Vec<u32>, nodes: usize) -> Groups {
         let (mut sizes, mut largest_child) = (vec![0u32; scopes.len()], vec![0; scopes.len()]);
         of_item.iter().for_each(|&scope| sizes[scope as usize] += 1);
@@ -82,7 +84,7 @@ impl Groups {
             let (own_name, parent) = scopes[scope as usize];
             let (size, parent) = (sizes[scope as usize], group_of_scope[parent as usize]);
             group_of_scope[scope as usize] = parent;
-            if size < 2 || (parent == ROOT && size as usize * 10 >= nodes * 9) {
+            if size < SMALLEST_GROUP || (parent == ROOT && size as usize * 10 >= nodes * 9) {
                 name.clear();
             } else if largest_child[scope as usize] == size {
                 name.extend([own_name, "/"]);
@@ -166,7 +168,11 @@ impl Groups {
             added[group.depth as usize] -= usize::from(index > 0);
         }
         let (mut boxes, mut depth) = (added[0], 0);
-        while added.get(depth + 1).is_some_and(|more| boxes < FEWEST_BOXES || boxes + more <= SMALL_GRAPH) {
+        // Groups that spare few boxes only hide them.
+        let is_worth_opening = |boxes: usize, more: usize| {
+            boxes < FEWEST_BOXES || boxes + more <= SMALL_GRAPH || 5 * self.of_item.len() <= 6 * boxes
+        };
+        while added.get(depth + 1).is_some_and(|&more| is_worth_opening(boxes, more)) {
             depth += 1;
             boxes += added[depth];
         }

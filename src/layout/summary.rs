@@ -98,7 +98,7 @@ impl Counter<'_> {
                     entry.or_insert_with(|| (catalogue::category(&node.op), Totals::default()));
                 match multiply_adds(model, node) {
                     Some(count) => own.multiply_adds = count,
-                    None => own.uncounted = usize::from(*category == Category::Layer),
+                    None => own.uncounted = usize::from(*category == Category::Layer && !only_adds_or_copies(node)),
                 }
                 for body in model.callees(id).map(|(_, callee)| callee).chain(node.regions.iter().copied()) {
                     if depth == DEEPEST_CALL || self.called > MOST_CALLED_OPERATIONS {
@@ -132,6 +132,10 @@ fn weigh(model: &Model, value: ValueId, weighed: &mut FxHashSet<usize>) -> Total
     let is_weight = !stored.shape().is_empty() && (dtype.is_float() || model[value].ty.quantization.is_some());
     let bytes = if dtype.is_plain() { count.saturating_mul(dtype.bits() as u64).div_ceil(8) } else { 0 };
     Totals { parameters: if is_weight { count } else { 0 }, bytes, ..Totals::default() }
+}
+
+fn only_adds_or_copies(layer: &Node) -> bool {
+    ["BiasAdd", "LOOKUP"].iter().any(|word| layer.op.name.contains(word))
 }
 
 /// Each element of one tensor meets some axes of another.

@@ -37,8 +37,10 @@ pub fn blocks(count: usize) -> Arc<Model> {
     for (layer, next) in (0..count).zip(1..) {
         let (at, end) = (format!("layer_{layer}"), format!("layer_{next}/in"));
         lines += &format!(
-            "{at}/dense/w Const 0.5\n{at}/dense/mul Mul {at}/in {at}/dense/w\n{at}/dense/masked AddV2 {at}/dense/mul mask\n\
-             {at}/norm/square Square {at}/dense/masked\n{at}/norm/div RealDiv {at}/dense/masked {at}/norm/square\n\
+            "{at}/dense/w Const 0.5\n{at}/dense/mul Mul {at}/in {at}/dense/w\n{at}/dense/act Tanh {at}/dense/mul\n\
+             {at}/dense/masked AddV2 {at}/dense/act mask\n\
+             {at}/norm/square Square {at}/dense/masked\n{at}/norm/root Sqrt {at}/norm/square\n\
+             {at}/norm/div RealDiv {at}/dense/masked {at}/norm/root\n\
              {at}/sum AddV2 {at}/in {at}/norm/div\n{end} Identity {at}/sum\n"
         );
     }

@@ -7,8 +7,7 @@ use super::minimap::Minimap;
 use super::near_view::NearView;
 use super::surface::{Picture, to_egui};
 use super::{Command, Event, GraphView, Overlay, Target};
-use crate::layout::paint::{self, Align, Pen, Surface};
-use crate::layout::{Palette, Part, Point, Rect, RowTarget, point};
+use crate::layout::{Palette, Part, Point, Rect, RowTarget, paint, point};
 
 /// Labels, rings and arrowheads reach this far beyond what the index knows of.
 const OVERHANG: f64 = 60.0;
@@ -16,6 +15,8 @@ const OVERHANG: f64 = 60.0;
 const FAR_REACH: f64 = 3.0;
 /// The wheel's travel that doubles the zoom, in points.
 const WHEEL_PER_OCTAVE: f64 = 160.0;
+/// egui zooms by half again for one notch of the wheel, which loses the place.
+const WHEEL_TEMPER: f32 = 0.5;
 /// The left part of a group's heading, where one click opens or closes it.
 const HANDLE: Point = point(24.0, paint::FRAME_HEADING_HEIGHT);
 
@@ -80,15 +81,17 @@ impl GraphView {
             let has_input =
                 ui.rect_contains_pointer(area) && ui.input(|input| input.events.iter().any(is_pointer_event));
             let has_moved = self.canvas.widget_area.replace(area) != Some(area);
+            painter.extend(self.rings(&picture, overlay));
             let (response, clicked) = near.show(&mut canvas, self.id, has_input || has_moved);
             painter.extend(NearView::labels(&picture));
             (response, clicked.filter(|_| !has_moved))
         } else {
             FarView::paint(&mut self.canvas.far, &painter, &picture, &marks);
+            painter.extend(self.rings(&picture, overlay));
             (canvas.allocate_response(area.size(), Sense::click_and_drag()), None)
         };
         response.widget_info(|| egui::WidgetInfo::labeled(egui::WidgetType::Other, true, "Graph canvas"));
-        painter.extend(self.overlay_shapes(&picture, overlay));
+        painter.extend(self.tags(&picture, overlay));
 
         let pointer = response.hover_pos().or(response.interact_pointer_pos()).filter(|_| !response.dragged());
         let hit = pointer.and_then(|pos| {
@@ -133,6 +136,10 @@ impl GraphView {
         if scroll != Vec2::ZERO {
             self.viewport.pan(scroll);
         }
+        let is_pinch = ui.input(|input| {
+            input.multi_touch().is_some() || input.events.iter().any(|event| matches!(event, egui::Event::Zoom(_)))
+        });
+        let zoom = if is_pinch { zoom } else { zoom.powf(WHEEL_TEMPER) };
         if zoom != 1.0 || octaves != 0.0 {
             self.viewport.zoom_at(pointer, f64::from(zoom) * octaves.exp2());
         }
@@ -249,43 +256,5 @@ impl GraphView {
         if !parts.is_empty() {
             self.extend_selection(&parts, false);
         }
-    }
-
-    /// The marks of a run, and the ring of a selected frame. Each has a word or a shape as well as a colour.
-    fn overlay_shapes(&self, picture: &Picture<'_>, overlay: &Overlay) -> Vec<egui::Shape> {
-        let (scene, palette) = (picture.scene, &picture.palette);
-        let place =
-            |target: Target| scene.rect_of(self.part_showing(target)?).filter(|rect| rect.intersects(picture.visible));
-        let least = 1.0 / picture.lens.zoom.min(1.0);
-        picture.shapes(false, |shapes| {
-            if let Some(Part::Group(group)) = self.focus
-                && let Some(frame) = scene.frame_of(group)
-            {
-                shapes.outline(frame.rect.grown(1.0), paint::FRAME_RADIUS + 1.0, Pen::solid(palette.selection, 2.0));
-            }
-            for (node, color, word) in
-                [(overlay.current, palette.hit, "paused"), (overlay.failing, palette.alarm, "fault")]
-            {
-                if let Some(rect) = node.and_then(|node| place(Target::Node(node))) {
-                    shapes.outline(rect.grown(6.0 * least), 11.0, Pen::solid(color, 2.5));
-                    shapes.tag(point(rect.center().x - 9.0, rect.min.y - 9.0), Align::Right, color, word);
-                }
-            }
-            for (values, color, word, along) in
-                [(&overlay.feeds, palette.producer, "feed", 0.0), (&overlay.fetches, palette.consumer, "fetch", 1.0)]
-            {
-                for &value in values {
-                    let beside = if overlay.feeds.contains(&value) { 38.0 * along } else { 0.0 };
-                    let corner = place(Target::Value(value))
-                        .map(|rect| point(rect.center().x - 7.0 - beside, rect.max.y + 10.0));
-                    corner.into_iter().for_each(|at| shapes.tag(at, Align::Right, color, word));
-                }
-            }
-            for rect in overlay.breakpoints.iter().filter_map(|&node| place(Target::Node(node))) {
-                let dot = Rect { min: rect.min, max: rect.min }.grown(5.0 * least);
-                shapes.fill(dot.grown(1.5), [7.0 * least; 2], palette.background);
-                shapes.fill(dot, [5.0 * least; 2], palette.alarm);
-            }
-        })
     }
 }

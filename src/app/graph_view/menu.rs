@@ -72,8 +72,8 @@ impl GraphView {
                 let commands = [
                     (Command::Fit, "Fit the graph"),
                     (Command::ActualSize, "Actual size"),
-                    (Command::ExpandAll, "Open all groups"),
-                    (Command::CollapseAll, "Close all groups"),
+                    (Command::ExpandAll, "Expand all groups"),
+                    (Command::CollapseAll, "Collapse all groups"),
                 ];
                 return commands.into_iter().for_each(|(command, label)| self.command_entry(ui, command, label));
             };
@@ -97,9 +97,9 @@ impl GraphView {
                     }
                 }
             }
-            self.command_entry(ui, Command::TraceAncestors, "Trace ancestors");
-            self.command_entry(ui, Command::TraceDescendants, "Trace descendants");
-            self.command_entry(ui, Command::ShowNeighbourhood, "Show only its neighbourhood");
+            self.command_entry(ui, Command::TraceAncestors, "Trace what it depends on");
+            self.command_entry(ui, Command::TraceDescendants, "Trace what depends on it");
+            self.command_entry(ui, Command::ShowNeighbourhood, "Show only its neighbours");
             ui.separator();
             if let Some(node) = self.selected_node().filter(|_| self.model.source.is_some()) {
                 self.event_entry(ui, Event::ShowSource(node), "Show in the source");

@@ -16,6 +16,7 @@ mod minimap;
 mod navigation;
 mod near_view;
 mod outline;
+mod run_marks;
 mod search_box;
 mod selecting;
 mod summary_pane;

@@ -190,7 +190,7 @@ impl GraphView {
         };
         widgets::paint_highlight(ui, &response, is_selected);
         let line = rect
-            .shrink2(vec2(space::S, 0.0))
+            .shrink2(vec2(space::M, 0.0))
             .with_min_x(rect.left() + space::XS + INDENT * depth.saturating_sub(1) as f32);
         let (start, title, note) = match row {
             Row::Heading { section, count, is_open } => {
@@ -208,9 +208,12 @@ impl GraphView {
             }
             Row::Part { part: Part::Item(item), .. } => match diagram.items[item as usize] {
                 Subject::Node(node) => {
-                    let leaf = scoped_path(&model, node).rsplit('/').next().unwrap_or_default();
-                    let operator = &model[node].op;
-                    let note = if leaf == operator.spelling { "" } else { leaf };
+                    // A scope that is not drawn as a group says more than the last part of the name.
+                    let (mut parts, operator) = (scoped_path(&model, node).rsplit('/'), &model[node].op);
+                    let (leaf, groups) = (parts.next().unwrap_or_default(), &diagram.groups);
+                    let note =
+                        parts.next().filter(|scope| !groups[groups.of_item[item as usize]].name.ends_with(scope));
+                    let note = note.unwrap_or(if leaf == operator.spelling { "" } else { leaf });
                     (
                         paint_swatch(ui, line, catalogue::category(operator)),
                         operator.spelling.to_string(),
@@ -229,7 +232,7 @@ impl GraphView {
         };
         response.widget_info(|| WidgetInfo::selected(WidgetType::SelectableLabel, true, is_selected, &title));
         let (font, ink) = if depth == 0 { (theme::semibold(12.0), colors.muted) } else { (theme::body(), colors.text) };
-        let is_count = note.starts_with(|c: char| c.is_ascii_digit());
+        let is_count = !matches!(row, Row::Part { part: Part::Item(_), .. });
         let room = Rect::from_x_y_ranges(start..=line.right() - if is_count { 34.0 } else { 0.0 }, line.y_range());
         let taken = paint_line(ui, room, Align2::LEFT_CENTER, &title, font, ink);
         paint_line(

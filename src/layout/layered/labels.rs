@@ -16,6 +16,8 @@ const OFFSET: f64 = 5.0;
 const CLEARANCE: f64 = 2.0;
 /// How far along the flow from the source a label is tried, in order of preference.
 const DISTANCES: [f64; 9] = [15.0, 5.0, 24.0, 31.0, 45.0, 60.0, 80.0, 105.0, 135.0];
+/// Curves are cut into fewer pieces than they are drawn with.
+const DETAIL: f64 = 0.5;
 const MOST_EDGES_TRIED: usize = 6;
 /// The side of a cell in the grid of placed labels. It is larger than any label.
 const CELL: f64 = 512.0;
@@ -27,7 +29,7 @@ pub fn place(problem: &Problem, lattice: &Lattice, solution: &mut Solution) {
         return;
     }
     let line = |range: &std::ops::Range<u32>| {
-        smooth(&solution.waypoints[range.start as usize..range.end as usize], Direction::Down, 1.0)
+        smooth(&solution.waypoints[range.start as usize..range.end as usize], Direction::Down, DETAIL)
     };
     let boxes = problem
         .vertices

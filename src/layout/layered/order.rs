@@ -210,6 +210,13 @@ impl Order<'_> {
             }
             crossings
         };
-        (0..self.rows.count()).map(count_below).collect()
+        let mut counts: Vec<u64> = (0..self.rows.count()).map(count_below).collect();
+        // All levels number their ports alike, so ports out of order will cross on their way to the next frame.
+        let last = self.rows.count() - 1;
+        for (rank, gap) in [(0, 0), (last, last.saturating_sub(1))] {
+            let is_reversed = |pair: &&[u32]| pair[0] > pair[1] && !self.lattice.sites[pair[0] as usize].is_box;
+            counts[gap as usize] += self.rows[rank].windows(2).filter(is_reversed).count() as u64;
+        }
+        counts
     }
 }

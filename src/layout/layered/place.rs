@@ -21,6 +21,7 @@ const MOMENTUM: f64 = 0.8;
 const MAIN_PULL: f64 = 0.3;
 /// The longest path is drawn to the axis this hard, so that a long model does not drift sideways.
 const AXIS_PULL: f64 = 0.12;
+const GREATEST_DRIFT: i32 = 90;
 /// Edges that lean less than this are made straight; on the longest path, twice this.
 const SNAP: f64 = 30.0;
 
@@ -106,6 +107,7 @@ impl Columns {
         let mut positions = vec![0; count];
         let mut candidates: Vec<&Segment> = Vec::new();
         let mut taken = BTreeMap::new();
+        let mut first_axes = rustc_hash::FxHashMap::default();
         // Twice the mean position of each site's neighbours below, so that a fork goes on in its middle branch.
         let mut middles = vec![0i64; count];
         for rank in 0..lattice.rows.count() {
@@ -132,7 +134,10 @@ impl Columns {
                 let (from, to) = (positions[upper], positions[lower]);
                 let is_free = taken.range(..=from).next_back().is_none_or(|(&start, &end)| start < from && end < to)
                     && taken.range(from..).next().is_none_or(|(_, &end)| end > to);
-                if is_free {
+                // A frame may be left at another place than it was entered, which adds up along a column.
+                let axis = columns.shifts[upper] + segment.upper_port;
+                let first_axis = first_axes.entry(columns.of[upper]).or_insert(axis);
+                if is_free && (axis - *first_axis).abs() <= GREATEST_DRIFT {
                     taken.insert(from, to);
                     columns.of[lower] = columns.of[upper];
                     columns.shifts[lower] = columns.shifts[upper] + segment.upper_port - segment.lower_port;

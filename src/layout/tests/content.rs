@@ -83,14 +83,14 @@ fn a_large_constant_is_not_loaded_to_draw_it() {
 #[test]
 fn scopes_become_groups_where_they_say_something() {
     let cases: [(&str, &[&str]); 4] = [
-        ("a/b/x NoOp\na/b/y NoOp\nc/z NoOp", &["a/b"]),
-        ("net/a/x NoOp\nnet/a/y NoOp\nnet/b/x NoOp\nnet/b/y NoOp", &["a", "b"]),
-        ("w NoOp\nw/read NoOp\nother NoOp", &["w"]),
-        ("fused/p;a/x NoOp\na/y NoOp\nz NoOp", &["a"]),
+        ("a/b/x a/b/y a/b/z c/x c/y", &["a/b"]),
+        ("net/a/x net/a/y net/a/z net/b/x net/b/y net/b/z", &["a", "b"]),
+        ("w w/read w/Assign other", &["w"]),
+        ("fused/p;a/x a/y a/z other", &["a"]),
     ];
-    for (lines, expected) in cases {
-        let groups = &diagram(&graph(lines), true).groups;
-        assert_eq!(groups.paths_of(&vec![true; groups.all.len()]), expected, "{lines}");
+    for (names, expected) in cases {
+        let groups = &diagram(&graph(&(names.replace(' ', " NoOp\n") + " NoOp")), true).groups;
+        assert_eq!(groups.paths_of(&vec![true; groups.all.len()]), expected, "{names}");
     }
 }
 

@@ -154,3 +154,9 @@ fn a_cancelled_layout_stops() {
     let request = Request { style: Style::default(), open: diagram.groups.open_at_first(), only: None };
     assert!(Scene::new(diagram, &request, &job).is_err());
 }
+
+#[test]
+fn a_long_stack_of_open_groups_does_not_drift_sideways() {
+    let [short, long] = [30, 120].map(|layers| scene(&blocks(layers)).bounds.width());
+    assert!(long < short + 200.0, "{short} wide with 30 layers, {long} with 120");
+}
