@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::binary::{common_dtype, pairs};
 use crate::runtime::kernels::array::{Writer, broadcast_shapes, zip};
+use crate::runtime::kernels::simd::dispatch;
 use crate::tensor::{Complex64, DType, Tensor, alloc};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -22,8 +23,11 @@ impl Comparison {
         use Comparison::*;
         let (less, greater) = (matches!(self, Less | LessEqual), matches!(self, Greater | GreaterEqual));
         let (equal, negate) = (!matches!(self, Less | Greater), self == NotEqual);
-        let holds = |(x, y): (&T, &T)| ((x < y) & less | (x == y) & equal | (x > y) & greater) ^ negate;
-        out.extend(xs.iter().zip(ys).map(holds).map(u8::from));
+        let holds = move |(x, y): (&T, &T)| ((x < y) & less | (x == y) & equal | (x > y) & greater) ^ negate;
+        dispatch(
+            #[inline(always)]
+            move || _ = out.extend(xs.iter().zip(ys).map(holds).map(u8::from)),
+        );
     }
 }
 

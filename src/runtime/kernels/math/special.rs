@@ -98,8 +98,8 @@ pub fn zeta(s: f64, mut q: f64) -> f64 {
     if q < -f64::from(MOST_TERMS) {
         return f64::NAN;
     }
-    let (mut sum, end) = (0.0, q.max(0.0) + 20.0);
-    while q < end {
+    let mut sum = 0.0;
+    for _ in 0..(20.0 - q.min(0.0)) as u32 {
         sum += q.powf(-s);
         q += 1.0;
     }

@@ -70,7 +70,7 @@ pub fn unary(function: Unary) -> Option<(usize, UnaryLoop)> {
         HardSwish => cheap(|xs, _, out| _ = each!(out, x in xs => x * clamp(x + 3.0, 0.0, 6.0) / 6.0)),
         Exp => dear(|xs, _, out| rten_vecmath::Exp {}.map_mut(out.copy(xs))),
         Log => dear(|xs, _, out| rten_vecmath::Ln {}.map_mut(out.copy(xs))),
-        Tanh => dear(|xs, _, out| rten_vecmath::Tanh {}.map_mut(out.copy(xs))),
+        Tanh => dear(|xs, _, out| _ = each!(out, x in xs => TANH.at(x))),
         Sigmoid => dear(|xs, _, out| rten_vecmath::Sigmoid {}.map_mut(out.copy(xs))),
         Softplus => dear(|xs, _, out| rten_vecmath::Softplus {}.map_mut(out.copy(xs))),
         Elu => dear(|xs, _, out| {
@@ -78,12 +78,7 @@ pub fn unary(function: Unary) -> Option<(usize, UnaryLoop)> {
             rten_vecmath::Exp {}.map_mut(ys);
             revise!(y in ys, x in xs => if x >= 0.0 { x } else if x > -0.25 { expm1_near_zero(x) } else { y - 1.0 });
         }),
-        Erf => dear(|xs, _, out| {
-            // The library bounds only its absolute error, which near zero is all of the value.
-            let ys = out.copy(xs);
-            rten_vecmath::Erf {}.map_mut(ys);
-            revise!(y in ys, x in xs => if x.abs() < 0.5 { erf_near_zero(x) } else { y });
-        }),
+        Erf => dear(|xs, _, out| _ = each!(out, x in xs => ERF.at(x))),
         Erfc => dear(|xs, _, out| {
             let ys = each!(out, x in xs => erfc_exponent(x.abs()));
             rten_vecmath::Exp {}.map_mut(ys);
@@ -166,7 +161,7 @@ fn clamp(x: f32, least: f32, greatest: f32) -> f32 {
 /// The coefficients begin with the constant one.
 #[inline(always)]
 fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
-    coefficients[..N - 1].iter().rfold(coefficients[N - 1], |sum, coefficient| sum * x + coefficient)
+    coefficients[..N - 1].iter().rfold(coefficients[N - 1], |sum, &coefficient| sum.mul_add(x, coefficient))
 }
 
 #[inline(always)]
@@ -174,9 +169,33 @@ fn expm1_near_zero(x: f32) -> f32 {
     x * polynomial(x, [1.0, 1.0 / 2.0, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0, 1.0 / 720.0])
 }
 
-#[inline(always)]
-fn erf_near_zero(x: f32) -> f32 {
-    FRAC_2_SQRT_PI * x * polynomial(x * x, [1.0, -1.0 / 3.0, 1.0 / 10.0, -1.0 / 42.0, 1.0 / 216.0, -1.0 / 1320.0])
+/// An odd function that levels off at 1, as `x · P(x²) / Q(x²)`. It needs no exponential, and keeps its relative
+/// accuracy near zero. Both fits below are minimax, and err by less than 4e-7 of the value in `f32`.
+struct Saturating<const N: usize> {
+    numerator: [f32; N],
+    denominator: [f32; N],
+    /// From here on the value is 1.
+    limit: f32,
+}
+
+const TANH: Saturating<5> = Saturating {
+    numerator: [1.0, 0.133_810_27, 0.003_495_589_6, 2.060_910_6e-5, 1.335_469_2e-8],
+    denominator: [1.0, 0.467_143_42, 0.025_876_988, 3.285_637_4e-4, 7.776_571_4e-7],
+    limit: 9.0,
+};
+
+const ERF: Saturating<6> = Saturating {
+    numerator: [FRAC_2_SQRT_PI, 0.189_667_52, 0.052_668_177, 0.003_738_376_5, 2.850_63e-4, 2.066_469_5e-6],
+    denominator: [1.0, 0.501_421_3, 0.113_819_25, 0.014_914_338, 0.001_157_383_8, 3.827_002_4e-5],
+    limit: 3.9,
+};
+
+impl<const N: usize> Saturating<N> {
+    #[inline(always)]
+    fn at(&self, x: f32) -> f32 {
+        let ratio = x.abs() * polynomial(x * x, self.numerator) / polynomial(x * x, self.denominator);
+        if (x.abs() >= self.limit) | (ratio > 1.0) { 1.0 } else { ratio }.copysign(x)
+    }
 }
 
 /// `ln(erfc(x) * (1 + x / 2))` for `x` of zero or more, by a Chebyshev fit in `1 / (1 + x / 2)`.

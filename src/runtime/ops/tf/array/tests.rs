@@ -99,10 +99,9 @@ fn arbitrary_tensor(rng: &mut Rng, usual_type: DType, usual_size: usize) -> Tens
 pub fn check_no_panic(families: &[OpTable]) {
     const NUMBERS: &str = "axis batch_dims batch_dim seq_dim block_size concat_dim k seed keep_dims begin_mask \
         end_mask ellipsis_mask new_axis_mask shrink_axis_mask reverse full_matrices";
-    let rounds = std::env::var("TENSORSCOPE_FUZZ_ROUNDS").map_or(60, |rounds| rounds.parse().unwrap());
     let (mut rng, mut panics) = (Rng::with_seed(1), Vec::new());
     for &(name, adapter) in families.iter().copied().flatten() {
-        for _ in 0..rounds {
+        for _ in 0..60 {
             let dtype =
                 rng.choice([DType::I64, DType::F32, DType::F32, *rng.clone().choice(DType::ALL).unwrap()]).unwrap();
             let mut model = Model::new(Format::GraphDef);
