@@ -214,15 +214,6 @@ def recurrent(op: str, draw: Draw) -> Case:
     return op_case(draw, op, {key: draw.tensor("f32", shape, -1, 1) for key, shape in shapes.items()} | settings)
 
 
-def padded_convolution(draw: Draw, resized: bool) -> Arguments:
-    arguments = convolution("FusedPadConv2D", draw) | {"padding": draw.choice(("SAME", "VALID"))}
-    arguments = {key: value for key, value in arguments.items() if key not in ("dilations", "explicit_paddings")}
-    amounts = [[0, 0], *draw.rng.integers(0, 3, (2, 2)).tolist(), [0, 0]]
-    arguments |= {"paddings": draw.index(amounts, "i32"), "mode": draw.choice(("REFLECT", "SYMMETRIC"))}
-    resize = {"size": draw.tensor("i32", [2], 3, 9), "resize_align_corners": draw.chance()}
-    return arguments | (resize if resized else {})
-
-
 def spectrogram(draw: Draw) -> Arguments:
     values = draw.tensor("f32", [draw.integer(1, 90), draw.integer(1, 2)], -1, 1)
     steps = {"window_size": draw.integer(2, 40), "stride": draw.integer(1, 30)}
@@ -268,8 +259,6 @@ GENERATORS: dict[str, Generator] = {
     **family("Conv3D", partial(convolution, "Conv3D")),
     **family("DepthwiseConv2dNative", partial(convolution, "DepthwiseConv2dNative")),
     "Conv2D-deep": deep_convolution,
-    **family("FusedPadConv2D", partial(padded_convolution, resized=False)),
-    **family("FusedResizeAndPadConv2D", partial(padded_convolution, resized=True)),
     **family("Dilation2D", dilation),
     **{op: partial(generate, op) for ops, generate in BY_NAME for op in ops.split()},
     **family("BiasAdd", bias_add),

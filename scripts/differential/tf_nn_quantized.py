@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from .case import Array, Case, Skip, dtype_name
 from .draw import Draw, Generator
-from .tf_nn import padding, window
+from .tf_nn import image, padding, spatial, window
 from .tf_op import NO_KERNEL, Arguments, DrawArguments, family
 
 QUANTIZED = {"u8": tf.quint8, "i8": tf.qint8, "u16": tf.quint16, "i16": tf.qint16, "i32": tf.qint32}
@@ -110,6 +110,18 @@ def convolution(draw: Draw) -> Arguments:
     return arguments | {"filter": weights, **bounds(draw, "{}_filter"), **steps}
 
 
+def padded_convolution(draw: Draw, resized: bool) -> Arguments:
+    """Not quantized, but these too need the shapes that this module's placeholders have."""
+    # TensorFlow's fused kernel departs from its own pad and convolution on a second image, and with a stride of 3.
+    values = image(draw, "f32", draw.integer(1, 4))[:1]
+    weights = draw.tensor("f32", [draw.integer(1, 3), draw.integer(1, 3), values.shape[3], draw.integer(1, 9)], -1, 1)
+    amounts = [[0, 0], *draw.rng.integers(0, 3, (2, 2)).tolist(), [0, 0]]
+    arguments = {"input": values, "filter": weights, "strides": spatial(draw, 2, 2), **padding(draw, False)}
+    arguments |= {"paddings": amounts, "mode": draw.choice(("REFLECT", "SYMMETRIC"))}
+    resize = {"size": [draw.integer(3, 9), draw.integer(3, 9)], "resize_align_corners": draw.chance()}
+    return arguments | (resize if resized else {})
+
+
 def multiply(draw: Draw) -> Arguments:
     shape = draw.shape(1, 3, empty=0)
     factors = {"x": stored(draw, shape), "y": stored(draw, draw.choice((shape, [], shape[-1:])))}
@@ -146,6 +158,8 @@ GENERATORS: dict[str, Generator] = {
     **quantized("Dequantize", partial(conversion, to_integers=False)),
     **quantized("QuantizedMatMul", matmul),
     **quantized("QuantizedConv2D", convolution),
+    **quantized("FusedPadConv2D", partial(padded_convolution, resized=False)),
+    **quantized("FusedResizeAndPadConv2D", partial(padded_convolution, resized=True)),
     **quantized("QuantizedMul", multiply),
     **quantized("QuantizedBiasAdd", bias_add),
     **quantized("QuantizedConcat", concat),

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::finish::{Finish, PerChannel};
+use crate::runtime::kernels::array;
 use crate::runtime::kernels::simd::{self, Simd, store};
 use crate::tensor::{DType, Tensor, alloc};
 
@@ -91,23 +92,36 @@ impl Requantizer {
         let channels = *sums.shape().last().context("the sums have no channels")?;
         ensure!(channels == self.channels(), "{} does not have {} channels", sums.summary(), self.channels());
         let wide = sums.dtype() == DType::I64 && !self.narrow_bias;
-        let values = sums.integers()?;
-        let mut results = alloc::with_capacity(values.len())?;
-        for row in values.chunks(channels.max(1)) {
-            results.extend(row.iter().zip(self.bias.values()).enumerate().map(|(channel, (&sum, &bias))| {
-                let sum = sum.wrapping_add(bias);
-                let scaled = match &self.rescale {
-                    Rescale::FixedPoint(factors) if wide => rescale_wide(sum, factors[channel]),
-                    Rescale::FixedPoint(factors) => rescale_narrow(sum as i32, factors[channel]),
-                    Rescale::Real(factors) => (sum as f64 * factors[channel]).round() as i32,
-                };
-                scaled.saturating_add(self.zero_point).max(self.clamp.0).min(self.clamp.1)
-            }));
-        }
+        let (values, (least, greatest)) = (sums.integers()?, self.clamp);
+        let results = array::build(values.len(), channels, 4, &|start, out| {
+            simd::dispatch(
+                #[inline(always)]
+                || {
+                    for row in values[start..][..out.remaining()].chunks(channels) {
+                        let sums = row.iter().zip(self.bias.values()).map(|(sum, &bias)| sum.wrapping_add(bias));
+                        let scaled = match &self.rescale {
+                            Rescale::FixedPoint(factors) if wide => {
+                                out.extend(sums.zip(factors).map(|(sum, &factor)| rescale_wide(sum, factor)))
+                            }
+                            Rescale::FixedPoint(factors) => {
+                                out.extend(sums.zip(factors).map(|(sum, &factor)| rescale_narrow(sum as i32, factor)))
+                            }
+                            Rescale::Real(factors) => {
+                                out.extend(sums.zip(factors).map(|(sum, factor)| (sum as f64 * factor).round() as i32))
+                            }
+                        };
+                        scaled
+                            .iter_mut()
+                            .for_each(|value| *value = value.saturating_add(self.zero_point).max(least).min(greatest));
+                    }
+                },
+            );
+        })?;
         Tensor::new(sums.shape(), results)?.cast(self.dtype)
     }
 }
 
+#[inline(always)]
 fn rescale_narrow(sum: i32, (multiplier, shift): (i32, i32)) -> i32 {
     simd::shift_right_rounded(simd::mul_high_rounded(sum << shift.max(0), multiplier), (-shift).max(0))
 }

@@ -151,8 +151,9 @@ pub fn transform_weights<T: Factor>(direct: &Panels<T>, side: Side) -> Result<Pa
                     let line = unsafe { [load(at), load(at.add(tap_len)), load(at.add(2 * tap_len))] };
                     *row = weight_line::<T, S>(simd, line, large);
                 }
+                let [top, middle, bottom] = rows;
                 for x in 0..span {
-                    let column = weight_line::<T, S>(simd, [rows[0][x], rows[1][x], rows[2][x]], large);
+                    let column = weight_line::<T, S>(simd, [top[x], middle[x], bottom[x]], large);
                     for (y, &value) in column[..span].iter().enumerate() {
                         // SAFETY: this panel of each matrix is as long as a tap, and is this task's alone.
                         unsafe { store(self.target.add((y * span + x) * self.matrix_len + offset), value, usize::MAX) };
@@ -305,8 +306,8 @@ impl<T: Factor<Sum: Unscale>, F: Finish<T::Sum>, const SIDE: usize> Vectorized f
                         *value = unsafe { load(source.add((row * (SIDE + 2) + column) * stride)) };
                     }
                     let line = output_line::<T::Sum, S>(simd, line, SIDE == 4);
-                    for row in 0..SIDE {
-                        rows[row][column] = line[row];
+                    for (row, value) in rows.iter_mut().zip(line) {
+                        row[column] = value;
                     }
                 }
                 let parameters = self.finish.parameters(simd, channel);

@@ -44,8 +44,8 @@ fn with_range(stored: Tensor, range: Range) -> Result<Outputs> {
 /// The stored value for a real one, which may lie beyond the type's levels.
 fn unclamped(range: &Range, real: f64) -> i32 {
     let [lowest, highest] = range.levels;
-    let scale =
-        if range.least == range.greatest { 0.0 } else { (highest - lowest) / f64::from(range.greatest - range.least) };
+    let (steps, width) = (highest - lowest + 1.0, f64::from(range.greatest - range.least));
+    let scale = if width == 0.0 { 0.0 } else { steps / (width * (steps / (steps - 1.0))) };
     ((real * scale).round() - (f64::from(range.least) * scale).round() + lowest) as i32
 }
 
@@ -100,6 +100,8 @@ fn add_bias(call: &mut Call) -> Result<Outputs> {
     let total = Range { least: -greatest, greatest, levels: levels(DType::I32)? };
     let (input, bias) =
         (converted(input, input_range, total, DType::I32)?, converted(bias, bias_range, total, DType::I32)?);
+    // Zero lies on a tie in this range, so it is stored as 0 or as -1.
+    let bias = math::binary(Binary::Add, &bias, &Tensor::scalar(unclamped(&total, 0.0)))?;
     with_range(super::normalization::add_bias(&input, &bias, Format::of(call, input.rank())?)?, total)
 }
 
