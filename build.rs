@@ -21,6 +21,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     for schema in SCHEMAS {
         println!("cargo::rerun-if-changed={folder}/{schema}");
     }
+    println!("cargo::rustc-check-cfg=cfg(fuzzing)");
     let mut descriptors = protox::compile(SCHEMAS, [folder])?;
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("schema.rs"), tables(&descriptors)?)?;
 

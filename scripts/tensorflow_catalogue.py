@@ -4,6 +4,7 @@ The table holds facts only: the names, counts and types of operands and results,
 statefulness. src/model/catalogue/tensorflow.rs describes its columns.
 """
 
+import inspect
 import json
 import math
 from pathlib import Path
@@ -70,7 +71,8 @@ def row(op: Any) -> str:
 
 def main() -> None:
     registry = op_def_pb2.OpList.FromString(pywrap_tf_session.TF_GetBuffer(pywrap_tf_session.TF_GetAllOpList()))
-    real = [op for op in registry.op if not hasattr(test_ops, op.name) and ">" not in op.name]
+    only_for_tests = {name for name, member in vars(test_ops).items() if inspect.isfunction(member)}
+    real = [op for op in registry.op if op.name not in only_for_tests and ">" not in op.name]
     TABLE.write_text("".join(row(op) for op in sorted(real, key=lambda op: op.name)))
     print(f"{len(real)} operators of TensorFlow {tf.__version__}")
 

@@ -89,7 +89,8 @@ pub fn by_field_names(bytes: &[u8]) -> Option<&'static str> {
         b"ir_version" => ONNX,
         b"op" if has("input_arg") || has("output_arg") => "a list of operator definitions, not a graph",
         b"features" | b"feature" => "a tf.Example. Open a model first, and give it the example as a feed",
-        _ if has("op") => return None,
+        // MLIR may begin like a message too, and a value's name before its type looks like a field.
+        _ if first == b"module" || first.contains(&b'.') || has("op") => return None,
         _ if has("op_type") => ONNX,
         _ if has("calculator") => "a MediaPipe graph. Open the .tflite files that it names",
         _ if has("layer") && has("top") => "a Caffe network, which is not supported",
@@ -106,7 +107,7 @@ pub fn by_likeness(name: &str, bytes: &[u8]) -> Option<&'static str> {
         Fields::new(bytes).take(64).any(|field| (field.number, field.wire_type) == (number, wire_type))
     };
     Some(match bytes {
-        _ if bytes.ends_with(&super::savedmodel::INDEX_MAGIC) || name.contains(".data-0") => {
+        _ if bytes.ends_with(&super::savedmodel::table::MAGIC) || name.contains(".data-0") => {
             "part of a checkpoint: weights without a graph. Open the SavedModel's folder, or the .meta file beside it"
         }
         _ if contains(&bytes[..bytes.len().min(64)], "brain.Event:") => {

@@ -6,7 +6,7 @@ mod file;
 mod foreign;
 pub mod graphdef;
 pub mod mlir;
-mod savedmodel;
+pub mod savedmodel;
 #[cfg(test)]
 mod tests;
 pub mod tflite;

@@ -78,3 +78,27 @@ fn quoted(bytes: &[u8]) -> String {
     }
     literal + "\""
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_example_survives_a_round_trip() {
+        let text = r#"features {
+  feature { key: "é" value { bytes_list { value: ["a\"\n", "\xff"] } } }
+  feature { key: "f" value { float_list { value: [0.1, -inf] } } }
+  feature { key: "i" value { int64_list { value: [-1] } } }
+}"#;
+        assert_eq!(to_text(from_text(text).unwrap()).unwrap(), text);
+        let bare = from_text("feature { key: 'i' value { int64_list { value: 5 } } }").unwrap();
+        assert_eq!(decode(bare).unwrap(), [("i".into(), Tensor::vector(vec![5i64]))]);
+    }
+
+    #[test]
+    fn ordinary_strings_are_not_taken_for_examples() {
+        for text in ["", "hello", "hi", "\n\0"] {
+            assert!(decode(Bytes::from(text)).is_err(), "{text:?}");
+        }
+    }
+}

@@ -19,6 +19,8 @@ use crate::protobuf::text::Place;
 use crate::tensor::{Shape, ValueType};
 
 const NODES_BETWEEN_PROGRESS_REPORTS: usize = 4096;
+/// An attribute is found by a linear search, once for each output and reader of its node.
+const MOST_ATTRS: usize = 1024;
 /// Only short attributes are looked for among those seen before, and only so many are remembered.
 const LONGEST_SHARED_ATTR: usize = 256;
 const MOST_SHARED_ATTRS: usize = 1 << 14;
@@ -79,15 +81,20 @@ impl<'a> Reader<'a> {
             return None;
         }
         let known = self.operator(parts.op, parts.span);
+        let has_too_many_attrs = self.attr_buffer.len() > MOST_ATTRS;
+        self.attr_buffer.truncate(MOST_ATTRS);
         let mut node = Node::new(scope.graph, attrs::name(parts.name), known.op.clone());
         node.attrs = self.attr_buffer.drain(..).collect();
-        (node.span, node.damaged) = (parts.span, parts.damaged || parts.op.is_empty());
+        (node.span, node.damaged) = (parts.span, parts.damaged || parts.op.is_empty() || has_too_many_attrs);
         if !parts.device.is_empty() {
             node.device = Some(self.devices.entry(parts.device).or_insert_with(|| attrs::name(parts.device)).clone());
         }
         let id = self.model.add_node(node);
         if parts.op.is_empty() {
             self.report_on(id, Diagnostic::error("it has no operator"));
+        }
+        if has_too_many_attrs {
+            self.report_on(id, Diagnostic::error(format!("it has more than {MOST_ATTRS} attributes")));
         }
         if parts.name.is_empty() {
             self.model[id].name = smol_str::format_smolstr!("(unnamed {})", id.index());

@@ -1,9 +1,9 @@
 //! The SavedModel and MetaGraph readers: signatures, assets and initializers around a GraphDef.
 
-mod checkpoint;
+pub mod checkpoint;
 mod signatures;
 mod slices;
-mod table;
+pub mod table;
 #[cfg(test)]
 mod tests;
 mod variables;
@@ -13,7 +13,6 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use checkpoint::Checkpoint;
 use prost::Message;
-pub use table::MAGIC as INDEX_MAGIC;
 
 use super::graphdef::{Reader, Scope, Walk};
 use crate::model::{Attr, Content, Diagnostic, Initializer};

@@ -69,3 +69,22 @@ fn block_entries(block: &Bytes, entries: &mut Vec<(Vec<u8>, Bytes)>) -> Option<(
     }
     Some(())
 }
+
+/// A whole table around one uncompressed block.
+#[cfg(any(test, fuzzing))]
+pub fn with_one_block(block: &[u8]) -> Vec<u8> {
+    let mut file = Vec::new();
+    let mut append = |block: &[u8]| {
+        let (mut place, start) = (Vec::new(), file.len());
+        [start, block.len()]
+            .into_iter()
+            .for_each(|number| crate::protobuf::wire::put_varint(&mut place, number as u64));
+        file.extend(block.iter().chain(&[0]));
+        file.extend(masked(crc32c::crc32c(&file[start..])).to_le_bytes());
+        place
+    };
+    let place = append(block);
+    let mut footer = append(&[&[0, 0, place.len() as u8], &place[..], &[0; 4]].concat()).repeat(2);
+    footer.resize(FOOTER_LENGTH - MAGIC.len(), 0);
+    [&file, &footer, &MAGIC[..]].concat()
+}

@@ -34,7 +34,7 @@ pub enum OnError {
 pub struct Repair {
     pub on_error: OnError,
     pub replacement: i32,
-    /// Code points below the blank are replaced or skipped too, though they never fail.
+    /// Code points below the blank are replaced or skipped too. They fail only in `transcode`.
     pub controls_too: bool,
 }
 
@@ -145,7 +145,15 @@ pub fn encode_text(rows: &Ragged, encoding: Encoding, repair: Repair) -> Result<
 pub fn transcode(input: &Tensor, from: Encoding, to: Encoding, repair: Repair) -> Result<Tensor> {
     map(input, &mut |text| {
         let mut codes = Vec::new();
-        from.decode(text, repair, &mut |code, _| codes.push(code))?;
+        let controls_fail = repair.controls_too && repair.on_error == OnError::Fail;
+        from.decode(text, Repair { controls_too: repair.controls_too && !controls_fail, ..repair }, &mut |code, _| {
+            codes.push(code)
+        })?;
+        ensure!(
+            !controls_fail || codes.iter().all(|&code| code >= ' ' as i32),
+            "{} holds a control character",
+            quoted(text)
+        );
         to.encode(&codes, repair)
     })
 }

@@ -1,0 +1,99 @@
+//! What each fuzz target does with its input. The parsers are included by path, so the product exports nothing.
+
+#![allow(dead_code, unused_imports, reason = "only the parsers of the included modules are used")]
+
+#[path = "../../src/formats/mod.rs"]
+mod formats;
+#[path = "../../src/job.rs"]
+mod job;
+#[path = "../../src/model/mod.rs"]
+mod model;
+#[path = "../../src/protobuf/mod.rs"]
+mod protobuf;
+#[path = "../../src/tensor/mod.rs"]
+mod tensor;
+
+use std::hint::black_box;
+
+use anyhow::Result;
+use bytes::Bytes;
+use formats::graphdef::{self, Envelope};
+use formats::savedmodel::checkpoint::Checkpoint;
+use formats::savedmodel::table;
+use job::Job;
+use model::{Attr, Model, catalogue};
+
+/// Keeps a constant that merely claims to be large from taking the fuzzer's time.
+const ALLOWANCE: usize = 1 << 20;
+
+pub fn pbtxt(data: &[u8]) {
+    let envelope = Envelope::of_text(data).or_else(|| Envelope::of_excerpt(data)).unwrap_or(Envelope::Graph);
+    explore(data, |bytes, job| graphdef::read_text(bytes, envelope, None, job));
+}
+
+/// A binary GraphDef, MetaGraphDef or SavedModel.
+pub fn protobuf(data: &[u8]) {
+    let envelope = Envelope::of_binary(data).unwrap_or(Envelope::Graph);
+    explore(data, |bytes, job| graphdef::read_binary(bytes, envelope, None, job));
+}
+
+pub fn mlir(data: &[u8]) {
+    black_box(formats::mlir::looks_like(data));
+    explore(data, formats::mlir::read);
+}
+
+pub fn tflite(data: &[u8]) {
+    explore(data, formats::tflite::read);
+}
+
+pub fn npy(data: &[u8]) {
+    let bytes = Bytes::copy_from_slice(data);
+    tensor::alloc::with_allowance(ALLOWANCE, || {
+        black_box((tensor::npy::read(bytes.clone()).is_ok(), tensor::npy::read_npz(bytes).is_ok()));
+    });
+}
+
+/// The input is the length of an index in two bytes, that index, and the bytes of every shard. The index is read as
+/// it is, and again as the content of one block under valid checksums, which a fuzzer would never get past.
+pub fn checkpoint(data: &[u8]) {
+    let Some((length, rest)) = data.split_first_chunk() else { return };
+    let (index, shard) = rest.split_at(rest.len().min(u16::from_le_bytes(*length).into()));
+    for index in [Bytes::copy_from_slice(index), table::with_one_block(index).into()] {
+        let mut entries = Vec::new();
+        black_box(table::read(&index, &mut entries).is_ok());
+        let mut load =
+            |ending: &str| Ok(if ending == ".index" { index.clone() } else { Bytes::copy_from_slice(shard) });
+        let checkpoint = Checkpoint::read(&mut load, &mut Vec::new());
+        for ((key, _), slice) in entries.iter().flat_map(|entry| [(entry, ""), (entry, "4 2 1,2:-")]) {
+            let tensor = || checkpoint.tensor(key, slice.as_bytes())?.load();
+            black_box(tensor::alloc::with_allowance(ALLOWANCE, tensor).is_ok());
+        }
+    }
+}
+
+/// Reads a model, and then all that a viewer could ask of it.
+fn explore(data: &[u8], read: impl FnOnce(&Bytes, &Job) -> Result<Model>) {
+    let Ok(model) = read(&Bytes::copy_from_slice(data), &Job::default()) else { return };
+    assert!(model.diagnostics.iter().all(|diagnostic| diagnostic.offset.unwrap_or(0) <= data.len()));
+    tensor::alloc::with_allowance(ALLOWANCE, || {
+        for id in model.node_ids() {
+            let node = &model[id];
+            assert!(node.span.start <= node.span.end && node.span.end <= data.len());
+            assert!(node.outputs.iter().all(|&value| model[value].graph == node.graph));
+            black_box((catalogue::operand_role(node, 1), catalogue::result_role(node, 0), model.callees(id).count()));
+            for constant in node.attrs.iter().filter_map(|(_, attr)| Attr::as_tensor(attr)) {
+                black_box(constant.load().is_ok());
+            }
+        }
+        for id in model.value_ids() {
+            black_box((
+                model.consumers(id),
+                model[id].ty.to_string(),
+                model[id].stored().map(|stored| stored.load().is_ok()),
+            ));
+        }
+        for graph in model.graph_ids() {
+            black_box(model::FlatGraph::new(&model, graph).nodes);
+        }
+    });
+}
