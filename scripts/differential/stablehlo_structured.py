@@ -45,7 +45,9 @@ def layout(draw: Draw) -> Case:
     values = draw.tensor(draw.choice(PLAIN), [1 if draw.chance(0.2) else size for size in own])
     if draw.chance():
         attributes = f"{{broadcast_dimensions = {array_attribute(axes)}}}"
-        return written(draw, "stablehlo.broadcast_in_dim", attributes, [values], [tensor_type(dtype_name(values), shape)])
+        return written(
+            draw, "stablehlo.broadcast_in_dim", attributes, [values], [tensor_type(dtype_name(values), shape)]
+        )
     lax = jax().lax
     values = draw.tensor(draw.choice(PLAIN), shape)
     return traced(draw, f"{order} {flipped}", lambda x: lax.rev(lax.transpose(x, order), flipped).ravel(), values)

@@ -79,7 +79,8 @@ impl<'t> Parser<'t> {
     /// Reads an operation into `graph`. It fails only before the name: from there on, a node is kept.
     pub fn statement(&mut self, graph: GraphId, inner_dialect: &'static str) -> Parsed<()> {
         let start = self.cursor.position;
-        if self.model.nodes.len() % PROGRESS_INTERVAL == 0 && self.job.advance(start, self.file.len()).is_err() {
+        if self.model.nodes.len().is_multiple_of(PROGRESS_INTERVAL) && self.job.advance(start, self.file.len()).is_err()
+        {
             self.abandon(&self.cursor.fault("cancelled"), None);
             return Ok(());
         }

@@ -1,7 +1,5 @@
 //! Which value a `%name` means. A name may be used before its definition, anywhere within one region.
 
-use std::sync::Arc;
-
 use rustc_hash::FxHashMap;
 use smol_str::format_smolstr;
 
@@ -112,5 +110,5 @@ impl<'t> Scope<'t> {
 fn add_missing(model: &mut Model, reader: NodeId, used: Use) -> ValueId {
     let name = if used.index == 0 { Name::new(used.name) } else { format_smolstr!("{}#{}", used.name, used.index) };
     model.diagnostics.push(Diagnostic::warning(format!("nothing defines {name}")).at(used.offset).on(reader));
-    model.add_value(Value::new(model[reader].graph, name, Origin::Missing, used.ty.unwrap_or_else(Arc::default)))
+    model.add_value(Value::new(model[reader].graph, name, Origin::Missing, used.ty.unwrap_or_default()))
 }

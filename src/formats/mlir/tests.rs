@@ -66,8 +66,8 @@ const OUTLINES: &[(&str, &str)] = &[
         "a.m() linalg.generic(%m %m){%a %b: linalg.yield(%a)}",
     ),
     (
-        "%m = a.m\n%0 = linalg.reduce ins(%m : tensor<2xf32>) outs(%m : tensor<f32>) dimensions = [0]\n (%m: f32, %b: f32) { linalg.yield %b : f32 }",
-        "a.m() linalg.reduce(%m %m){%m %b: linalg.yield(%b)}",
+        "%m = a.m\n%0 = linalg.reduce ins(%m : tensor<2xf32>) outs(%m : tensor<f32>) dimensions = [0]\n (%a: f32, %b: f32) { linalg.yield %b : f32 }",
+        "a.m() linalg.reduce(%m %m){%a %b: linalg.yield(%b)}",
     ),
     (
         "%m = a.m\n%0 = linalg.map { math.exp } ins(%m : tensor<2xf32>) outs(%m : tensor<2xf32>)",

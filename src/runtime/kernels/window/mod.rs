@@ -6,4 +6,4 @@ mod sliding;
 
 pub use indexing::{Indexing, Placement};
 pub use network::sort_positions;
-pub use sliding::{Slider, Window};
+pub use sliding::Window;

@@ -2,13 +2,13 @@
 
 use anyhow::{Context, Result, ensure};
 
-use crate::model::{Attr, GraphId};
+use crate::model::{Attr, Attrs, GraphId};
 use crate::runtime::Call;
 use crate::runtime::kernels::array::Padding;
 use crate::tensor::Dims;
 
 /// A structured attribute such as `dimension_numbers`. The versioned dialect has its fields on the operation itself.
-pub struct Fields<'a>(&'a crate::model::Attrs);
+pub struct Fields<'a>(&'a Attrs);
 
 impl<'a> Fields<'a> {
     pub fn of(call: &Call<'a>, group: &str) -> Result<Fields<'a>> {

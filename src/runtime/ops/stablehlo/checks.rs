@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::conversion::{dequantized, places};
 use crate::runtime::kernels::math::{self, Comparison, Unary};
-use crate::runtime::{Call, OpTable, Outputs};
+use crate::runtime::{Call, OpTable, Outputs, one};
 use crate::tensor::{Constant, Tensor, text};
 
 const DEFAULT_TOLERANCE: f64 = 1e-4;
@@ -46,10 +46,10 @@ pub fn custom_call(call: &mut Call, name: &str) -> Result<Outputs> {
         "expect_eq" => Closeness::Equal,
         "expect_almost_eq" => Closeness::Within(CALL_TOLERANCE),
         "expect_close" => Closeness::Steps(0, CALL_STEPS),
-        // An older form, which gives its verdict as a result.
+        // An older form, which also has a result.
         "eq" => {
-            let mismatch = first_mismatch(call.input(0)?, call.input(1)?, Closeness::Within(DEFAULT_TOLERANCE))?;
-            return Ok(Outputs::from_iter([Tensor::scalar_bool(mismatch.is_none())]));
+            check(call, call.input(1)?, Closeness::Within(DEFAULT_TOLERANCE))?;
+            return one(Tensor::scalar_bool(true));
         }
         _ => bail!("the check {name:?} is not known"),
     };

@@ -43,7 +43,8 @@ fn quantize(real: &Tensor, quantization: &Quantization, dtype: DType) -> Result<
         let (scale, zero_point) = parameters(index);
         let scaled = value / scale as f32 + zero_point as f32;
         let rounded = if dtype.is_integer() { scaled.round_ties_even() } else { scaled };
-        f64::from(rounded).max(least as f64).min(greatest as f64)
+        // NaN passes the bounds, and is stored as zero.
+        f64::from(rounded).clamp(least as f64, greatest.max(least) as f64)
     });
     Tensor::new(real.shape(), alloc::collect(stored)?)?.cast(dtype)
 }

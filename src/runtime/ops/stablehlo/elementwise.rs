@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::attributes;
 use super::conversion::{real_input, stored_result};
-use crate::model::{Attr, Model, Node, Vocabulary};
+use crate::model::{Attr, Model, Node, ValueId, Vocabulary};
 use crate::runtime::kernels::array;
 use crate::runtime::kernels::math::{self, Binary, Comparison, Unary};
 use crate::runtime::{Call, OpTable, Outputs, one};
@@ -120,7 +120,7 @@ pub const BROADCASTING: OpTable = &[
 
 /// Whether `node`, in a region of scalars, does the same for each element when given whole tensors.
 pub fn is_elementwise(model: &Model, node: &Node) -> bool {
-    let bits = |value: crate::model::ValueId| model[value].ty.dtype.map(DType::bits);
+    let bits = |value: ValueId| model[value].ty.dtype.map(DType::bits);
     match node.op.name.as_str() {
         _ if node.op.vocabulary != Vocabulary::StableHlo => false,
         "constant" | "convert" | "reduce_precision" | "uniform_quantize" | "uniform_dequantize" => true,

@@ -1,5 +1,7 @@
 //! Control flow, tuples, tokens, and the collectives as they act in a single process.
 
+use std::cell::RefCell;
+
 use anyhow::{Context, Result, ensure};
 
 use super::attributes::region;
@@ -50,7 +52,7 @@ impl Object for Tuple {
 /// A loop can wrap a tuple in itself without end, and dropping that must not recurse.
 impl Drop for Tuple {
     fn drop(&mut self) {
-        thread_local!(static PENDING: std::cell::RefCell<Option<Vec<Tensor>>> = const { std::cell::RefCell::new(None) });
+        thread_local!(static PENDING: RefCell<Option<Vec<Tensor>>> = const { RefCell::new(None) });
         let is_outermost = PENDING.with_borrow_mut(|pending| {
             let is_outermost = pending.is_none();
             pending.get_or_insert_default().append(&mut self.0);
@@ -67,7 +69,7 @@ fn tuple(elements: Vec<Tensor>) -> Tensor {
     Tensor::scalar_handle(DType::Variant, Handle::new(Tuple(elements)))
 }
 
-pub fn tuple_elements(tensor: &Tensor) -> Result<&[Tensor]> {
+fn tuple_elements(tensor: &Tensor) -> Result<&[Tensor]> {
     let tuple = tensor.handles().ok().and_then(|handles| handles.first()?.get::<Tuple>());
     Ok(&tuple.with_context(|| format!("expected a tuple, got {}", tensor.summary()))?.0)
 }

@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::attributes::{edges, list, paddings, steps};
 use super::body::{Body, Kind, each};
+use super::flow::operands;
 use super::indexing::{combine_into, take_elements};
 use crate::runtime::kernels::array;
 use crate::runtime::kernels::math::{self, Binary, Comparison, Reduction, Unary};
@@ -23,7 +24,7 @@ pub const OPS: OpTable = &[
     }),
     ("select_and_scatter", select_and_scatter),
     ("map", |call| {
-        let arguments = call.inputs_from(0)?.into_iter().cloned().collect();
+        let arguments = operands(call, 0)?;
         Ok(Body::of(call, 0, "computation")?.apply(call, arguments)?.into())
     }),
 ];

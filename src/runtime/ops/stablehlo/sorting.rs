@@ -5,6 +5,7 @@ use anyhow::{Context, Result, ensure};
 use super::body::{Body, each, only_operation};
 use super::conversion::places;
 use super::elementwise;
+use super::flow::operands;
 use super::indexing::take_elements;
 use crate::model::Model;
 use crate::runtime::kernels::math::{self, Comparison, Extreme};
@@ -42,7 +43,7 @@ fn simple_order(model: &Model, comparator: &Body, first: &Tensor) -> Option<(Ten
 }
 
 fn sort(call: &mut Call) -> Result<Outputs> {
-    let inputs: Vec<Tensor> = call.inputs_from(0)?.into_iter().cloned().collect();
+    let inputs = operands(call, 0)?;
     let axis = array::axis(call.attr_or("dimension", -1)?, call.input(0)?.rank())?;
     Ok(sorted(call, &Body::of(call, 0, "comparator")?, &inputs, axis)?.into())
 }

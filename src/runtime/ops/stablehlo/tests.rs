@@ -74,9 +74,9 @@ fn elementwise_operators_and_conversions() {
             "u8[] [241]",
         ),
         (
-            "%v = stablehlo.constant dense<[1.0, 3.0, -99.0, 4.0]> : tensor<4xf32>
+            "%v = stablehlo.constant dense<[0x7FC00000, 3.0, -99.0, 4.0]> : tensor<4xf32>
              %r = stablehlo.uniform_quantize %v : (tensor<4xf32>) -> !q",
-            "i8[4] [2,2,-5,3]",
+            "i8[4] [0,2,-5,3]",
         ),
         (
             "%v = stablehlo.constant() {value = dense<[0, 1, 2, 4]> : tensor<4xi8>} : () -> !q
