@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 const PATIENCE: Duration = Duration::from_secs(120);
 /// A window that draws nothing for this long has come to rest.
-const REST: Duration = Duration::from_millis(600);
+const REST: Duration = Duration::from_secs(1);
 
 /// One line of the timings.
 #[derive(Deserialize)]
@@ -56,7 +56,10 @@ impl Window {
         let mut window =
             Window { program: Running(program.spawn()?), _server: server, display, timings, _settings: settings };
         window.wait_for("graph_drawn")?;
-        window.xdotool(&format!("search --onlyvisible --pid {} windowmove 0 0 windowfocus", window.process_id()))?;
+        window.xdotool(&format!(
+            "search --onlyvisible --all --pid {} --name tensorscope windowmove 0 0 windowfocus",
+            window.process_id()
+        ))?;
         window.wait_for_rest()?;
         Ok(window)
     }
