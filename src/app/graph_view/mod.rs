@@ -26,7 +26,6 @@ mod tests;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
 use eframe::egui::{self, Context, Id, Ui};
@@ -83,11 +82,10 @@ pub struct GraphView {
 impl GraphView {
     /// Lays out the first view. It needs no window, so it belongs on the loading thread.
     pub fn new(model: Arc<Model>, preferences: Preferences, saved: Option<&SavedView>, job: &Job) -> Result<GraphView> {
-        static VIEWS: AtomicU64 = AtomicU64::new(0);
         let (trail, shown, arrival) = navigation::first_view(&model, preferences, saved, job)?;
         let mut view = GraphView {
             model,
-            id: Id::new(("graph view", VIEWS.fetch_add(1, Ordering::Relaxed))),
+            id: Id::new("graph view"),
             context: None,
             preferences,
             trail,
@@ -123,6 +121,11 @@ impl GraphView {
         self.show_breadcrumb(ui, bar);
         self.show_canvas(ui, canvas, overlay);
         ui.advance_cursor_after_rect(bar.union(canvas));
+    }
+
+    /// Tells this view from others on screen. egui keeps some state for each id for ever, so ids should be reused.
+    pub fn set_id(&mut self, id: Id) {
+        self.id = id;
     }
 
     /// What happened since the last call.

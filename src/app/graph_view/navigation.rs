@@ -313,8 +313,7 @@ impl GraphView {
     /// Lays out again after a change of preferences, be it here or where the view is going.
     pub(super) fn restyle(&mut self) {
         let place = self.journey.take().map_or_else(|| self.here(self.staying()), |journey| journey.to);
-        let arrival = if matches!(place.arrival, Arrival::Pinned { .. }) { self.staying() } else { place.arrival };
-        self.set_out(Place { arrival, ..place });
+        self.set_out(place);
     }
 
     /// The arrival that keeps the selection, or else the box nearest to the middle, where it is on screen.
@@ -370,6 +369,12 @@ impl GraphView {
         let old = std::mem::replace(&mut self.shown, shown);
         (self.trail, self.arrival, self.marks, self.failure) = (journey.to.trail, Some(journey.to.arrival), None, None);
         self.canvas.forget_scene();
+        // The parts of a diagram mean nothing in the one that a change of folding has put in its place.
+        if !journey.to.unfolding.is_some_and(|asked| Arc::ptr_eq(&asked.diagram, &self.shown.scene.diagram)) {
+            self.arrival = self
+                .arrival
+                .map(|arrival| if matches!(arrival, Arrival::Pinned { .. }) { Arrival::Start } else { arrival });
+        }
         if !Arc::ptr_eq(&old.scene.diagram, &self.scene().diagram) {
             self.trace = None;
             let kept = self.selection.primary.filter(|&target| self.part_showing(target).is_some());

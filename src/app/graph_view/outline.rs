@@ -209,7 +209,13 @@ impl GraphView {
             Row::Part { part: Part::Item(item), .. } => match diagram.items[item as usize] {
                 Subject::Node(node) => {
                     // A scope that is not drawn as a group says more than the last part of the name.
-                    let (mut parts, operator) = (scoped_path(&model, node).rsplit('/'), &model[node].op);
+                    let path = model[node]
+                        .scoped_name()
+                        .split(';')
+                        .next()
+                        .filter(|_| depth == 1)
+                        .unwrap_or(scoped_path(&model, node));
+                    let (mut parts, operator) = (path.rsplit('/'), &model[node].op);
                     let (leaf, groups) = (parts.next().unwrap_or_default(), &diagram.groups);
                     let note =
                         parts.next().filter(|scope| !groups[groups.of_item[item as usize]].name.ends_with(scope));

@@ -1,12 +1,15 @@
 //! The search field and the list of its hits.
 
 use eframe::egui::text::{CCursor, CCursorRange};
-use eframe::egui::{Align2, Key, Modifiers, Popup, PopupCloseBehavior, ScrollArea, Sense, TextEdit, Ui, vec2};
+use eframe::egui::{
+    Align2, Key, Margin, Modifiers, Popup, PopupCloseBehavior, Rect, ScrollArea, Sense, TextEdit, Ui, vec2,
+};
 
 use super::chrome::graph_title;
 use super::finder::{self, Hit};
 use super::outline::{paint_line, paint_swatch};
 use super::{GraphView, Target};
+use crate::app::icons::Icon;
 use crate::app::task::Task;
 use crate::app::theme::{self, space};
 use crate::app::widgets;
@@ -57,7 +60,12 @@ impl GraphView {
         self.search.cursor =
             self.search.cursor.saturating_add_signed(step).min(self.search.hits.len().saturating_sub(1));
 
-        let field = ui.add(widgets::text_field(&mut self.search.query, "Search the graph").id(id).desired_width(width));
+        let margin = Margin { left: 24, right: 6, top: 4, bottom: 4 };
+        let field = ui.add(
+            widgets::text_field(&mut self.search.query, "Search the graph").margin(margin).id(id).desired_width(width),
+        );
+        let icon = Rect::from_center_size(field.rect.left_center() + vec2(13.0, 0.0), vec2(13.0, 13.0));
+        Icon::Search.paint(ui.painter(), icon, theme::palette(ui).faint);
         if field.changed() {
             self.start_search(ui);
         }

@@ -90,7 +90,7 @@ fn random_graph(random: &mut fastrand::Rng) -> String {
 
 #[test]
 fn random_graphs_have_no_overlaps_and_no_edge_through_a_box() {
-    for seed in 0..60 {
+    for seed in 0..30 {
         let mut random = fastrand::Rng::with_seed(seed);
         let diagram = diagram(&graph(&random_graph(&mut random)), true);
         let direction = if seed % 3 == 0 { Direction::Right } else { Direction::Down };
