@@ -115,7 +115,9 @@ GENERATORS: dict[str, Generator] = {
     **family("Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh", unary(INEXACT, -1.5, 1.5)),
     **family("Floor Ceil Rint IsNan IsInf IsFinite", unary(FLOATS), 0),
     **family("Round", unary(FLOATS + SIGNED), 0),
-    **family("Erf Erfc Lgamma", unary(FLOATS)),
+    # TensorFlow's 64-bit error function of an infinity is NaN, which is a fault of its own.
+    **family("Erf", lambda draw: draw.choice((unary(FLOATS, special=False), unary(["f32"])))(draw)),
+    **family("Erfc Lgamma", unary(FLOATS)),
     **family("Digamma", unary(FLOATS, 0.05, 30, special=False)),
     **family("Erfinv Ndtri", unary(WIDE_FLOATS, -0.2, 1)),
     **family("BesselI0 BesselI1 BesselI0e BesselI1e BesselJ0 BesselJ1", unary(WIDE_FLOATS, -50, 50, special=False)),

@@ -54,7 +54,7 @@ pub fn fill(value: &Tensor, shape: &[usize]) -> Result<Tensor> {
 }
 
 /// An operand, read in blocks as if it had the result's shape.
-pub enum Broadcast<'a, T> {
+enum Broadcast<'a, T> {
     Whole(&'a [T]),
     /// A scalar or a short row, repeated so often that any block is a slice of it.
     Periodic {
@@ -66,7 +66,7 @@ pub enum Broadcast<'a, T> {
 
 impl<'a, T: Clone> Broadcast<'a, T> {
     /// `from` must broadcast to `to`.
-    pub fn new(elements: &'a [T], from: &[usize], to: &[usize]) -> Self {
+    fn new(elements: &'a [T], from: &[usize], to: &[usize]) -> Self {
         let count: usize = to.iter().product();
         if count == elements.len() || count == 0 {
             return Broadcast::Whole(elements);
@@ -83,7 +83,7 @@ impl<'a, T: Clone> Broadcast<'a, T> {
     }
 
     /// At most `BLOCK` elements from the flat index `start` of the result.
-    pub fn block<'b>(&'b self, start: usize, count: usize, scratch: &'b mut Vec<T>) -> &'b [T] {
+    fn block<'b>(&'b self, start: usize, count: usize, scratch: &'b mut Vec<T>) -> &'b [T] {
         match self {
             Broadcast::Whole(elements) => &elements[start..][..count],
             Broadcast::Periodic { repeated, period } => &repeated[start % period..][..count],
