@@ -97,14 +97,6 @@ impl Diagram {
         self.keys.get(&subject)
     }
 
-    pub fn links_from(&self, item: u32) -> impl Iterator<Item = Link> {
-        self.leaving[item].iter().map(|&index| self.links[index as usize])
-    }
-
-    pub fn links_to(&self, item: u32) -> impl Iterator<Item = Link> {
-        self.arriving[item].iter().map(|&index| self.links[index as usize])
-    }
-
     /// The node's own box; none if it is folded or belongs to another graph.
     pub fn own_item(&self, node: NodeId) -> Option<u32> {
         self.item_of_node[node.index()]

@@ -7,7 +7,7 @@ use eframe::egui::epaint::{RectShape, Tessellator};
 use eframe::egui::{self, Color32, Mesh, Painter, Shape, Stroke, Vec2, vec2};
 
 use super::camera::Lens;
-use super::marks::{Marks, Relation};
+use super::marks::Marks;
 use super::surface::{FADE, Picture, to_egui};
 use crate::app::theme;
 use crate::layout::{Palette, Rect, elide};

@@ -126,7 +126,9 @@ impl GraphView {
         ui.spacing_mut().item_spacing.y = 0.0;
         list.show_rows(ui, ROW_HEIGHT, self.outline.rows.len(), |ui, range| {
             self.outline.on_screen = range.start..range.end.saturating_sub(2);
-            for row in self.outline.rows[range].to_vec() {
+            // A click empties the list.
+            let rows = self.outline.rows[range].to_vec();
+            for row in rows {
                 self.show_row(ui, &diagram, row);
             }
         });
