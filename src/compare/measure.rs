@@ -102,6 +102,9 @@ pub fn numbers(tensor: &Tensor) -> Result<Cow<'_, [f32]>> {
 
 /// A share as a percentage of two or three digits.
 pub fn percent(share: f64) -> String {
+    if share > 0.0 && share < 1e-5 {
+        return "<0.001%".into();
+    }
     format!("{}%", crate::tensor::text::rounded(share * 100.0, if share < 0.1 { 2 } else { 3 }))
 }
 

@@ -8,12 +8,14 @@
 mod alignment;
 mod ends;
 mod explain;
+mod findings;
 mod locate;
 mod measure;
 mod names;
 mod partners;
 mod replay;
 mod report;
+mod runs;
 mod sample;
 mod scales;
 mod structure;

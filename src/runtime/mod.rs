@@ -5,6 +5,7 @@
 mod call;
 mod effects;
 mod infer;
+mod initialize;
 pub mod kernels;
 mod machine;
 pub mod objects;
@@ -15,6 +16,8 @@ mod session;
 mod state;
 #[cfg(test)]
 pub mod testing;
+#[cfg(test)]
+mod tests;
 
 pub use call::{Adapter, Call, FromAttr, OpTable, Operand, Outputs, one};
 pub use infer::infer_shapes;

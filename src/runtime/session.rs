@@ -5,11 +5,12 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use super::initialize::initialize;
 use super::machine::{Kept, Machine};
 use super::plan::{Goal, Needs, Plan};
 use super::{Observer, State};
 use crate::job::Job;
-use crate::model::{GraphId, Initializer, Model, Node, NodeId, ValueId};
+use crate::model::{GraphId, Model, Node, NodeId, ValueId};
 use crate::tensor::{Shape, Tensor, ValueType, alloc};
 
 /// Room for the deepest calls that the machine allows.
@@ -139,20 +140,6 @@ impl Session {
         Needs::of(&self.model, &self.kept.effects, &plan)?.check(&self.model)?;
         Ok(self.last_plan.insert(Arc::new(plan)).clone())
     }
-}
-
-fn initialize(model: &Model, module: u32, machine: &mut Machine) -> Result<()> {
-    for initializer in model.modules.get(module as usize).iter().flat_map(|module| &module.initializers) {
-        let (graph, targets) = match *initializer {
-            Initializer::Node(node) => (model.unwrapped_graph(model[node].graph), vec![node]),
-            Initializer::Function(graph) => (graph, Vec::new()),
-        };
-        let goal = Goal { graph, feeds: Vec::new(), fetches: Vec::new(), with_effects: targets.is_empty(), targets };
-        let plan = Plan::new(model, machine.effects(), goal)?;
-        Needs::of(model, machine.effects(), &plan)?.check(model)?;
-        machine.run(&plan, Vec::new())?;
-    }
-    Ok(())
 }
 
 /// An inferred shape follows from the model's own inputs, which a feed further on is free to ignore.

@@ -2,6 +2,7 @@
 
 use super::Case;
 use crate::compare::measure::{Errors, percent};
+use crate::model::Vocabulary;
 use crate::tensor::text::rounded;
 use crate::tensor::{DType, Tensor};
 
@@ -114,25 +115,30 @@ pub fn reordered_weights(case: &Case) -> Option<String> {
         row.sort_by(f32::total_cmp);
         row
     };
-    let is_reordering = |source: &Tensor| {
-        let values = source.values::<f32>().ok().filter(|values| values.len() == own.len())?;
-        let outputs_last = source.shape() != weights.shape()
-            || case.alignment.source.trace.operator(*case.counterparts.first()?) != case.node.op.name;
+    // The mean cosine between each output channel and the source's, as stored and once sorted.
+    let likeness = |values: &[f32], outputs_last: bool| {
         let (mut in_order, mut sorted) = (0.0, 0.0);
         for (channel, row) in own.chunks(depth).enumerate() {
-            let source_row: Vec<f32> = (0..depth)
-                .map(|index| values[if outputs_last { index * channels + channel } else { channel * depth + index }])
-                .collect();
+            let source_row: Vec<f32> = (0..depth).map(|index| values[if outputs_last { index * channels + channel } else { channel * depth + index }]).collect();
             in_order += Errors::of(&source_row, row).cosine.abs() / channels as f64;
             sorted += Errors::of(&magnitudes(source_row), &magnitudes(row.to_vec())).cosine / channels as f64;
         }
-        (sorted > SAME && in_order < DIFFERENT).then_some((in_order, sorted))
+        (in_order, sorted)
     };
-    let (in_order, sorted) = case.source_constants().into_iter().find_map(is_reordering)?;
-    Some(format!(
-        "The weights are permuted: each output channel of {} holds the source's values in another order (cosine {} as stored, {} once sorted).",
-        case.role(position),
-        rounded(in_order, 2),
-        rounded(sorted, 5)
-    ))
+    // TFLite keeps a layer's output channels first, and the other vocabularies last.
+    let source = case.alignment.source.trace;
+    let outputs_last = source.model[source.operations[*case.counterparts.first()?].node].op.vocabulary != Vocabulary::Tflite;
+    let role = case.role(position);
+    let explain = |source: &Tensor| {
+        let values = source.values::<f32>().ok().filter(|values| values.len() == own.len())?;
+        let ((in_order, sorted), (transposed, _)) = (likeness(&values, outputs_last), likeness(&values, !outputs_last));
+        let (what, change, cosine) = match () {
+            () if in_order >= DIFFERENT => return None,
+            () if transposed > SAME => ("transposed: input and output channels are exchanged in", "transposed", transposed),
+            () if sorted > SAME => ("permuted: the source's values are in another order in each output channel of", "sorted", sorted),
+            () => return None,
+        };
+        Some(format!("The weights are {what} {role}. Their cosine with the source's is {} as stored, and {} once {change}.", rounded(in_order, 2), rounded(cosine, 5)))
+    };
+    case.source_constants().into_iter().find_map(explain).filter(|_| case.node.op.vocabulary == Vocabulary::Tflite)
 }

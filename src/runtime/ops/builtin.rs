@@ -3,10 +3,12 @@
 use anyhow::{Context, Result};
 
 use crate::model::GraphId;
-use crate::runtime::{Call, OpTable, Outputs};
+use crate::runtime::{Call, OpTable, Outputs, one};
 
 pub const OPS: OpTable = &[
     ("func.call", |call| call_function(call, "callee")),
+    ("quant.stats", |call| one(call.input(0)?.clone())),
+    ("quantfork.stats", |call| one(call.input(0)?.clone())),
     ("std.call", |call| call_function(call, "callee")),
     ("tf_device.cluster_func", |call| call_function(call, "func")),
     ("tf_device.launch_func", |call| call_function(call, "func")),

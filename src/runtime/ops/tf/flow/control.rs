@@ -19,6 +19,7 @@ pub const OPS: OpTable = &[
     ("LegacyCall", |call| call_function(call, "f")),
     ("LoopCond", forward),
     ("PartitionedCall", |call| call_function(call, "f")),
+    ("PlaceholderWithDefault", forward),
     ("Print", forward),
     ("PrintV2", |_| nothing()),
     ("StatefulPartitionedCall", |call| call_function(call, "f")),

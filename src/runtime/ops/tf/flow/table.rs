@@ -7,6 +7,8 @@ use bytes::Bytes;
 
 use super::{nothing, resource, resource_key};
 use crate::model::Model;
+use crate::runtime::kernels::math::{self, Binary};
+use crate::runtime::kernels::text::to_number;
 use crate::runtime::objects::Table;
 use crate::runtime::{Call, OpTable, Outputs, StateKey, one};
 use crate::tensor::{DType, Handle, Shape, Tensor, alloc, text};
@@ -153,22 +155,13 @@ fn import_text_file(call: &mut Call) -> Result<Outputs> {
     table.import(&column("key_index", table.key_dtype)?, &column("value_index", table.value_dtype)?).and(nothing())
 }
 
+
+/// TensorFlow adds the offset to 32-bit integers alone.
 fn parse_fields(fields: Vec<Bytes>, dtype: DType, offset: i64) -> Result<Tensor> {
-    fn numbers<T: std::str::FromStr>(fields: &[Bytes], dtype: DType) -> Result<Vec<T>> {
-        let parse = |field: &Bytes| str::from_utf8(field).ok()?.trim().parse().ok();
-        fields
-            .iter()
-            .map(|field| parse(field).with_context(|| format!("{} is not a valid {dtype}", text::quote(field))))
-            .collect()
+    let strings = Tensor::from_strings(&[fields.len()], fields)?;
+    match dtype {
+        DType::String => Ok(strings),
+        DType::I32 => math::binary(Binary::Add, &to_number(&strings, dtype)?, &Tensor::scalar(offset as i32)),
+        _ => to_number(&strings, dtype),
     }
-    Ok(match dtype {
-        DType::String => Tensor::from_strings(&[fields.len()], fields)?,
-        DType::I32 => Tensor::vector(
-            numbers::<i32>(&fields, dtype)?.iter().map(|value| value.wrapping_add(offset as i32)).collect(),
-        ),
-        DType::I64 => Tensor::vector(numbers::<i64>(&fields, dtype)?),
-        DType::F32 => Tensor::vector(numbers::<f32>(&fields, dtype)?),
-        DType::F64 => Tensor::vector(numbers::<f64>(&fields, dtype)?),
-        _ => bail!("a text file cannot hold {dtype} values"),
-    })
 }

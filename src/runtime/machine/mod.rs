@@ -1,57 +1,26 @@
-//! Executes plans step by step, and the functions and regions that their nodes call.
+//! Executes plans step by step.
+
+mod calls;
+mod failure;
+mod loops;
 
 use std::any::Any;
-use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
+use calls::Caller;
+pub use failure::NodeFailure;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::call::{Host, Operand};
 use super::effects::Effects;
-use super::objects::{Variable, read_through_reference, takes_reference};
-use super::plan::{Action, Goal, Place, Plan, Step};
-use super::{Adapter, Call, Observer, Outputs, Settings, State, StateKey, ops};
+use super::objects::{Variable, read_through_reference};
+use super::plan::{Action, Place, Plan, Step};
+use super::{Observer, Operand, Outputs, Settings, State, StateKey};
 use crate::job::{Cancelled, Job};
-use crate::model::{Content, GraphId, Model, Node, NodeId, ValueId, Vocabulary};
+use crate::model::{Content, GraphId, Model, NodeId, ValueId};
 use crate::tensor::{DType, Tensor, alloc};
-
-const DEEPEST_CALL: usize = 200;
-
-/// The place of an error: attached to it once, by the innermost node that failed.
-#[derive(Clone, Debug)]
-pub struct NodeFailure {
-    pub node: NodeId,
-    pub inputs: Vec<(ValueId, Tensor)>,
-    description: String,
-}
-
-impl fmt::Display for NodeFailure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.description)
-    }
-}
-
-impl NodeFailure {
-    fn new(model: &Model, id: NodeId, operands: &[Option<Operand>]) -> NodeFailure {
-        const MOST_LISTED: usize = 8;
-        let node = &model[id];
-        let mut description = format!("{} node {:?}", node.op.spelling, node.name);
-        let graph = model.unwrapped_graph(node.graph);
-        if Some(graph) != model.main_graph() {
-            description += &format!(" in {:?}", model[graph].name);
-        }
-        let inputs: Vec<_> = operands.iter().flatten().map(|operand| (operand.value, operand.tensor.clone())).collect();
-        if !inputs.is_empty() {
-            let shown: Vec<String> = inputs.iter().take(MOST_LISTED).map(|(_, tensor)| tensor.summary()).collect();
-            description +=
-                &format!(" (given {}{})", shown.join(", "), if inputs.len() > MOST_LISTED { ", …" } else { "" });
-        }
-        NodeFailure { node: id, inputs, description }
-    }
-}
 
 /// What a session keeps from run to run.
 pub struct Kept {
@@ -90,14 +59,6 @@ struct Frame {
     iterations: Vec<u64>,
 }
 
-/// The node whose adapter is running.
-#[derive(Default)]
-struct Caller {
-    captures: Vec<Operand>,
-    is_loop: bool,
-    invocations: u64,
-}
-
 pub struct Machine<'a, 'o> {
     model: &'a Model,
     settings: &'a Settings,
@@ -131,6 +92,10 @@ impl<'a, 'o> Machine<'a, 'o> {
         }
     }
 
+    pub fn reset_state(&mut self) {
+        self.kept.state = State::default();
+    }
+
     pub fn effects(&self) -> &Effects {
         &self.kept.effects
     }
@@ -141,33 +106,6 @@ impl<'a, 'o> Machine<'a, 'o> {
         let feeds =
             plan.goal.feeds.iter().zip(feeds).map(|(&value, tensor)| Operand { value, tensor, constant: false });
         self.execute(plan, feeds.collect())
-    }
-
-    /// Runs `node`, which may be a changed copy, in the place of the node `id`. Nothing derived from it is kept.
-    pub fn run_node(
-        &mut self,
-        id: NodeId,
-        node: &Node,
-        inputs: Vec<Option<Tensor>>,
-        captures: Vec<(ValueId, Tensor)>,
-    ) -> Result<Vec<Tensor>> {
-        let model = self.model;
-        let adapter = ops::adapter(&node.op).context("the operator is not supported")?;
-        let operand = |value, tensor: Tensor| {
-            Ok(Operand { value, tensor: read_through_reference(&tensor)?.unwrap_or(tensor), constant: false })
-        };
-        let data = node.inputs.iter().copied().filter(|input| input.is_none_or(|value| !model.is_control(value)));
-        // An operand that the node did not have takes the type of its first result.
-        let values = data.chain(std::iter::repeat(None)).map(|value| value.or(node.outputs.first().copied()));
-        let operands = inputs.into_iter().zip(values).map(|(tensor, value)| Some(operand(value?, tensor?)));
-        let operands = operands.map(Option::transpose).collect::<Result<Vec<_>>>()?;
-        self.caller.captures =
-            captures.into_iter().map(|(value, tensor)| operand(value, tensor)).collect::<Result<_>>()?;
-        self.caller.is_loop = is_loop(node);
-        let outputs = alloc::with_allowance(self.allowance(), || {
-            adapter(&mut Call { model, id, node, operands: &operands, host: self })
-        });
-        Ok(outputs?.into_vec())
     }
 
     fn execute(&mut self, plan: &Plan, feeds: Vec<Operand>) -> Result<Vec<Tensor>> {
@@ -320,137 +258,6 @@ impl<'a, 'o> Machine<'a, 'o> {
         }
     }
 
-    fn call(
-        &mut self,
-        adapter: Adapter,
-        step: &Step,
-        operands: &mut [Option<Operand>],
-        captures: Vec<Operand>,
-    ) -> Result<Results> {
-        let (model, node) = (self.model, &self.model[step.node]);
-        for (index, operand) in operands.iter_mut().enumerate() {
-            if let Some(operand) = operand.as_mut().filter(|operand| operand.tensor.dtype() == DType::Resource)
-                && !takes_reference(&node.op, index)
-                && let Some(current) = read_through_reference(&operand.tensor)?
-            {
-                operand.tensor = current;
-            }
-        }
-        let constant = step.pure && operands.iter().flatten().all(|operand| operand.constant);
-        if let Some(outputs) = self.kept.folded.get(&step.node).filter(|_| constant) {
-            return Ok(to_results(step, outputs.iter().cloned(), true));
-        }
-
-        let name = node.op.name.as_str();
-        // A reducer or comparator runs once an element: it is part of its operator, not a step to watch.
-        let per_element =
-            node.op.vocabulary == Vocabulary::StableHlo && !matches!(name, "while" | "if" | "case" | "composite");
-        let hidden_observer = if per_element { self.observer.take() } else { None };
-        let outer = std::mem::replace(&mut self.caller, Caller { captures, is_loop: is_loop(node), invocations: 0 });
-        let outputs = alloc::with_allowance(self.allowance(), || {
-            adapter(&mut Call { model, id: step.node, node, operands, host: self })
-        });
-        self.caller = outer;
-        self.observer = self.observer.take().or(hidden_observer);
-
-        let outputs = outputs?;
-        check_outputs(model, step, &outputs)?;
-        if constant && self.folds && self.kept.folded_bytes < self.settings.memory_limit / 2 {
-            self.kept.folded_bytes += outputs.iter().map(Tensor::memory_size).sum::<usize>();
-            self.kept.folded.insert(step.node, outputs.clone());
-        }
-        Ok(to_results(step, outputs, constant))
-    }
-
-    fn begin_loop(&mut self, plan: &Plan, number: usize, frame: &mut Frame) {
-        frame.iterations[number] = 0;
-        for &index in plan.loops[number].exits.iter().chain(&plan.loops[number].next_iterations) {
-            self.set_result(plan, index, frame, None);
-        }
-    }
-
-    /// Hands the carried values to the next iteration, and says whether there is one.
-    fn repeat_loop(&mut self, plan: &Plan, number: usize, frame: &mut Frame) -> Result<bool> {
-        let mut repeats = false;
-        for &index in plan.loops[number].next_iterations.iter().chain(&plan.loops[number].first_only) {
-            let carried = frame.carried.remove(&index);
-            repeats |= carried.is_some();
-            self.set_result(plan, index, frame, carried);
-        }
-        frame.iterations[number] += 1;
-        let failure = || NodeFailure::new(self.model, plan.steps[plan.loops[number].begin].node, &[]);
-        self.check_iterations(frame.iterations[number] - 1).with_context(failure)?;
-        Ok(repeats)
-    }
-
-    fn set_result(&mut self, plan: &Plan, index: usize, frame: &mut Frame, operand: Option<Operand>) {
-        frame.alive[index] = operand.is_some();
-        if let Some(place) = plan.steps[index].outputs.first() {
-            self.put(frame, place.slot, operand);
-        }
-    }
-
-    fn check_iterations(&self, iterations: u64) -> Result<()> {
-        match self.settings.loop_limit {
-            Some(limit) if iterations > limit => bail!("the loop has not ended within the limit of {limit} iterations"),
-            _ => Ok(()),
-        }
-    }
-
-    fn call_plan(&mut self, graph: GraphId) -> Result<Arc<Plan>> {
-        if let Some(plan) = self.kept.call_plans.get(&graph) {
-            return Ok(plan.clone());
-        }
-        let plan = Arc::new(Plan::new(self.model, &self.kept.effects, Goal::call(self.model, graph))?);
-        if let Some(&value) = plan.unfed.first() {
-            bail!("nothing in {:?} produces {:?}", self.model[graph].name, self.model[value].name);
-        }
-        self.kept.call_plans.insert(graph, plan.clone());
-        Ok(plan)
-    }
-}
-
-impl Host for Machine<'_, '_> {
-    fn invoke(&mut self, graph: GraphId, arguments: Vec<Tensor>) -> Result<Vec<Tensor>> {
-        self.job.check()?;
-        ensure!(self.depth < DEEPEST_CALL, "calls nest deeper than {DEEPEST_CALL}");
-        self.caller.invocations += 1;
-        if self.caller.is_loop {
-            // Each iteration invokes the condition and the body.
-            self.check_iterations(self.caller.invocations / 2)?;
-        }
-        let plan = self.call_plan(graph)?;
-        let expected = self.model[graph].inputs.iter().filter(|&&value| !self.model.is_control(value)).count();
-        let name = &self.model[graph].name;
-        ensure!(arguments.len() == expected, "{name:?} takes {expected} arguments, but is given {}", arguments.len());
-
-        let (parameters, captured) = plan.goal.feeds.split_at(expected);
-        let mut feeds: Vec<Operand> = parameters
-            .iter()
-            .zip(arguments)
-            .map(|(&value, tensor)| Operand { value, tensor, constant: false })
-            .collect();
-        for &value in captured {
-            let operand = self.caller.captures.iter().find(|operand| operand.value == value);
-            feeds.push(operand.with_context(|| format!("{:?} is not in scope", self.model[value].name))?.clone());
-        }
-        self.depth += 1;
-        let results = self.execute(&plan, feeds);
-        self.depth -= 1;
-        results
-    }
-
-    fn state(&mut self) -> &mut State {
-        &mut self.kept.state
-    }
-
-    fn prepared(&mut self, node: NodeId) -> &mut Option<Arc<dyn Any + Send + Sync>> {
-        self.kept.prepared.entry(node).or_default()
-    }
-}
-
-fn is_loop(node: &Node) -> bool {
-    matches!(node.op.name.as_str(), "While" | "StatelessWhile" | "WhileRegion" | "WHILE" | "while")
 }
 
 /// A node's outputs; none for a dead one.
@@ -464,20 +271,3 @@ fn to_results(step: &Step, tensors: impl IntoIterator<Item = Tensor>, constant: 
         .collect()
 }
 
-/// A result of another type than the file declares would be misread by whatever follows.
-fn check_outputs(model: &Model, step: &Step, outputs: &[Tensor]) -> Result<()> {
-    ensure!(
-        outputs.len() >= step.outputs.len(),
-        "it gives {} results, but the file lists {}",
-        outputs.len(),
-        step.outputs.len()
-    );
-    for (place, tensor) in step.outputs.iter().zip(outputs) {
-        let value = &model[place.value];
-        if let Some(declared) = value.ty.dtype.filter(|dtype| !dtype.is_handle() && !value.inferred) {
-            let fits = declared == tensor.dtype() || tensor.dtype().is_handle();
-            ensure!(fits, "{:?} comes out as {}, but the file declares {declared}", value.name, tensor.dtype());
-        }
-    }
-    Ok(())
-}

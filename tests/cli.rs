@@ -1,0 +1,151 @@
+//! The command line as scripts rely on it: flags, JSON, exit statuses and messages.
+
+use std::path::Path;
+use std::process::{Command, Output, Stdio};
+
+use serde_json::{Value, json};
+
+const EXECUTABLE: &str = env!("CARGO_BIN_EXE_tensorscope");
+
+const MODEL: &str = r#"
+node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } }
+       attr { key: "shape" value { shape { dim { size: -1 } dim { size: 2 } } } } }
+node { name: "root" op: "Sqrt" input: "x" attr { key: "T" value { type: DT_FLOAT } } }
+node { name: "y" op: "Neg" input: "root" attr { key: "T" value { type: DT_FLOAT } } }
+"#;
+
+/// A folder that holds `model.pbtxt`, and in which commands run.
+struct Folder(tempfile::TempDir);
+
+impl Folder {
+    fn with(model: &str) -> Folder {
+        let folder = Folder(tempfile::tempdir().unwrap());
+        std::fs::write(folder.path().join("model.pbtxt"), model).unwrap();
+        folder
+    }
+
+    fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    /// Runs the words of `line`, and asserts the exit status.
+    fn run(&self, line: &str, status: i32) -> Output {
+        let output = Command::new(EXECUTABLE).args(line.split(' ')).current_dir(self.path()).output().unwrap();
+        assert_eq!(output.status.code(), Some(status), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+        output
+    }
+
+    fn json(&self, line: &str, status: i32) -> Value {
+        serde_json::from_slice(&self.run(&format!("{line} --json"), status).stdout).unwrap()
+    }
+
+    fn text(&self, line: &str) -> String {
+        String::from_utf8(self.run(line, 0).stdout).unwrap()
+    }
+
+    fn error(&self, line: &str) -> String {
+        String::from_utf8(self.run(line, 2).stderr).unwrap()
+    }
+}
+
+#[test]
+fn inspect_lists_nodes_with_inferred_shapes() {
+    let report = Folder::with(MODEL).json("inspect model.pbtxt", 0);
+    assert_eq!((&report["format"], &report["can_run"]), (&json!("graphdef"), &json!(true)));
+    let expected = json!({
+        "name": "y", "op": "Neg", "inputs": ["root:0"], "control_inputs": [], "attrs": {"T": "f32"},
+        "outputs": [{"name": "y:0", "dtype": "f32", "shape": [null, 2], "inferred": true}],
+    });
+    assert_eq!(report["graphs"][0]["nodes"][2], expected);
+}
+
+#[test]
+fn a_damaged_file_is_reported_and_still_runs() {
+    let folder = Folder::with(&format!("{MODEL}node {{ name: \"cut\" op: "));
+    let report = folder.json("inspect model.pbtxt", 2);
+    assert_eq!((&report["diagnostics"][0]["severity"], &report["diagnostics"][0]["line"]), (&json!("error"), &json!(6)));
+    let output = folder.run("run model.pbtxt --feed x=[[4,9]] --fetch y", 0);
+    assert!(String::from_utf8_lossy(&output.stderr).contains("is damaged"));
+}
+
+#[test]
+fn run_takes_feeds_anywhere_and_reads_back_what_it_saves() {
+    let folder = Folder::with(MODEL);
+    let expected = json!([{"name": "y:0", "dtype": "f32", "shape": [1, 2], "values": [-2.0, -3.0]}]);
+    let report = folder.json("run model.pbtxt --feed x=[[4,9]] --repeat 3 --threads 1", 0);
+    assert_eq!((&report["outputs"], report["run_ms"].as_array().unwrap().len()), (&expected, 3));
+    folder.run("run model.pbtxt --feed x=[[4,9]] --fetch root --out middle.npz", 0);
+    assert_eq!(folder.json("run model.pbtxt --feeds middle.npz", 0)["outputs"], expected);
+
+    let report = folder.json("run model.pbtxt --feed x=[[4,9]] --all-values --profile", 0);
+    assert_eq!((&report["values"][0]["name"], &report["profile"][1]["op"]), (&json!("root:0"), &json!("Neg")));
+}
+
+#[test]
+fn errors_name_the_file_the_place_and_the_cause() {
+    let folder = Folder::with(MODEL);
+    let cases = [
+        ("run model.pbtxt", "model.pbtxt: a feed is needed for \"x:0\" (f32[?×2])"),
+        ("run model.pbtxt --feed x=[[1,2,3]]", "f32[?×2]"),
+        ("run model.pbtxt --feed x=ones --fetch rooot", "the nearest: \"root:0\""),
+        ("run model.pbtxt --feed x=[[1,-1]] --stop-at-nan", "Sqrt node \"root\" (given f32[1, 2]): element 1"),
+        ("inspect model.pbtxt --node roo", "the nearest: \"root\""),
+        ("inspect absent.pb", "absent.pb"),
+        ("inspect sample:absent", "the samples are text"),
+    ];
+    for (line, expected) in cases {
+        let error = folder.error(line);
+        assert!(error.contains(expected), "{line}: {error}");
+    }
+}
+
+#[test]
+fn text_from_a_file_cannot_steer_the_terminal() {
+    let folder = Folder::with(
+        r#"node { name: "a\033[2J" op: "Odd\033[2J" }
+           node { name: "text" op: "Const" attr { key: "value" value { tensor { dtype: DT_STRING string_val: "\033[2J" } } } }"#,
+    );
+    for line in ["inspect model.pbtxt", "inspect model.pbtxt --node text", "run model.pbtxt --fetch text"] {
+        let output = folder.run(line, 0);
+        assert!(!output.stdout.is_empty() && !output.stdout.contains(&0x1b) && !output.stderr.contains(&0x1b), "{line}");
+    }
+}
+
+#[test]
+fn diff_tells_its_verdict_by_exit_status() {
+    let folder = Folder::with(MODEL);
+    assert_eq!(folder.json("diff sample:shapes sample:shapes-float", 0)["first_divergence"], Value::Null);
+    let report = folder.json("diff sample:shapes sample:shapes-faulty", 1);
+    assert_eq!((&report["verdict"], &report["first_divergence"]["op"]), (&json!("diverges"), &json!("CONV_2D")));
+    std::fs::write(folder.path().join("other.pbtxt"), MODEL.replace("Neg", "Mystery")).unwrap();
+    assert_eq!(folder.json("diff model.pbtxt other.pbtxt", 2)["verdict"], "inconclusive");
+}
+
+#[test]
+fn render_writes_geometry() {
+    let folder = Folder::with(MODEL);
+    folder.run("render model.pbtxt --expand-all --out graph.json", 0);
+    let drawing: Value = serde_json::from_slice(&std::fs::read(folder.path().join("graph.json")).unwrap()).unwrap();
+    assert!(drawing["edges"].as_array().unwrap().iter().any(|edge| edge["from"] == "root" && edge["to"] == "y"));
+}
+
+#[test]
+fn the_program_describes_itself() {
+    let folder = Folder::with("");
+    assert!(folder.text("--help").contains("Examples:"));
+    assert!(folder.text("--version").contains(env!("CARGO_PKG_VERSION")));
+    assert!(folder.text("completions bash").contains("--stop-at-nan"));
+    assert!(folder.json("ops conv", 0)["tflite"].as_array().unwrap().contains(&json!("CONV_2D")));
+}
+
+#[test]
+fn a_closed_pipe_ends_the_command_quietly() {
+    let nodes: String = (0..5000).map(|index| format!("node {{ name: 'n{index}' op: 'NoOp' }}\n")).collect();
+    let folder = Folder::with(&nodes);
+    let mut command = Command::new(EXECUTABLE);
+    command.args(["inspect", "model.pbtxt", "--json"]).current_dir(folder.path());
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    drop(child.stdout.take());
+    let output = child.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &[][..]));
+}
