@@ -183,7 +183,8 @@ def split_by_sizes(draw: Draw) -> Arguments:
     shape, sizes = draw.shape(1), [draw.integer(0, 3) for _ in range(draw.integer(1, 3))]
     axis = draw.axis(len(shape))
     shape[axis] = sum(sizes)
-    if draw.chance():
+    # TensorFlow refuses a lone -1, though its specification allows it.
+    if len(sizes) > 1 and draw.chance():
         sizes[draw.axis(len(sizes))] = -1
     tensor = draw.tensor(draw.choice(ANY), shape)
     return {"value": tensor, "size_splits": draw.index(sizes), "axis": np.int32(axis), "num_split": len(sizes)}

@@ -12,6 +12,7 @@ from .case import DTYPES, Array, Case, Skip, dtype_name
 from .draw import Draw, Generator
 
 DIALECT_SHARE = 0.15
+NEED_SHAPES = ("SpaceToBatchND", "BatchToSpaceND")
 NO_KERNEL = re.compile(r"Could not find device|No registered|not in the list of allowed values|Value for attr")
 
 # An operator's inputs and attributes, as `tf.raw_ops` takes them. NumPy values, also in lists, become feeds.
@@ -44,7 +45,9 @@ def _graph_def(op: str, arguments: Arguments) -> tuple[bytes, list[str], list[st
 
     def placeholder(array: Array) -> Any:
         names.append(f"input{len(names)}")
-        return tf.compat.v1.placeholder(tf_dtype(dtype_name(array)), name=names[-1])
+        # Open shapes let bad input through to the kernel, but a few operators cannot be built with them.
+        shape = array.shape if op in NEED_SHAPES else None
+        return tf.compat.v1.placeholder(tf_dtype(dtype_name(array)), shape, names[-1])
 
     with tf.Graph().as_default() as graph:
         outputs = _apply(op, arguments, placeholder)
