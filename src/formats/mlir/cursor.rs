@@ -68,10 +68,17 @@ impl<'t> Cursor<'t> {
     }
 
     /// Ends the current token at `end`, and skips the blanks and comments after it.
-    #[inline]
+    #[inline(always)]
     pub fn move_to(&mut self, end: usize) {
         (self.last_end, self.starts_line) = (end, false);
-        let mut at = end;
+        self.position = end + usize::from(self.byte(end) == b' ');
+        if self.peek() <= b' ' || self.peek() == b'/' {
+            self.skip_blanks();
+        }
+    }
+
+    fn skip_blanks(&mut self) {
+        let mut at = self.position;
         loop {
             match self.byte(at) {
                 b' ' | b'\t' | b'\r' => at += 1,
@@ -83,7 +90,7 @@ impl<'t> Cursor<'t> {
         self.position = at;
     }
 
-    #[inline]
+    #[inline(always)]
     fn byte(&self, at: usize) -> u8 {
         self.text.get(at).copied().unwrap_or(0)
     }
@@ -101,7 +108,7 @@ impl<'t> Cursor<'t> {
     }
 
     /// The token's first byte; zero at the end.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&self) -> u8 {
         self.byte(self.position)
     }
@@ -139,12 +146,12 @@ impl<'t> Cursor<'t> {
         Cursor { text: &self.text[..end], position: self.position.min(end), ..*self }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bump(&mut self) {
         self.move_to((self.position + 1).min(self.text.len()));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn eat(&mut self, byte: u8) -> bool {
         let found = self.peek() == byte;
         if found {
@@ -153,6 +160,7 @@ impl<'t> Cursor<'t> {
         found
     }
 
+    #[inline(always)]
     pub fn eat_text(&mut self, text: &str) -> bool {
         let found = self.rest().starts_with(text.as_bytes());
         if found {
@@ -165,12 +173,17 @@ impl<'t> Cursor<'t> {
         Fault { offset: self.position, message: message.into() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn expect(&mut self, byte: u8) -> Parsed<()> {
-        if self.eat(byte) { Ok(()) } else { Err(self.fault(format!("expected `{}`", char::from(byte)))) }
+        if self.eat(byte) { Ok(()) } else { Err(self.missing(byte)) }
     }
 
-    #[inline]
+    #[cold]
+    fn missing(&self, byte: u8) -> Fault {
+        self.fault(format!("expected `{}`", char::from(byte)))
+    }
+
+    #[inline(always)]
     fn run_end(&self, mut at: usize, class: u8) -> usize {
         while is(self.byte(at), class) {
             at += 1;
@@ -179,7 +192,7 @@ impl<'t> Cursor<'t> {
     }
 
     /// Reads up to `end`, which the caller reached over ASCII bytes alone.
-    #[inline]
+    #[inline(always)]
     fn take_ascii(&mut self, end: usize) -> &'t str {
         let bytes = &self.text[self.position..end];
         debug_assert!(bytes.is_ascii());
@@ -193,7 +206,7 @@ impl<'t> Cursor<'t> {
     }
 
     /// A bare identifier, dots included.
-    #[inline]
+    #[inline(always)]
     pub fn word(&mut self) -> Option<&'t str> {
         self.at_word().then(|| self.take_ascii(self.run_end(self.position, LETTER | DIGIT | JOINER)))
     }
@@ -211,7 +224,7 @@ impl<'t> Cursor<'t> {
         { *self }.word()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn eat_word(&mut self, word: &str) -> bool {
         self.rest().starts_with(word.as_bytes())
             && !is(self.byte(self.position + word.len()), LETTER | DIGIT | JOINER)
@@ -223,7 +236,7 @@ impl<'t> Cursor<'t> {
     }
 
     /// A name with its leading `%`, `^`, `#`, `!` or `@`.
-    #[inline]
+    #[inline(always)]
     pub fn prefixed(&mut self, prefix: u8) -> Option<&'t str> {
         if self.peek() != prefix || !prefix.is_ascii() {
             return None;
@@ -240,7 +253,7 @@ impl<'t> Cursor<'t> {
     }
 
     /// The text of an integer or a float, with its sign.
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self) -> Option<&'t str> {
         if !self.at_number() {
             return None;

@@ -162,7 +162,7 @@ impl<'t> Parser<'t> {
             self.recover(&mut draft, &fault, is_generic);
         }
         let read = (draft.node, draft.location);
-        self.finish(draft);
+        self.finish(&mut draft);
         Ok(read)
     }
 
@@ -260,12 +260,12 @@ impl<'t> Parser<'t> {
         }
     }
 
-    fn finish(&mut self, mut draft: Draft<'t, '_>) {
+    fn finish(&mut self, draft: &mut Draft<'t, '_>) {
         let id = draft.node;
         for used in draft.uses.drain(..) {
             self.scope.connect(&mut self.model, id, used);
         }
-        self.add_results(&mut draft);
+        self.add_results(draft);
         if let Some(location) = draft.location {
             self.locations.place_node(id, location);
         }
@@ -276,9 +276,9 @@ impl<'t> Parser<'t> {
             (node.device, node.source_name) = (text("device"), text("name"));
         }
         if draft.syntax.form == Form::TfliteCustom {
-            forms::name_custom_operator(&mut draft, node);
+            forms::name_custom_operator(draft, node);
         }
-        node.attrs = draft.attrs.into_iter().collect();
+        node.attrs = draft.attrs.drain(..).collect();
         if draft.syntax.is_constant {
             constants::attach(&mut self.model, id);
         }
@@ -295,7 +295,8 @@ impl<'t> Parser<'t> {
         let mut left = count;
         while left > 0 {
             let group = groups.next();
-            let name = group.map_or_else(|| self.model[id].name.clone(), |group| Name::new(group.name));
+            let later = group.filter(|_| left < count);
+            let name = later.map_or_else(|| self.model[id].name.clone(), |group| Name::new(group.name));
             let written = group.map_or(left, |group| group.count);
             let size = if groups.peek().is_none() { left } else { written.min(left) };
             for index in 0..size {

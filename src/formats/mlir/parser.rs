@@ -51,7 +51,7 @@ impl<'t> Parser<'t> {
             job,
             cursor: Cursor::new(&[], 0),
             model: super::empty_model(),
-            scope: Scope::default(),
+            scope: Scope::for_file(file.len()),
             types: Types::default(),
             aliases: Aliases::new(file.len().saturating_mul(4).saturating_add(SPARE_ALIAS_ITEMS)),
             locations: Locations::default(),

@@ -26,9 +26,41 @@ struct Binding {
     depth: u32,
 }
 
+/// Printers number most values in order, and a list finds those without a cache miss for each.
+#[derive(Default)]
+struct Bindings<'t> {
+    numbered: Vec<Option<Binding>>,
+    named: FxHashMap<&'t str, Binding>,
+    /// Numbers from this one on go by name, so that the list stays in proportion to the file.
+    number_limit: usize,
+}
+
+impl<'t> Bindings<'t> {
+    fn number(&self, name: &str) -> Option<usize> {
+        let digits = name.get(1..).filter(|digits| digits.len() == 1 || !digits.starts_with('0'))?;
+        digits.parse().ok().filter(|&number| number < self.number_limit)
+    }
+
+    fn get(&self, name: &str) -> Option<Binding> {
+        self.number(name).map_or_else(|| self.named.get(name).copied(), |number| *self.numbered.get(number)?)
+    }
+
+    /// Binds or frees a name, and gives what it meant before.
+    fn replace(&mut self, name: &'t str, binding: Option<Binding>) -> Option<Binding> {
+        match (self.number(name), binding) {
+            (Some(number), _) => {
+                self.numbered.resize(self.numbered.len().max(number + 1), None);
+                std::mem::replace(&mut self.numbered[number], binding)
+            }
+            (None, Some(binding)) => self.named.insert(name, binding),
+            (None, None) => self.named.remove(name),
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Scope<'t> {
-    bindings: FxHashMap<&'t str, Binding>,
+    bindings: Bindings<'t>,
     /// Each definition, with the one that it hides.
     defined: Vec<(&'t str, Option<Binding>)>,
     /// Operands that wait for a definition, by node and position.
@@ -46,6 +78,10 @@ pub struct Outer {
 }
 
 impl<'t> Scope<'t> {
+    pub fn for_file(length: usize) -> Scope<'t> {
+        Scope { bindings: Bindings { number_limit: length / 16, ..Bindings::default() }, ..Scope::default() }
+    }
+
     /// Enters a region. An isolated one, such as a function's body, sees no value from outside.
     pub fn open(&mut self, is_isolated: bool) -> Outer {
         let outer = Outer { defined: self.defined.len(), waiting: self.waiting.len(), horizon: self.horizon };
@@ -70,23 +106,15 @@ impl<'t> Scope<'t> {
                 }
             };
         }
-        // Emptying the table at once costs its capacity, so that suits only a region that filled it.
-        if outer.defined == 0 && self.defined.len() > self.bindings.capacity() / 8 {
-            self.defined.clear();
-            self.bindings.clear();
-        }
         for (name, hidden) in self.defined.drain(outer.defined..).rev() {
-            match hidden {
-                Some(binding) => self.bindings.insert(name, binding),
-                None => self.bindings.remove(name),
-            };
+            self.bindings.replace(name, hidden);
         }
         (self.depth, self.horizon) = (self.depth - 1, outer.horizon);
     }
 
     /// Names `count` values from `first` on. Tells whether the name was free in this region.
     pub fn define(&mut self, name: &'t str, first: ValueId, count: usize) -> bool {
-        let hidden = self.bindings.insert(name, Binding { first, count: count as u32, depth: self.depth });
+        let hidden = self.bindings.replace(name, Some(Binding { first, count: count as u32, depth: self.depth }));
         self.defined.push((name, hidden));
         hidden.is_none_or(|binding| binding.depth < self.depth)
     }

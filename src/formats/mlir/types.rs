@@ -18,6 +18,8 @@ const CONTAINERS: &[&str] = &["tensor", "memref", "vector", "complex", "tuple"];
 #[derive(Default)]
 pub struct Types<'t> {
     by_spelling: FxHashMap<&'t [u8], Type>,
+    /// The last few types in angle brackets. An operation mostly repeats its neighbours', which then need no scan.
+    recent: [Option<(&'t [u8], Type)>; 4],
     aliases: FxHashMap<&'t str, Type>,
     pub unknown: Type,
 }
@@ -58,7 +60,8 @@ fn is_scalar_name(word: &str) -> bool {
 impl Cursor<'_> {
     /// Whether a type starts here. A function type is not looked for.
     pub fn at_type(mut self) -> bool {
-        self.peek() == b'!'
+        self.rest().starts_with(b"tensor<")
+            || self.peek() == b'!'
             || self.word().is_some_and(|word| CONTAINERS.contains(&word) && self.peek() == b'<' || is_scalar_name(word))
     }
 
@@ -207,6 +210,12 @@ fn torch_tensor(mut cursor: Cursor) -> Parsed<ValueType> {
 impl<'t> Parser<'t> {
     pub fn value_type(&mut self) -> Parsed<Type> {
         let (start, mut end) = (self.cursor, self.cursor);
+        let rest = start.rest();
+        let is_next = |(text, _): &&(&[u8], Type)| rest.get(text.len() - 1) == Some(&b'>') && rest.starts_with(text);
+        if let Some((text, ty)) = self.types.recent.iter().flatten().find(is_next) {
+            self.cursor.move_to(start.position + text.len());
+            return Ok(ty.clone());
+        }
         if start.peek() == b'(' {
             self.nested(Self::function_type)?;
             return Ok(Arc::new(other(self.cursor.since(start.position))));
@@ -218,6 +227,10 @@ impl<'t> Parser<'t> {
             return Err(start.fault("expected a type"));
         }
         let ty = self.types.described(end.since(start.position), start.until(end.last_end))?;
+        if end.previous() == b'>' {
+            self.types.recent.rotate_right(1);
+            self.types.recent[0] = Some((end.since(start.position), ty.clone()));
+        }
         self.cursor = end;
         Ok(ty)
     }
