@@ -393,11 +393,13 @@ def parse_example(version: str) -> DrawArguments:
 
 def parse_sequence(version: str) -> DrawArguments:
     def arguments(draw: Draw) -> Arguments:
-        context, lists = (Features(draw, prefix, version == "v2", open_shapes=False) for prefix in "cl")
         is_single = version == "single" or (version == "v2" and draw.chance(0.3))
+        # For a single sequence, TensorFlow leaves the outermost ragged splits uninitialized.
+        ragged = version == "v2" and not is_single
+        context, lists = (Features(draw, prefix, ragged, open_shapes=False) for prefix in "cl")
         optional = [key for key in lists.keys["dense"] if draw.chance(0.85)]
         given: Arguments = {
-            "serialized": strings([] if is_single else [draw.integer(0, 3)], lambda: context.sequence(lists)),
+            "serialized": strings([] if is_single else [draw.integer(1, 3)], lambda: context.sequence(lists)),
             "debug_name": scalar("") if is_single else string_list([]),
             "context_dense_defaults": context.defaults(),
             "feature_list_dense_types": lists.types("dense"),

@@ -123,9 +123,14 @@ impl<'a, 'b> Parser<'a, 'b> {
             all.push(ragged);
         }
         for (level, ragged) in (0..levels).flat_map(|level| all.iter().map(move |ragged| (level, ragged))) {
-            // Without a batch axis there is nothing for the outermost splits to divide.
-            let splits = if self.single && level == 0 { &[] } else { &ragged.splits[level][..] };
-            self.outputs.push(index_vector(splits, self.dtype(0)?)?);
+            // Without a batch axis the outermost splits divide nothing. TensorFlow then leaves them empty for an
+            // Example, and a scalar that it never sets for a sequence.
+            let unused_shape: &[usize] = if self.call.node.op.name.contains("Sequence") { &[] } else { &[0] };
+            let splits = match self.single && level == 0 {
+                true => Tensor::zeros(self.dtype(0)?, unused_shape)?,
+                false => index_vector(&ragged.splits[level], self.dtype(0)?)?,
+            };
+            self.outputs.push(splits);
         }
         Ok(())
     }
