@@ -12,7 +12,11 @@ from .tflite_model import ModelGenerator, isolated
 
 
 def dialect_case(generator: ModelGenerator, draw: Draw) -> Case:
-    case = flatbuffer_case(generator, draw)
+    model = generator(draw)
+    # The importer narrows a 64-bit bias, which makes it another model.
+    if any(tensor and tensor.dtype == "i64" and tensor.scales for tensor in model.inputs):
+        raise Skip
+    case = flatbuffer_case(lambda _: model, draw)
     text = isolated(lambda: str(converter.FlatBufferToMlir(case.model, False)))
     if "func.func" not in text:
         raise Skip

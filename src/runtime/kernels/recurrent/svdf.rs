@@ -20,9 +20,9 @@ pub enum Svdf {
     Integer {
         features: Filter,
         zero_point: i32,
-        to_memory: Requantizer,
+        to_memory: Box<Requantizer>,
         time: Tensor,
-        to_output: Requantizer,
+        to_output: Box<Requantizer>,
     },
 }
 

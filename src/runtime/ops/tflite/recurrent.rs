@@ -14,7 +14,7 @@ use crate::runtime::kernels::quantized::{Affine, Range};
 use crate::runtime::kernels::recurrent::{self, Cell, Gate, Lstm, Matrix, Rnn, Svdf, unroll};
 use crate::runtime::objects::Variable;
 use crate::runtime::{Call, OpTable, Outputs, StateKey, one};
-use crate::tensor::{Handle, Tensor};
+use crate::tensor::{Constant, DType, Handle, Tensor};
 
 pub const OPS: OpTable = &[
     ("BIDIRECTIONAL_SEQUENCE_LSTM", bidirectional_lstm),
@@ -45,25 +45,34 @@ fn time_axis(call: &Call) -> Result<usize> {
     Ok(usize::from(!call.attr_or("time_major", false)?))
 }
 
+/// If the input at `index` is a variable tensor: the variable, and the operand that it gives when it is not fed.
+fn variable(call: &mut Call, index: usize) -> Result<Option<(Handle, Tensor)>> {
+    let Some(id) = call.operands.get(index).and_then(|operand| Some(operand.as_ref()?.value)) else { return Ok(None) };
+    let value = &call.model[id];
+    let (key, stored, initial) = match &value.content {
+        Content::Variable(initial) => (StateKey::Value(id), initial, initial.clone()),
+        // In the dialect a constant operation only stands in for the variable. Its value means nothing, and two
+        // states may share it.
+        Content::Constant(filler) if value.producer().is_some() => {
+            let zero = if filler.dtype() == DType::I8 { input_affine(call, index)?.zero_point } else { 0 };
+            let key = StateKey::Shared("cell state".into(), format!("{}:{index}", call.id.index()).into());
+            (key, filler, Constant::splat(Tensor::scalar(zero).cast(filler.dtype())?, filler.shape()))
+        }
+        _ => return Ok(None),
+    };
+    Ok(Some((Variable::shared(call.state(), key, &value.name, Some(&initial))?, stored.load()?)))
+}
+
 /// Runs `work` on the states at the inputs `indices`, and keeps what it leaves in those that are variables.
 fn with_states(call: &mut Call, indices: &[usize], work: &dyn Fn(&mut [Tensor]) -> Result<Tensor>) -> Result<Tensor> {
     let (mut states, mut variables) = (Vec::new(), Vec::new());
     for &index in indices {
-        let (mut state, mut variable) = (call.input(index)?.clone(), Handle::default());
-        let (model, operands) = (call.model, call.operands);
-        if let Some(operand) = &operands[index]
-            && let Content::Variable(initial) = &model[operand.value].content
-        {
-            let name = &model[operand.value].name;
-            variable = Variable::shared(call.state(), StateKey::Value(operand.value), name, Some(initial))?;
-            // An operand that differs from the initial value was fed, and wins over what is kept.
-            if let Some(kept) =
-                variable.get::<Variable>().filter(|_| initial.load().is_ok_and(|initial| initial == state))
-            {
-                state = kept.read()?;
-            }
-        }
-        states.push(state);
+        let (operand, (variable, unfed)) = (call.input(index)?, variable(call, index)?.unzip());
+        let variable = variable.unwrap_or_default();
+        states.push(match variable.get::<Variable>() {
+            Some(kept) if unfed.as_ref() == Some(operand) => kept.read()?,
+            _ => operand.clone(),
+        });
         variables.push(variable);
     }
     let result = work(&mut states)?;
@@ -219,14 +228,8 @@ fn svdf(call: &mut Call) -> Result<Outputs> {
         ensure!(memory.zero_point == 0, "the state's zero point must be 0");
         let features = Filter::new(call.input(1)?, Layout::OutputsFirst)?;
         let requantizer = |channels: usize, bias: Option<&Tensor>, scale: f32, to: Affine| {
-            Requantizer::new(
-                channels,
-                bias,
-                fixed_point([(scale / to.scale).into()]),
-                to.zero_point,
-                to.range(),
-                to.dtype,
-            )
+            let rescale = fixed_point([(scale / to.scale).into()]);
+            Requantizer::new(channels, bias, rescale, to.zero_point, to.range(), to.dtype).map(Box::new)
         };
         let filters = features.outputs();
         Ok(Svdf::Integer {

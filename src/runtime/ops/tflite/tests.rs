@@ -189,3 +189,13 @@ fn a_recurrent_state_lasts_between_runs_unless_it_is_fed() {
         assert_eq!(run_named(&mut session, &feeds[..fed], &["%y"]).unwrap(), [cell(expected)]);
     }
 }
+
+#[test]
+fn a_variable_of_the_dialect_starts_at_zero_whatever_it_is_filled_with() {
+    let text = r#"func.func @main(%x: tensor<1x1xf32>) -> tensor<1x1xf32> {
+      %state = "tfl.pseudo_const"() {value = dense<7.0> : tensor<1x1xf32>, tfl.is_variable} : () -> tensor<1x1xf32>
+      %y = "tfl.rnn"(%x, %x, %x, %x, %state) : (tensor<1x1xf32>, tensor<1x1xf32>, tensor<1x1xf32>, tensor<1x1xf32>, tensor<1x1xf32>) -> tensor<1x1xf32>
+      return %y : tensor<1x1xf32>
+    }"#;
+    assert_eq!(run_text(text, vec![tensor("f32", &[1, 1], "[1]")]).unwrap(), [tensor("f32", &[1, 1], "[2]")]);
+}

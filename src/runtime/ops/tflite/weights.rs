@@ -141,9 +141,12 @@ fn quantized(
         Scaling::Real => Rescale::Real(factors.collect()),
         Scaling::FixedPoint => fixed_point(factors),
     };
+    // The type of the bias decides how 16-bit sums are rounded, even where there is no bias.
+    let is_narrow = call.node.attrs.get("quantized_bias_type").and_then(|attr| attr.as_dtype()) == Some(DType::I32);
+    let zeros = is_narrow.then(|| Tensor::zeros(DType::I32, &[filter.outputs()])).transpose()?;
     let requantizer = Requantizer::new(
         filter.outputs(),
-        recipe.bias,
+        recipe.bias.or(zeros.as_ref()),
         rescale,
         output.zero_point,
         output.bounds(bounds),
