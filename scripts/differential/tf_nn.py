@@ -125,7 +125,7 @@ def window(draw: Draw, rank: int = 2) -> Arguments:
 def pooling(op: str, draw: Draw) -> Case:
     rank = 3 if "3D" in op else 2
     dtype = draw.choice(("f32", "f32", "f64", "f16", "i32", "u8") if op in ("MaxPool", "MaxPoolV2") else ("f32",))
-    arguments = {"value" if op == "AvgPool" else "input": image(draw, dtype, draw.integer(1, 30), rank)}
+    arguments: Arguments = {"value" if op == "AvgPool" else "input": image(draw, dtype, draw.integer(1, 30), rank)}
     arguments |= window(draw, rank)
     if op == "MaxPool":
         arguments |= padding(draw, True, min(arguments["ksize"][1:3]) - 1)

@@ -37,7 +37,7 @@ struct Mapping {
 
 impl Mapping {
     fn new(input: usize, output: usize, sampling: Sampling) -> Mapping {
-        let ends = usize::from(sampling.align_corners && output > 1);
+        let ends = usize::from(sampling.align_corners && input > 1 && output > 1);
         Mapping { input, scale: (input - ends) as f32 / (output - ends) as f32, sampling }
     }
 
@@ -225,6 +225,13 @@ fn resample(input: &Tensor, rows: &[Taps], columns: &[Taps]) -> Result<Tensor> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_single_pixel_has_no_corners_to_align() {
+        let sampling = Sampling { align_corners: true, half_pixel_centers: false };
+        let result = resize(&Tensor::new(&[1; 4], vec![3.0f32]).unwrap(), [2, 2], Interpolation::Area, sampling);
+        assert_eq!(result.unwrap().elements::<f32>().unwrap(), [3.0; 4]);
+    }
 
     #[test]
     fn each_sampling_places_its_pixels() {
