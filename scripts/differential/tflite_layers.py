@@ -191,7 +191,7 @@ def detection(draw: Draw) -> Model:
     if draw.chance(0.3):
         boxes = operand(draw, "u8", [1, count, 4], 2)
         anchors = Tensor(
-            "u8", draw.tensor("u8", [count, 4], 50, 255) // np.uint8([1, 1, 3, 3]), [1 / 255], role="constant"
+            "u8", draw.tensor("u8", [count, 4], 50, 255) // np.array([1, 1, 3, 3], np.uint8), [1 / 255], role="constant"
         )
     options: dict[str, Any] = {"y_scale": 10.0, "x_scale": 9.0, "h_scale": 5.0, "w_scale": 4.0, "num_classes": classes}
     options |= {"max_detections": draw.integer(1, 6), "detections_per_class": draw.integer(6, 9)}

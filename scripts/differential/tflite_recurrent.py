@@ -52,7 +52,7 @@ class Sequences:
         """The seventeen weights and biases of one direction."""
         # The integer reference takes the number of outputs for that of the peepholes.
         has_peepholes, projects = cells == outputs and self.draw.chance(), cells != outputs or self.draw.chance(0.3)
-        groups = [
+        groups: list[Sequence[Tensor | None]] = [
             [self.matrix(cells, self.features) for _ in range(4)],
             [self.matrix(cells, outputs) for _ in range(4)],
             [self.matrix(cells) if has_peepholes else None for _ in range(3)],
