@@ -12,6 +12,13 @@ pub struct Fault {
     pub message: Cow<'static, str>,
 }
 
+impl Fault {
+    /// Whether it is about nesting beyond a limit, which reading on would meet again at every bracket.
+    pub fn is_limit(&self) -> bool {
+        self.message.contains("deeper than the limit")
+    }
+}
+
 pub type Parsed<T> = Result<T, Fault>;
 
 #[derive(Clone, Copy)]

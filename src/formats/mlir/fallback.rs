@@ -52,9 +52,16 @@ impl<'t> Parser<'t> {
         let mut progress = Progress { settled_uses: draft.uses.len(), ..Progress::default() };
         while !self.at_operation_end(draft, &progress) {
             let before = self.cursor;
-            if let Err(fault) = self.piece(draft, &mut progress) {
-                self.damage(draft, &fault);
-                self.skip_piece(before);
+            match self.piece(draft, &mut progress) {
+                Ok(()) => {}
+                Err(fault) if fault.is_limit() => {
+                    self.model[draft.node].damaged = true;
+                    self.abandon(&fault, Some(draft.node));
+                }
+                Err(fault) => {
+                    self.damage(draft, &fault);
+                    self.skip_piece(before);
+                }
             }
         }
         if let Some(&close) = progress.open.last() {
@@ -285,7 +292,10 @@ impl<'t> Parser<'t> {
             return match start.peek() {
                 b'(' => self.open_bracket(progress, b')'),
                 b'[' => self.open_bracket(progress, b']'),
-                _ => self.cursor.expect(b'<'),
+                _ => match { start }.skip_group() {
+                    Err(fault) if fault.is_limit() => Err(fault),
+                    _ => self.cursor.expect(b'<'),
+                },
             };
         }
         let is_empty = inside.position + 1 == after.last_end;
