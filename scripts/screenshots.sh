@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Retakes every picture in screenshots/ from the real window, on a display of its own.
 # Usage: scripts/screenshots.sh EXECUTABLE [MOBILENET_V2.tflite]
-# Needs Xvfb, xdotool and ImageMagick. Without a model, a built-in sample takes its place.
+# Needs Linux, Xvfb, xdotool and ImageMagick. Without a model, a built-in sample takes its place.
 set -euo pipefail
 
 if (($# < 1 || $# > 2)); then
@@ -43,12 +43,17 @@ await() {
     exit 1
 }
 
-# The window draws only while something is going on, and logs each frame.
+# The frames that the window has logged, and the clock ticks that its threads have used.
+activity() {
+    wc -l <"$scratch/timings"
+    cut -d ' ' -f 14 "/proc/$app/stat"
+}
+
 is_idle() {
-    local frames
-    frames=$(wc -l <"$scratch/timings")
-    sleep 1.5
-    ((frames == $(wc -l <"$scratch/timings")))
+    local before
+    before=$(activity)
+    sleep 1
+    [[ $before == "$(activity)" ]]
 }
 
 # open_window THEME DOCK_HEIGHT ARGUMENT...
@@ -73,9 +78,10 @@ press() {
     done
 }
 
-select_node() {
-    press ctrl+f
-    xdotool type "$1"
+# enter KEYS TEXT: types into the field that the keys open.
+enter() {
+    press "$1"
+    xdotool type "$2"
     await is_idle
     press Return
 }
@@ -91,25 +97,28 @@ await test -s "$scratch/display"
 DISPLAY=:$(<"$scratch/display")
 export DISPLAY
 mkdir -p "$root/screenshots"
+convert -size 224x224 gradient:skyblue-navy -fill gold -draw 'circle 70,70 70,24' \
+    -fill crimson -draw 'polygon 150,60 215,200 70,190' "$scratch/shapes.png"
 
 open_window light 340 "${model[@]}"
-select_node "$convolution"
+enter ctrl+f "$convolution"
 take overview
+enter ctrl+l "$scratch/shapes.png"
 press r
 take run
 
 open_window light 300 --sample text
-select_node lookup/vocabulary
+enter ctrl+f lookup/vocabulary
 press F5 ctrl+2
 take strings
 
 open_window light 420 --sample shapes-int8
-select_node block3/Relu6
+enter ctrl+f block3/Relu6
 press ctrl+2
 take quantized-filter
 
 open_window dark 420 --sample shapes-float
-select_node block1/Relu6
+enter ctrl+f block1/Relu6
 press r
 take activation
 

@@ -214,8 +214,8 @@ fn check_slot() -> Atom<'static> {
 }
 
 fn menu_entry(ui: &mut Ui, command: Command, checked: bool) -> Response {
-    let keys = format!("      {}", command.keys_text(ui));
-    let laid_out = Button::new((check_slot(), command.label())).shortcut_text(keys).atom_ui(ui);
+    let (button, keys) = (Button::new((check_slot(), command.label())), command.keys_text(ui));
+    let laid_out = if keys.is_empty() { button } else { button.shortcut_text(format!("      {keys}")) }.atom_ui(ui);
     if let Some(rect) = laid_out.rect(Id::new("check")).filter(|_| checked) {
         Icon::Check.paint(ui.painter(), rect, palette(ui).accent);
     }

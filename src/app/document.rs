@@ -67,7 +67,6 @@ pub struct Document {
     pub debugger: Debugger,
     pub source: SourcePane,
     pub problems: ProblemsPane,
-    /// The elements of all constants and variables.
     pub parameters: usize,
     pub watch: Option<Watch>,
     /// The file is gone, or its new content cannot be read.
@@ -86,15 +85,11 @@ impl Document {
             if let Origin::Sample(Sample { picture: Some(picture), .. }) = origin {
                 debugger.feed_picture(picture)?;
             }
-            // The values that stand for one variable share its content.
-            let mut seen = FxHashSet::default();
-            let stored =
-                model.values.iter().filter_map(|value| value.stored().filter(|own| seen.insert(own.identity())));
             Ok(Document {
                 view: GraphView::new(model.clone(), preferences, saved.as_ref(), job)?,
                 source: SourcePane::default(),
                 problems: ProblemsPane::new(&model),
-                parameters: stored.fold(0, |count: usize, constant| count.saturating_add(constant.element_count())),
+                parameters: count_parameters(&model),
                 is_stale: false,
                 origin,
                 model,
@@ -128,6 +123,17 @@ impl Document {
     pub fn job(&self) -> Option<&Job> {
         self.debugger.job().or(self.view.job())
     }
+}
+
+/// The elements of float and quantized constants and variables, scalars aside.
+fn count_parameters(model: &Model) -> usize {
+    // The values that stand for one variable share its content.
+    let mut seen = FxHashSet::default();
+    let sizes = model.values.iter().filter_map(|value| {
+        let stored = value.stored().filter(|stored| stored.dtype().is_float() || value.ty.quantization.is_some())?;
+        (!stored.shape().is_empty() && seen.insert(stored.identity())).then(|| stored.element_count())
+    });
+    sizes.fold(0, usize::saturating_add)
 }
 
 fn read(ctx: &Context, origin: &Origin, job: &Job) -> Result<(Model, Option<Watch>)> {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use eframe::egui::Event;
+use eframe::egui::{Event, Id};
 
 use super::command::{Focus, Pane};
 use super::comparison::Comparison;
@@ -28,10 +28,15 @@ impl Window {
         id
     }
 
-    /// Exactly two models open side by side.
+    /// Exactly two models open side by side. A picture or an array is fed to the model in front.
     pub fn open_paths(&mut self, paths: &[PathBuf]) {
         let mut files = Vec::new();
         for path in paths {
+            if let Some(document) = self.tabs.active_mut().filter(|_| is_feed_file(path)) {
+                document.debugger.feed_file(&self.ctx, path.clone());
+                self.show_pane(Pane::Run);
+                continue;
+            }
             let models = models_at(path);
             if models.len() > MOST_FROM_FOLDER {
                 let detail = format!("{} holds {} models.", path.display(), models.len());
@@ -73,25 +78,16 @@ impl Window {
 
     /// Takes this frame's dropped files and pasted text.
     pub fn receive(&mut self, focus: Focus) {
-        let (dropped, pasted): (Vec<PathBuf>, Option<String>) = self.ctx.input(|input| {
+        let (mut dropped, pasted): (Vec<PathBuf>, Option<String>) = self.ctx.input(|input| {
             let text = |event: &Event| if let Event::Paste(text) = event { Some(text.clone()) } else { None };
             (
                 input.raw.dropped_files.iter().map(|file| file.path().to_owned()).collect(),
                 input.events.iter().find_map(text),
             )
         });
-        let has_model = self.tabs.active().is_some();
-        let (feeds, mut models): (Vec<_>, Vec<_>) =
-            dropped.into_iter().partition(|path| has_model && is_feed_file(path));
         // A drop has no order that the user chose, and conversions end in tflite.
-        models.sort_by_key(|path| path.extension().is_some_and(|ending| ending == "tflite"));
-        self.open_paths(&models);
-        for path in feeds {
-            if let Some(document) = self.tabs.active_mut() {
-                document.debugger.feed_file(&self.ctx, path);
-            }
-            self.show_pane(Pane::Run);
-        }
+        dropped.sort_by_key(|path| path.extension().is_some_and(|ending| ending == "tflite"));
+        self.open_paths(&dropped);
         if let Some(text) = pasted.filter(|_| focus != Focus::TextField) {
             let path = Path::new(text.trim().trim_start_matches("file://"));
             if path.is_absolute() && path.exists() {
@@ -120,8 +116,11 @@ impl Window {
         }
     }
 
-    fn finish_loading(&mut self, id: TabId, origin: &Origin, result: Result<Document>) {
+    fn finish_loading(&mut self, id: TabId, origin: &Origin, mut result: Result<Document>) {
         let name = origin.name();
+        if let Ok(document) = &mut result {
+            document.view.set_id(Id::new(id));
+        }
         match (result, self.tabs.documents.get_mut(&id)) {
             (Ok(mut document), Some(open)) => {
                 document.debugger.inherit(&open.debugger);

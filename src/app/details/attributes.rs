@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 
 use eframe::egui::{Label, RichText, Ui};
 
-use super::{Details, LONGEST_TEXT, row};
+use super::{Details, row};
 use crate::app::action::Action;
 use crate::app::theme::{self, palette};
 use crate::app::viewer::{self, Subject};
@@ -14,7 +14,9 @@ use crate::tensor::{Tensor, text};
 
 /// Below this, nested attributes are written on one line.
 const DEEPEST_ROWS: usize = 3;
-const LONGEST_STRING: usize = 200;
+/// The characters of a value that are shown at first, and on request.
+const BRIEF: usize = 100;
+const EXPANDED: usize = 4000;
 
 /// Where an attribute stands.
 #[derive(Clone, Copy, Default)]
@@ -73,8 +75,11 @@ impl Details<'_> {
             Attr::Int(_) | Attr::Float(_) | Attr::Double(_) => colors.number,
             _ => colors.text,
         };
-        let label =
-            Label::new(RichText::new(short_text(attr)).font(theme::mono()).color(color)).wrap().selectable(true);
+        let id = ui.id().with("expanded");
+        let is_expanded = ui.data(|data| data.get_temp(id)).unwrap_or(false);
+        let text = short_text(attr, if is_expanded { EXPANDED } else { BRIEF });
+        let is_long = is_expanded || text.ends_with('…');
+        let label = Label::new(RichText::new(text).font(theme::mono()).color(color)).wrap().selectable(true);
         ui.horizontal_wrapped(|ui| {
             let whole = || attr.as_str().map_or_else(|| attr.to_string(), str::to_owned);
             widgets::offer_copy(&ui.add(label), &whole);
@@ -83,29 +88,36 @@ impl Details<'_> {
                 ui.label(mark).on_hover_text("The file leaves this attribute out");
             }
         });
-        if let Attr::String(bytes) = attr
-            && bytes.len() > LONGEST_STRING / 4
-            && ui.link("Open in the Tensor pane").clicked()
-        {
-            self.actions.push(Action::ShowSubject(Subject::new(key, Tensor::scalar_string(bytes.clone()))));
+        match attr {
+            _ if !is_long => {}
+            Attr::String(bytes) => {
+                if ui.link("Open in the Tensor pane").clicked() {
+                    self.actions.push(Action::ShowSubject(Subject::new(key, Tensor::scalar_string(bytes.clone()))));
+                }
+            }
+            _ => {
+                if ui.link(if is_expanded { "Show less" } else { "Show more" }).clicked() {
+                    ui.data_mut(|data| data.insert_temp(id, !is_expanded));
+                }
+            }
         }
     }
 }
 
 /// The start of an attribute's text, at a cost that does not grow with the attribute.
-fn short_text(attr: &Attr) -> String {
-    struct Bounded(String);
+fn short_text(attr: &Attr, limit: usize) -> String {
+    struct Bounded(String, usize);
     impl Write for Bounded {
         fn write_str(&mut self, piece: &str) -> fmt::Result {
-            let room = piece.floor_char_boundary(LONGEST_TEXT - self.0.len());
+            let room = piece.floor_char_boundary(self.1 - self.0.len());
             self.0.push_str(&piece[..room]);
             if room < piece.len() { Err(fmt::Error) } else { Ok(()) }
         }
     }
     if let Attr::String(bytes) = attr {
-        return text::quote_within(bytes, LONGEST_STRING);
+        return text::quote_within(bytes, limit);
     }
-    let mut out = Bounded(String::new());
+    let mut out = Bounded(String::new(), limit);
     if write!(out, "{attr}").is_err() {
         out.0.push('…');
     }
@@ -118,8 +130,8 @@ mod tests {
 
     #[test]
     fn only_a_long_attribute_is_cut() {
-        assert_eq!(short_text(&Attr::ints([1, 2])), "[1, 2]");
-        let long = short_text(&Attr::ints(0..100_000));
-        assert!(long.starts_with("[0, 1, 2") && long.ends_with('…') && long.chars().count() == LONGEST_TEXT + 1);
+        assert_eq!(short_text(&Attr::ints([1, 2]), BRIEF), "[1, 2]");
+        let long = short_text(&Attr::ints(0..100_000), BRIEF);
+        assert!(long.starts_with("[0, 1, 2") && long.ends_with('…') && long.chars().count() == BRIEF + 1);
     }
 }

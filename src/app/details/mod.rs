@@ -6,8 +6,8 @@ mod overview;
 mod value;
 
 use eframe::egui::{
-    Align, Color32, Frame, Id, Label, Layout, Margin, Rect, RichText, ScrollArea, Sense, Ui, Vec2, WidgetInfo,
-    WidgetType, vec2,
+    Align, Color32, Frame, Id, Label, Layout, Margin, Rect, RichText, ScrollArea, Sense, TextWrapMode, Ui, Vec2,
+    WidgetInfo, WidgetType, vec2,
 };
 
 use super::action::Action;
@@ -64,9 +64,10 @@ fn heading(ui: &mut Ui, swatch: Option<Color32>, title: &str, name: &str) {
         }
     });
     let parts: Vec<&str> = name.split(';').filter(|part| !part.is_empty()).collect();
-    widgets::paged(ui, "names", parts.len(), 4, &mut |ui, index| {
+    widgets::paged(ui, "names", parts.len(), 3, &mut |ui, index| {
         let text = RichText::new(widgets::shortened(parts[index], LONGEST_TEXT)).color(palette(ui).muted);
-        ui.add(Label::new(text.font(theme::small())).wrap().selectable(true));
+        let wrapping = if parts.len() > 1 { TextWrapMode::Truncate } else { TextWrapMode::Wrap };
+        ui.add(Label::new(text.font(theme::small())).wrap_mode(wrapping).selectable(true));
     });
 }
 
@@ -105,7 +106,7 @@ fn section(ui: &mut Ui, title: &str, count: Option<usize>, body: &mut dyn FnMut(
 
 /// A key, and whatever `value` draws in the column beside it.
 fn row(ui: &mut Ui, key: &str, value: &mut dyn FnMut(&mut Ui)) {
-    let key_width = (ui.available_width() * 0.46).clamp(60.0, 200.0).floor();
+    let key_width = (ui.available_width() * 0.52).clamp(60.0, 200.0).floor();
     ui.horizontal_top(|ui| {
         ui.allocate_ui_with_layout(vec2(key_width, 0.0), Layout::top_down(Align::Min), |ui| {
             ui.set_min_width(key_width);

@@ -17,7 +17,8 @@ use crate::model::{GraphId, NodeId, catalogue};
 impl Details<'_> {
     pub(super) fn show_node(&mut self, ui: &mut Ui, id: NodeId) {
         let (model, node) = (self.model, &self.model[id]);
-        let layout::Color([r, g, b]) = layout::Palette::new(ui.visuals().dark_mode).category(catalogue::category(&node.op));
+        let layout::Color([r, g, b]) =
+            layout::Palette::new(ui.visuals().dark_mode).category(catalogue::category(&node.op));
         heading(ui, Some(Color32::from_rgb(r, g, b)), &node.op.spelling, node.scoped_name());
         self.show_node_buttons(ui, id);
         self.show_node_problems(ui, id);
@@ -68,7 +69,8 @@ impl Details<'_> {
             ui.spacing_mut().interact_size.y = ROW_HEIGHT;
             ui.spacing_mut().item_spacing.x = space::S;
             ui.horizontal(|ui| {
-                if let Some(value) = self.model[id].outputs.iter().copied().find(|&value| !self.model.is_control(value)) {
+                if let Some(value) = self.model[id].outputs.iter().copied().find(|&value| !self.model.is_control(value))
+                {
                     let hint = Command::RunToSelected.hint(ui);
                     if widgets::button(ui, Icon::Play, "Run to here").on_hover_text(hint).clicked() {
                         self.actions.push(Action::Graph(Event::RunTo(value)));
@@ -76,7 +78,10 @@ impl Details<'_> {
                 }
                 let hint = Command::ToggleBreakpoint.hint(ui);
                 ui.add_space(space::S);
-if widgets::checkbox(ui, &mut self.debugger.has_breakpoint(id), "Breakpoint").on_hover_text(hint).clicked() {
+                if widgets::checkbox(ui, &mut self.debugger.has_breakpoint(id), "Breakpoint")
+                    .on_hover_text(hint)
+                    .clicked()
+                {
                     self.actions.push(Action::Graph(Event::ToggleBreakpoint(id)));
                 }
                 if widgets::icon_button(ui, Icon::Target, "Show on the canvas").clicked() {

@@ -52,11 +52,13 @@ impl Details<'_> {
             if let Some(module) = model.modules.get(graph.module as usize).filter(|module| !module.label.is_empty()) {
                 fact(ui, "module", &module.label);
             }
-            self.show_attributes(ui, &graph.attrs, Place::default());
         });
         section(ui, "Inputs", Some(graph.inputs.len()), &mut |ui| self.show_ends(ui, &graph.inputs));
         section(ui, "Outputs", Some(graph.outputs.len()), &mut |ui| self.show_ends(ui, &graph.outputs));
         section(ui, "Summary", None, &mut |ui| view.show_summary(ui));
+        section(ui, "Graph attributes", Some(graph.attrs.iter().count()), &mut |ui| {
+            self.show_attributes(ui, &graph.attrs, Place::default());
+        });
         section(ui, "Signatures", Some(model.signatures.len()), &mut |ui| {
             widgets::paged(ui, "signatures", model.signatures.len(), 6, &mut |ui, index| {
                 self.show_signature(ui, &model.signatures[index]);
