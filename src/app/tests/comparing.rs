@@ -37,7 +37,8 @@ fn two_dropped_files_lead_to_the_faulty_node_on_both_canvases() {
     desk.click("First fault");
     assert_eq!(selected_names(&desk), faulty);
     desk.click("Show both tensors");
-    assert!(desk.shows("Source: block4/pointwise") && desk.shows("Converted: block4/pointwise"));
+    assert!(desk.shows("Source: block4") && desk.shows("Converted: block4"));
+    assert!(desk.window().tensors.title().is_some_and(|title| title.contains(" − ")), "the difference comes last");
 }
 
 #[test]

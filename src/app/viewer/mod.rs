@@ -80,6 +80,8 @@ impl TensorPane {
     /// Forgets all that is not pinned, and so lets go of its model.
     pub fn clear(&mut self) {
         self.take_unpinned();
+        // Ids are used again, so that the state that egui keeps under them does not pile up.
+        self.tabs_opened = self.tabs.iter().map(|tab| tab.id).max().unwrap_or(0);
     }
 
     /// The title of the tensor that the controls belong to.
