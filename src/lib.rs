@@ -2,7 +2,8 @@
 //!
 //! This crate is an application. Its stable interface is the command line and its JSON.
 
-#![allow(dead_code, unused_imports)]
+// Without the window, what only the window calls is unused. The default build is the one that is checked for that.
+#![cfg_attr(not(feature = "window"), allow(dead_code, unused_imports))]
 
 #[cfg(feature = "window")]
 mod app;

@@ -63,7 +63,10 @@ fn inspect_lists_nodes_with_inferred_shapes() {
 fn a_damaged_file_is_reported_and_still_runs() {
     let folder = Folder::with(&format!("{MODEL}node {{ name: \"cut\" op: "));
     let report = folder.json("inspect model.pbtxt", 2);
-    assert_eq!((&report["diagnostics"][0]["severity"], &report["diagnostics"][0]["line"]), (&json!("error"), &json!(6)));
+    assert_eq!(
+        (&report["diagnostics"][0]["severity"], &report["diagnostics"][0]["line"]),
+        (&json!("error"), &json!(6))
+    );
     let output = folder.run("run model.pbtxt --feed x=[[4,9]] --fetch y", 0);
     assert!(String::from_utf8_lossy(&output.stderr).contains("is damaged"));
 }
@@ -107,7 +110,10 @@ fn text_from_a_file_cannot_steer_the_terminal() {
     );
     for line in ["inspect model.pbtxt", "inspect model.pbtxt --node text", "run model.pbtxt --fetch text"] {
         let output = folder.run(line, 0);
-        assert!(!output.stdout.is_empty() && !output.stdout.contains(&0x1b) && !output.stderr.contains(&0x1b), "{line}");
+        assert!(
+            !output.stdout.is_empty() && !output.stdout.contains(&0x1b) && !output.stderr.contains(&0x1b),
+            "{line}"
+        );
     }
 }
 

@@ -44,7 +44,7 @@ pub fn run() -> Result<()> {
 fn resident_mebibytes(window: &Window, model: &Path) -> Result<usize> {
     let maps = std::fs::read_to_string(format!("/proc/{}/smaps", window.process_id()))?;
     let name = model.to_string_lossy();
- let after_name = maps.split(&*name).skip(1);
+    let after_name = maps.split(&*name).skip(1);
     let sizes = after_name.map(|fields| fields.split("Rss:").nth(1)?.split_whitespace().next()?.parse::<usize>().ok());
     let sizes: Vec<usize> = sizes.collect::<Option<_>>().context("the memory map cannot be read")?;
     ensure!(!sizes.is_empty(), "the model is not mapped");

@@ -77,7 +77,10 @@ impl Window {
             Command::ResetState => on_document(&|document| document.debugger.state_count() > 0),
             Command::SwapSides => self.tabs.shown_pair().is_some(),
             Command::Compare => self.tabs.documents.len() > 1,
-            Command::FirstFault => self.tabs.shown_pair().is_some() && self.comparison.report().is_some_and(|report| !report.faults.is_empty()),
+            Command::FirstFault => {
+                self.tabs.shown_pair().is_some()
+                    && self.comparison.report().is_some_and(|report| !report.faults.is_empty())
+            }
             _ => document.is_some(),
         }
     }
@@ -121,7 +124,7 @@ impl Window {
             Command::ToggleOutline => self.settings.outline.open ^= true,
             Command::ToggleDetails => self.settings.details.open ^= true,
             Command::ToggleDock if self.settings.dock.open => self.settings.dock.open = false,
-Command::ToggleDock => self.show_pane(self.settings.pane),
+            Command::ToggleDock => self.show_pane(self.settings.pane),
             Command::Show(pane) => {
                 self.show_pane(pane);
                 if pane == Pane::Tensor {

@@ -60,7 +60,16 @@ impl FileDialog {
     fn new(title: &str, purpose: Purpose, file_name: &str) -> FileDialog {
         let text = std::env::current_dir().unwrap_or_default().join(file_name).to_string_lossy().into_owned();
         let title = title.to_owned();
-        FileDialog { title, purpose, desktop: None, text, suggestions: Vec::new(), listing: None, replaced: true, is_new: true }
+        FileDialog {
+            title,
+            purpose,
+            desktop: None,
+            text,
+            suggestions: Vec::new(),
+            listing: None,
+            replaced: true,
+            is_new: true,
+        }
     }
 
     fn on_desktop(mut self, ctx: &Context, file_name: &str) -> FileDialog {

@@ -37,9 +37,12 @@ impl ProblemsPane {
             ui.colored_label(palette(ui).muted, format!("The first {listed} of {total} problems"));
         }
         if let Some(problem) = self.selected.and_then(|index| model.diagnostics.iter().nth(index)) {
-            Panel::bottom("whole problem").frame(Frame::new().inner_margin(space::S)).show_separator_line(false).show(ui, |ui| {
-                widgets::callout(ui, tone(problem), &widgets::shortened(&problem.message, 400));
-            });
+            Panel::bottom("whole problem").frame(Frame::new().inner_margin(space::S)).show_separator_line(false).show(
+                ui,
+                |ui| {
+                    widgets::callout(ui, tone(problem), &widgets::shortened(&problem.message, 400));
+                },
+            );
         }
         self.selected = Some(self.table.show(ui, self.selected)?);
         model.diagnostics.iter().nth(self.selected?)

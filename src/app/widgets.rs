@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use eframe::egui::{
-    Align, Atom, Button, Color32, ComboBox, Popup, PopupCloseBehavior, CornerRadius, CursorIcon, Frame, Id, Label, Layout, Margin, Rect, Response, RichText,
-    Sense, Stroke, StrokeKind, TextEdit, TextWrapMode, Ui, UiBuilder, Vec2, WidgetInfo, WidgetType, pos2, vec2,
+    Align, Atom, Button, Color32, ComboBox, CornerRadius, CursorIcon, Frame, Id, Label, Layout, Margin, Popup,
+    PopupCloseBehavior, Rect, Response, RichText, Sense, Stroke, StrokeKind, TextEdit, TextWrapMode, Ui, UiBuilder,
+    Vec2, WidgetInfo, WidgetType, pos2, vec2,
 };
 
 pub use super::icons::Icon;
@@ -122,7 +123,8 @@ fn segments(ui: &mut Ui, labels: &[&str], selected: Option<usize>) -> Option<usi
 
 /// A button whose popup stays open while the controls in it are used.
 pub fn options_button(ui: &mut Ui, text: &str, content: &mut dyn FnMut(&mut Ui)) {
-    let popup = Popup::from_toggle_button_response(&ui.button(text)).close_behavior(PopupCloseBehavior::CloseOnClickOutside);
+    let popup =
+        Popup::from_toggle_button_response(&ui.button(text)).close_behavior(PopupCloseBehavior::CloseOnClickOutside);
     popup.gap(space::S).frame(Frame::window(ui.style())).show(|ui| {
         ui.style_mut().wrap_mode = Some(TextWrapMode::Extend);
         content(ui);

@@ -178,7 +178,11 @@ fn print_report(a: &Model, b: &Model, report: &Report, all: bool, out: &mut dyn 
             percent(pair.accumulated.relative),
             rounded(pair.accumulated.max_abs, 3),
             format!("{:.5}", pair.accumulated.cosine),
-            if pair.accumulated.relative == 0.0 { "exact".into() } else { format!("{:.1} dB", pair.accumulated.snr_db()) },
+            if pair.accumulated.relative == 0.0 {
+                "exact".into()
+            } else {
+                format!("{:.1} dB", pair.accumulated.snr_db())
+            },
             percent(pair.own.relative),
             percent(pair.noise),
             pair.method.name().to_owned(),

@@ -44,7 +44,16 @@ struct GraphJson<'a, Nodes> {
     module_label: &'a str,
     inputs: Vec<ValueJson<'a>>,
     outputs: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    blocks: Vec<BlockJson<'a>>,
     nodes: Nodes,
+}
+
+#[derive(Serialize)]
+struct BlockJson<'a> {
+    label: &'a str,
+    arguments: Vec<ValueJson<'a>>,
+    first_node: usize,
 }
 
 #[derive(Serialize)]
@@ -149,6 +158,11 @@ pub fn report(
 fn graph_json(model: &Model, id: GraphId, only_node: Option<NodeId>) -> impl Serialize {
     let graph = &model[id];
     let nodes = move || graph.nodes.iter().filter(move |&&node| only_node.is_none_or(|only| only == node));
+    let blocks = graph.blocks.iter().map(|block| BlockJson {
+        label: &block.label,
+        arguments: block.arguments.iter().map(|&value| value_json(model, value)).collect(),
+        first_node: block.first_node,
+    });
     GraphJson {
         name: &graph.name,
         kind: match graph.kind {
@@ -160,6 +174,7 @@ fn graph_json(model: &Model, id: GraphId, only_node: Option<NodeId>) -> impl Ser
         module_label: model.modules.get(graph.module as usize).map_or("", |module| &module.label),
         inputs: graph.inputs.iter().map(|&value| value_json(model, value)).collect(),
         outputs: graph.outputs.iter().map(|&value| model[value].name.as_str()).collect(),
+        blocks: blocks.collect(),
         nodes: Lazy(move || nodes().map(move |&node| node_json(model, node))),
     }
 }

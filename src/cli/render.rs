@@ -67,6 +67,7 @@ pub fn run(arguments: &Arguments) -> Result<Outcome> {
         let scene = Scene::new(diagram, &Request { style, open, only: None }, job)?;
         job.begin_stage("Writing");
         export::write(&scene, &Palette::new(arguments.dark), &arguments.out)?;
+        super::leave_to_the_system(scene);
         Ok(Outcome::Done)
     })
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -82,10 +83,12 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     run_model(model, arguments, out).context(name)
 }
 
-fn run_model(mut model: Model, arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
+fn run_model(model: Model, arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
+    // An error ends the process, which need not wait for a large model to be freed.
+    let mut model = ManuallyDrop::new(model);
     let entry = model.find_entry(arguments.graph.as_deref())?;
     let feeds = feeding::gather(&mut model, entry, arguments.feeds.as_ref(), &arguments.feed)?;
-    let model = Arc::new(model);
+    let model = Arc::new(ManuallyDrop::into_inner(model));
     let fetches: Vec<(&str, ValueId)> = match arguments.fetch.is_empty() {
         true => model.entry_outputs(entry),
         false => arguments

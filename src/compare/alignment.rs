@@ -3,7 +3,7 @@
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::partners::{Partner, Source};
+use super::partners::{Partner, Source, is_dust};
 use super::replay::{Estimate, Replayer};
 use super::trace::{SignalId, Trace};
 use super::{Method, names};
@@ -161,7 +161,8 @@ impl Alignment<'_> {
                 let link = self.links.get(&signal);
                 if let Some(link) = link.filter(|link| link.partner.is_some()) {
                     is_paired = true;
-                    leads_to_agreement[index] |= link.agrees;
+                    leads_to_agreement[index] |=
+                        link.agrees && (self.anchors.contains_key(&signal) || !is_dust(&link.own.value));
                 } else if self.anchors.contains_key(&signal) {
                     is_open = true;
                 } else {

@@ -39,7 +39,14 @@ impl Comparison<'_> {
                 let reasons = if link.partner.is_some() && !link.agrees {
                     explain::explain(alignment, signal, culprit.and_then(|culprit| culprit.stops_at))
                 } else {
-                    let saturation = scales::saturation(alignment, index, signal, self.options.tolerances.saturation);
+                    let tolerance = self.options.tolerances.saturation;
+                    let is_suspect = scales::disagrees_with_bias(trace, signal);
+                    let saturation = scales::saturation(
+                        alignment,
+                        index,
+                        signal,
+                        if is_suspect { tolerance / 10.0 } else { tolerance },
+                    );
                     saturation
                         .or_else(|| scales::inconsistency(alignment, index, output, integer_result?))
                         .into_iter()
@@ -107,7 +114,6 @@ impl Comparison<'_> {
             unpaired_before: Vec::new(),
         })
     }
-
 }
 
 fn pair(alignment: &Alignment, signal: SignalId, depth: usize, own: &Tensor) -> Option<Pair> {
@@ -135,4 +141,3 @@ fn pair(alignment: &Alignment, signal: SignalId, depth: usize, own: &Tensor) -> 
         own_tensor: own.clone(),
     })
 }
-

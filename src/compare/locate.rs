@@ -12,7 +12,7 @@ use rustc_hash::FxHashSet;
 use super::Method;
 use super::alignment::{Alignment, Link, Links};
 use super::measure::numbers;
-use super::partners::Partner;
+use super::partners::{Partner, is_dust};
 use super::trace::SignalId;
 
 /// How many operations after the first unexplained one are tried as the culprit, and how many test it.
@@ -57,13 +57,20 @@ pub fn culprits(alignment: &mut Alignment) -> Result<Vec<Culprit>> {
         if open.is_empty() {
             break;
         }
-        let window = &open[..open.len().min(WITNESSES)];
+        // What leads to an open operation is suspect too, even if another of its consumers agrees.
+        let is_unpaired = |index: usize| {
+            let unpaired = |signal| alignment.links.get(signal).is_some_and(|link| link.partner.is_none());
+            !excused.contains(&index) && trace.operations[index].outputs.iter().all(unpaired)
+        };
+        let leading = ancestors(alignment, open[0], &is_unpaired).into_iter().rev().take(SUSPECTS / 2).rev();
+        let window: Vec<usize> = leading.chain(open).take(WITNESSES).collect();
+        let window = &window[..];
         let Some(Trial { signal, partner, .. }) = best_trial(alignment, window)? else {
             excused.extend(&window[..window.len().min(SUSPECTS)]);
             continue;
         };
         let Some(producer) = trace.signals[signal].producer else { break };
-        let unpaired_before = open_ancestors(alignment, producer, &vouched);
+        let unpaired_before = ancestors(alignment, producer, &|index| !vouched[index]);
         excused.extend(&unpaired_before);
         excused.insert(producer);
         found.push(Culprit { signal, stops_at: convict(alignment, signal, producer, partner)?, unpaired_before });
@@ -126,16 +133,20 @@ fn masked_fault(alignment: &Alignment, index: usize) -> Result<Option<Trial>> {
 /// its activation agrees with an earlier value of the source.
 fn suspects(alignment: &Alignment, open: &[usize]) -> Vec<SignalId> {
     let operations = || open.iter().map(|&index| &alignment.converted.operations[index]);
-    let inputs = operations().flat_map(|operation| operation.reads()).flat_map(|input| sharing_partner(alignment, input));
+    let inputs =
+        operations().flat_map(|operation| operation.reads()).flat_map(|input| sharing_partner(alignment, input));
     let all: BTreeSet<SignalId> = inputs.chain(operations().flat_map(|operation| operation.outputs.clone())).collect();
-    all.into_iter().filter(|signal| alignment.links.contains_key(signal) && !alignment.fixed.contains_key(signal)).collect()
+    all.into_iter()
+        .filter(|signal| alignment.links.contains_key(signal) && !alignment.fixed.contains_key(signal))
+        .collect()
 }
 
 /// How many unpaired values find a partner once `signal` is replaced, if the pairs that follow get no worse.
 fn harmless_restorations(alignment: &Alignment, producer: usize, signal: SignalId, partner: &Partner) -> Option<usize> {
     let (trace, source) = (alignment.converted, &alignment.source);
     let mut trial = replacing(alignment, signal, partner);
-    let mut pending = BTreeSet::from_iter(trace.signals[signal].consumers.iter().copied().filter(|&index| index > producer));
+    let mut pending =
+        BTreeSet::from_iter(trace.signals[signal].consumers.iter().copied().filter(|&index| index > producer));
     let (mut restored, mut witnesses, mut replayed) = (0, 0, 0);
     while let Some(index) = pending.pop_first() {
         replayed += 1;
@@ -156,30 +167,42 @@ fn harmless_restorations(alignment: &Alignment, producer: usize, signal: SignalI
         }
     }
     // With nothing restored, only a name or the lack of any step between says that the two belong together.
-    let is_direct = source.between(&alignment.links[&signal].boundary, partner.signal).is_some_and(|steps| steps.len() <= DIRECT_STEPS);
-    (witnesses > 0 && (restored > 0 || replayed == witnesses && (is_direct || alignment.names_agree(partner.signal, signal)))).then_some(restored)
+    let is_direct = source
+        .between(&alignment.links[&signal].boundary, partner.signal)
+        .is_some_and(|steps| steps.len() <= DIRECT_STEPS);
+    (witnesses > 0
+        && (restored > 0 || replayed == witnesses && (is_direct || alignment.names_agree(partner.signal, signal))))
+    .then_some(restored)
 }
 
 fn replacing(alignment: &Alignment, signal: SignalId, partner: &Partner) -> Links {
     let link = &alignment.links[&signal];
-    let replaced = alignment.with_partner(signal, link.own.clone(), Some((partner.clone(), Method::Structure)), link.boundary.clone());
+    let replaced = alignment.with_partner(
+        signal,
+        link.own.clone(),
+        Some((partner.clone(), Method::Structure)),
+        link.boundary.clone(),
+    );
     Links::from_iter([(signal, replaced)])
 }
 
 /// A copy agrees with whatever it is given, which proves nothing.
 fn is_restored(alignment: &Alignment, signal: SignalId, link: &Link) -> bool {
     let origin = |signal: SignalId| alignment.source.before_copies(signal);
-    let is_new = |(found, _): &(Partner, Method)| link.boundary.iter().all(|&known| origin(known) != origin(found.signal));
-    link.agrees && (alignment.anchors.contains_key(&signal) || link.partner.as_ref().is_some_and(is_new))
+    let is_new =
+        |(found, _): &(Partner, Method)| link.boundary.iter().all(|&known| origin(known) != origin(found.signal));
+    let is_telling = !is_dust(&link.own.value) && link.partner.as_ref().is_some_and(is_new);
+    link.agrees && (alignment.anchors.contains_key(&signal) || is_telling)
 }
 
-fn open_ancestors(alignment: &Alignment, operation: usize, vouched: &[bool]) -> Vec<usize> {
+/// The operations that lead to `operation` through none but `admitted` ones, in order.
+fn ancestors(alignment: &Alignment, operation: usize, admitted: &dyn Fn(usize) -> bool) -> Vec<usize> {
     let trace = alignment.converted;
     let (mut ancestors, mut pending) = (BTreeSet::new(), vec![operation]);
     while let Some(index) = pending.pop() {
         let producers = trace.operations[index].reads().filter_map(|signal| trace.signals[signal].producer);
         pending.extend(
-            producers.filter(|&producer| !vouched[producer] && trace.varies(producer) && ancestors.insert(producer)),
+            producers.filter(|&producer| admitted(producer) && trace.varies(producer) && ancestors.insert(producer)),
         );
     }
     ancestors.into_iter().collect()
@@ -187,7 +210,8 @@ fn open_ancestors(alignment: &Alignment, operation: usize, vouched: &[bool]) -> 
 
 fn best_trial(alignment: &Alignment, window: &[usize]) -> Result<Option<Trial>> {
     let suspects = suspects(alignment, &window[..window.len().min(SUSPECTS)]);
-    let with_candidates = |&signal: &SignalId| candidates(alignment, signal).into_iter().map(move |partner| (signal, partner));
+    let with_candidates =
+        |&signal: &SignalId| candidates(alignment, signal).into_iter().map(move |partner| (signal, partner));
     let mut trials: Vec<(SignalId, Partner)> = suspects.iter().flat_map(with_candidates).collect();
     // A rearranged value before a wrong transposition would undo it, so it has to do better than any plain one.
     trials.sort_by_key(|(_, partner)| partner.order.is_some());
@@ -206,9 +230,13 @@ fn best_trial(alignment: &Alignment, window: &[usize]) -> Result<Option<Trial>> 
 /// A paired result and those that it is a mere reshaping, transposition or requantization of.
 fn sharing_partner(alignment: &Alignment, signal: SignalId) -> Vec<SignalId> {
     let trace = alignment.converted;
-    let origin = |signal: SignalId| Some(alignment.source.before_copies(alignment.links.get(&signal)?.partner.as_ref()?.0.signal));
+    let origin = |signal: SignalId| {
+        Some(alignment.source.before_copies(alignment.links.get(&signal)?.partner.as_ref()?.0.signal))
+    };
     let Some(partner) = origin(signal) else { return Vec::new() };
-    let earlier = |&signal: &SignalId| trace.operations[trace.signals[signal].producer?].reads().find(|&input| origin(input) == Some(partner));
+    let earlier = |&signal: &SignalId| {
+        trace.operations[trace.signals[signal].producer?].reads().find(|&input| origin(input) == Some(partner))
+    };
     std::iter::successors(Some(signal), earlier).take(SUSPECTS).collect()
 }
 

@@ -18,6 +18,7 @@ const DUST: f64 = 1e-7;
 const PROBES: usize = 128;
 /// With fewer elements than this, values can agree by chance, and the graph must agree as well.
 const TELLING_SIZE: usize = 32;
+const PRECISE: f64 = 0.002;
 /// The most operations of the source that one operation is taken to cover.
 const WIDEST_FUSION: usize = 48;
 /// Beyond this many values of one size, only those that follow soonest are tried.
@@ -164,8 +165,10 @@ impl<'t> Source<'t> {
         const JUDGED_IN_FULL: usize = 6;
         let (got, noise) = (&estimate.value, estimate.noise());
         let values = numbers(got).ok();
-        let is_telling = got.len() >= TELLING_SIZE
-            && values.as_ref().is_none_or(|values| values.iter().any(|value| *value != values[0]));
+        // Agreement to several digits is no chance, even among a few elements.
+        let is_precise = got.len() >= 3 && got.dtype().is_float() && noise < PRECISE * size(got);
+        let is_varied = values.as_ref().is_none_or(|values| values.iter().any(|value| *value != values[0]));
+        let is_telling = (got.len() >= TELLING_SIZE || is_precise) && is_varied && !is_dust(got);
         let candidates = self.candidates(got.len(), boundary).iter().copied();
         let candidates: Vec<SignalId> =
             candidates.filter(|&signal| is_telling || self.between(boundary, signal).is_some()).collect();
@@ -233,6 +236,16 @@ impl<'t> Source<'t> {
         let consumer = self.trace.signals[signal].consumers.iter().find(pretends)?;
         self.trace.operations[*consumer].outputs.first().copied()
     }
+}
+
+fn size(tensor: &Tensor) -> f64 {
+    Errors::between(tensor, tensor).map_or(0.0, |errors| errors.signal)
+}
+
+/// Whether a float result is all but zero, as the mean of centred values is. It agrees whatever led to it.
+pub fn is_dust(tensor: &Tensor) -> bool {
+    let is_small = |value: &f32| f64::from(value.abs()) < 100.0 * DUST;
+    tensor.dtype().is_float() && numbers(tensor).is_ok_and(|values| values.iter().all(is_small))
 }
 
 pub fn same_elements(left: &Tensor, right: &Tensor) -> bool {

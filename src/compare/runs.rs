@@ -20,23 +20,37 @@ pub struct Runs<'a> {
 }
 
 impl Runs<'_> {
+    /// How far B's first results are from any of A's, and its outputs from theirs. A fault spoils the outputs
+    /// whichever way the inputs are paired, but the results before it still tell.
+    fn distance(&self) -> f64 {
+        const FIRST_RESULTS: usize = 48;
+        let data = |trace: &Trace| -> Vec<SignalId> {
+            (0..trace.signals.len()).filter(|&signal| trace.signals[signal].varies).collect()
+        };
+        let between = |expected: SignalId, got: SignalId| {
+            let (expected, got) = (self.a.real(expected), self.b.real(got));
+            let errors = (expected.len() == got.len()).then(|| Errors::between(expected, got).ok()).flatten();
+            errors.map_or(1.0, |errors| errors.relative.sqrt().min(1.0))
+        };
+        let sources = data(&self.a);
+        let nearest = |got: SignalId| {
+            sources.iter().take(8 * FIRST_RESULTS).map(|&expected| between(expected, got)).fold(1.0, f64::min)
+        };
+        let unreached = self.outputs.iter().filter(|paired| paired.is_none()).count();
+        data(&self.b).into_iter().take(FIRST_RESULTS).map(nearest).sum::<f64>()
+            + self.anchors().map(|(got, (expected, _))| between(expected, got)).sum::<f64>()
+            + (unreached * FIRST_RESULTS) as f64
+    }
+
     /// Each compared output of B with its partner.
     pub fn anchors(&self) -> impl Iterator<Item = (SignalId, (SignalId, Method))> {
         let paired = self.b.outputs.iter().zip(&self.outputs);
         paired.filter_map(|(&got, &paired)| Some((got?, (self.a.outputs[paired?.0]?, paired?.1))))
     }
-
-    fn output_distance(&self) -> f64 {
-        let distance = |(got, (expected, _))| {
-            Errors::between(self.a.real(expected), self.b.real(got)).map_or(f64::MAX, |errors| errors.relative)
-        };
-        self.anchors().map(distance).sum::<f64>()
-            + self.outputs.iter().filter(|paired| paired.is_none()).count() as f64 * 1e9
-    }
 }
 
 impl<'a> Comparison<'a> {
-    /// Runs A, and B with each way of pairing its inputs, and keeps the way whose outputs come nearest.
+    /// Runs A, and B with each way of pairing its inputs, and keeps the way whose results come nearest.
     pub fn run_both(&mut self, sample: usize, notes: &mut Vec<String>) -> Result<Runs<'a>> {
         let (a, b) = (self.a, self.b);
         let given = self.options.samples.get(sample).map_or(&[][..], Vec::as_slice);
@@ -69,9 +83,9 @@ impl<'a> Comparison<'a> {
         let (first, others) = orders.split_first().context("the inputs cannot be paired")?;
         let mut best = self.run_converted(source, first, notes)?;
         for order in others {
-            let (distance, Runs { a: source, b, inputs, outputs }) = (best.output_distance(), best);
+            let (distance, Runs { a: source, b, inputs, outputs }) = (best.distance(), best);
             let other = self.run_converted(source, order, notes)?;
-            best = if other.output_distance() < distance { other } else { Runs { a: other.a, b, inputs, outputs } };
+            best = if other.distance() < distance { other } else { Runs { a: other.a, b, inputs, outputs } };
         }
         Ok(best)
     }
@@ -108,5 +122,4 @@ impl<'a> Comparison<'a> {
             b.feeds.iter().zip(carried).map(|(&got, (expected, method, real))| (got, expected, method, real)).collect();
         Ok(Runs { outputs: ends::pair_outputs(self.a, &source, self.b, &b), a: source, b, inputs })
     }
-
 }

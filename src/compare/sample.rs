@@ -125,6 +125,4 @@ impl<'a> Comparison<'a> {
         alignment.align_from(0)?;
         Ok(alignment)
     }
-
 }
-

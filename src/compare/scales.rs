@@ -2,7 +2,7 @@
 
 use super::alignment::Alignment;
 use super::measure::{Errors, percent};
-use super::trace::{SignalId, to_real, to_stored};
+use super::trace::{SignalId, Trace, to_real, to_stored};
 use crate::tensor::text::rounded;
 use crate::tensor::{DType, Tensor, ValueType};
 
@@ -71,6 +71,18 @@ pub fn saturation(alignment: &Alignment, operation: usize, signal: SignalId, tol
         percent(outside as f64 / values.len() as f64),
         percent(error)
     ))
+}
+
+/// Whether a layer that reads `signal` has a bias that was quantized for another scale than `signal` now has.
+pub fn disagrees_with_bias(trace: &Trace, signal: SignalId) -> bool {
+    let scale = |signal: SignalId| trace.ty(signal).quantization.as_ref()?.scales.first().copied();
+    trace.signals[signal].consumers.iter().any(|&consumer| match trace.operations[consumer].inputs[..] {
+        [Some(input), Some(weights), Some(bias)] if input == signal && !trace.signals[bias].varies => {
+            let ratio = (|| Some(scale(bias)? / (scale(input)? * scale(weights)?)))();
+            trace.ty(bias).dtype.is_some_and(|dtype| dtype.bits() >= 32) && ratio.is_some_and(|ratio| ratio > 1.1)
+        }
+        _ => false,
+    })
 }
 
 /// Says so if the integer kernel gives other numbers than its types stand for, as when it ignores a scale.

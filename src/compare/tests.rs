@@ -45,13 +45,16 @@ fn strip_names(model: &mut Model) {
 type Plant = fn(&mut Model, NodeId);
 
 const ACTIVATION: Plant = |model, node| model[node].attrs.push("fused_activation_function", Attr::Enum("NONE".into()));
-const BIAS: Plant = |model, node| change_operand(model, node, 2, |bias| Tensor::zeros(bias.dtype(), bias.shape()).unwrap());
-const TRANSPOSED: Plant = |model, node| change_operand(model, node, 1, |weights| array::transpose(&weights, &[0, 2, 1, 3]).unwrap());
+const BIAS: Plant =
+    |model, node| change_operand(model, node, 2, |bias| Tensor::zeros(bias.dtype(), bias.shape()).unwrap());
+const TRANSPOSED: Plant =
+    |model, node| change_operand(model, node, 1, |weights| array::transpose(&weights, &[0, 2, 1, 3]).unwrap());
 const NARROW_RANGE: Plant = |model, node| {
     let output = model[node].outputs[0];
     let mut quantization = model[output].ty.quantization.as_deref().unwrap().clone();
     quantization.scales[0] /= 6.0;
-    model[output].ty = Arc::new(ValueType { quantization: Some(quantization.into()), ..ValueType::clone(&model[output].ty) });
+    model[output].ty =
+        Arc::new(ValueType { quantization: Some(quantization.into()), ..ValueType::clone(&model[output].ty) });
 };
 
 #[test]

@@ -194,6 +194,19 @@ impl Tracer<'_> {
         known.unwrap_or_else(|| self.add_signal(value, tensor.clone(), model[source].stored().is_none(), None))
     }
 
+    fn trace_operation(&mut self, mut operation: Operation, outputs: &[(ValueId, Tensor)]) -> Result<()> {
+        let index = self.trace.operations.len();
+        ensure!(index < MOST_OPERATIONS, "the run has more than {MOST_OPERATIONS} operations, too many to compare");
+        let varies = operation.reads().any(|signal| self.all_vary || self.trace.signals[signal].varies);
+        operation.reads().for_each(|signal| self.trace.signals[signal].consumers.push(index));
+        operation.outputs = outputs
+            .iter()
+            .map(|(value, tensor)| self.add_signal(*value, tensor.clone(), varies, Some(index)))
+            .collect();
+        self.trace.operations.push(operation);
+        Ok(())
+    }
+
     /// The function that `node` runs exactly once on its inputs.
     fn plain_callee(&self, node: NodeId) -> Option<GraphId> {
         let model = self.trace.model;
@@ -224,7 +237,7 @@ impl Observer for Tracer<'_> {
     }
 
     fn after(&mut self, node: NodeId, outputs: &[(ValueId, Tensor)], _: Duration) -> Result<()> {
-        let Some(Some((mut operation, callee))) = self.open.pop() else { return Ok(()) };
+        let Some(Some((operation, callee))) = self.open.pop() else { return Ok(()) };
         let model = self.trace.model;
         if let Some(callee) = callee {
             for (&result, (value, tensor)) in model[callee].outputs.iter().zip(outputs) {
@@ -240,15 +253,14 @@ impl Observer for Tracer<'_> {
             return Ok(());
         }
 
-        let index = self.trace.operations.len();
-        ensure!(index < MOST_OPERATIONS, "the run has more than {MOST_OPERATIONS} operations, too many to compare");
-        let varies = operation.reads().any(|signal| self.all_vary || self.trace.signals[signal].varies);
-        operation.reads().for_each(|signal| self.trace.signals[signal].consumers.push(index));
-        operation.outputs = outputs
-            .iter()
-            .map(|(value, tensor)| self.add_signal(*value, tensor.clone(), varies, Some(index)))
-            .collect();
-        self.trace.operations.push(operation);
-        Ok(())
+        // Each result of `IdentityN` depends on one operand alone.
+        if model[node].op.name == "IdentityN" {
+            for (&input, output) in operation.inputs.iter().zip(outputs) {
+                let single = Operation { node, inputs: vec![input], captures: Vec::new(), outputs: Vec::new() };
+                self.trace_operation(single, std::slice::from_ref(output))?;
+            }
+            return Ok(());
+        }
+        self.trace_operation(operation, outputs)
     }
 }

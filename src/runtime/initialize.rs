@@ -26,9 +26,13 @@ pub fn initialize(model: &Model, module: u32, machine: &mut Machine) -> Result<(
 
     // Some exporters initialize every variable here, with unseeded random numbers. Such a variable is left without
     // a value, so that only the runs that read it fail.
-    let groups = initializers.iter().filter_map(|initializer| if let Initializer::Node(node) = *initializer { Some(node) } else { None });
-    let assignments = groups.flat_map(|group| members(model, group)).filter(|&node| assigned_variable(model, node).is_some());
-    let failing: Vec<NodeId> = assignments.filter(|&node| run(model, machine, model[node].graph, Some(vec![node])).is_err()).collect();
+    let groups = initializers
+        .iter()
+        .filter_map(|initializer| if let Initializer::Node(node) = *initializer { Some(node) } else { None });
+    let assignments =
+        groups.flat_map(|group| members(model, group)).filter(|&node| assigned_variable(model, node).is_some());
+    let failing: Vec<NodeId> =
+        assignments.filter(|&node| run(model, machine, model[node].graph, Some(vec![node])).is_err()).collect();
     if failing.is_empty() {
         return Err(error);
     }
@@ -45,7 +49,8 @@ pub fn initialize(model: &Model, module: u32, machine: &mut Machine) -> Result<(
 /// Runs `targets`, or with none all effects of the graph.
 fn run(model: &Model, machine: &mut Machine, graph: GraphId, targets: Option<Vec<NodeId>>) -> Result<()> {
     let (graph, with_effects) = (model.unwrapped_graph(graph), targets.is_none());
-    let goal = Goal { graph, feeds: Vec::new(), fetches: Vec::new(), targets: targets.unwrap_or_default(), with_effects };
+    let goal =
+        Goal { graph, feeds: Vec::new(), fetches: Vec::new(), targets: targets.unwrap_or_default(), with_effects };
     let plan = Plan::new(model, machine.effects(), goal)?;
     Needs::of(model, machine.effects(), &plan)?.check(model)?;
     machine.run(&plan, Vec::new()).map(drop)

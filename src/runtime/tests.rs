@@ -14,7 +14,10 @@ fn graph(lines: &str) -> Model {
         let words: Vec<&str> = line.split_whitespace().collect();
         let [name, "=", op, rest @ ..] = &words[..] else { panic!("bad line {line:?}") };
         let (op, value) = match op.parse::<f32>() {
-            Ok(number) => ("Const", format!("attr {{ key: 'value' value {{ tensor {{ dtype: DT_FLOAT float_val: {number} }} }} }}")),
+            Ok(number) => (
+                "Const",
+                format!("attr {{ key: 'value' value {{ tensor {{ dtype: DT_FLOAT float_val: {number} }} }} }}"),
+            ),
             Err(_) => (*op, String::new()),
         };
         let fields = rest.iter().map(|word| match word.split_once('=') {
@@ -35,7 +38,8 @@ fn run(model: Model, feeds: &[(&str, f32)], fetch: &str) -> Result<f32, String> 
 
 fn request(model: &Model, feeds: &[(&str, f32)], fetch: &str) -> Request {
     let entry = model.find_entry(None).unwrap();
-    let feeds = feeds.iter().map(|&(name, value)| (model.find_feed(entry, name).unwrap(), Tensor::scalar(value))).collect();
+    let feeds =
+        feeds.iter().map(|&(name, value)| (model.find_feed(entry, name).unwrap(), Tensor::scalar(value))).collect();
     Request { graph: entry.graph, feeds, fetches: vec![model.find_fetch(entry, fetch).unwrap()] }
 }
 
@@ -106,7 +110,12 @@ fn a_frame_repeats_until_its_condition_fails() {
 fn a_cancelled_job_stops_an_endless_loop() {
     struct CancelLater(Job, usize);
     impl super::Observer for CancelLater {
-        fn after(&mut self, _: crate::model::NodeId, _: &[(crate::model::ValueId, Tensor)], _: std::time::Duration) -> anyhow::Result<()> {
+        fn after(
+            &mut self,
+            _: crate::model::NodeId,
+            _: &[(crate::model::ValueId, Tensor)],
+            _: std::time::Duration,
+        ) -> anyhow::Result<()> {
             self.1 += 1;
             if self.1 == 500 {
                 self.0.cancel();
@@ -182,6 +191,7 @@ fn the_memory_limit_refuses_before_allocating() {
 
 #[test]
 fn endless_recursion_is_an_error() {
-    let text = "func.func @main() -> tensor<f32> {\n %0 = call @main() : () -> tensor<f32>\n return %0 : tensor<f32>\n}";
+    let text =
+        "func.func @main() -> tensor<f32> {\n %0 = call @main() : () -> tensor<f32>\n return %0 : tensor<f32>\n}";
     assert!(run(read_text(text), &[], "%0").unwrap_err().ends_with("calls nest deeper than 200"));
 }

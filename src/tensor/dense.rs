@@ -161,7 +161,10 @@ impl Tensor {
 
     /// Bytes held, with the contents of strings.
     pub fn memory_size(&self) -> usize {
-        let contents = self.strings().map_or(0, |strings| strings.iter().map(Bytes::len).sum());
+        let contents = match &self.data {
+            Data::Strings(strings) => strings.iter().map(Bytes::len).sum(),
+            _ => 0,
+        };
         self.len() * self.dtype.size() + contents
     }
 

@@ -64,6 +64,7 @@ pub struct Statistics {
 
 impl Statistics {
     /// With channels along the last axis, if there are two axes or more.
+    #[cfg(test)]
     pub fn of(tensor: &Tensor, job: &Job) -> Result<Statistics> {
         Self::of_view(&View::from(tensor.clone()), tensor.rank().checked_sub(1).filter(|&axis| axis > 0), job)
     }

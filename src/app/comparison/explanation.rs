@@ -24,7 +24,13 @@ enum Decision {
 
 impl Comparison {
     /// `selected` is the index of the selection's pair.
-    pub(super) fn explain(&mut self, ui: &mut Ui, documents: [&Document; 2], selected: Option<usize>, actions: &mut Vec<Action>) {
+    pub(super) fn explain(
+        &mut self,
+        ui: &mut Ui,
+        documents: [&Document; 2],
+        selected: Option<usize>,
+        actions: &mut Vec<Action>,
+    ) {
         let Some(report) = self.report() else { return };
         let chosen = documents[CONVERTED].selected();
         let fault = report.faults.iter().find(|fault| Some(fault.node) == chosen.node);
@@ -45,12 +51,16 @@ impl Comparison {
         widgets::paged(ui, "notes", report.notes.len(), 4, &mut |ui, index| {
             widgets::callout(ui, Tone::Info, &widgets::shortened(&report.notes[index], LONGEST_SENTENCE));
         });
-        if !self.corrections.is_empty() && ui.link(format!("Undo {}", counted(self.corrections.len(), "correction"))).clicked() {
+        if !self.corrections.is_empty()
+            && ui.link(format!("Undo {}", counted(self.corrections.len(), "correction"))).clicked()
+        {
             decision = Some(Decision::Forget);
         }
         match decision {
             Some(Decision::Begin(value)) => self.correcting = Some(value),
-            Some(Decision::Partner(value, partner)) => self.correct(documents[CONVERTED].model[value].name.clone(), partner),
+            Some(Decision::Partner(value, partner)) => {
+                self.correct(documents[CONVERTED].model[value].name.clone(), partner)
+            }
             Some(Decision::Abandon) => self.correcting = None,
             Some(Decision::Forget) => {
                 self.corrections.clear();
@@ -65,7 +75,9 @@ impl Comparison {
 fn show_verdict(ui: &mut Ui, report: &Report) {
     let (tone, text) = match report.verdict {
         Verdict::Match => (Tone::Success, "The outputs differ by no more than the rounding that their types explain."),
-        Verdict::Diverges => (Tone::Error, "The converted model computes something else. Go to the first fault to see why."),
+        Verdict::Diverges => {
+            (Tone::Error, "The converted model computes something else. Go to the first fault to see why.")
+        }
         Verdict::Inconclusive => (Tone::Warning, "No fault was found, but not every output could be compared."),
     };
     widgets::callout(ui, tone, text);
@@ -115,9 +127,13 @@ fn show_correcting(ui: &mut Ui, documents: [&Document; 2], value: ValueId) -> Op
     let name = widgets::shortened(&documents[CONVERTED].model[value].name, 80);
     widgets::callout(ui, Tone::Info, &format!("On the source's canvas, select the node that corresponds to {name}."));
     let partner = documents[SOURCE].selected().value.map(|partner| documents[SOURCE].model[partner].name.clone());
-    ui.add(Label::new(widgets::muted(ui, widgets::shortened(partner.as_deref().unwrap_or("Nothing is selected"), 300))).truncate());
+    ui.add(
+        Label::new(widgets::muted(ui, widgets::shortened(partner.as_deref().unwrap_or("Nothing is selected"), 300)))
+            .truncate(),
+    );
     let buttons = ui.horizontal(|ui| {
-        let paired = ui.add_enabled_ui(partner.is_some(), |ui| widgets::primary_button(ui, Icon::Check, "Pair them")).inner;
+        let paired =
+            ui.add_enabled_ui(partner.is_some(), |ui| widgets::primary_button(ui, Icon::Check, "Pair them")).inner;
         let choices = [
             (paired, Decision::Partner(value, partner)),
             (ui.button("It has no partner"), Decision::Partner(value, None)),

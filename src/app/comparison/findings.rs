@@ -63,10 +63,15 @@ impl Findings {
     pub fn new(models: [&Model; 2], report: Report) -> Findings {
         let producer = |side: usize, value: ValueId| models[side][models[side].unwrapped_value(value)].producer();
         let target = |side: usize, value: ValueId| producer(side, value).map_or(Target::Value(value), Target::Node);
-        let targets: Vec<_> = report.pairs.iter().map(|pair| [target(SOURCE, pair.a), target(CONVERTED, pair.b)]).collect();
+        let targets: Vec<_> =
+            report.pairs.iter().map(|pair| [target(SOURCE, pair.a), target(CONVERTED, pair.b)]).collect();
         let mut index = [FxHashMap::default(), FxHashMap::default()];
         for (position, pair) in report.pairs.iter().enumerate() {
-            let in_source = pair.covers.iter().map(|&node| Target::Node(node)).chain([targets[position][SOURCE], Target::Value(pair.a)]);
+            let in_source = pair
+                .covers
+                .iter()
+                .map(|&node| Target::Node(node))
+                .chain([targets[position][SOURCE], Target::Value(pair.a)]);
             let in_converted = [targets[position][CONVERTED], Target::Value(pair.b)];
             for (side, key) in in_source.map(|key| (SOURCE, key)).chain(in_converted.map(|key| (CONVERTED, key))) {
                 // Where several pairs share a node, it stands for the first, or for the faulty one.
@@ -74,12 +79,17 @@ impl Findings {
                 *known = if pair.at_fault { position } else { *known };
             }
         }
-        let heats = [SOURCE, CONVERTED]
-            .map(|side| [Measure::Own, Measure::Accumulated].map(|measure| Arc::new(heat(&report, &index[side], measure))));
-        let first_fault = report.faults.first().map(|fault| [fault.a.and_then(|a| producer(SOURCE, a)), Some(fault.node)]);
+        let heats = [SOURCE, CONVERTED].map(|side| {
+            [Measure::Own, Measure::Accumulated].map(|measure| Arc::new(heat(&report, &index[side], measure)))
+        });
+        let first_fault =
+            report.faults.first().map(|fault| [fault.a.and_then(|a| producer(SOURCE, a)), Some(fault.node)]);
         let (change_rows, change_targets) = change_rows(models, &report.structure).into_iter().unzip();
         Findings {
-            pairs: Table::new(PAIR_COLUMNS, report.pairs.iter().map(|pair| pair_row(models[CONVERTED], pair)).collect()),
+            pairs: Table::new(
+                PAIR_COLUMNS,
+                report.pairs.iter().map(|pair| pair_row(models[CONVERTED], pair)).collect(),
+            ),
             changes: Table::new(CHANGE_COLUMNS, change_rows),
             first_fault: first_fault.unwrap_or_default(),
             report,
@@ -166,7 +176,12 @@ fn change_rows([a, b]: [&Model; 2], structure: &Structure) -> Vec<(Vec<Cell>, [O
         add("fused", &b[*node].op.spelling, operators.join(" + "), [parts.last().copied(), Some(*node)]);
     }
     for (operator, before, after) in &structure.operator_counts {
-        add("count", operator, format!("{} in the source, {after} after conversion", counted(*before, "node")), [None, None]);
+        add(
+            "count",
+            operator,
+            format!("{} in the source, {after} after conversion", counted(*before, "node")),
+            [None, None],
+        );
     }
     rows
 }

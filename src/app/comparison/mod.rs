@@ -185,9 +185,11 @@ impl Window {
 
     /// The two tensors of the selected pair.
     pub fn selected_difference(&self) -> Option<[Subject; 2]> {
-        let (pair, [source, converted]) = (&self.comparison.report()?.pairs[self.selected_pair()?], self.tabs.paired_documents()?);
+        let (pair, [source, converted]) =
+            (&self.comparison.report()?.pairs[self.selected_pair()?], self.tabs.paired_documents()?);
         let result = if self.comparison.measure == Measure::Own { &pair.own_tensor } else { &pair.b_tensor };
-        let label_files = if source.model.attachments.is_empty() { converted } else { source }.model.attachments.clone();
+        let label_files =
+            if source.model.attachments.is_empty() { converted } else { source }.model.attachments.clone();
         let subject = |role: &str, name: &str, tensor: &Tensor| {
             let mut subject = Subject::new(format!("{role}: {name}"), tensor.clone());
             subject.label_files = label_files.clone();

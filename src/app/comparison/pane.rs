@@ -37,7 +37,9 @@ impl Window {
         });
         ui.add_space(space::S);
         match &comparison.outcome {
-            None if comparison.task.is_some() => widgets::empty_state(ui, "Comparing…", "Both models are run, operation by operation."),
+            None if comparison.task.is_some() => {
+                widgets::empty_state(ui, "Comparing…", "Both models are run, operation by operation.")
+            }
             None => widgets::empty_state(
                 ui,
                 "Press Compare to find the first operation that went wrong",
@@ -60,7 +62,11 @@ impl Window {
 }
 
 fn show_invitation(ui: &mut Ui, open_count: usize, actions: &mut Vec<Action>) {
-    widgets::empty_state(ui, "Find where a conversion went wrong", "Open a source model and its conversion, in any two formats.");
+    widgets::empty_state(
+        ui,
+        "Find where a conversion went wrong",
+        "Open a source model and its conversion, in any two formats.",
+    );
     ui.vertical_centered(|ui| {
         ui.add_space(space::S);
         if open_count > 1 {
@@ -89,7 +95,9 @@ impl Comparison {
         ui.spacing_mut().item_spacing.x = space::S;
         offer(widgets::primary_button(ui, Icon::Compare, "Compare"), Command::Compare);
         match self.report() {
-            Some(report) if !report.faults.is_empty() => offer(widgets::button(ui, Icon::Target, "First fault"), Command::FirstFault),
+            Some(report) if !report.faults.is_empty() => {
+                offer(widgets::button(ui, Icon::Target, "First fault"), Command::FirstFault)
+            }
             Some(_) => {}
             None => offer(ui.button("Swap sides"), Command::SwapSides),
         }
@@ -118,7 +126,11 @@ impl Comparison {
     }
 
     fn show_measure(&mut self, ui: &mut Ui) {
-        widgets::segmented(ui, &mut self.measure, &[(Measure::Own, "Own error"), (Measure::Accumulated, "Accumulated")]);
+        widgets::segmented(
+            ui,
+            &mut self.measure,
+            &[(Measure::Own, "Own error"), (Measure::Accumulated, "Accumulated")],
+        );
     }
 
     fn show_settings(&mut self, ui: &mut Ui, source: &Document) {
@@ -128,7 +140,9 @@ impl Comparison {
         if ui.add_enabled(!feeds.is_empty(), Button::new("Keep those feeds as one more sample")).clicked() {
             self.kept_samples.push(feeds);
         }
-        if !self.kept_samples.is_empty() && ui.link(format!("Forget the {}", counted(self.kept_samples.len(), "kept sample"))).clicked() {
+        if !self.kept_samples.is_empty()
+            && ui.link(format!("Forget the {}", counted(self.kept_samples.len(), "kept sample"))).clicked()
+        {
             self.kept_samples.clear();
         }
         ui.separator();
@@ -137,7 +151,10 @@ impl Comparison {
             for (label, field) in [
                 ("Random samples", DragValue::new(&mut self.draws).range(1..=64).speed(0.1)),
                 ("Seed", DragValue::new(&mut self.seed).speed(0.1)),
-                ("Relative error that always passes", DragValue::new(&mut limits.relative).range(0.0..=1.0).speed(1e-4)),
+                (
+                    "Relative error that always passes",
+                    DragValue::new(&mut limits.relative).range(0.0..=1.0).speed(1e-4),
+                ),
                 ("Times the expected noise", DragValue::new(&mut limits.noise_factor).range(1.0..=100.0).speed(0.05)),
                 ("Relative error from clipping", DragValue::new(&mut limits.saturation).range(0.0..=1.0).speed(1e-3)),
             ] {
@@ -154,7 +171,11 @@ impl Comparison {
         let Some(Ok(findings)) = &mut self.outcome else { return };
         let clicked = match page {
             Page::Structure if findings.change_targets.is_empty() => {
-                return widgets::empty_state(ui, "The same structure", "No operation was added, removed, fused or changed.");
+                return widgets::empty_state(
+                    ui,
+                    "The same structure",
+                    "No operation was added, removed, fused or changed.",
+                );
             }
             Page::Structure => findings.changes.show(ui, None).map(|row| findings.change_targets[row]),
             _ if findings.targets.is_empty() => {

@@ -22,7 +22,8 @@ pub fn show(ui: &mut Ui, pairs: &[Pair], selected: Option<usize>) -> Option<usiz
     ui.style_mut().override_text_style = Some(TextStyle::Small);
     ui.horizontal(|ui| {
         ui.spacing_mut().item_spacing.x = space::L;
-        for (label, color) in [("● own", colors.accent), ("━ accumulated", HEAT[3]), ("┅ expected noise", colors.faint)] {
+        for (label, color) in [("● own", colors.accent), ("━ accumulated", HEAT[3]), ("┅ expected noise", colors.faint)]
+        {
             ui.label(RichText::new(label).color(color));
         }
     });
@@ -44,7 +45,7 @@ pub fn show(ui: &mut Ui, pairs: &[Pair], selected: Option<usize>) -> Option<usiz
         .show_y(false)
         .show_crosshair(false)
         .include_y(0.0)
-.height(ui.available_height() - space::S)
+        .height(ui.available_height() - space::S)
         .y_grid_spacer(every_second_power)
         .x_axis_formatter(|mark, _| if mark.value.fract() == 0.0 { mark.value.to_string() } else { String::new() })
         .y_axis_formatter(|mark, _| match mark.value {
@@ -58,12 +59,18 @@ pub fn show(ui: &mut Ui, pairs: &[Pair], selected: Option<usize>) -> Option<usiz
         plot.line(Line::new("", series(&|pair| Some(pair.noise))).color(colors.faint).style(LineStyle::dashed_dense()));
         plot.line(Line::new("", series(&|pair| Some(pair.accumulated.relative))).color(HEAT[3]).width(1.5));
         plot.points(Points::new("", series(&|pair| Some(pair.own.relative))).color(colors.accent).radius(2.5));
-        plot.points(Points::new("", series(&|pair| pair.at_fault.then_some(pair.own.relative))).color(HEAT[4]).radius(5.0));
+        plot.points(
+            Points::new("", series(&|pair| pair.at_fault.then_some(pair.own.relative))).color(HEAT[4]).radius(5.0),
+        );
     });
     let PlotPoint { x, .. } = shown.transform.value_from_position(shown.response.hover_pos()?);
     let distance = |index: &usize| (pairs[*index].depth as f64 - x).abs();
     let nearest = (0..pairs.len()).min_by(|a, b| distance(a).total_cmp(&distance(b)))?;
     let Pair { depth, own, accumulated, .. } = &pairs[nearest];
-    let tip = format!("Operation {depth}: own {}, accumulated {}", error_text(own.relative), error_text(accumulated.relative));
+    let tip = format!(
+        "Operation {depth}: own {}, accumulated {}",
+        error_text(own.relative),
+        error_text(accumulated.relative)
+    );
     shown.response.on_hover_text_at_pointer(tip).clicked().then_some(nearest)
 }

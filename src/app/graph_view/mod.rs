@@ -28,7 +28,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use eframe::egui::{self, Context, Id, Ui};
+use eframe::egui::{Context, Id, Ui};
 pub use interface::{Command, Event, Heat, Overlay, Preferences, Selection, Target, Tint};
 pub use navigation::SavedView;
 
@@ -144,7 +144,7 @@ impl GraphView {
 
     /// Where `target` was drawn in the last frame, if on screen.
     #[cfg(test)]
-    pub fn screen_rect(&self, target: Target) -> Option<egui::Rect> {
+    pub fn screen_rect(&self, target: Target) -> Option<eframe::egui::Rect> {
         let rect = self.viewport.lens().rect(self.scene().rect_of(self.part_showing(target)?)?);
         rect.intersects(self.viewport.area).then_some(rect)
     }

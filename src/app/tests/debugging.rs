@@ -115,7 +115,8 @@ fn running_the_selection_feeds_it_from_the_last_run() {
 fn state_carries_over_only_when_asked_and_until_it_is_reset() {
     let mut desk = Desk::with_model("state.mlir", COUNTER);
     desk.click("Run pane");
-    for (before, seen) in [(None, 0.0), (None, 0.0), (Some("Keep state"), 1.0), (Some("Reset state"), 0.0), (None, 1.0)] {
+    for (before, seen) in [(None, 0.0), (None, 0.0), (Some("Keep state"), 1.0), (Some("Reset state"), 0.0), (None, 1.0)]
+    {
         before.into_iter().chain(["Run"]).for_each(|label| desk.click(label));
         assert_eq!(desk.result("%seen"), Some(vec![seen]), "after {before:?}");
     }

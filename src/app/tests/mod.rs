@@ -74,7 +74,8 @@ impl Desk {
 
     fn in_folder(folder: TempDir) -> Desk {
         let settings = SettingsFile::read(folder.path().join("settings.json"));
-        let harness = Harness::builder().with_size([1440.0, 900.0]).build_eframe(|start| Window::new(&start.egui_ctx, settings));
+        let harness =
+            Harness::builder().with_size([1440.0, 900.0]).build_eframe(|start| Window::new(&start.egui_ctx, settings));
         Desk { harness, folder }
     }
 
@@ -115,7 +116,12 @@ impl Desk {
     /// Draws until the background has nothing left to do, a paused run aside.
     fn settle(&mut self) {
         let is_quiet = |desk: &Desk| {
-            let paused = desk.window().tabs.documents.values().filter(|open| matches!(open.debugger.status(), Status::Paused(_)));
+            let paused = desk
+                .window()
+                .tabs
+                .documents
+                .values()
+                .filter(|open| matches!(open.debugger.status(), Status::Paused(_)));
             task::running(&desk.harness.ctx) == paused.count()
         };
         // The end of one job can start the next a frame or two later.
@@ -127,7 +133,8 @@ impl Desk {
     }
 
     fn drop_files(&mut self, paths: &[PathBuf]) {
-        self.harness.input_mut().dropped_files = paths.iter().map(|path| Arc::new(Dropped(path.clone())) as _).collect();
+        self.harness.input_mut().dropped_files =
+            paths.iter().map(|path| Arc::new(Dropped(path.clone())) as _).collect();
         self.settle();
     }
 
@@ -157,7 +164,12 @@ impl Desk {
         let pos = place.lerp_inside([0.5, 0.15]);
         self.harness.hover_at(pos);
         for pressed in [true, false] {
-            self.harness.event(Event::PointerButton { pos, button: PointerButton::Primary, pressed, modifiers: Modifiers::NONE });
+            self.harness.event(Event::PointerButton {
+                pos,
+                button: PointerButton::Primary,
+                pressed,
+                modifiers: Modifiers::NONE,
+            });
         }
         self.settle();
         assert_eq!(self.document().selected().node, Some(self.node(name)));

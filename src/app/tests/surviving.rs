@@ -14,7 +14,11 @@ fn runs(desk: &mut Desk) -> bool {
 fn a_panic_in_a_job_becomes_a_message() {
     let mut desk = Desk::with_model("sums.pbtxt", ARITHMETIC);
     let task = Task::spawn(&desk.harness.ctx, |_| panic!("the reader slipped"));
-    desk.harness.state_mut().tabs.loading.insert(TabId(u64::MAX), Loading { origin: Origin::File("odd.pb".into()), task });
+    desk.harness
+        .state_mut()
+        .tabs
+        .loading
+        .insert(TabId(u64::MAX), Loading { origin: Origin::File("odd.pb".into()), task });
     desk.settle();
     assert!(desk.shows("Cannot open odd.pb") && desk.shows("the reader slipped"));
     assert!(runs(&mut desk));
@@ -34,7 +38,8 @@ fn a_rewritten_file_reloads_and_keeps_the_selection_and_breakpoints() {
 
 #[test]
 fn an_emptied_or_deleted_file_leaves_the_last_good_model() {
-    let spoilers: [fn(&Path) -> std::io::Result<()>; 2] = [|path| std::fs::write(path, ""), |path| std::fs::remove_file(path)];
+    let spoilers: [fn(&Path) -> std::io::Result<()>; 2] =
+        [|path| std::fs::write(path, ""), |path| std::fs::remove_file(path)];
     for spoil in spoilers {
         let mut desk = Desk::with_model("sums.pbtxt", ARITHMETIC);
         spoil(&desk.folder.path().join("sums.pbtxt")).unwrap();
@@ -101,7 +106,8 @@ fn a_failed_export_leaves_what_was_there() {
     let mut desk = Desk::with_model("sums.pbtxt", ARITHMETIC);
     let occupied = desk.folder.path().join("graph.svg");
     std::fs::create_dir(&occupied).unwrap();
-    for (path, message) in [(&occupied, "Cannot export the graph"), (&occupied.join("graph.svg"), "Exported the graph")] {
+    for (path, message) in [(&occupied, "Cannot export the graph"), (&occupied.join("graph.svg"), "Exported the graph")]
+    {
         desk.press(Modifiers::COMMAND, Key::E);
         desk.harness.event(Event::Paste(path.to_string_lossy().into_owned()));
         desk.harness.key_press(Key::Enter);

@@ -119,7 +119,9 @@ pub fn reordered_weights(case: &Case) -> Option<String> {
     let likeness = |values: &[f32], outputs_last: bool| {
         let (mut in_order, mut sorted) = (0.0, 0.0);
         for (channel, row) in own.chunks(depth).enumerate() {
-            let source_row: Vec<f32> = (0..depth).map(|index| values[if outputs_last { index * channels + channel } else { channel * depth + index }]).collect();
+            let source_row: Vec<f32> = (0..depth)
+                .map(|index| values[if outputs_last { index * channels + channel } else { channel * depth + index }])
+                .collect();
             in_order += Errors::of(&source_row, row).cosine.abs() / channels as f64;
             sorted += Errors::of(&magnitudes(source_row), &magnitudes(row.to_vec())).cosine / channels as f64;
         }
@@ -127,18 +129,27 @@ pub fn reordered_weights(case: &Case) -> Option<String> {
     };
     // TFLite keeps a layer's output channels first, and the other vocabularies last.
     let source = case.alignment.source.trace;
-    let outputs_last = source.model[source.operations[*case.counterparts.first()?].node].op.vocabulary != Vocabulary::Tflite;
+    let outputs_last =
+        source.model[source.operations[*case.counterparts.first()?].node].op.vocabulary != Vocabulary::Tflite;
     let role = case.role(position);
     let explain = |source: &Tensor| {
         let values = source.values::<f32>().ok().filter(|values| values.len() == own.len())?;
         let ((in_order, sorted), (transposed, _)) = (likeness(&values, outputs_last), likeness(&values, !outputs_last));
         let (what, change, cosine) = match () {
             () if in_order >= DIFFERENT => return None,
-            () if transposed > SAME => ("transposed: input and output channels are exchanged in", "transposed", transposed),
-            () if sorted > SAME => ("permuted: the source's values are in another order in each output channel of", "sorted", sorted),
+            () if transposed > SAME => {
+                ("transposed: input and output channels are exchanged in", "transposed", transposed)
+            }
+            () if sorted > SAME => {
+                ("permuted: the source's values are in another order in each output channel of", "sorted", sorted)
+            }
             () => return None,
         };
-        Some(format!("The weights are {what} {role}. Their cosine with the source's is {} as stored, and {} once {change}.", rounded(in_order, 2), rounded(cosine, 5)))
+        Some(format!(
+            "The weights are {what} {role}. Their cosine with the source's is {} as stored, and {} once {change}.",
+            rounded(in_order, 2),
+            rounded(cosine, 5)
+        ))
     };
     case.source_constants().into_iter().find_map(explain).filter(|_| case.node.op.vocabulary == Vocabulary::Tflite)
 }

@@ -17,10 +17,9 @@ pub const RULES: RuleTable = &[
     ),
     ("Assign", |site| single(site.shape(1)?.clone())),
     ("PlaceholderWithDefault", |site| single(site.attr("shape")?)),
-    ("EnsureShape", |site| match (site.shape(0)?, site.attr::<Shape>("shape")?) {
-        (given, wanted) => {
-            given.merge(&wanted).map_or_else(|| contradiction(format!("[{given}] is not [{wanted}]")), single)
-        }
+    ("EnsureShape", |site| {
+        let (given, wanted) = (site.shape(0)?, site.attr::<Shape>("shape")?);
+        given.merge(&wanted).map_or_else(|| contradiction(format!("[{given}] is not [{wanted}]")), single)
     }),
     // Old files write an unknown shape as that of a scalar.
     ("Variable VariableV2", |site| {

@@ -104,7 +104,6 @@ impl Machine<'_, '_> {
         self.kept.call_plans.insert(graph, plan.clone());
         Ok(plan)
     }
-
 }
 
 impl Host for Machine<'_, '_> {
@@ -167,4 +166,3 @@ fn check_outputs(model: &Model, step: &Step, outputs: &[Tensor]) -> Result<()> {
     }
     Ok(())
 }
-

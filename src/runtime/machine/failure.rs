@@ -38,4 +38,3 @@ impl NodeFailure {
         NodeFailure { node: id, inputs, description }
     }
 }
-

@@ -257,7 +257,6 @@ impl<'a, 'o> Machine<'a, 'o> {
             Action::Join | Action::Trigger | Action::BeginLoop(_) | Action::EndLoop(_) => Ok(Results::new()),
         }
     }
-
 }
 
 /// A node's outputs; none for a dead one.
@@ -270,4 +269,3 @@ fn to_results(step: &Step, tensors: impl IntoIterator<Item = Tensor>, constant: 
         .map(|(place, tensor)| Some(Operand { value: place.value, tensor, constant }))
         .collect()
 }
-

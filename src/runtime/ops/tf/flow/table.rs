@@ -155,7 +155,6 @@ fn import_text_file(call: &mut Call) -> Result<Outputs> {
     table.import(&column("key_index", table.key_dtype)?, &column("value_index", table.value_dtype)?).and(nothing())
 }
 
-
 /// TensorFlow adds the offset to 32-bit integers alone.
 fn parse_fields(fields: Vec<Bytes>, dtype: DType, offset: i64) -> Result<Tensor> {
     let strings = Tensor::from_strings(&[fields.len()], fields)?;

@@ -8,7 +8,8 @@ use crate::tensor::{DType, Tensor};
 
 /// `!i`, `!f`, `!r` and `!v` stand for tensors of integers, floats, resources and variants.
 fn mlir(text: &str) -> String {
-    let types = [("!i", "*xi32"), ("!f", "*xf32"), ("!r", "!tf_type.resource"), ("!v", "!tf_type.variant<tensor<*xf32>>")];
+    let types =
+        [("!i", "*xi32"), ("!f", "*xf32"), ("!r", "!tf_type.resource"), ("!v", "!tf_type.variant<tensor<*xf32>>")];
     types.iter().fold(text.to_owned(), |text, (short, long)| text.replace(short, &format!("tensor<{long}>")))
 }
 
@@ -43,7 +44,10 @@ fn a_case_index_out_of_range_runs_the_last_branch() {
            }"#,
     );
     for (index, expected) in [(0, 2f32), (1, -2.0), (7, -2.0), (-1, -2.0)] {
-        assert_eq!(run_text(&text, vec![Tensor::scalar(index), Tensor::scalar(2f32)]).unwrap(), [Tensor::scalar(expected)]);
+        assert_eq!(
+            run_text(&text, vec![Tensor::scalar(index), Tensor::scalar(2f32)]).unwrap(),
+            [Tensor::scalar(expected)]
+        );
     }
 }
 
@@ -83,7 +87,9 @@ fn setting_an_item_leaves_the_old_list_as_it_was() {
              return %before, %after : !f, !f
            }"#,
     );
-    let inputs = |index: i32| vec![Tensor::vector(vec![2]), Tensor::scalar(2), Tensor::scalar(index), tensor("f32", &[2], "[3, 4]")];
+    let inputs = |index: i32| {
+        vec![Tensor::vector(vec![2]), Tensor::scalar(2), Tensor::scalar(index), tensor("f32", &[2], "[3, 4]")]
+    };
     let expected = [tensor("f32", &[2, 2], "[0, 0, 0, 0]"), tensor("f32", &[2, 2], "[0, 0, 3, 4]")];
     assert_eq!(run_text(&text, inputs(1)).unwrap(), expected);
     let error = format!("{:#}", run_text(&text, inputs(2)).unwrap_err());
@@ -114,7 +120,8 @@ fn a_table_is_filled_only_from_the_models_own_folder() {
     let look_up = |file: String| {
         let mut model = read_text(&text);
         model.folder = Some(folder.clone());
-        let inputs = vec![Tensor::scalar_string(file), tensor("string", &[2], r#"["bee", "cat"]"#), Tensor::scalar(-1i64)];
+        let inputs =
+            vec![Tensor::scalar_string(file), tensor("string", &[2], r#"["bee", "cat"]"#), Tensor::scalar(-1i64)];
         crate::runtime::testing::run_model(model, inputs)
     };
     assert_eq!(look_up("words.txt".into()).unwrap(), [Tensor::vector(vec![1i64, -1])]);
@@ -137,7 +144,11 @@ fn an_endless_loop_ends_at_the_limit() {
            }"#,
     )));
     let graph = model.main_graph().unwrap();
-    let request = Request { graph, feeds: vec![(model[graph].inputs[0], Tensor::scalar(1))], fetches: model[graph].outputs.clone() };
+    let request = Request {
+        graph,
+        feeds: vec![(model[graph].inputs[0], Tensor::scalar(1))],
+        fetches: model[graph].outputs.clone(),
+    };
     let mut session = Session::new(model, Settings { loop_limit: Some(50), ..Settings::default() }).unwrap();
     let error = format!("{:#}", session.run(&request, &Job::default()).unwrap_err());
     assert!(error.ends_with("the loop has not ended within the limit of 50 iterations"), "{error}");
