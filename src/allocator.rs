@@ -1,5 +1,4 @@
-//! The system allocator, with arrays of numbers aligned so that vector loads do not straddle cache lines, and with
-//! large blocks on huge pages.
+//! The system allocator, with arrays of numbers aligned so that vector loads do not straddle cache lines.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
@@ -17,27 +16,12 @@ fn raised(layout: Layout) -> Layout {
     }
 }
 
-/// Asks for huge pages, since faulting a large block in 4 KiB at a time takes as long as filling it.
-fn advised(block: *mut u8, size: usize) -> *mut u8 {
-    const SMALLEST_HUGE: usize = 4 << 20;
-    if size >= SMALLEST_HUGE && !block.is_null() {
-        // The advice covers the block's whole mapping, which `realloc` could not grow in place if it were split.
-        #[cfg(target_os = "linux")]
-        // SAFETY: this advice changes no contents and no permissions, and an unsuitable range is only refused.
-        unsafe {
-            let lead = block.addr() % 4096;
-            libc::madvise(block.wrapping_sub(lead).cast(), lead + size, libc::MADV_HUGEPAGE);
-        }
-    }
-    block
-}
-
 // SAFETY: `raised` keeps the size, never lowers the alignment, and depends on the layout alone, so `System` gets
 // the same layout for a block each time.
 unsafe impl GlobalAlloc for CacheLineAligned {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller promises a size above zero.
-        advised(unsafe { System.alloc(raised(layout)) }, layout.size())
+        unsafe { System.alloc(raised(layout)) }
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
@@ -56,7 +40,7 @@ unsafe impl GlobalAlloc for CacheLineAligned {
         unsafe {
             let (old, new) = (raised(layout), raised(Layout::from_size_align_unchecked(new_size, layout.align())));
             if old.align() == new.align() {
-                return advised(System.realloc(block, old, new_size), new_size);
+                return System.realloc(block, old, new_size);
             }
             let moved = System.alloc(new);
             if !moved.is_null() {

@@ -155,3 +155,29 @@ fn a_closed_pipe_ends_the_command_quietly() {
     let output = child.wait_with_output().unwrap();
     assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &[][..]));
 }
+
+#[test]
+fn a_result_too_large_to_print_is_refused_before_it_is_computed() {
+    let folder = Folder::with(
+        r#"node { name: "huge" op: "Const" attr { key: "value" value { tensor {
+             dtype: DT_FLOAT tensor_shape { dim { size: 100000000 } } float_val: 1 } } } }"#,
+    );
+    assert!(folder.error("run model.pbtxt --json").contains("save them with --out"));
+}
+
+#[test]
+fn nothing_can_call_the_network() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let lock = std::fs::read_to_string(root.join("Cargo.lock")).unwrap();
+    for client in ["curl", "ehttp", "hyper", "native-tls", "reqwest", "rustls", "ureq"] {
+        assert!(!lock.contains(&format!("name = \"{client}\"")), "{client} is a dependency");
+    }
+    let mut pending = vec![root.join("src")];
+    while let Some(path) = pending.pop() {
+        if path.is_dir() {
+            pending.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));
+        } else if path.extension().is_some_and(|ending| ending == "rs") {
+            assert!(!std::fs::read_to_string(&path).unwrap().contains("std::net"), "{}", path.display());
+        }
+    }
+}

@@ -20,6 +20,8 @@ use crate::tensor::json::TensorJson;
 use crate::tensor::{Quantization, Tensor, export};
 
 const SLOWEST_SHOWN: usize = 15;
+/// More elements than this make hundreds of megabytes of text, from what may be one line of a model.
+const MOST_JSON_ELEMENTS: usize = 1 << 25;
 
 #[derive(clap::Args)]
 #[command(after_help = format!("A feed's VALUE is one of:
@@ -103,6 +105,11 @@ fn run_model(model: Model, arguments: &Arguments, out: &mut dyn Write) -> Result
         "the graph has no outputs; choose values with --fetch"
     );
 
+    if arguments.json {
+        let declared = request.fetches.iter().filter_map(|&value| model[value].ty.shape.to_fixed());
+        ensure_printable(declared.map(|shape| shape.iter().fold(1, |count: usize, &size| count.saturating_mul(size))))?;
+    }
+
     super::keep_freed_memory();
     let settings = arguments.runtime.settings();
     let budget = if arguments.all_values { settings.memory_limit } else { 0 };
@@ -151,6 +158,7 @@ fn run_model(model: Model, arguments: &Arguments, out: &mut dyn Write) -> Result
     let run_ms = arguments.repeat.map(|_| run_ms);
     let profile = arguments.profile.then(|| profile(&model, &recorder));
     if arguments.json {
+        ensure_printable(outputs.iter().chain(&values).map(|named| named.tensor.len()))?;
         let values = arguments.all_values.then(|| to_json(&values));
         super::print_json(out, &Report { outputs: to_json(&outputs), values, run_ms, profile })?;
     } else {
@@ -160,6 +168,15 @@ fn run_model(model: Model, arguments: &Arguments, out: &mut dyn Write) -> Result
         print_times(out, profile.unwrap_or_default(), run_ms.unwrap_or_default())?;
     }
     super::leave_to_the_system(session);
+    Ok(())
+}
+
+fn ensure_printable(element_counts: impl Iterator<Item = usize>) -> Result<()> {
+    let total = element_counts.fold(0, usize::saturating_add);
+    ensure!(
+        total <= MOST_JSON_ELEMENTS,
+        "the results have {total} elements, and --json prints at most {MOST_JSON_ELEMENTS}; save them with --out instead"
+    );
     Ok(())
 }
 

@@ -11,7 +11,7 @@ use super::difference::exact_integers;
 use super::histogram::Histogram;
 use super::text::{grouped, percentage, rounded};
 use super::view::chunks;
-use super::{DType, Tensor, View};
+use super::{DType, View};
 use crate::job::Job;
 
 /// Elements that are widened at a time: they stay in the cache while they are read several times.
@@ -65,7 +65,7 @@ pub struct Statistics {
 impl Statistics {
     /// With channels along the last axis, if there are two axes or more.
     #[cfg(test)]
-    pub fn of(tensor: &Tensor, job: &Job) -> Result<Statistics> {
+    pub fn of(tensor: &super::Tensor, job: &Job) -> Result<Statistics> {
         Self::of_view(&View::from(tensor.clone()), tensor.rank().checked_sub(1).filter(|&axis| axis > 0), job)
     }
 

@@ -85,6 +85,7 @@ impl TensorPane {
     }
 
     /// The title of the tensor that the controls belong to.
+    #[cfg(test)]
     pub fn title(&self) -> Option<&str> {
         self.tabs.get(self.active).map(|tab| tab.subject.title.as_str())
     }
