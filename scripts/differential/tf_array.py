@@ -84,6 +84,12 @@ def one_hot(draw: Draw) -> Arguments:
     return {"indices": indices, "depth": np.int32(draw.integer(0, 5)), "axis": draw.integer(-1, indices.ndim)} | values
 
 
+def conjugate_transpose(draw: Draw) -> Arguments:
+    """Numbers only: TensorFlow aborts on strings."""
+    tensor = draw.tensor(draw.choice(NUMBERS), draw.shape())
+    return {"x": tensor, "perm": draw.index(draw.permutation(tensor.ndim))}
+
+
 def transpose(draw: Draw) -> Arguments:
     tensor = anything(draw, 0, 5) if draw.chance() else draw.tensor(draw.choice(ANY), draw.shape(2, 3, 20)[:3])
     return {"x": tensor, "perm": draw.index(draw.permutation(tensor.ndim))}
@@ -386,7 +392,8 @@ GENERATORS: dict[str, Generator] = {
     **family("Range", counting),
     **family("LinSpace", lin_space),
     **exact("OneHot", one_hot),
-    **exact("Transpose ConjugateTranspose", transpose),
+    **exact("Transpose", transpose),
+    **exact("ConjugateTranspose", conjugate_transpose),
     **exact("Reverse", reverse_by_flags),
     **exact("ReverseV2", reverse),
     **exact("ReverseSequence", reverse_sequence),

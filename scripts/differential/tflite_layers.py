@@ -116,6 +116,9 @@ def batch_matmul(draw: Draw) -> Model:
     options = {"adjX": draw.chance(), "adjY": draw.chance(), "asymmetricQuantizeInputs": draw.chance()}
     x = operand(draw, left, [*draw.broadcastable(batch), *((depth, rows) if options["adjX"] else (rows, depth))])
     shape = [*draw.broadcastable(batch), *((columns, depth) if options["adjY"] else (depth, columns))]
+    # LiteRT takes the wrong rows' scales when several quantized matrices are broadcast over a batch of floats.
+    if left != right and math.prod(shape[:-2]) > 1:
+        shape = [*batch, *shape[-2:]]
     y = weights(draw, right, shape) if left != right or draw.chance(0.3) else operand(draw, right, shape, 1)
     return Model("BATCH_MATMUL", [x, y], [result(draw, left, 3 * math.sqrt(depth))], "BatchMatMul", options)
 

@@ -141,9 +141,10 @@ impl<'a> Table<'a> {
         (offset != 0).then(|| self.position + usize::from(offset))
     }
 
-    /// The end of the table's own fields.
+    /// The end of the table's own fields, or of the file if the table claims more than is there.
     pub fn end(&self) -> usize {
-        self.position + usize::from(self.buffer.number::<u16>(self.vtable + 2).unwrap_or(0))
+        let size = self.buffer.number::<u16>(self.vtable + 2).unwrap_or(0);
+        (self.position + usize::from(size)).min(self.buffer.bytes.len())
     }
 
     /// A number whose default is zero.

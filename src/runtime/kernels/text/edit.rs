@@ -72,6 +72,10 @@ fn substring(text: &[u8], start: i64, length: i64, unit: Unit) -> Option<&[u8]> 
         (0..=text.len())
             .filter(move |&at| unit == Unit::Byte || at == 0 || text.get(at).is_none_or(|&byte| begins_character(byte)))
     }
+    // TensorFlow cannot count characters from the end with a negative length.
+    if unit != Unit::Byte && start < 0 && length < 0 {
+        return None;
+    }
     let steps = usize::try_from(start.unsigned_abs()).ok()?;
     let rest =
         &text[if start < 0 { boundaries(text, unit).nth_back(steps) } else { boundaries(text, unit).nth(steps) }?..];

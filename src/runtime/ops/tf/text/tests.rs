@@ -83,6 +83,7 @@ fn strings_are_cut_and_joined() {
         (op("StringLength", r#""unit": "UTF8_CHAR""#, &[strings(&[b"\xe2\x82a", b"\x80"])]), "[2,0]"),
         (substr(2, -1, ""), r#"["ab"]"#),
         (substr(-3, 2, r#""unit": "UTF8_CHAR""#), r#"["éa"]"#),
+        (substr(-2, -1, r#""unit": "UTF8_CHAR""#), r#"the position -2 lies outside "éab""#),
         (substr(5, 1, ""), r#"the position 5 lies outside "éab""#),
         (
             op("StringNGrams", &format!(r#"{ngrams}, "ngram_widths": [2], "pad_width": -1"#), &rows).outputs(2),
