@@ -19,5 +19,7 @@ mod protobuf;
 mod runtime;
 mod samples;
 mod tensor;
+#[cfg(test)]
+mod testing;
 
 pub use cli::main;

@@ -4,8 +4,8 @@ use super::{Method, Options, Report, Side, Verdict, compare};
 use crate::job::Job;
 use crate::model::{Attr, Content, Model, NodeId};
 use crate::runtime::kernels::array;
-use crate::runtime::testing::read_text;
 use crate::tensor::{Tensor, ValueType};
+use crate::testing::read_text;
 use crate::{formats, samples};
 
 fn sample(name: &str) -> Model {

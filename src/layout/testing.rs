@@ -26,7 +26,7 @@ pub fn graph(lines: &str) -> Arc<Model> {
 
 /// A model in any text format, with its shapes inferred.
 pub fn text(text: &str) -> Arc<Model> {
-    let mut model = crate::runtime::testing::read_text(text);
+    let mut model = crate::testing::read_text(text);
     crate::runtime::infer_shapes(&mut model, &Job::default()).unwrap();
     Arc::new(model)
 }

@@ -15,8 +15,6 @@ mod plan;
 mod session;
 mod state;
 #[cfg(test)]
-pub mod testing;
-#[cfg(test)]
 mod tests;
 
 pub use call::{Adapter, Call, FromAttr, OpTable, Operand, Outputs, one};

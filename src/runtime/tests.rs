@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::testing::{read_text, run_named, session};
 use super::{NodeFailure, Recorder, Request, Session, Settings};
 use crate::job::{Cancelled, Job};
 use crate::model::{Initializer, Model};
 use crate::tensor::Tensor;
+use crate::testing::{read_text, run_named, session};
 
 /// One node a line: `name = Op input...`. A number makes a constant, and `key=value` an attribute.
 fn graph(lines: &str) -> Model {

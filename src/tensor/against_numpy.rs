@@ -161,7 +161,7 @@ fn statistics_agree() {
 
 #[test]
 fn splat_and_sparse_constants_agree_with_their_dense_forms() {
-    let model = crate::runtime::testing::read_text(
+    let model = crate::testing::read_text(
         "func.func @main() {
            %0 = arith.constant dense<0.1> : tensor<4x8xf32>
            %1 = arith.constant sparse<[[0, 1], [3, 6]], [1.5, -2.0]> : tensor<4x8xf32>

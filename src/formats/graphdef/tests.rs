@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::model::{Node, Origin, Severity};
-use crate::runtime::testing::{read_text, tensor};
+use crate::testing::{read_text, tensor};
 
 const FUNCTIONS: &str = r#"
 node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } }

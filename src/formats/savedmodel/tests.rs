@@ -9,8 +9,8 @@ use crate::job::Job;
 use crate::model::Model;
 use crate::protobuf::messages::{BundleEntryProto, BundleHeaderProto, Dim, Extent, TensorShapeProto, TensorSliceProto};
 use crate::protobuf::{data_type, wire};
-use crate::runtime::testing::{run_model, tensor};
 use crate::tensor::DType;
+use crate::testing::{run_model, tensor};
 
 /// Reads `w` and `words`, which a function restores as TensorFlow 2 does.
 const SAVED_MODEL: &str = r#"

@@ -3,8 +3,8 @@ use std::sync::Arc;
 use super::infer_shapes;
 use crate::job::Job;
 use crate::model::Model;
-use crate::runtime::testing::read_text;
 use crate::runtime::{Recorder, Request, Session, Settings};
+use crate::testing::read_text;
 use crate::{feeds, formats, samples};
 
 fn inferred(text: &str) -> Model {

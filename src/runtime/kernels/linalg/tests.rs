@@ -5,8 +5,8 @@ use fastrand::Rng;
 use super::matrix::Matrix;
 use super::*;
 use crate::runtime::kernels::array::{Band, matrix_diag};
-use crate::runtime::testing::assert_close;
 use crate::tensor::{Complex64, Tensor};
+use crate::testing::assert_close;
 
 fn random(rng: &mut Rng, shape: &[usize]) -> Tensor {
     let elements = (0..shape.iter().product()).map(|_| Complex64::new(rng.f64() - 0.5, rng.f64() - 0.5));

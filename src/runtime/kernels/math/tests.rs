@@ -3,8 +3,8 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::runtime::testing::{assert_close, tensor};
 use crate::tensor::{DType, Tensor};
+use crate::testing::{assert_close, tensor};
 
 const CORNERS: [f32; 12] =
     [0.0, -0.0, 1.0, -1.0, 1e-20, -1e-6, 0.5, 90.0, -90.0, f32::INFINITY, -f32::INFINITY, f32::NAN];

@@ -145,7 +145,7 @@ pub fn einsum(equation: &str, operands: &[&Tensor]) -> Result<Tensor> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::runtime::testing::tensor;
+    use crate::testing::tensor;
 
     #[test]
     fn equations_contract_broadcast_and_take_diagonals() {

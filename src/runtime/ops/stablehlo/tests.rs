@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use crate::runtime::testing::run_text;
 use crate::tensor::{Tensor, json};
+use crate::testing::run_text;
 
 /// Values that every program may use.
 const PRELUDE: &str = "

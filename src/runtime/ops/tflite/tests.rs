@@ -6,8 +6,8 @@ use anyhow::Result;
 use serde_json::Value as Json;
 
 use crate::model::{Attr, Content, Origin, Vocabulary};
-use crate::runtime::testing::{OpTest, read_text, run_named, run_text, session, tensor};
 use crate::tensor::{Complex64, DType, Granularity, Quantization, Shape, Tensor, ValueType};
+use crate::testing::{OpTest, read_text, run_named, run_text, session, tensor};
 
 /// A row is a type, a shape and values; then any scales, zero point and axis.
 fn typed(row: &Json) -> (Tensor, ValueType) {

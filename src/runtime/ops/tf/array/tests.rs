@@ -13,9 +13,9 @@ use fastrand::Rng;
 use crate::model::{Attr, Format, Graph, GraphId, GraphKind, Model, Node, NodeId, Operator, Origin, Value};
 use crate::runtime::call::{Host, Operand};
 use crate::runtime::state::State;
-use crate::runtime::testing::{OpTest, assert_close, tensor};
 use crate::runtime::{Call, OpTable};
 use crate::tensor::{DType, Shape, Tensor, ValueType, alloc};
+use crate::testing::{OpTest, assert_close, tensor};
 
 fn parse_tensors(text: &str) -> Vec<Tensor> {
     let parse = |text: &str| {

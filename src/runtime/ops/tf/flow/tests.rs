@@ -2,9 +2,9 @@ use std::sync::Arc;
 
 use crate::job::Job;
 use crate::model::Attr;
-use crate::runtime::testing::{OpTest, read_text, run_named, run_text, session, tensor};
 use crate::runtime::{Request, Session, Settings};
 use crate::tensor::{DType, Tensor};
+use crate::testing::{OpTest, read_text, run_named, run_text, session, tensor};
 
 /// `!i`, `!f`, `!r` and `!v` stand for tensors of integers, floats, resources and variants.
 fn mlir(text: &str) -> String {
@@ -122,7 +122,7 @@ fn a_table_is_filled_only_from_the_models_own_folder() {
         model.folder = Some(folder.clone());
         let inputs =
             vec![Tensor::scalar_string(file), tensor("string", &[2], r#"["bee", "cat"]"#), Tensor::scalar(-1i64)];
-        crate::runtime::testing::run_model(model, inputs)
+        crate::testing::run_model(model, inputs)
     };
     assert_eq!(look_up("words.txt".into()).unwrap(), [Tensor::vector(vec![1i64, -1])]);
     for file in outside {

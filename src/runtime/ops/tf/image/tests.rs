@@ -3,8 +3,8 @@
 use std::io::Cursor;
 
 use crate::model::Attr;
-use crate::runtime::testing::{OpTest, assert_close, tensor};
 use crate::tensor::Tensor;
+use crate::testing::{OpTest, assert_close, tensor};
 
 #[test]
 fn image_operators_give_known_values() {

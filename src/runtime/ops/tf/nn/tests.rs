@@ -1,8 +1,8 @@
 //! Small cases whose values can be followed by hand, and inputs that must be refused.
 
 use crate::model::Attr;
-use crate::runtime::testing::{OpTest, assert_close, tensor};
 use crate::tensor::{DType, Tensor};
+use crate::testing::{OpTest, assert_close, tensor};
 
 fn floats(shape: &[usize], values: &str) -> Tensor {
     tensor("f32", shape, values)

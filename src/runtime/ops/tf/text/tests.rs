@@ -7,8 +7,8 @@ use bytes::Bytes;
 use crate::model::Attr;
 use crate::protobuf::messages::SequenceExample;
 use crate::protobuf::{example, schema, text};
-use crate::runtime::testing::{OpTest, tensor};
 use crate::tensor::{DType, Shape, Tensor, ValueType, json};
+use crate::testing::{OpTest, tensor};
 
 fn strings(items: &[&[u8]]) -> Tensor {
     Tensor::from_strings(&[items.len()], items.iter().map(|item| Bytes::copy_from_slice(item)).collect()).unwrap()

@@ -1,12 +1,12 @@
-//! Runs one operator, or a model given as text, in a unit test.
+//! Shared by the tests of all layers: builds tensors, reads a model given as text, and runs it or one operator.
 
 use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{Request, Session, Settings};
 use crate::job::Job;
 use crate::model::{Attr, Format, Graph, GraphKind, Model, Node, Operator, Origin, Value, Vocabulary};
+use crate::runtime::{Request, Session, Settings};
 use crate::tensor::{DType, Shape, Tensor, ValueType, json};
 
 /// A tensor from a type's name, a shape and flat JSON values: `tensor("f32", &[2], "[1, \"nan\"]")`.
