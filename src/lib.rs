@@ -8,18 +8,7 @@
 #[cfg(feature = "window")]
 mod app;
 mod cli;
-mod compare;
-mod feeds;
 mod fonts;
-mod formats;
-mod job;
 mod layout;
-mod model;
-mod protobuf;
-mod runtime;
-mod samples;
-mod tensor;
-#[cfg(test)]
-mod testing;
 
 pub use cli::main;

@@ -223,7 +223,7 @@ fn nothing_can_call_the_network() {
     for client in ["curl", "ehttp", "hyper", "native-tls", "reqwest", "rustls", "ureq"] {
         assert!(!lock.contains(&format!("name = \"{client}\"")), "{client} is a dependency");
     }
-    let mut pending = vec![root.join("src")];
+    let mut pending = vec![root.join("src"), root.join("crates")];
     while let Some(path) = pending.pop() {
         if path.is_dir() {
             pending.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));

@@ -16,8 +16,8 @@ use super::timings::Timings;
 use super::viewer::Subject;
 use super::widgets::Tone;
 use super::window::Window;
-use crate::model::{GraphId, ValueId};
-use crate::samples::Sample;
+use tensorscope_core::model::{GraphId, ValueId};
+use tensorscope_formats::samples::Sample;
 
 /// An action that names no tab is about the one in front.
 pub enum Action {

@@ -13,8 +13,8 @@ use super::task::Task;
 use super::theme::{self, RADIUS, ROW_HEIGHT, palette, space};
 use super::widgets::{self, Icon, Side, counted};
 use super::window::Window;
-use crate::model::Severity;
-use crate::samples;
+use tensorscope_core::model::Severity;
+use tensorscope_formats::samples;
 
 const TOP_HEIGHT: f32 = 38.0;
 const TAB_HEIGHT: f32 = 28.0;

@@ -13,11 +13,12 @@ use super::run::{Debugger, Selected};
 use super::source_pane::SourcePane;
 use super::task::Task;
 use super::watch::{Stamp, Watch};
-use crate::job::Job;
 use crate::layout::summary;
-use crate::model::{Model, ValueId};
-use crate::samples::Sample;
-use crate::{formats, runtime};
+use tensorscope_core::job::Job;
+use tensorscope_core::model::{Model, ValueId};
+use tensorscope_engine::runtime;
+use tensorscope_formats as formats;
+use tensorscope_formats::samples::Sample;
 
 /// Tabs stand in the order of their ids.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]

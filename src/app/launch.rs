@@ -14,7 +14,7 @@ use super::settings::{SMALLEST_WINDOW, Settings, SettingsFile};
 use super::task::panic_text;
 use super::timings::Timings;
 use super::window::{NAME, Window};
-use crate::samples;
+use tensorscope_formats::samples;
 
 const WITHOUT_A_WINDOW: &str = "These commands need no window: inspect, run, diff and render (see tensorscope --help)";
 

@@ -13,8 +13,8 @@ use super::task::{discard, is_cancellation};
 use super::watch::Change;
 use super::widgets::Tone;
 use super::window::Window;
-use crate::formats;
-use crate::samples::{self, Sample};
+use tensorscope_formats as formats;
+use tensorscope_formats::samples::{self, Sample};
 
 const MODEL_ENDINGS: [&str; 6] = ["pb", "pbtxt", "mlir", "tflite", "lite", "meta"];
 const MOST_FROM_FOLDER: usize = 12;

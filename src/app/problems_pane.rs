@@ -5,7 +5,7 @@ use eframe::egui::{Frame, Panel, Ui};
 use super::table::{Cell, Column, Sort, Table};
 use super::theme::{palette, space};
 use super::widgets::{self, Tone};
-use crate::model::{Diagnostic, Model, Severity};
+use tensorscope_core::model::{Diagnostic, Model, Severity};
 
 const COLUMNS: &[Column] =
     &[Column::text("Severity", Some(92.0)), Column::text("Place", Some(104.0)), Column::text("Problem", None)];

@@ -10,8 +10,8 @@ use super::grid::Grid;
 use super::task::Task;
 use super::theme::{self, Palette, palette, space};
 use super::widgets;
-use crate::model::{Model, NodeId, SourceText, Span};
-use crate::tensor::alloc::format_bytes;
+use tensorscope_core::model::{Model, NodeId, SourceText, Span};
+use tensorscope_core::tensor::alloc::format_bytes;
 
 const LINE_HEIGHT: f32 = 18.0;
 /// A longer row shows only its ends.

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use anyhow::{Result, anyhow};
 use eframe::egui::{Context, Id};
 
-use crate::job::{Cancelled, Job};
+use tensorscope_core::job::{Cancelled, Job};
 
 /// Room for the deepest nesting of regions and calls that the readers and the runtime accept.
 const STACK_BYTES: usize = 64 << 20;

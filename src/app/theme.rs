@@ -9,8 +9,9 @@ use eframe::egui::{
 };
 
 use super::fallback_fonts::FallbackFonts;
-use crate::model::catalogue::Category;
-use crate::{fonts, layout};
+use crate::fonts;
+use crate::layout;
+use tensorscope_core::model::catalogue::Category;
 
 /// The one spacing scale, in points.
 pub mod space {

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use eframe::egui::Context;
 
-use crate::formats;
+use tensorscope_formats as formats;
 
 const INTERVAL: Duration = Duration::from_millis(if cfg!(test) { 10 } else { 300 });
 

@@ -14,7 +14,7 @@ use super::run::is_feed_file;
 use super::tabs::Tabs;
 use super::theme::{self, RADIUS, ROW_HEIGHT, palette, space};
 use super::widgets::{self, Icon};
-use crate::samples::{self, Sample};
+use tensorscope_formats::samples::{self, Sample};
 
 const WIDEST: f32 = 860.0;
 const USUAL_HEIGHT: f32 = 660.0;

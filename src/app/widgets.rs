@@ -13,9 +13,9 @@ pub use super::icons::Icon;
 use super::icons::SIZE as ICON_SIZE;
 use super::keyboard;
 use super::theme::{self, RADIUS, ROW_HEIGHT, palette, space};
-use crate::job::Job;
-use crate::tensor::text::{escape_controls, grouped};
-use crate::tensor::{Constant, Shape, ValueType};
+use tensorscope_core::job::Job;
+use tensorscope_core::tensor::text::{escape_controls, grouped};
+use tensorscope_core::tensor::{Constant, Shape, ValueType};
 
 /// How often a progress bar is redrawn.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);

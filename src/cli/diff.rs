@@ -9,9 +9,9 @@ use anyhow::{Context, Result};
 use super::feeding::{self, RuntimeArguments};
 use super::terminal::{self, table};
 use super::{Outcome, diff_json};
-use crate::compare::{self, Options, Pair, Report, Side, Tolerances, Verdict, percent};
-use crate::model::{Entry, Model, NodeId};
-use crate::tensor::text::{escape_controls, rounded};
+use tensorscope_core::model::{Entry, Model, NodeId};
+use tensorscope_core::tensor::text::{escape_controls, rounded};
+use tensorscope_engine::compare::{self, Options, Pair, Report, Side, Tolerances, Verdict, percent};
 
 const MOST_FAULTS_SHOWN: usize = 5;
 const MOST_ROWS: usize = 12;

@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use crate::compare::{self, Errors, Report};
-use crate::model::{Model, NodeId};
-use crate::tensor::json::FloatJson;
+use tensorscope_core::model::{Model, NodeId};
+use tensorscope_core::tensor::json::FloatJson;
+use tensorscope_engine::compare::{self, Errors, Report};
 
 #[derive(Serialize)]
 struct ReportJson<'a> {

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use crate::feeds;
-use crate::job::Job;
-use crate::model::{Entry, Model, ValueId};
-use crate::runtime::{self, Settings};
-use crate::tensor::Tensor;
+use tensorscope_core::job::Job;
+use tensorscope_core::model::{Entry, Model, ValueId};
+use tensorscope_core::tensor::Tensor;
+use tensorscope_engine::feeds;
+use tensorscope_engine::runtime::{self, Settings};
 
 #[derive(clap::Args)]
 pub struct RuntimeArguments {

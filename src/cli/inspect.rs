@@ -8,11 +8,11 @@ use anyhow::{Context, Result};
 
 use super::terminal::{self, table};
 use super::{Outcome, inspect_json, inspect_node};
-use crate::model::{Entry, GraphKind, Model, Severity, ValueId};
-use crate::runtime;
-use crate::tensor::alloc::format_bytes;
-use crate::tensor::export::FileKind;
-use crate::tensor::text::{escape_controls, grouped};
+use tensorscope_core::model::{Entry, GraphKind, Model, Severity, ValueId};
+use tensorscope_core::tensor::alloc::format_bytes;
+use tensorscope_core::tensor::export::FileKind;
+use tensorscope_core::tensor::text::{escape_controls, grouped};
+use tensorscope_engine::runtime;
 
 const MOST_ROWS: usize = 40;
 

@@ -5,9 +5,9 @@ use std::cell::Cell;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
-use crate::model::{Attr, Attrs, Entry, GraphId, GraphKind, Model, NodeId, ValueId};
-use crate::tensor::json::{BytesJson, FloatJson, TensorJson};
-use crate::tensor::{Constant, Granularity};
+use tensorscope_core::model::{Attr, Attrs, Entry, GraphId, GraphKind, Model, NodeId, ValueId};
+use tensorscope_core::tensor::json::{BytesJson, FloatJson, TensorJson};
+use tensorscope_core::tensor::{Constant, Granularity};
 
 /// A larger tensor gives its type and shape alone.
 const MOST_ELEMENTS_SHOWN: usize = 64;

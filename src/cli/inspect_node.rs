@@ -9,9 +9,9 @@ use super::inspect::Arguments;
 use super::inspect_json;
 use super::tensors::{LINE_CHARS, print_view, quantization_text};
 use super::terminal::{self, table};
-use crate::model::{Entry, Model, NodeId, Value, ValueId, catalogue};
-use crate::tensor::json::TensorJson;
-use crate::tensor::{Constant, View, export, text};
+use tensorscope_core::model::{Entry, Model, NodeId, Value, ValueId, catalogue};
+use tensorscope_core::tensor::json::TensorJson;
+use tensorscope_core::tensor::{Constant, View, export, text};
 
 /// An operand larger than this is not decoded for its preview.
 const LARGEST_PREVIEWED: usize = 1 << 20;

@@ -22,8 +22,9 @@ use std::time::Instant;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::model::Model;
-use crate::{formats, samples};
+use tensorscope_core::model::Model;
+use tensorscope_formats as formats;
+use tensorscope_formats::samples;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -6,8 +6,8 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::terminal;
-use crate::model::Vocabulary;
-use crate::runtime::ops;
+use tensorscope_core::model::Vocabulary;
+use tensorscope_engine::runtime::ops;
 
 const LINE_CHARS: usize = 100;
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::terminal;
 use crate::layout::{Diagram, Direction, Palette, Request, Scene, Style, export};
-use crate::runtime;
+use tensorscope_engine::runtime;
 
 #[derive(clap::Args)]
 #[command(after_help = "\

@@ -13,11 +13,11 @@ use serde::Serialize;
 use super::feeding::{self, RuntimeArguments};
 use super::tensors::print_view;
 use super::{ensure_printable, terminal};
-use crate::feeds;
-use crate::model::{Model, ValueId};
-use crate::runtime::{Recorder, Request, Session};
-use crate::tensor::json::TensorJson;
-use crate::tensor::{Quantization, Tensor, export};
+use tensorscope_core::model::{Model, ValueId};
+use tensorscope_core::tensor::json::TensorJson;
+use tensorscope_core::tensor::{Quantization, Tensor, export};
+use tensorscope_engine::feeds;
+use tensorscope_engine::runtime::{Recorder, Request, Session};
 
 const SLOWEST_SHOWN: usize = 15;
 

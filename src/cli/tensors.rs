@@ -6,9 +6,9 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::terminal::table;
-use crate::job::Job;
-use crate::tensor::stats::Statistics;
-use crate::tensor::{DType, Granularity, Quantization, Shape, ValueType, View, text};
+use tensorscope_core::job::Job;
+use tensorscope_core::tensor::stats::Statistics;
+use tensorscope_core::tensor::{DType, Granularity, Quantization, Shape, ValueType, View, text};
 
 pub const LINE_CHARS: usize = 100;
 const MOST_STRINGS: usize = 20;

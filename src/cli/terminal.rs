@@ -7,9 +7,9 @@ use std::time::Duration;
 use clap::builder::styling::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::job::Job;
-use crate::model::{Diagnostic, Model, Severity};
-use crate::tensor::text::escape_controls;
+use tensorscope_core::job::Job;
+use tensorscope_core::model::{Diagnostic, Model, Severity};
+use tensorscope_core::tensor::text::escape_controls;
 
 pub const BOLD: Style = Style::new().bold();
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();

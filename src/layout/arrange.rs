@@ -14,8 +14,8 @@ use super::layered::{self, Connection, Problem, Role, Route, Solution, Vertex};
 use super::measure::Font;
 use super::paint::{FRAME_HEADING_HEIGHT, frame_heading_width};
 use super::scene::{Block, Frame, Label, Part, Request, Scene, Wire};
-use crate::job::{Cancelled, Job};
-use crate::model::{Name, ValueId};
+use tensorscope_core::job::{Cancelled, Job};
+use tensorscope_core::model::{Name, ValueId};
 
 const FRAME_PADDING: f64 = 12.0;
 const LABEL_HEIGHT: f64 = 13.0;

@@ -5,9 +5,9 @@ use super::geometry::{Point, point};
 use super::groups::scoped_path;
 use super::measure::{Font, clipped, elide};
 use super::scene::Style;
-use crate::model::catalogue::{self, Category};
-use crate::model::{Attr, Content, GraphId, Model, Name, NodeId, ValueId};
-use crate::tensor::{Constant, DType, Shape, text};
+use tensorscope_core::model::catalogue::{self, Category};
+use tensorscope_core::model::{Attr, Content, GraphId, Model, Name, NodeId, ValueId};
+use tensorscope_core::tensor::{Constant, DType, Shape, text};
 
 pub const HEADING_HEIGHT: f64 = 24.0;
 pub const ROW_HEIGHT: f64 = 15.0;

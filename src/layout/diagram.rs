@@ -7,9 +7,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::buckets::Buckets;
 use super::groups::Groups;
 use super::{fold, variables};
-use crate::job::{Cancelled, Job};
-use crate::model::{FlatGraph, GraphId, GraphKind, Model, Name, NodeId, Origin, ValueId};
-use crate::tensor::DType;
+use tensorscope_core::job::{Cancelled, Job};
+use tensorscope_core::model::{FlatGraph, GraphId, GraphKind, Model, Name, NodeId, Origin, ValueId};
+use tensorscope_core::tensor::DType;
 
 /// A GraphDef declares no outputs. With more unread values than this, they are not the model's results.
 const MOST_GUESSED_OUTPUTS: usize = 8;

@@ -44,7 +44,7 @@ impl Format {
 pub fn write(scene: &Scene, palette: &Palette, path: &Path) -> Result<()> {
     let bytes = encode(scene, palette, Format::of(path)?).with_context(|| path.display().to_string())?;
     scene.diagram.model.ensure_unchanged()?;
-    crate::tensor::export::write_atomically(path, |out| Ok(out.write_all(&bytes)?))
+    tensorscope_core::tensor::export::write_atomically(path, |out| Ok(out.write_all(&bytes)?))
 }
 
 pub fn encode(scene: &Scene, palette: &Palette, format: Format) -> Result<Vec<u8>> {

@@ -1,7 +1,7 @@
 //! Which values are constants or weights that read better as a row of their reader than as a box.
 
-use crate::model::{Content, FlatGraph, Model, Node, Origin, ValueId};
-use crate::tensor::DType;
+use tensorscope_core::model::{Content, FlatGraph, Model, Node, Origin, ValueId};
+use tensorscope_core::tensor::DType;
 
 /// A longer chain of copies is left as boxes. The bound also ends a cycle.
 const LONGEST_CHAIN: usize = 8;

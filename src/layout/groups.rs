@@ -6,7 +6,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::buckets::Buckets;
 use super::diagram::Subject;
-use crate::model::{GraphId, Model, Name, NodeId};
+use tensorscope_core::model::{GraphId, Model, Name, NodeId};
 
 /// The group that is the whole graph.
 pub const ROOT: u32 = 0;

@@ -7,8 +7,8 @@ use skrifa::instance::{LocationRef, Size};
 use skrifa::{FontRef, MetadataProvider};
 
 use crate::fonts;
-use crate::model::Name;
-use crate::tensor::text::escape_controls;
+use tensorscope_core::model::Name;
+use tensorscope_core::tensor::text::escape_controls;
 
 /// Latin-1 is looked up in a table.
 const TABULATED: u32 = 256;

@@ -6,7 +6,7 @@ use super::geometry::{Point, Rect, point};
 use super::measure::Font;
 use super::palette::{Color, Palette};
 use super::scene::{Block, Frame, Label, Scene, Wire};
-use crate::model::catalogue::Category;
+use tensorscope_core::model::catalogue::Category;
 
 pub const FRAME_HEADING_HEIGHT: f64 = 24.0;
 pub const WIRE_WIDTH: f64 = 1.2;

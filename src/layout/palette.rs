@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::model::catalogue::Category;
+use tensorscope_core::model::catalogue::Category;
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct Color(pub [u8; 3]);

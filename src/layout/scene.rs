@@ -10,8 +10,8 @@ use super::diagram::Diagram;
 use super::geometry::{Direction, Point, Rect};
 use super::index::SpatialIndex;
 use super::layered::Route;
-use crate::job::{Cancelled, Job};
-use crate::model::{Name, ValueId};
+use tensorscope_core::job::{Cancelled, Job};
+use tensorscope_core::model::{Name, ValueId};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize)]
 #[serde(default)]

@@ -4,9 +4,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::diagram::{Diagram, Subject};
 use super::fold;
-use crate::job::{Cancelled, Job};
-use crate::model::catalogue::{self, Category};
-use crate::model::{Attr, FlatGraph, GraphId, Model, Name, Node, NodeId, ValueId};
+use tensorscope_core::job::{Cancelled, Job};
+use tensorscope_core::model::catalogue::{self, Category};
+use tensorscope_core::model::{Attr, FlatGraph, GraphId, Model, Name, Node, NodeId, ValueId};
 
 /// Calls are followed this deep and for this many operations, which ends recursion and exponential nests.
 const DEEPEST_CALL: u32 = 64;
@@ -189,7 +189,7 @@ fn multiply_adds(model: &Model, node: &Node) -> Option<u64> {
 pub fn abbreviated(count: u64) -> String {
     let units = [(1e12, " T"), (1e9, " G"), (1e6, " M"), (1e3, " k")];
     match units.iter().find(|unit| count as f64 >= unit.0 * 0.9995) {
-        Some((size, unit)) => crate::tensor::text::rounded(count as f64 / size, 3) + unit,
+        Some((size, unit)) => tensorscope_core::tensor::text::rounded(count as f64 / size, 3) + unit,
         None => count.to_string(),
     }
 }

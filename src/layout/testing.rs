@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{Diagram, Request, Scene, Style};
-use crate::job::Job;
-use crate::model::Model;
+use tensorscope_core::job::Job;
+use tensorscope_core::model::Model;
 
 /// A GraphDef from one `name Op input input...` a line. A `Const` holds the float after it; `^name` is a control input.
 pub fn graph(lines: &str) -> Arc<Model> {
@@ -26,8 +26,8 @@ pub fn graph(lines: &str) -> Arc<Model> {
 
 /// A model in any text format, with its shapes inferred.
 pub fn text(text: &str) -> Arc<Model> {
-    let mut model = crate::testing::read_text(text);
-    crate::runtime::infer_shapes(&mut model, &Job::default()).unwrap();
+    let mut model = tensorscope_engine::testing::read_text(text);
+    tensorscope_engine::runtime::infer_shapes(&mut model, &Job::default()).unwrap();
     Arc::new(model)
 }
 

@@ -3,8 +3,8 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{Model, Origin, ValueId};
-use crate::tensor::DType;
+use tensorscope_core::model::{Model, Origin, ValueId};
+use tensorscope_core::tensor::DType;
 
 /// A longer chain of copies is not followed. The bound also ends a cycle.
 const LONGEST_CHAIN: usize = 8;

@@ -9,8 +9,8 @@ use crate::app::command::{Command, Pane};
 use crate::app::document::Document;
 use crate::app::theme::space;
 use crate::app::widgets::{self, Icon, Tone, counted};
-use crate::compare::{Fault, Pair, Report, Verdict};
-use crate::model::{Name, ValueId};
+use tensorscope_core::model::{Name, ValueId};
+use tensorscope_engine::compare::{Fault, Pair, Report, Verdict};
 
 const LONGEST_SENTENCE: usize = 700;
 const KEY_WIDTH: f32 = 84.0;

@@ -10,10 +10,10 @@ use crate::app::graph_view::{Heat, Target, Tint};
 use crate::app::run::Selected;
 use crate::app::table::{Cell, Column, Table};
 use crate::app::widgets::{HEAT, counted};
-use crate::compare::{Errors, Pair, Report, Structure, percent};
-use crate::model::{Model, NodeId, ValueId};
-use crate::tensor::text::rounded;
-use crate::tensor::view::chunks;
+use tensorscope_core::model::{Model, NodeId, ValueId};
+use tensorscope_core::tensor::text::rounded;
+use tensorscope_core::tensor::view::chunks;
+use tensorscope_engine::compare::{Errors, Pair, Report, Structure, percent};
 
 const PAIR_COLUMNS: &[Column] = &[
     Column::number("#", 40.0),

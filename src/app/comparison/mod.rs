@@ -16,10 +16,10 @@ use super::run::Feed;
 use super::task::{Task, discard_any, is_cancellation};
 use super::viewer::Subject;
 use super::window::Window;
-use crate::compare::{self, Options, Side, Tolerances};
-use crate::job::Job;
-use crate::model::{Name, ValueId};
-use crate::tensor::Tensor;
+use tensorscope_core::job::Job;
+use tensorscope_core::model::{Name, ValueId};
+use tensorscope_core::tensor::Tensor;
+use tensorscope_engine::compare::{self, Options, Side, Tolerances};
 
 /// Positions in a pair of tabs.
 const SOURCE: usize = 0;

@@ -11,8 +11,8 @@ use crate::app::opening::is_faulty;
 use crate::app::theme::{palette, space};
 use crate::app::widgets::{self, Icon, Side, Tone, counted};
 use crate::app::window::Window;
-use crate::compare::{Report, Verdict};
-use crate::samples;
+use tensorscope_engine::compare::{Report, Verdict};
+use tensorscope_formats::samples;
 
 /// Below this width the plot shares a column with the tables.
 const THREE_COLUMNS_WIDTH: f32 = 1300.0;

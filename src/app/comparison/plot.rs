@@ -6,7 +6,7 @@ use egui_plot::{GridInput, GridMark, Line, LineStyle, Plot, PlotPoint, Points, V
 use super::findings::{Findings, error_text};
 use crate::app::theme::{self, palette, space};
 use crate::app::widgets::HEAT;
-use crate::compare::Pair;
+use tensorscope_engine::compare::Pair;
 
 /// The powers of ten between which errors are drawn; no error at all lies on the lower one.
 const LOWEST: f64 = -8.0;

@@ -8,8 +8,8 @@ use crate::app::theme::{self, palette};
 use crate::app::viewer::{self, Subject};
 use crate::app::widgets;
 use crate::layout::clipped;
-use crate::model::{Attr, Attrs, NodeId};
-use crate::tensor::{Tensor, text};
+use tensorscope_core::model::{Attr, Attrs, NodeId};
+use tensorscope_core::tensor::{Tensor, text};
 
 /// Below this, nested attributes are written on one line.
 const DEEPEST_ROWS: usize = 3;

@@ -17,7 +17,7 @@ use super::run::Debugger;
 use super::theme::{self, ROW_HEIGHT, palette, space};
 use super::widgets::{self, Icon, Side};
 use crate::layout::Diagram;
-use crate::model::Model;
+use tensorscope_core::model::Model;
 
 /// The items of a list that are shown before "Show more".
 const PAGE: usize = 24;

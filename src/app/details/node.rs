@@ -11,7 +11,7 @@ use crate::app::problems_pane;
 use crate::app::run::Status;
 use crate::app::theme::{self, ROW_HEIGHT, space};
 use crate::app::widgets::{self, Icon, Tone};
-use crate::model::{GraphId, NodeId, catalogue};
+use tensorscope_core::model::{GraphId, NodeId, catalogue};
 
 impl Details<'_> {
     pub(super) fn show_node(&mut self, ui: &mut Ui, id: NodeId) {

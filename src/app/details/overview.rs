@@ -11,10 +11,10 @@ use crate::app::graph_view::{Event, GraphView, Target};
 use crate::app::theme::space;
 use crate::app::viewer::Subject;
 use crate::app::widgets::{self, Icon, Tone, counted};
-use crate::model::{Attachment, GraphKind, Signature, ValueId};
-use crate::tensor::Tensor;
-use crate::tensor::alloc::format_bytes;
-use crate::tensor::text::grouped;
+use tensorscope_core::model::{Attachment, GraphKind, Signature, ValueId};
+use tensorscope_core::tensor::Tensor;
+use tensorscope_core::tensor::alloc::format_bytes;
+use tensorscope_core::tensor::text::grouped;
 
 impl Details<'_> {
     pub(super) fn show_group(&mut self, ui: &mut Ui, view: &mut GraphView) {

@@ -8,9 +8,9 @@ use crate::app::graph_view::{Event, Target};
 use crate::app::theme::{self, ROW_HEIGHT, palette, space};
 use crate::app::viewer;
 use crate::app::widgets::{self, Icon, Side, Tone, counted};
-use crate::model::{Content, NodeId, Origin, ValueId};
-use crate::tensor::text::rounded;
-use crate::tensor::{Granularity, Quantization};
+use tensorscope_core::model::{Content, NodeId, Origin, ValueId};
+use tensorscope_core::tensor::text::rounded;
+use tensorscope_core::tensor::{Granularity, Quantization};
 
 impl Details<'_> {
     pub(super) fn show_value(&mut self, ui: &mut Ui, id: ValueId) {

@@ -10,8 +10,8 @@ use crate::app::icons::Icon;
 use crate::app::theme::{self, space};
 use crate::app::widgets;
 use crate::layout::{Part, elide};
-use crate::model::{GraphId, Model};
-use crate::tensor::text::grouped;
+use tensorscope_core::model::{GraphId, Model};
+use tensorscope_core::tensor::text::grouped;
 
 pub const BAR_HEIGHT: f32 = 30.0;
 const LONGEST_CRUMB: usize = 32;

@@ -5,7 +5,7 @@ use super::marks::Trace;
 use super::navigation::Arrival;
 use super::{Command, GraphView, Preferences, Selection, Target};
 use crate::layout::{Direction, Part, Point, ROOT, Rect, point};
-use crate::model::GraphId;
+use tensorscope_core::model::GraphId;
 
 const ZOOM_STEP: f64 = 1.4;
 /// A neighbourhood reaches this many edges each way.

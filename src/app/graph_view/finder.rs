@@ -12,9 +12,9 @@ use nucleo_matcher::{Config, Matcher, Utf32Str};
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::Target;
-use crate::job::Job;
-use crate::model::{Attr, GraphId, Model, Name, Node, ValueId};
-use crate::tensor::{DType, text};
+use tensorscope_core::job::Job;
+use tensorscope_core::model::{Attr, GraphId, Model, Name, Node, ValueId};
+use tensorscope_core::tensor::{DType, text};
 
 /// A larger table of strings is not decoded for a search.
 const MOST_STRINGS: usize = 1 << 20;

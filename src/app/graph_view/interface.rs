@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::layout::Style;
-use crate::model::{NodeId, ValueId};
+use tensorscope_core::model::{NodeId, ValueId};
 
 /// The view's options, which the window keeps between files and launches.
 #[derive(Clone, Copy, PartialEq, Debug, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::surface::from_egui;
 use super::{GraphView, Heat, Target, Tint};
 use crate::layout::{Color, Palette, Part, Scene, paint};
-use crate::model::{NodeId, ValueId};
+use tensorscope_core::model::{NodeId, ValueId};
 
 /// With more edges than this, those of the selection share their trunks like any others.
 const MOST_WHOLE_WIRES: usize = 200;

@@ -6,7 +6,7 @@ use super::canvas::Hit;
 use super::{Command, Event, GraphView, Overlay, Target};
 use crate::app::{theme, widgets};
 use crate::layout::{Part, RowTarget, elide, repeat_note};
-use crate::model::{Model, ValueId};
+use tensorscope_core::model::{Model, ValueId};
 
 const LONGEST_NAME: usize = 160;
 const MOST_RESULTS: usize = 4;

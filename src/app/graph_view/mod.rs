@@ -35,9 +35,9 @@ pub use navigation::SavedView;
 use self::camera::Viewport;
 use self::marks::{Marks, Tints, Trace};
 use self::navigation::{Arrival, History, Journey, Shown};
-use crate::job::Job;
 use crate::layout::{Diagram, Palette, Part, Scene, export};
-use crate::model::{GraphId, Model};
+use tensorscope_core::job::Job;
+use tensorscope_core::model::{GraphId, Model};
 
 /// What the mouse does on the canvas, for the sheet of shortcuts: gesture and effect.
 pub const GESTURES: &[(&str, &str)] = &[

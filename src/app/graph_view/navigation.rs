@@ -9,9 +9,9 @@ use super::camera::{Camera, MARGIN, READABLE_ZOOM};
 use super::selecting::item_showing;
 use super::{Event, GraphView, Preferences, Target};
 use crate::app::task::{self, Task};
-use crate::job::{Cancelled, Job};
 use crate::layout::{Block, Diagram, Part, ROOT, Request, Scene, Subject, point};
-use crate::model::{FlatGraph, Format, GraphId, GraphKind, Model, NodeId, ValueId};
+use tensorscope_core::job::{Cancelled, Job};
+use tensorscope_core::model::{FlatGraph, Format, GraphId, GraphKind, Model, NodeId, ValueId};
 
 const LONGEST_HISTORY: usize = 50;
 /// How many calls the first view follows, from a graph that only passes its inputs on.

@@ -13,9 +13,9 @@ use crate::app::keyboard;
 use crate::app::theme::{self, space};
 use crate::app::widgets::{self, paint_line};
 use crate::layout::{Card, Diagram, Part, ROOT, Subject, elide, scoped_path};
-use crate::model::catalogue::{self, Category};
-use crate::model::{GraphId, GraphKind};
-use crate::tensor::text::grouped;
+use tensorscope_core::model::catalogue::{self, Category};
+use tensorscope_core::model::{GraphId, GraphKind};
+use tensorscope_core::tensor::text::grouped;
 
 const ROW_HEIGHT: f32 = 22.0;
 const INDENT: f32 = 12.0;

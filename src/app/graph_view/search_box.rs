@@ -14,8 +14,8 @@ use crate::app::task::Task;
 use crate::app::theme::{self, space};
 use crate::app::widgets::{self, paint_line};
 use crate::layout::elide;
-use crate::model::catalogue::{self, Category};
-use crate::tensor::text::grouped;
+use tensorscope_core::model::catalogue::{self, Category};
+use tensorscope_core::tensor::text::grouped;
 
 /// A field of this width holds the whole hint.
 const WIDE_FIELD: f32 = 150.0;

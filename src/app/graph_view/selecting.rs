@@ -2,7 +2,7 @@
 
 use super::{Event, GraphView, Selection, Target};
 use crate::layout::{Diagram, Part, Subject};
-use crate::model::{NodeId, ValueId};
+use tensorscope_core::model::{NodeId, ValueId};
 
 pub fn item_showing(diagram: &Diagram, target: Target) -> Option<u32> {
     let model = &diagram.model;

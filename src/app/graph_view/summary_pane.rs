@@ -10,12 +10,12 @@ use super::{Command, GraphView};
 use crate::app::task::Task;
 use crate::app::theme::{self, space};
 use crate::app::widgets::{self, Tone, paint_line};
-use crate::job::Job;
 use crate::layout::summary::{Summary, Totals, abbreviated};
 use crate::layout::{Diagram, Part, ROOT, elide};
-use crate::model::catalogue::Category;
-use crate::tensor::alloc::format_bytes;
-use crate::tensor::text::grouped;
+use tensorscope_core::job::Job;
+use tensorscope_core::model::catalogue::Category;
+use tensorscope_core::tensor::alloc::format_bytes;
+use tensorscope_core::tensor::text::grouped;
 
 const ROW_HEIGHT: f32 = 21.0;
 const COLUMN_WIDTH: f32 = 52.0;

@@ -9,10 +9,10 @@ use egui_kittest::kittest::Queryable;
 use super::marks::Relation;
 use super::{Command, Event, GraphView, Heat, Overlay, Preferences, SavedView, Target, Tint, finder};
 use crate::app::{task, theme};
-use crate::job::Job;
 use crate::layout::Part;
 use crate::layout::testing::{blocks, graph, text};
-use crate::model::Model;
+use tensorscope_core::job::Job;
+use tensorscope_core::model::Model;
 
 const RESIDUAL: &str = "x Placeholder\nw Const 2.5\na Mul x w\nb Tanh a\nc AddV2 x b\nside Neg x";
 const CALLS: &str = r#"

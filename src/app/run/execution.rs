@@ -11,10 +11,10 @@ use rustc_hash::FxHashMap;
 
 use super::feed::Feed;
 use crate::app::task::Task;
-use crate::job::{Cancelled, Job};
-use crate::model::{GraphId, Model, NodeId, ValueId};
-use crate::runtime::{self, NodeFailure, Observer, Recorder, Request, Session, Settings};
-use crate::tensor::Tensor;
+use tensorscope_core::job::{Cancelled, Job};
+use tensorscope_core::model::{GraphId, Model, NodeId, ValueId};
+use tensorscope_core::tensor::Tensor;
+use tensorscope_engine::runtime::{self, NodeFailure, Observer, Recorder, Request, Session, Settings};
 
 /// Made by the first run, and kept for its packed weights and its state.
 pub type SharedSession = Arc<Mutex<Option<Session>>>;

@@ -7,9 +7,9 @@ use eframe::egui::{DragValue, TextEdit, TextStyle, Ui};
 
 use crate::app::theme::space;
 use crate::app::widgets::{self, Icon};
-use crate::feeds::{self, ImageOptions, Layout, Normalization, Resize};
-use crate::model::{Model, Name, ValueId};
-use crate::tensor::{DType, Shape, Tensor, ValueType};
+use tensorscope_core::model::{Model, Name, ValueId};
+use tensorscope_core::tensor::{DType, Shape, Tensor, ValueType};
+use tensorscope_engine::feeds::{self, ImageOptions, Layout, Normalization, Resize};
 
 const PICTURE_ENDINGS: [&str; 3] = ["png", "jpg", "jpeg"];
 

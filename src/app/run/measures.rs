@@ -10,11 +10,11 @@ use super::execution::{Values, computes};
 use crate::app::graph_view::{Heat, Tint};
 use crate::app::table::{Cell, Column, Sort, Table};
 use crate::app::widgets::HEAT;
-use crate::job::Job;
-use crate::model::{Model, NodeId, ValueId};
-use crate::tensor::stats::Statistics;
-use crate::tensor::text::{percentage, rounded};
-use crate::tensor::{Tensor, View};
+use tensorscope_core::job::Job;
+use tensorscope_core::model::{Model, NodeId, ValueId};
+use tensorscope_core::tensor::stats::Statistics;
+use tensorscope_core::tensor::text::{percentage, rounded};
+use tensorscope_core::tensor::{Tensor, View};
 
 const COLUMNS: &[Column] = &[
     Column::number("#", 46.0),

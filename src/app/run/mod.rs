@@ -24,11 +24,11 @@ use setup::{Outlook, Setup, entry_leading_to, home};
 use super::file_dialog::FileDialog;
 use super::graph_view::Overlay;
 use super::task::{Task, discard_any, is_cancellation};
-use crate::feeds;
-use crate::job::Job;
-use crate::model::{Entry, GraphId, Model, NodeId, ValueId};
-use crate::runtime::NodeFailure;
-use crate::tensor::{Constant, Tensor};
+use tensorscope_core::job::Job;
+use tensorscope_core::model::{Entry, GraphId, Model, NodeId, ValueId};
+use tensorscope_core::tensor::{Constant, Tensor};
+use tensorscope_engine::feeds;
+use tensorscope_engine::runtime::NodeFailure;
 
 const DEFAULT_BUDGET: usize = 1 << 30;
 /// Each feed and fetch that is tagged on the canvas costs time in every frame, on screen or not.

@@ -14,7 +14,7 @@ use crate::app::task::Task;
 use crate::app::theme::{self, ROW_HEIGHT, palette, space};
 use crate::app::viewer;
 use crate::app::widgets::{self, Icon, Side, Tone, counted};
-use crate::model::{Entry, GraphKind, Model, NodeId, ValueId};
+use tensorscope_core::model::{Entry, GraphKind, Model, NodeId, ValueId};
 
 /// Below this width the feeds and the fetches share a column.
 const THREE_COLUMNS_WIDTH: f32 = 1150.0;

@@ -4,8 +4,8 @@ use anyhow::Result;
 use rustc_hash::FxHashSet;
 
 use super::feed::Feed;
-use crate::model::{Entry, GraphId, GraphKind, Model, NodeId, ValueId};
-use crate::runtime;
+use tensorscope_core::model::{Entry, GraphId, GraphKind, Model, NodeId, ValueId};
+use tensorscope_engine::runtime;
 
 #[derive(Clone)]
 pub struct Setup {

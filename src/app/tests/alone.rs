@@ -159,7 +159,7 @@ fn opening_running_comparing_and_exporting_make_no_socket() {
     let mut desk = Desk::new();
     desk.click("A faulty conversion");
     assert!(desk.shows("Diverges"));
-    for sample in crate::samples::ALL {
+    for sample in tensorscope_formats::samples::ALL {
         desk.drop_files(&[desk.write(sample.file_name, sample.bytes)]);
         desk.press(Modifiers::NONE, Key::F5);
         assert!(matches!(desk.status(), Status::Finished(_)), "{}", sample.name);

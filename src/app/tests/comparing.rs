@@ -1,8 +1,8 @@
 //! From two files to the operation at fault.
 
 use super::*;
-use crate::compare::{Method, Verdict};
-use crate::samples;
+use tensorscope_engine::compare::{Method, Verdict};
+use tensorscope_formats::samples;
 
 fn sample(name: &str) -> &'static [u8] {
     samples::find(name).unwrap().bytes

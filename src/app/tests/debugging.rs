@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::layout::testing::VARIABLES_IN_CALLS;
-use crate::tensor::{Tensor, npy};
+use tensorscope_core::tensor::{Tensor, npy};
 
 const COUNTER: &str = r#"
 func.func @main() -> tensor<f32> {

@@ -22,7 +22,7 @@ use super::run::Status;
 use super::settings::SettingsFile;
 use super::task;
 use super::window::Window;
-use crate::model::NodeId;
+use tensorscope_core::model::NodeId;
 
 /// Only a broken window takes this long.
 const PATIENCE: Duration = Duration::from_secs(120);

@@ -5,7 +5,7 @@ use eframe::egui::HoveredFile;
 use super::*;
 use crate::app::command::Pane;
 use crate::app::settings::{SMALLEST_WINDOW, ThemeChoice};
-use crate::samples;
+use tensorscope_formats::samples;
 
 #[test]
 fn drop_select_and_run() {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use eframe::egui::Color32;
 
-use crate::tensor::stats::Statistics;
+use tensorscope_core::tensor::stats::Statistics;
 
 type Stops = [[u8; 3]; 5];
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 use eframe::egui::Context;
 
 use crate::app::task::{Task, guarded};
-use crate::job::Job;
+use tensorscope_core::job::Job;
 
 /// Work on this many elements takes less time than starting a thread and drawing a frame without its result.
 pub const FEW_ELEMENTS: usize = 1 << 14;

@@ -6,8 +6,8 @@ use crate::app::file_dialog::FileDialog;
 use crate::app::task::{Task, is_cancellation};
 use crate::app::theme::palette;
 use crate::app::widgets;
-use crate::tensor::View;
-use crate::tensor::export::{self, FileKind};
+use tensorscope_core::tensor::View;
+use tensorscope_core::tensor::export::{self, FileKind};
 
 use super::Subject;
 

@@ -7,8 +7,8 @@ use super::{MOST_COPIED, Subject, TensorPane, layout};
 use crate::app::theme::{palette, space};
 use crate::app::widgets::{self, Icon};
 use crate::layout::elide;
-use crate::tensor::export::FileKind;
-use crate::tensor::text::escape_controls;
+use tensorscope_core::tensor::export::FileKind;
+use tensorscope_core::tensor::text::escape_controls;
 
 /// The characters that a tab's title needs, and those that the type beside the tabs takes.
 const SHORTEST_TITLE: usize = 14;

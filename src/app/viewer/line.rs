@@ -12,8 +12,8 @@ use super::plots::{drawable, styled_plot, with_room_around};
 use super::readout;
 use super::sheet::{Shown, Strand};
 use crate::app::theme::palette;
-use crate::job::Job;
-use crate::tensor::view::chunks;
+use tensorscope_core::job::Job;
+use tensorscope_core::tensor::view::chunks;
 
 /// Beyond this many values, neighbours are joined into their least and their greatest, which keeps every spike.
 const MOST_GROUPS: usize = 1024;

@@ -1,8 +1,8 @@
 //! How a tensor is being looked at: the mode, the slice, the axes and the cursor. Tensors of one shape that are shown
 //! side by side share one look.
 
-use crate::tensor::view::{ravel, unravel};
-use crate::tensor::{DType, Dims};
+use tensorscope_core::tensor::view::{ravel, unravel};
+use tensorscope_core::tensor::{DType, Dims};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Mode {

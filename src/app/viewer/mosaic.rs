@@ -7,8 +7,8 @@ use eframe::egui::{Color32, ColorImage};
 
 use super::colours::{ColourScale, NOT_FINITE, share};
 use super::look::{Look, Mode};
-use crate::job::Job;
-use crate::tensor::View;
+use tensorscope_core::job::Job;
+use tensorscope_core::tensor::View;
 
 /// Every pair here is x first, then y, and counts cells: one for each element, or for each three in colour.
 #[derive(Clone, PartialEq, Debug)]
@@ -154,7 +154,7 @@ impl Paint {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::tensor::{DType, Tensor};
+    use tensorscope_core::tensor::{DType, Tensor};
 
     #[test]
     fn every_element_has_one_cell() {

@@ -12,9 +12,9 @@ use super::look::{Camera, Look, Mode};
 use super::mosaic::{Mosaic, Paint, Patch};
 use super::sheet::Shown;
 use crate::app::theme::{self, RADIUS, palette, space};
-use crate::tensor::stats::Statistics;
-use crate::tensor::text::rounded;
-use crate::tensor::view::unravel;
+use tensorscope_core::tensor::stats::Statistics;
+use tensorscope_core::tensor::text::rounded;
+use tensorscope_core::tensor::view::unravel;
 
 const LEGEND_WIDTH: f32 = 84.0;
 /// The largest that a cell is drawn when the whole picture is fitted, and when zoomed in, in points.

@@ -5,9 +5,9 @@ use egui_plot::{Bar, BarChart, GridInput, GridMark, Plot};
 
 use super::readout;
 use crate::app::theme::{self, palette};
-use crate::tensor::stats::{ChannelRanges, Statistics};
-use crate::tensor::text::{grouped, rounded};
-use crate::tensor::view::Axis;
+use tensorscope_core::tensor::stats::{ChannelRanges, Statistics};
+use tensorscope_core::tensor::text::{grouped, rounded};
+use tensorscope_core::tensor::view::Axis;
 
 const MOST_BARS: usize = 256;
 /// The distance in points whose worth in values the plot hands to `round_marks`.

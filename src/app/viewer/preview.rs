@@ -13,9 +13,9 @@ use rustc_hash::FxHashMap;
 use super::derived::Derived;
 use super::layout::{character_width, take_left, take_right};
 use crate::app::theme::{self, Palette, RADIUS, palette, space};
-use crate::job::Job;
-use crate::tensor::stats::Statistics;
-use crate::tensor::{Constant, DType, Quantization, StorageKey, View, text};
+use tensorscope_core::job::Job;
+use tensorscope_core::tensor::stats::Statistics;
+use tensorscope_core::tensor::{Constant, DType, Quantization, StorageKey, View, text};
 
 const WIDEST: f32 = 400.0;
 /// Values that fit in this many lines are shown in full.

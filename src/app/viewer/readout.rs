@@ -5,7 +5,7 @@ use eframe::egui::{Label, PopupAnchor, Response, RichText, Tooltip, Ui};
 use super::look::Look;
 use super::sheet::Shown;
 use crate::app::theme::{palette, space};
-use crate::tensor::{DType, text};
+use tensorscope_core::tensor::{DType, text};
 
 /// Shows `text` beside the pointer with no delay.
 pub fn at_pointer(response: &Response, text: &str) {

@@ -17,11 +17,11 @@ use super::top::{Labels, TopList, parse_labels};
 use super::{Subject, readout};
 use crate::app::theme::palette;
 use crate::app::widgets::{self, Tone};
-use crate::job::Job;
-use crate::tensor::slice::Index;
-use crate::tensor::stats::Statistics;
-use crate::tensor::view::chunks;
-use crate::tensor::{Quantization, View};
+use tensorscope_core::job::Job;
+use tensorscope_core::tensor::slice::Index;
+use tensorscope_core::tensor::stats::Statistics;
+use tensorscope_core::tensor::view::chunks;
+use tensorscope_core::tensor::{Quantization, View};
 
 /// A file larger than this is no list of labels.
 const LARGEST_LABEL_FILE: usize = 4 << 20;

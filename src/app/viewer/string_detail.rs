@@ -12,10 +12,10 @@ use super::layout::{LINE, area, character_width, paint_mono, row, take_top};
 use crate::app::grid::Grid;
 use crate::app::theme::{RADIUS, ROW_HEIGHT, palette, space};
 use crate::app::widgets::{self, Icon, Tone};
-use crate::feeds;
-use crate::model::Name;
-use crate::protobuf::example;
-use crate::tensor::{DType, Tensor, text};
+use tensorscope_core::model::Name;
+use tensorscope_core::protobuf::example;
+use tensorscope_core::tensor::{DType, Tensor, text};
+use tensorscope_engine::feeds;
 
 /// Laying out more text than this would stall a frame. The hex view has no such limit.
 const LONGEST_TEXT: usize = 20_000;

@@ -14,10 +14,10 @@ use super::string_detail::StringDetail;
 use crate::app::grid::Grid;
 use crate::app::theme::{RADIUS, palette, space};
 use crate::app::widgets;
-use crate::job::Job;
-use crate::tensor::View;
-use crate::tensor::stats::Statistics;
-use crate::tensor::text::{grouped, quote_within};
+use tensorscope_core::job::Job;
+use tensorscope_core::tensor::View;
+use tensorscope_core::tensor::stats::Statistics;
+use tensorscope_core::tensor::text::{grouped, quote_within};
 
 /// A splat can claim more equal strings than a list of matches could hold.
 const MOST_MATCHES: usize = 10_000_000;
@@ -165,7 +165,7 @@ impl StringList {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::tensor::Tensor;
+    use tensorscope_core::tensor::Tensor;
 
     #[test]
     fn a_search_finds_text_in_any_case_and_escapes() {

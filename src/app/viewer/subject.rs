@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
-use crate::job::Job;
 use crate::layout::elide;
-use crate::model::{Attachment, Model, ValueId};
-use crate::tensor::{Constant, DType, Quantization, View, difference};
+use tensorscope_core::job::Job;
+use tensorscope_core::model::{Attachment, Model, ValueId};
+use tensorscope_core::tensor::{Constant, DType, Quantization, View, difference};
 
 /// Fails if a file that the values are read from has been rewritten.
 type FileCheck = Arc<dyn Fn() -> Result<()> + Send + Sync>;

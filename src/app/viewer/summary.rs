@@ -10,9 +10,9 @@ use super::sheet::Shown;
 use crate::app::grid::Grid;
 use crate::app::theme::{self, RADIUS, ROW_HEIGHT, palette, space};
 use crate::app::widgets;
-use crate::tensor::stats::Statistics;
-use crate::tensor::text::grouped;
-use crate::tensor::{Granularity, Quantization};
+use tensorscope_core::tensor::stats::Statistics;
+use tensorscope_core::tensor::text::grouped;
+use tensorscope_core::tensor::{Granularity, Quantization};
 
 const FIGURES_WIDTH: f32 = 216.0;
 /// The two widths at which the summary is shown.

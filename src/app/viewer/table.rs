@@ -8,7 +8,7 @@ use super::look::{Look, Values};
 use super::sheet::Shown;
 use crate::app::grid::Grid;
 use crate::app::theme::{palette, space};
-use crate::tensor::{DType, text};
+use tensorscope_core::tensor::{DType, text};
 
 const LONGEST_STRING: usize = 24;
 const LINE_LENGTHS: [usize; 8] = [20, 16, 10, 8, 5, 4, 2, 1];

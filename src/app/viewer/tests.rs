@@ -9,9 +9,10 @@ use egui_kittest::kittest::Queryable;
 use super::tab::Ready;
 use super::*;
 use crate::app::task;
-use crate::model::Attachment;
-use crate::tensor::{Constant, DType, Granularity, Quantization, Tensor, npy};
-use crate::{feeds, samples};
+use tensorscope_core::model::Attachment;
+use tensorscope_core::tensor::{Constant, DType, Granularity, Quantization, Tensor, npy};
+use tensorscope_engine::feeds;
+use tensorscope_formats::samples;
 
 struct Pane(Harness<'static, TensorPane>);
 
@@ -193,8 +194,9 @@ fn a_long_vocabulary_is_searched() {
 
 #[test]
 fn a_string_is_shown_as_what_it_holds() {
-    let example =
-        crate::protobuf::example::from_text("features { feature { key: 'n' value { int64_list { value: 7 } } } }");
+    let example = tensorscope_core::protobuf::example::from_text(
+        "features { feature { key: 'n' value { int64_list { value: 7 } } } }",
+    );
     let mut pane = Pane::of(Subject::new("example", Tensor::scalar_string(example.unwrap())));
     pane.assert_shows(&["n", "int64[1]", "[7]"]);
     let png = samples::find("shapes").unwrap().picture.unwrap();
@@ -221,7 +223,11 @@ fn a_panic_while_reading_becomes_a_message_however_small_the_tensor() {
 #[test]
 fn every_mode_draws_awkward_tensors_and_then_rests() {
     let random = |dtype, shape: &[usize]| {
-        feeds::random(&crate::tensor::ValueType::tensor(dtype, crate::tensor::Shape::fixed(shape)), 0).unwrap()
+        feeds::random(
+            &tensorscope_core::tensor::ValueType::tensor(dtype, tensorscope_core::tensor::Shape::fixed(shape)),
+            0,
+        )
+        .unwrap()
     };
     let tensors = [
         random(DType::F8E5M2, &[2, 5, 5, 3]),

@@ -13,9 +13,9 @@ use crate::app::file_dialog::FileDialog;
 use crate::app::task::Task;
 use crate::app::theme::{palette, space};
 use crate::app::widgets::{self, Icon};
-use crate::tensor::slice::{self, Index};
-use crate::tensor::view::ravel;
-use crate::tensor::{Shape, alloc};
+use tensorscope_core::tensor::slice::{self, Index};
+use tensorscope_core::tensor::view::ravel;
+use tensorscope_core::tensor::{Shape, alloc};
 
 #[derive(Default)]
 pub struct Toolbar {
@@ -139,7 +139,7 @@ impl Toolbar {
     fn read_labels(&mut self, ui: &Ui, sheet: &mut Sheet) {
         if let Some(path) = FileDialog::take_chosen(&mut self.labels_dialog, ui) {
             self.reading_labels = Some(Task::spawn(ui, move |_| {
-                let bytes = crate::feeds::read_bytes(&path).with_context(|| path.display().to_string())?;
+                let bytes = tensorscope_engine::feeds::read_bytes(&path).with_context(|| path.display().to_string())?;
                 // At worst, every byte ends a line.
                 alloc::check(bytes.len(), size_of::<String>()).context("the file is too large for a list of labels")?;
                 Ok(parse_labels(&bytes))

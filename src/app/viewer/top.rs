@@ -12,8 +12,8 @@ use super::look::Look;
 use super::sheet::{Shown, Strand};
 use crate::app::grid::Grid;
 use crate::app::theme::{self, RADIUS, palette, space};
-use crate::job::Job;
-use crate::tensor::text::escape_controls;
+use tensorscope_core::job::Job;
+use tensorscope_core::tensor::text::escape_controls;
 
 const MOST_ROWS: usize = 100;
 const LONGEST_LABEL: usize = 60;

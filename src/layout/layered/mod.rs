@@ -16,7 +16,7 @@ mod route;
 use std::ops::Range;
 
 use super::geometry::{Point, Rect};
-use crate::job::{Cancelled, Job};
+use tensorscope_core::job::{Cancelled, Job};
 
 /// Stands for no index.
 const NONE: u32 = u32::MAX;

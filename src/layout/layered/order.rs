@@ -4,8 +4,8 @@
 //! thin, so one attempt is seldom the best everywhere: the best order takes over each stretch that beats its own.
 
 use super::lattice::{Lattice, Segment};
-use crate::job::{Cancelled, Job};
 use crate::layout::buckets::Buckets;
+use tensorscope_core::job::{Cancelled, Job};
 
 const SWEEPS_PER_START: usize = 4;
 const SWAP_PASSES: usize = 4;

@@ -1,10 +1,10 @@
 //! What boxes say, which groups there are, the summary and the exports.
 
-use crate::job::Job;
 use crate::layout::export::{Format, Geometry, encode};
 use crate::layout::summary::{Summary, abbreviated};
 use crate::layout::testing::{VARIABLES_IN_CALLS, blocks, diagram, graph, scene, text};
 use crate::layout::{Card, Diagram, Palette, ROOT, Style};
+use tensorscope_core::job::Job;
 
 /// Each box as `title | row | row`.
 fn boxes(diagram: &Diagram) -> Vec<String> {
@@ -73,8 +73,10 @@ fn a_node_is_linked_to_what_its_regions_capture() {
 fn a_large_constant_is_not_loaded_to_draw_it() {
     let mut model = std::sync::Arc::into_inner(graph("x Placeholder\nw Const 1\ny MatMul x w")).unwrap();
     let weights = model.find_fetch(model.main_graph().unwrap().into(), "w").unwrap();
-    let lazy = crate::tensor::Constant::lazy(crate::tensor::DType::I8, &[112, 9], || panic!("it was loaded"));
-    model[weights].content = crate::model::Content::Constant(lazy);
+    let lazy = tensorscope_core::tensor::Constant::lazy(tensorscope_core::tensor::DType::I8, &[112, 9], || {
+        panic!("it was loaded")
+    });
+    model[weights].content = tensorscope_core::model::Content::Constant(lazy);
     let diagram = diagram(&model.into(), true);
     assert_eq!(boxes(&diagram)[1], "MatMul | b i8 112×9");
     assert_eq!(Summary::new(&diagram, ROOT, &Job::default()).unwrap().totals.bytes, 1008);

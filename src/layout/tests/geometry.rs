@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::job::Job;
 use crate::layout::testing::{blocks, diagram, graph, scene};
 use crate::layout::{Direction, Part, Point, Rect, Request, Scene, Style, smooth};
+use tensorscope_core::job::Job;
 
 fn meets([from, to]: [Point; 2], rect: Rect) -> bool {
     let side = |corner: Point| ((to.x - from.x) * (corner.y - from.y) - (to.y - from.y) * (corner.x - from.x)) > 0.0;

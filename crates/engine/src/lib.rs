@@ -1,0 +1,8 @@
+//! Computes with models: makes feeds, runs any part of a model, and compares two. It knows nothing of drawing.
+
+#![forbid(unsafe_code)]
+
+pub mod compare;
+pub mod feeds;
+pub mod runtime;
+pub mod testing;

@@ -1,0 +1,97 @@
+//! The `check` operators of StableHLO's test programs. A failed check is an error that shows both values.
+
+use anyhow::{Result, bail, ensure};
+
+use super::conversion::{dequantized, places};
+use crate::runtime::{Call, OpTable, Outputs, one};
+use tensorscope_core::tensor::{Constant, Tensor, text};
+use tensorscope_kernels::math::{self, Comparison, Unary};
+
+const DEFAULT_TOLERANCE: f64 = 1e-4;
+/// What the custom calls allow, which have no attribute for it.
+const CALL_TOLERANCE: f64 = 1e-3;
+const CALL_STEPS: u64 = 3;
+
+pub const OPS: OpTable = &[
+    ("check.expect_eq", |call| check(call, call.input(1)?, Closeness::Equal)),
+    ("check.expect_eq_const", |call| check(call, &literal(call)?, Closeness::Equal)),
+    ("check.expect_almost_eq", |call| check(call, call.input(1)?, tolerance(call)?)),
+    ("check.expect_almost_eq_const", |call| check(call, &literal(call)?, tolerance(call)?)),
+    ("check.expect_close", |call| {
+        let [least, most] = [("min_ulp_difference", 0), ("max_ulp_difference", 1)]
+            .map(|(key, usual)| call.attr_or::<usize>(key, usual));
+        check(call, call.input(1)?, Closeness::Steps(least? as u64, most? as u64))
+    }),
+];
+
+/// The same checks as targets of `custom_call`.
+pub const TARGETS: OpTable = &[
+    ("check.expect_eq", |call| check(call, call.input(1)?, Closeness::Equal)),
+    ("check.expect_almost_eq", |call| check(call, call.input(1)?, Closeness::Within(CALL_TOLERANCE))),
+    ("check.expect_close", |call| check(call, call.input(1)?, Closeness::Steps(0, CALL_STEPS))),
+    // An older form, which also has a result.
+    ("check.eq", |call| {
+        check(call, call.input(1)?, Closeness::Within(DEFAULT_TOLERANCE))?;
+        one(Tensor::scalar_bool(true))
+    }),
+];
+
+#[derive(Clone, Copy)]
+enum Closeness {
+    Equal,
+    /// An absolute difference.
+    Within(f64),
+    /// The least and the most floats that may lie between the two.
+    Steps(u64, u64),
+}
+
+fn literal(call: &Call) -> Result<Tensor> {
+    call.attr::<&Constant>("value")?.load()
+}
+
+fn tolerance(call: &Call) -> Result<Closeness> {
+    Ok(Closeness::Within(call.attr_or("tolerance", DEFAULT_TOLERANCE)?))
+}
+
+fn check(call: &Call, expected: &Tensor, closeness: Closeness) -> Result<Outputs> {
+    let real = |stored| dequantized(stored, call.input_quantization(0));
+    let (actual, expected) = (real(call.input(0)?)?, real(expected)?);
+    match first_mismatch(&actual, &expected, closeness)? {
+        None => Ok(Outputs::new()),
+        Some(index) => bail!(
+            "the check fails at element {index}: it is {}, but {} is expected",
+            text::element(&actual, index),
+            text::element(&expected, index)
+        ),
+    }
+}
+
+fn first_mismatch(actual: &Tensor, expected: &Tensor, closeness: Closeness) -> Result<Option<usize>> {
+    ensure!(
+        actual.summary() == expected.summary(),
+        "the check got {}, but expects {}",
+        actual.summary(),
+        expected.summary()
+    );
+    if actual.dtype().is_complex() {
+        let in_part = |part| first_mismatch(&math::unary(part, actual)?, &math::unary(part, expected)?, closeness);
+        return Ok(in_part(Unary::Real)?.or(in_part(Unary::Imag)?));
+    }
+    if !actual.dtype().is_float() {
+        let are_equal = math::compare(Comparison::Equal, actual, expected)?;
+        return Ok(are_equal.elements::<u8>()?.iter().position(|&equal| equal == 0));
+    }
+    let (got, wanted) = (actual.values::<f64>()?, expected.values::<f64>()?);
+    let (got_places, wanted_places) = (places(actual)?, places(expected)?);
+    let passes = |&index: &usize| match (closeness, got[index], wanted[index]) {
+        (_, got, wanted) if !got.is_finite() || !wanted.is_finite() => got == wanted || got.is_nan() && wanted.is_nan(),
+        (Closeness::Equal, got, wanted) => got == wanted,
+        (Closeness::Within(tolerance), got, wanted) => (got - wanted).abs() <= tolerance,
+        (Closeness::Steps(least, most), ..) => {
+            // The two zeros are one number here, but neighbours in the total order.
+            let [got, wanted] = [got_places[index], wanted_places[index]].map(|place| place + i64::from(place < 0));
+            (least..=most).contains(&got.abs_diff(wanted))
+        }
+    };
+    Ok((0..got.len()).find(|index| !passes(index)))
+}

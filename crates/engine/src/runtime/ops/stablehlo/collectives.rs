@@ -1,0 +1,50 @@
+//! The collectives, as they act when a single process runs. One that names another process is refused.
+
+use anyhow::{Result, ensure};
+
+use super::conversion::convert;
+use crate::runtime::{Call, OpTable, Outputs, one};
+use tensorscope_core::model::Attr;
+use tensorscope_core::tensor::Tensor;
+
+pub const OPS: OpTable = &[
+    ("replica_id", |_| one(Tensor::scalar(0u32))),
+    ("partition_id", |_| one(Tensor::scalar(0u32))),
+    ("all_gather", within_group),
+    ("all_reduce", within_group),
+    ("all_to_all", within_group),
+    ("collective_broadcast", within_group),
+    ("collective_permute", permute),
+    ("cross-replica-sum", within_group),
+    ("reduce_scatter", within_group),
+];
+
+/// The processes that the attribute `key` lists, all of which are this one. Lists are padded with -1.
+fn own_processes(call: &Call, key: &str) -> Result<Vec<i64>> {
+    let processes: Vec<i64> = call.attr_or(key, Vec::new())?;
+    let graphs = call.model.graphs.iter().filter(|graph| graph.module == call.model[call.node.graph].module);
+    let mut counts = graphs.flat_map(|graph| {
+        ["mhlo.num_replicas", "mhlo.num_partitions"].map(|key| graph.attrs.get(key).and_then(Attr::as_int).unwrap_or(1))
+    });
+    ensure!(
+        processes.iter().all(|&process| process <= 0) && counts.all(|count| count <= 1),
+        "it exchanges data with other processes, and only one is run"
+    );
+    Ok(processes)
+}
+
+/// A group of one gives back its operands, which a reduction may widen.
+fn within_group(call: &mut Call) -> Result<Outputs> {
+    own_processes(call, "replica_groups")?;
+    let result = |index| convert(call.input(index)?, call.input_quantization(index), call.output_type(index)?);
+    (0..call.input_count()).map(result).collect()
+}
+
+/// A process that is no pair's target gets zeros.
+fn permute(call: &mut Call) -> Result<Outputs> {
+    let input = call.input(0)?;
+    if own_processes(call, "source_target_pairs")?.is_empty() {
+        return one(convert(&Tensor::zeros(input.dtype(), input.shape())?, None, call.output_type(0)?)?);
+    }
+    one(input.clone())
+}

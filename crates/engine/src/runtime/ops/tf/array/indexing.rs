@@ -1,0 +1,203 @@
+//! Operators that move elements to or from positions which another tensor's values give.
+
+use anyhow::{Context, Result, bail, ensure};
+use rustc_hash::FxHashSet;
+
+use crate::runtime::ops::tf::operands::{axis_of, index_vector, many, result_dtype, size_list};
+use crate::runtime::{Call, OpTable, Outputs, one};
+use tensorscope_core::tensor::{DType, Tensor, alloc};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::Binary;
+
+pub const OPS: OpTable = &[
+    ("Gather", |call| one(array::gather(call.input(0)?, call.input(1)?, 0, 0)?)),
+    ("GatherV2", gather),
+    ("GatherNd", gather_nd),
+    ("ScatterNd", |call| {
+        let [indices, updates, shape] = call.inputs()?;
+        scatter(call, [&Tensor::zeros(updates.dtype(), &size_list(shape)?)?, indices, updates], Some(Binary::Add))
+    }),
+    ("ScatterNdNonAliasingAdd", |call| scatter(call, call.inputs()?, Some(Binary::Add))),
+    ("TensorScatterUpdate", |call| scatter(call, call.inputs()?, None)),
+    ("TensorScatterAdd", |call| scatter(call, call.inputs()?, Some(Binary::Add))),
+    ("TensorScatterSub", |call| scatter(call, call.inputs()?, Some(Binary::Sub))),
+    ("TensorScatterMax", |call| scatter(call, call.inputs()?, Some(Binary::Max))),
+    ("TensorScatterMin", |call| scatter(call, call.inputs()?, Some(Binary::Min))),
+    ("InplaceUpdate", |call| update_rows(call, None)),
+    ("InplaceAdd", |call| update_rows(call, Some(Binary::Add))),
+    ("InplaceSub", |call| update_rows(call, Some(Binary::Sub))),
+    ("Select", select_rows),
+    ("SelectV2", |call| one(array::select(call.input(0)?, call.input(1)?, call.input(2)?)?)),
+    ("Where", |call| one(array::nonzero(call.input(0)?)?)),
+    ("DynamicPartition", dynamic_partition),
+    ("DynamicStitch", dynamic_stitch),
+    ("ParallelDynamicStitch", dynamic_stitch),
+    ("InvertPermutation", invert_permutation),
+    ("UnravelIndex", unravel_index),
+    ("Unique", |call| unique(call, 2)),
+    ("UniqueV2", |call| unique(call, 2)),
+    ("UniqueWithCounts", |call| unique(call, 3)),
+    ("UniqueWithCountsV2", |call| unique(call, 3)),
+    ("ListDiff", list_diff),
+];
+
+fn gather(call: &mut Call) -> Result<Outputs> {
+    let [input, indices, axis] = call.inputs()?;
+    let batch_dims = match call.attr_or("batch_dims", 0i64)? {
+        negative @ ..0 => array::axis(negative, indices.rank())?,
+        count => count as usize,
+    };
+    one(array::gather(input, indices, axis_of(input, axis)?, batch_dims)?)
+}
+
+/// Where the node ignores bad indices: all indices as a matrix, and the numbers of its rows that lie within `shape`.
+fn good_indices(call: &Call, indices: &Tensor, shape: &[usize]) -> Result<Option<(Tensor, Vec<usize>)>> {
+    match call.attr_or("bad_indices_policy", "")? {
+        "" | "DEFAULT" | "ERROR" => return Ok(None),
+        "IGNORE" => {}
+        other => bail!("the policy {other:?} for bad indices is unknown"),
+    }
+    let Some((&depth @ 1.., _)) = indices.shape().split_last() else { return Ok(None) };
+    let (values, count) = (indices.integers()?, indices.len() / depth);
+    let inside =
+        |&row: &usize| values[row * depth..][..depth].iter().zip(shape).all(|(&at, &size)| (at as u64) < size as u64);
+    Ok(Some((indices.reshaped(&[count, depth])?, (0..count).filter(inside).collect())))
+}
+
+fn gather_nd(call: &mut Call) -> Result<Outputs> {
+    let [input, indices] = call.inputs()?;
+    let Some((rows, good)) = good_indices(call, indices, input.shape())? else {
+        return one(array::gather_nd(input, indices)?);
+    };
+    let found = array::gather_nd(input, &array::take_rows(&rows, &good)?)?;
+    let zeros = Tensor::zeros(input.dtype(), &[&rows.shape()[..1], &found.shape()[1..]].concat())?;
+    let all = array::scatter_rows(&zeros, &index_vector(&good, DType::I64)?, &found, None)?;
+    one(all.reshaped(&[&indices.shape()[..indices.rank() - 1], &found.shape()[1..]].concat())?)
+}
+
+fn scatter(call: &Call, operands: [&Tensor; 3], combine: Option<Binary>) -> Result<Outputs> {
+    one(scatter_by_policy(call, operands, combine)?)
+}
+
+/// As `array::scatter_nd`, but without the updates at bad indices if the node ignores those.
+pub fn scatter_by_policy(
+    call: &Call,
+    [base, indices, updates]: [&Tensor; 3],
+    combine: Option<Binary>,
+) -> Result<Tensor> {
+    let indices = if indices.rank() == 1 { &indices.reshaped(&[indices.len(), 1])? } else { indices };
+    let Some((rows, good)) = good_indices(call, indices, base.shape())? else {
+        return array::scatter_nd(base, indices, updates, combine);
+    };
+    let slice = updates.shape().get(indices.rank() - 1..).context("the updates have too few axes")?;
+    let updates = array::take_rows(&updates.reshaped(&[&rows.shape()[..1], slice].concat())?, &good)?;
+    array::scatter_nd(base, &array::take_rows(&rows, &good)?, &updates, combine)
+}
+
+/// Row numbers wrap around.
+fn update_rows(call: &Call, combine: Option<Binary>) -> Result<Outputs> {
+    let [base, rows, updates] = call.inputs()?;
+    let count = base.shape().first().map_or(1, |&count| count.max(1)) as i64;
+    let rows = Tensor::new(rows.shape(), rows.integers()?.iter().map(|row| row.rem_euclid(count)).collect())?;
+    one(array::scatter_rows(base, &rows, updates, combine)?)
+}
+
+/// The first version's condition is a scalar, has the whole shape, or chooses along the first axis.
+fn select_rows(call: &mut Call) -> Result<Outputs> {
+    let [condition, on_true, on_false] = call.inputs()?;
+    let suits = condition.shape() == on_true.shape() || condition.rank() <= 1;
+    ensure!(
+        suits && on_true.shape().starts_with(condition.shape()) && on_true.shape() == on_false.shape(),
+        "{} cannot choose between {} and {}",
+        condition.summary(),
+        on_true.summary(),
+        on_false.summary()
+    );
+    if condition.rank() == 0 {
+        return one(if condition.item::<u8>()? != 0 { on_true } else { on_false }.clone());
+    }
+    let mut shape = condition.shape().to_vec();
+    shape.resize(on_true.rank(), 1);
+    one(array::select(&condition.reshaped(&shape)?, on_true, on_false)?)
+}
+
+/// `data` with one row for each element of `indices`, whose shape must begin its own.
+fn rows_for(indices: &Tensor, data: &Tensor) -> Result<Tensor> {
+    let slice = data.shape().strip_prefix(indices.shape());
+    let slice = slice.with_context(|| format!("{} does not suit the indices {}", data.summary(), indices.summary()))?;
+    data.reshaped(&[&[indices.len()], slice].concat())
+}
+
+fn dynamic_partition(call: &mut Call) -> Result<Outputs> {
+    let ([data, partitions], count) = (call.inputs()?, call.attr_or("num_partitions", call.output_count())?);
+    let (rows, mut members) = (rows_for(partitions, data)?, alloc::filled(&[count], Vec::new())?);
+    for (row, &partition) in partitions.integers()?.iter().enumerate() {
+        members[array::checked_index(partition, count)?].push(row);
+    }
+    members.iter().map(|members| array::take_rows(&rows, members)).collect()
+}
+
+fn dynamic_stitch(call: &mut Call) -> Result<Outputs> {
+    let inputs = call.inputs_from(0)?;
+    let (indices, data) = inputs.split_at(inputs.len() / 2);
+    let (mut targets, mut parts) = (Vec::new(), Vec::new());
+    for (indices, data) in indices.iter().zip(data) {
+        targets.extend(indices.sizes()?);
+        parts.push(rows_for(indices, data)?);
+    }
+    let rows = array::concat(&parts.iter().collect::<Vec<_>>(), 0)?;
+    let count = targets.iter().max().map_or(0, |last| last + 1);
+    let base = Tensor::zeros(rows.dtype(), &[&[count], &rows.shape()[1..]].concat())?;
+    one(array::scatter_rows(&base, &index_vector(&targets, DType::I64)?, &rows, None)?)
+}
+
+fn invert_permutation(call: &mut Call) -> Result<Outputs> {
+    let input = call.input(0)?;
+    let [count] = input.dims()?;
+    let mut inverse = vec![usize::MAX; count];
+    for (place, &index) in input.integers()?.iter().enumerate() {
+        let earlier = std::mem::replace(&mut inverse[array::checked_index(index, count)?], place);
+        ensure!(earlier == usize::MAX, "{index} appears twice in the permutation");
+    }
+    one(index_vector(&inverse, input.dtype())?)
+}
+
+fn unravel_index(call: &mut Call) -> Result<Outputs> {
+    let [indices, shape] = call.inputs()?;
+    let (flat, shape) = (size_list(indices)?, size_list(shape)?);
+    let count = alloc::element_count(&shape)?;
+    ensure!(flat.iter().all(|&index| index < count), "an index lies outside the shape {shape:?}");
+    let (steps, result_shape) = (array::strides(&shape), [&[shape.len()], indices.shape()].concat());
+    let coordinate = |at: usize| flat[at % flat.len()] / steps[at / flat.len()] % shape[at / flat.len()];
+    let coordinates = alloc::collect((0..alloc::element_count(&result_shape)?).map(coordinate))?;
+    one(array::index_tensor(&coordinates, &result_shape, indices.dtype())?)
+}
+
+fn unique(call: &Call, outputs: usize) -> Result<Outputs> {
+    let input = call.input(0)?;
+    let axis = match call.optional_input(1).filter(|axis| !axis.is_empty()) {
+        Some(axis) => axis_of(input, axis)?,
+        None => input.dims::<1>().map(|_| 0)?,
+    };
+    let (found, dtype) = (array::unique(input, axis)?, result_dtype(call, 1, "out_idx", DType::I32)?);
+    many(
+        [found.values, index_vector(&found.positions, dtype)?, index_vector(&found.counts, dtype)?]
+            .into_iter()
+            .take(outputs),
+    )
+}
+
+fn list_diff(call: &mut Call) -> Result<Outputs> {
+    let [values, removed] = call.inputs()?;
+    ensure!(
+        values.rank() == 1 && removed.rank() == 1 && values.dtype() == removed.dtype(),
+        "expected two vectors of one type, got {} and {}",
+        values.summary(),
+        removed.summary()
+    );
+    let removed: FxHashSet<_> = array::row_keys(removed)?.into_iter().flatten().collect();
+    let keys = array::row_keys(values)?;
+    let kept: Vec<usize> =
+        (0..keys.len()).filter(|&at| keys[at].as_ref().is_none_or(|key| !removed.contains(key))).collect();
+    many([array::take_rows(values, &kept)?, index_vector(&kept, result_dtype(call, 1, "out_idx", DType::I32)?)?])
+}

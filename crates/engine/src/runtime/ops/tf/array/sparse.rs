@@ -1,0 +1,142 @@
+//! Operators on sparse tensors, which come as three inputs: indices, values and shape.
+
+use anyhow::{Result, bail, ensure};
+
+use crate::runtime::ops::tf::operands::{by_part, integer, integer_list, many, scalar, size_list, sparse};
+use crate::runtime::{Call, OpTable, Outputs, one};
+use tensorscope_core::tensor::{DType, Tensor};
+use tensorscope_kernels::array::{self, SetOperation, Sparse};
+use tensorscope_kernels::math::{self, Binary, Reduction, Unary};
+
+pub const OPS: OpTable = &[
+    ("SparseToDense", to_dense),
+    ("SparseReorder", |call| indices_and_values(sparse(call, 0)?.reordered()?)),
+    ("SparseReshape", reshape),
+    ("SparseFillEmptyRows", fill_empty_rows),
+    ("SparseSlice", |call| {
+        many(sparse(call, 0)?.slice(&size_list(call.input(3)?)?, &size_list(call.input(4)?)?)?.parts()?)
+    }),
+    ("SparseSplit", split),
+    ("SparseConcat", concat),
+    ("SparseAdd", add),
+    ("SparseSparseMaximum", |call| indices_and_values(sparse(call, 0)?.combine(&sparse(call, 3)?, Binary::Max)?)),
+    ("SparseSparseMinimum", |call| indices_and_values(sparse(call, 0)?.combine(&sparse(call, 3)?, Binary::Min)?)),
+    ("SparseDenseCwiseAdd", |call| one(sparse(call, 0)?.combine_dense(call.input(3)?, Binary::Add)?)),
+    ("SparseDenseCwiseMul", |call| one(sparse(call, 0)?.combine_dense(call.input(3)?, Binary::Mul)?)),
+    ("SparseDenseCwiseDiv", |call| one(sparse(call, 0)?.combine_dense(call.input(3)?, Binary::Div)?)),
+    ("SparseTensorDenseAdd", |call| add_to_dense(sparse(call, 0)?, call.input(3)?)),
+    ("SparseTensorDenseMatMul", matmul),
+    ("SparseSoftmax", |call| one(sparse(call, 0)?.reordered()?.softmax()?)),
+    ("SparseReduceSum", |call| densify(reduced(call, Reduction::Sum)?)),
+    ("SparseReduceMax", |call| densify(reduced(call, Reduction::Max)?)),
+    ("SparseReduceSumSparse", |call| many(reduced(call, Reduction::Sum)?.parts()?)),
+    ("SparseReduceMaxSparse", |call| many(reduced(call, Reduction::Max)?.parts()?)),
+    ("DenseToDenseSetOperation", |call| {
+        combine_sets(call, Sparse::from_dense(call.input(0)?)?, Sparse::from_dense(call.input(1)?)?)
+    }),
+    ("DenseToSparseSetOperation", |call| combine_sets(call, Sparse::from_dense(call.input(0)?)?, sets(call, 1)?)),
+    ("SparseToSparseSetOperation", |call| combine_sets(call, sets(call, 0)?, sets(call, 3)?)),
+    ("SetSize", |call| one(array::set_sizes(&sets(call, 0)?)?)),
+    ("EditDistance", |call| {
+        one(array::edit_distances(&sparse(call, 0)?, &sparse(call, 3)?, call.attr_or("normalize", true)?)?)
+    }),
+];
+
+fn indices_and_values(sparse: Sparse) -> Result<Outputs> {
+    many([sparse.indices()?, sparse.values])
+}
+
+fn to_dense(call: &mut Call) -> Result<Outputs> {
+    let ([indices, shape, values, default], validate) = (call.inputs()?, call.attr_or("validate_indices", true)?);
+    one(array::sparse_to_dense(indices, &size_list(shape)?, values, scalar(default)?, validate)?)
+}
+
+fn reshape(call: &mut Call) -> Result<Outputs> {
+    let [indices, shape, sizes] = call.inputs()?;
+    let no_values = Tensor::zeros(DType::Bool, &indices.dims::<2>()?[..1])?;
+    let sizes = integer_list(sizes)?;
+    ensure!(!(sizes.contains(&0) && sizes.contains(&-1)), "the -1 in {sizes:?} could be any size");
+    let [indices, _, shape] = Sparse::new(indices, &no_values, shape)?.reshaped(&sizes)?.parts()?;
+    many([indices, shape])
+}
+
+fn fill_empty_rows(call: &mut Call) -> Result<Outputs> {
+    let (filled, were_empty, places) = sparse(call, 0)?.fill_empty_rows(scalar(call.input(3)?)?)?;
+    many([filled.indices()?, filled.values, were_empty, places])
+}
+
+/// The first parts are one longer if the axis does not divide evenly.
+fn split(call: &mut Call) -> Result<Outputs> {
+    let (whole, count) = (sparse(call, 1)?, call.output_count() / 3);
+    let axis = array::axis(integer(call.input(0)?)?, whole.shape.len())?;
+    let (size, mut parts) = (whole.shape[axis], Vec::new());
+    ensure!((1..=size).contains(&count), "an axis of size {size} cannot be split in {count}");
+    let (mut start, mut sizes) = (vec![0; whole.shape.len()], whole.shape.clone());
+    for part in 0..count {
+        sizes[axis] = size / count + usize::from(part < size % count);
+        parts.push(whole.slice(&start, &sizes)?.parts()?);
+        start[axis] += sizes[axis];
+    }
+    many(by_part(&parts))
+}
+
+fn concat(call: &mut Call) -> Result<Outputs> {
+    let count = call.input_count() / 3;
+    let part = |part: usize| Sparse::new(call.input(part)?, call.input(count + part)?, call.input(2 * count + part)?);
+    many(Sparse::concat((0..count).map(part).collect::<Result<_>>()?, call.attr("concat_dim")?)?.parts()?)
+}
+
+/// A sum of two entries is dropped if it is smaller than the threshold; an entry of one side alone never is.
+fn add(call: &mut Call) -> Result<Outputs> {
+    let (left, right, threshold) = (sparse(call, 0)?, sparse(call, 3)?, call.input(6)?.item::<f64>()?);
+    let present = |side: &Sparse| anyhow::Ok(side.with_values(array::fill(&Tensor::scalar(1), side.values.shape())?));
+    let (sum, sides) = (left.combine(&right, Binary::Add)?, present(&left)?.combine(&present(&right)?, Binary::Add)?);
+    let sizes = math::unary(Unary::Abs, &sum.values)?;
+    let (sizes, sides) = (sizes.values::<f64>()?, sides.values.integers()?);
+    let kept: Vec<usize> = (0..sizes.len()).filter(|&entry| sides[entry] < 2 || sizes[entry] >= threshold).collect();
+    many(sum.keep(&kept)?.parts()?)
+}
+
+fn add_to_dense(sparse: Sparse, dense: &Tensor) -> Result<Outputs> {
+    ensure!(sparse.shape == dense.shape(), "the sparse shape {:?} does not suit {}", sparse.shape, dense.summary());
+    one(array::scatter_nd(dense, &sparse.indices()?, &sparse.values, Some(Binary::Add))?)
+}
+
+fn matmul(call: &mut Call) -> Result<Outputs> {
+    let (mut left, mut right, adjoint) = (sparse(call, 0)?, call.input(3)?.clone(), call.attr_or("adjoint_a", false)?);
+    if adjoint {
+        left = left.with_values(math::unary(Unary::Conj, &left.values)?);
+    }
+    if call.attr_or("adjoint_b", false)? {
+        right = math::unary(Unary::Conj, &array::transpose(&right, &[1, 0])?)?;
+    }
+    one(left.matmul(adjoint, &right)?)
+}
+
+fn reduced(call: &Call, reduction: Reduction) -> Result<Sparse> {
+    let input = sparse(call, 0)?;
+    let axes = array::axes(&integer_list(call.input(3)?)?, input.shape.len())?;
+    input.reduce(reduction, &axes, call.attr_or("keep_dims", false)?)
+}
+
+fn densify(sparse: Sparse) -> Result<Outputs> {
+    let zeros = Tensor::zeros(sparse.values.dtype(), &sparse.shape)?;
+    add_to_dense(sparse, &zeros)
+}
+
+fn sets(call: &Call, first: usize) -> Result<Sparse> {
+    let sets = sparse(call, first)?;
+    ensure!(!call.attr_or("validate_indices", true)? || sets.is_ordered(), "the indices are out of order or repeated");
+    Ok(sets)
+}
+
+fn combine_sets(call: &Call, left: Sparse, right: Sparse) -> Result<Outputs> {
+    let operation = match call.attr::<&str>("set_operation")?.to_lowercase().as_str() {
+        "a-b" => SetOperation::LeftOnly,
+        "b-a" => SetOperation::RightOnly,
+        "intersection" => SetOperation::Intersection,
+        "union" => SetOperation::Union,
+        other => bail!("the set operation {other:?} is unknown"),
+    };
+    many(array::combine_sets(operation, &left, &right)?.parts()?)
+}

@@ -1,0 +1,100 @@
+//! Linear algebra and Fourier transforms.
+
+use anyhow::{Context, Result, ensure};
+
+use crate::runtime::ops::tf::operands::{many, result_dtype, size_list};
+use crate::runtime::{Call, OpTable, Outputs, one};
+use tensorscope_core::tensor::{DType, Tensor};
+use tensorscope_kernels::array;
+use tensorscope_kernels::linalg::{self, Triangle};
+use tensorscope_kernels::math::{self, Binary};
+
+pub const OPS: OpTable = &[
+    ("Cholesky", |call| one(linalg::cholesky(call.input(0)?)?)),
+    ("MatrixDeterminant", |call| one(linalg::determinant(call.input(0)?)?)),
+    ("LogMatrixDeterminant", |call| many(linalg::log_determinant(call.input(0)?)?)),
+    ("MatrixInverse", |call| one(linalg::inverse(call.input(0)?, call.attr_or("adjoint", false)?)?)),
+    ("MatrixSolve", |call| one(linalg::solve(call.input(0)?, call.input(1)?, call.attr_or("adjoint", false)?)?)),
+    ("MatrixTriangularSolve", triangular_solve),
+    ("MatrixSolveLs", least_squares),
+    ("Lu", lu),
+    ("Qr", |call| many(linalg::qr(call.input(0)?, call.attr_or("full_matrices", false)?)?)),
+    ("Svd", |call| {
+        with_vectors(call, "compute_uv", linalg::svd(call.input(0)?, call.attr_or("full_matrices", false)?)?)
+    }),
+    ("SelfAdjointEigV2", |call| with_vectors(call, "compute_v", linalg::eigh(call.input(0)?)?)),
+    ("Cross", cross),
+    ("FFT", |call| fft(call, 1, false)),
+    ("FFT2D", |call| fft(call, 2, false)),
+    ("FFT3D", |call| fft(call, 3, false)),
+    ("IFFT", |call| fft(call, 1, true)),
+    ("IFFT2D", |call| fft(call, 2, true)),
+    ("IFFT3D", |call| fft(call, 3, true)),
+    ("RFFT", |call| real_fft(call, 1, false)),
+    ("RFFT2D", |call| real_fft(call, 2, false)),
+    ("RFFT3D", |call| real_fft(call, 3, false)),
+    ("IRFFT", |call| real_fft(call, 1, true)),
+    ("IRFFT2D", |call| real_fft(call, 2, true)),
+    ("IRFFT3D", |call| real_fft(call, 3, true)),
+];
+
+fn triangular_solve(call: &mut Call) -> Result<Outputs> {
+    let (lower, adjoint) = (call.attr_or("lower", true)?, call.attr_or("adjoint", false)?);
+    one(linalg::triangular_solve(call.input(0)?, call.input(1)?, Triangle { lower, adjoint, unit_diagonal: false })?)
+}
+
+/// Only the fast form is regularized.
+fn least_squares(call: &mut Call) -> Result<Outputs> {
+    let [matrix, right, ridge] = call.inputs()?;
+    let ridge = ridge.item::<f64>()?;
+    ensure!(ridge >= 0.0, "the regularizer {ridge} is negative");
+    one(linalg::least_squares(matrix, right, if call.attr_or("fast", true)? { ridge } else { 0.0 })?)
+}
+
+fn lu(call: &mut Call) -> Result<Outputs> {
+    let mut results = linalg::lu(call.input(0)?)?;
+    results[1] = results[1].cast(result_dtype(call, 1, "output_idx_type", DType::I32)?)?;
+    many(results)
+}
+
+/// Unless the attribute `key` asks for the vectors, their outputs are empty.
+fn with_vectors(call: &Call, key: &str, mut results: Vec<Tensor>) -> Result<Outputs> {
+    if !call.attr_or(key, true)? {
+        let nothing = Tensor::zeros(results[0].dtype(), &[0])?;
+        results[1..].fill(nothing);
+    }
+    many(results)
+}
+
+fn cross(call: &mut Call) -> Result<Outputs> {
+    let [a, b] = call.inputs()?;
+    let suit = a.shape() == b.shape() && a.shape().last() == Some(&3);
+    ensure!(suit, "expected vectors of 3 in one shape, got {} and {}", a.summary(), b.summary());
+    let pick = |input: &Tensor, order: [i32; 3]| array::gather(input, &Tensor::vector(order.to_vec()), a.rank() - 1, 0);
+    let product = |left, right| math::binary(Binary::Mul, &pick(left, [1, 2, 0])?, &pick(right, [2, 0, 1])?);
+    one(math::binary(Binary::Sub, &product(a, b)?, &product(b, a)?)?)
+}
+
+fn last_axes(input: &Tensor, count: usize) -> Result<&[usize]> {
+    let first =
+        input.rank().checked_sub(count).with_context(|| format!("{} has fewer than {count} axes", input.summary()))?;
+    Ok(&input.shape()[first..])
+}
+
+fn fft(call: &Call, axes: usize, inverse: bool) -> Result<Outputs> {
+    let input = call.input(0)?;
+    one(linalg::fft(input, last_axes(input, axes)?, inverse)?)
+}
+
+/// The input may be longer than the transform needs, but not shorter, unless it is empty.
+fn real_fft(call: &Call, axes: usize, inverse: bool) -> Result<Outputs> {
+    let (input, lengths) = (call.input(0)?, size_list(call.input(1)?)?);
+    let sizes = last_axes(input, axes)?;
+    let needed = |axis: usize| if inverse && axis == axes - 1 { lengths[axis] / 2 + 1 } else { lengths[axis] };
+    ensure!(
+        lengths.len() == axes && (0..axes).all(|axis| sizes[axis] == 0 || sizes[axis] >= needed(axis)),
+        "the lengths {lengths:?} do not suit {}",
+        input.summary()
+    );
+    one(if inverse { linalg::irfft(input, &lengths)? } else { linalg::rfft(input, &lengths)? })
+}

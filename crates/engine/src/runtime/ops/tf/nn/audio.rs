@@ -1,0 +1,63 @@
+//! WAV files and speech features.
+
+use anyhow::{Context, Result, bail, ensure};
+use smallvec::smallvec;
+
+use crate::runtime::ops::tf::operands::{optional_count, scalar_string};
+use crate::runtime::{Call, OpTable, Outputs, one};
+use tensorscope_core::tensor::{Tensor, alloc};
+use tensorscope_kernels::nn::audio::{self, MelBank};
+
+pub const OPS: OpTable = &[("AudioSpectrogram", spectrogram), ("Mfcc", mfcc), ("DecodeWav", decode_wav)];
+
+fn spectrogram(call: &mut Call) -> Result<Outputs> {
+    let (window, stride) = (call.attr("window_size")?, call.attr("stride")?);
+    one(audio::spectrogram(call.input(0)?, window, stride, call.attr_or("magnitude_squared", false)?)?)
+}
+
+fn mfcc(call: &mut Call) -> Result<Outputs> {
+    let bank = MelBank {
+        lowest: call.attr_or("lower_frequency_limit", 20.0)?,
+        highest: call.attr_or("upper_frequency_limit", 4000.0)?,
+        channels: call.attr_or("filterbank_channel_count", 40)?,
+        coefficients: call.attr_or("dct_coefficient_count", 13)?,
+    };
+    one(audio::mfcc(call.input(0)?, call.input(1)?.item()?, &bank)?)
+}
+
+/// The contents of the first chunk with this tag.
+fn chunk<'a>(mut chunks: &'a [u8], tag: &str) -> Result<&'a [u8]> {
+    while let Some((&[a, b, c, d, size @ ..], rest)) = chunks.split_first_chunk::<8>() {
+        let size = u32::from_le_bytes(size) as usize;
+        if [a, b, c, d] == tag.as_bytes() {
+            return rest.get(..size).with_context(|| format!("the WAV file's {tag:?} chunk is cut short"));
+        }
+        chunks = rest.get(size.saturating_add(size % 2)..).unwrap_or_default();
+    }
+    bail!("the WAV file has no {tag:?} chunk")
+}
+
+/// Missing samples are silence, and missing channels repeat the last.
+fn decode_wav(call: &mut Call) -> Result<Outputs> {
+    let file = scalar_string(call.input(0)?)?;
+    ensure!(file.starts_with(b"RIFF") && file.get(8..12) == Some(b"WAVE"), "the input is not a WAV file");
+    let header: &[u8; 16] = chunk(&file[12..], "fmt ")?.first_chunk().context("the WAV file's format is cut short")?;
+    let field = |offset: usize| u16::from_le_bytes([header[offset], header[offset + 1]]);
+    let (encoding, stored_channels, bits) = (field(0), usize::from(field(2)), field(14));
+    ensure!(encoding == 1 && bits == 16, "only 16-bit PCM can be decoded, not encoding {encoding} of {bits} bits");
+    ensure!(stored_channels > 0, "the WAV file has no channels");
+    let stored = chunk(&file[12..], "data")?.as_chunks::<2>().0;
+    let stored_samples = stored.len() / stored_channels;
+    let shape = [
+        optional_count(call, "desired_samples")?.unwrap_or(stored_samples),
+        optional_count(call, "desired_channels")?.unwrap_or(stored_channels),
+    ];
+    let value = |index: usize| match (index / shape[1], (index % shape[1]).min(stored_channels - 1)) {
+        (sample, channel) if sample < stored_samples => {
+            f32::from(i16::from_le_bytes(stored[sample * stored_channels + channel])) / 32768.0
+        }
+        _ => 0.0,
+    };
+    let audio = Tensor::new(&shape, alloc::collect((0..alloc::element_count(&shape)?).map(value))?)?;
+    Ok(smallvec![audio, Tensor::scalar(i32::from(field(4)) | i32::from(field(6)) << 16)])
+}

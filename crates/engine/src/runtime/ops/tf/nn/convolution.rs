@@ -1,0 +1,192 @@
+//! Convolutions, their gradients, and morphological dilation.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::fusion::apply_fused;
+use super::layout::{Format, check_windows};
+use super::lowest;
+use crate::runtime::ops::tf::operands::{image_size, mirror_mode};
+use crate::runtime::{Call, OpTable, Outputs, one};
+use tensorscope_core::tensor::{DType, Dims, Tensor, alloc};
+use tensorscope_kernels::math::{self, Binary, Reduction};
+use tensorscope_kernels::nn::{Axis, Epilogue, Filter, Layout, Operation, Padding, Step, Windows};
+use tensorscope_kernels::{array, image};
+
+pub const OPS: OpTable = &[
+    ("Conv", any_rank),
+    ("Conv2D", |call| one(forward(call, Kind::Plane)?)),
+    ("Conv3D", |call| one(forward(call, Kind::Volume)?)),
+    ("DepthwiseConv2dNative", |call| one(forward(call, Kind::Depthwise)?)),
+    ("_FusedConv2D", |call| fused(call, Kind::Plane)),
+    ("_FusedDepthwiseConv2dNative", |call| fused(call, Kind::Depthwise)),
+    ("FusedPadConv2D", |call| mirrored(call, call.input(0)?, 1)),
+    ("FusedResizeAndPadConv2D", resized),
+    ("Conv2DBackpropInput", |call| input_gradient(call, Kind::Plane, &call.input(0)?.sizes()?)),
+    ("Conv2DBackpropInputV2", |call| input_gradient(call, Kind::Plane, call.input(0)?.shape())),
+    ("Conv3DBackpropInput", |call| input_gradient(call, Kind::Volume, call.input(0)?.shape())),
+    ("Conv3DBackpropInputV2", |call| input_gradient(call, Kind::Volume, &call.input(0)?.sizes()?)),
+    ("DepthwiseConv2dNativeBackpropInput", |call| input_gradient(call, Kind::Depthwise, &call.input(0)?.sizes()?)),
+    ("Conv2DBackpropFilter", |call| filter_gradient(call, Kind::Plane, &call.input(1)?.sizes()?)),
+    ("Conv2DBackpropFilterV2", |call| filter_gradient(call, Kind::Plane, call.input(1)?.shape())),
+    ("Conv3DBackpropFilter", |call| filter_gradient(call, Kind::Volume, call.input(1)?.shape())),
+    ("Conv3DBackpropFilterV2", |call| filter_gradient(call, Kind::Volume, &call.input(1)?.sizes()?)),
+    ("DepthwiseConv2dNativeBackpropFilter", |call| filter_gradient(call, Kind::Depthwise, &call.input(1)?.sizes()?)),
+    ("Dilation2D", dilation),
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Plane,
+    Volume,
+    Depthwise,
+}
+
+impl Kind {
+    fn rank(self) -> usize {
+        if self == Kind::Volume { 5 } else { 4 }
+    }
+
+    /// The filter's shape as `[spatial.., inputs of a group, outputs]`, and the number of groups.
+    fn grouped(self, filter: &[usize], channels: usize) -> Result<(Dims, usize)> {
+        let misfit =
+            || format!("the filter {filter:?} does not fit an input of rank {} with {channels} channels", self.rank());
+        let count = alloc::element_count(filter)?;
+        match *filter {
+            _ if filter.len() != self.rank() || count == 0 => bail!(misfit()),
+            [height, width, inputs, multiplier] if self == Kind::Depthwise && inputs == channels => {
+                Ok((Dims::from_slice(&[height, width, 1, inputs * multiplier]), inputs))
+            }
+            [.., inputs, outputs]
+                if self != Kind::Depthwise
+                    && channels.is_multiple_of(inputs)
+                    && outputs.is_multiple_of(channels / inputs) =>
+            {
+                Ok((filter.into(), channels / inputs))
+            }
+            _ => bail!(misfit()),
+        }
+    }
+}
+
+/// Convolves an input that has its channels last by the filter at `index`, which has the grouped `shape`.
+fn convolve(call: &mut Call, input: &Tensor, index: usize, shape: &[usize], steps: &[Step]) -> Result<Tensor> {
+    check_windows(input, shape, steps)?;
+    let filter =
+        call.prepared(&[index], |call| Filter::new(&call.input(index)?.reshaped(shape)?, Layout::OutputsLast))?;
+    filter.apply(input, Operation::Convolution(steps), &Epilogue::NONE)
+}
+
+fn forward(call: &mut Call, kind: Kind) -> Result<Tensor> {
+    let format = Format::of(call, kind.rank())?;
+    let input = format.channels_last(call.input(0)?)?;
+    let (shape, _) = kind.grouped(call.input(1)?.shape(), input.shape()[format.rank - 1])?;
+    format.restore(convolve(call, &input, 1, &shape, &format.steps(call)?)?)
+}
+
+fn fused(call: &mut Call, kind: Kind) -> Result<Outputs> {
+    let layout = call.attr_or("filter_format", "HWIO")?;
+    ensure!(layout == "HWIO", "the filter format {layout:?} is not supported");
+    let sums = forward(call, kind)?;
+    one(apply_fused(call, sums)?)
+}
+
+fn any_rank(call: &mut Call) -> Result<Outputs> {
+    let [input, filter] = call.inputs()?;
+    let (batch, rest) =
+        input.shape().split_at_checked(call.attr_or("batch_dims", 1)?).context("batch_dims exceeds the rank")?;
+    let format = Format::of(call, rest.len() + 1)?;
+    let images = format.channels_last(&input.reshaped(&[&[batch.iter().product()], rest].concat())?)?;
+    let kind = if format.rank == 5 { Kind::Volume } else { Kind::Plane };
+    let (shape, groups) = kind.grouped(filter.shape(), images.shape()[format.rank - 1])?;
+    ensure!(call.attr_or("groups", 1usize)? == groups, "the input and the filter make {groups} groups");
+    let result = format.restore(convolve(call, &images, 1, &shape, &format.steps(call)?)?)?;
+    one(result.reshaped(&[batch, &result.shape()[1..]].concat())?)
+}
+
+/// The paddings are the input at `index`, and the filter follows them.
+fn mirrored(call: &mut Call, input: &Tensor, index: usize) -> Result<Outputs> {
+    let padded = array::mirror_pad(input, &array::padding_pairs(call.input(index)?)?, mirror_mode(call)?)?;
+    let (shape, _) = Kind::Plane.grouped(call.input(index + 1)?.shape(), padded.dims::<4>()?[3])?;
+    one(convolve(call, &padded, index + 1, &shape, &Format::of(call, 4)?.steps(call)?)?)
+}
+
+fn resized(call: &mut Call) -> Result<Outputs> {
+    let [input, size] = call.inputs()?;
+    let sampling =
+        image::Sampling { align_corners: call.attr_or("resize_align_corners", false)?, half_pixel_centers: false };
+    let resized = image::resize(input, image_size(size)?, image::Interpolation::Bilinear, sampling)?;
+    mirrored(call, &resized.cast(input.dtype())?, 2)
+}
+
+/// The forward convolution's windows, after checking that they give the gradient's shape.
+fn windows_of(input: &[usize], filter: &[usize], steps: &[Step], gradient: &Tensor) -> Result<Windows> {
+    let windows = Windows::new(input, &filter[..steps.len()], steps)?;
+    let expected = windows.output_shape(filter[filter.len() - 1]);
+    ensure!(
+        gradient.shape() == &expected[..],
+        "the convolution gives {expected:?}, but the gradient is {}",
+        gradient.summary()
+    );
+    Ok(windows)
+}
+
+fn input_gradient(call: &mut Call, kind: Kind, sizes: &[usize]) -> Result<Outputs> {
+    let (format, weights) = (Format::of(call, kind.rank())?, call.input(1)?);
+    let (gradient, steps, spatial) = (format.channels_last(call.input(2)?)?, format.steps(call)?, format.rank - 2);
+    let input = match *sizes {
+        [height, width] if kind == Kind::Plane => vec![gradient.shape()[0], height, width, weights.dims::<4>()?[2]],
+        _ => format.reordered(sizes, "input sizes")?,
+    };
+    let (shape, groups) = kind.grouped(weights.shape(), input[spatial + 1])?;
+    windows_of(&input, &shape, &steps, &gradient)?;
+    // Within each group, inputs and outputs change places. The sizes decide the groups.
+    let filter = call.prepared(if groups == 1 { &[1] } else { &[0, 1] }, |_| {
+        let (taps, inputs, outputs) = (&shape[..spatial], shape[spatial], shape[spatial + 1] / groups);
+        let swapped =
+            array::transpose(&weights.reshaped(&[taps.iter().product(), inputs, groups, outputs])?, &[0, 3, 2, 1])?;
+        Filter::new(&swapped.reshaped(&[taps, &[outputs, groups * inputs]].concat())?, Layout::OutputsLast)
+    })?;
+    one(format.restore(filter.apply(
+        &gradient,
+        Operation::Transposed(&steps, &input[1..=spatial]),
+        &Epilogue::NONE,
+    )?)?)
+}
+
+/// This too is a convolution: the gradient is its filter, the batch its channels, and strides and dilations swap.
+fn filter_gradient(call: &mut Call, kind: Kind, sizes: &[usize]) -> Result<Outputs> {
+    let format = Format::of(call, kind.rank())?;
+    let (input, gradient) = (format.channels_last(call.input(0)?)?, format.channels_last(call.input(2)?)?);
+    let (spatial, (shape, groups)) = (format.rank - 2, kind.grouped(sizes, input.shape()[format.rank - 1])?);
+    let windows = windows_of(input.shape(), &shape, &format.steps(call)?, &gradient)?;
+    if input.is_empty() || gradient.is_empty() {
+        return one(Tensor::zeros(input.dtype(), sizes)?);
+    }
+    let swap = |axis: &Axis| Step {
+        stride: axis.dilation,
+        dilation: axis.stride,
+        padding: Padding::Explicit(axis.before as i64, axis.after() as i64),
+    };
+    let (steps, lengths) = (windows.axes.iter().map(swap).collect::<Vec<_>>(), &input.shape()[1..=spatial]);
+    let split = input.reshaped(&[windows.batch, lengths.iter().product(), groups, shape[spatial]])?;
+    let images = array::transpose(&split, &[3, 1, 2, 0])?
+        .reshaped(&[&[shape[spatial]], lengths, &[groups * windows.batch]].concat())?;
+    let batch_inward: Dims = (1..=spatial).chain([0, spatial + 1]).collect();
+    let filter = Filter::new(&array::transpose(&gradient, &batch_inward)?, Layout::OutputsLast)?;
+    let result = filter.apply(&images, Operation::Convolution(&steps), &Epilogue::NONE)?;
+    one(array::transpose(&result, &batch_inward)?.reshaped(sizes)?)
+}
+
+fn dilation(call: &mut Call) -> Result<Outputs> {
+    let [input, filter] = call.inputs()?;
+    let ([height, width, channels], steps) = (filter.dims()?, Format::of(call, 4)?.steps(call)?);
+    ensure!(input.dims::<4>()?[3] == channels, "the channels of {} and {} differ", input.summary(), filter.summary());
+    check_windows(input, &[height, width], &steps)?;
+    // Integers go through floats, in which padding stays below everything whatever is added to it.
+    let dtype = if input.dtype().is_float() { input.dtype() } else { DType::F64 };
+    let nothing = Tensor::scalar(f64::NEG_INFINITY).cast(dtype)?;
+    let patches = image::patches(&input.cast(dtype)?, &[height, width], &steps, Some(&nothing))?;
+    let raised = math::binary(Binary::Add, &patches, &filter.cast(dtype)?)?;
+    let greatest = math::reduce(Reduction::Max, &raised, &[3, 4], false)?;
+    one(math::binary(Binary::Max, &greatest, &Tensor::scalar(lowest(dtype)).cast(dtype)?)?.cast(input.dtype())?)
+}

@@ -1,0 +1,128 @@
+//! Biases, batch normalization, local response normalization and softmax.
+
+use anyhow::{Result, ensure};
+use smallvec::smallvec;
+
+use super::fusion::activate;
+use super::layout::Format;
+use crate::runtime::{Call, OpTable, Outputs, one};
+use tensorscope_core::tensor::{Dims, Tensor, alloc};
+use tensorscope_kernels::math::{self, Binary, Reduction};
+use tensorscope_kernels::nn;
+
+pub const OPS: OpTable = &[
+    ("BiasAdd", bias_add),
+    ("BiasAddV1", bias_add),
+    ("BiasAddGrad", bias_gradient),
+    ("FusedBatchNorm", fused_batch_norm),
+    ("FusedBatchNormV2", fused_batch_norm),
+    ("FusedBatchNormV3", fused_batch_norm),
+    ("_FusedBatchNormEx", fused_batch_norm),
+    ("BatchNormWithGlobalNormalization", global_batch_norm),
+    ("LRN", local_response),
+    ("Softmax", |call| one(nn::softmax(call.input(0)?, 1.0)?)),
+    ("LogSoftmax", |call| one(nn::log_softmax(call.input(0)?)?)),
+];
+
+pub fn add_bias(input: &Tensor, bias: &Tensor, format: Format) -> Result<Tensor> {
+    let axis = format.channel_axis();
+    ensure!(
+        bias.shape() == [input.shape()[axis]],
+        "the bias {} does not fit axis {axis} of {}",
+        bias.summary(),
+        input.summary()
+    );
+    let mut shape = Dims::from_elem(1, input.rank() - axis);
+    shape[0] = bias.len();
+    math::binary(Binary::Add, input, &bias.reshaped(&shape)?)
+}
+
+fn bias_add(call: &mut Call) -> Result<Outputs> {
+    let [input, bias] = call.inputs()?;
+    one(add_bias(input, bias, Format::of(call, input.rank())?)?)
+}
+
+fn bias_gradient(call: &mut Call) -> Result<Outputs> {
+    let gradient = call.input(0)?;
+    let channel_axis = Format::of(call, gradient.rank())?.channel_axis();
+    let others: Dims = (0..gradient.rank()).filter(|&axis| axis != channel_axis).collect();
+    one(math::reduce(Reduction::Sum, gradient, &others, false)?)
+}
+
+/// The parameters are the scale, the offset, the mean and the variance.
+pub fn normalize(input: &Tensor, format: Format, parameters: [&Tensor; 4], epsilon: f64) -> Result<Tensor> {
+    let channels = input.shape()[format.channel_axis()];
+    let [scale, offset, mean, variance] = parameters.map(|parameter| {
+        ensure!(parameter.shape() == [channels], "{} does not fit the {channels} channels", parameter.summary());
+        parameter.values::<f64>()
+    });
+    let factors: Vec<f64> =
+        scale?.iter().zip(variance?.iter()).map(|(scale, variance)| scale / (variance + epsilon).sqrt()).collect();
+    nn::scale_channels(input, format.channel_axis(), &mean?, &factors, &offset?)
+}
+
+/// The batch's mean and variance, and then the running ones that they update.
+fn training_statistics(call: &Call, format: Format) -> Result<[Tensor; 4]> {
+    let [input, scale, _, old_mean, old_variance] = call.inputs()?;
+    let (mean, variance) = nn::channel_moments(input, format.channel_axis())?;
+    let count = (input.len() / mean.len().max(1)) as f64;
+    let share: f64 = call.attr_or("exponential_avg_factor", 1.0)?;
+    let running = |new: &[f64], factor: f64, old: &Tensor| {
+        let mut values: Vec<f64> = new.iter().map(|value| value * factor * share).collect();
+        if share != 1.0 {
+            ensure!(old.len() == values.len(), "{} does not fit the {} channels", old.summary(), values.len());
+            values.iter_mut().zip(old.values::<f64>()?.iter()).for_each(|(value, old)| *value += (1.0 - share) * old);
+        }
+        Ok(values)
+    };
+    let (running_mean, running_variance) =
+        (running(&mean, 1.0, old_mean)?, running(&variance, count / (count - 1.0).max(1.0), old_variance)?);
+    let [a, b, c, d] =
+        [mean, variance, running_mean, running_variance].map(|values| Tensor::vector(values).cast(scale.dtype()));
+    Ok([a?, b?, c?, d?])
+}
+
+fn fused_batch_norm(call: &mut Call) -> Result<Outputs> {
+    let [input, scale, offset, mean, variance] = call.inputs()?;
+    ensure!(matches!(input.rank(), 4 | 5), "expected rank 4 or 5, got {}", input.summary());
+    let format = Format::of(call, input.rank())?;
+    let [mean, variance, running_mean, running_variance] = match call.attr_or("is_training", true)? {
+        true => training_statistics(call, format)?,
+        false => [mean, variance, mean, variance].map(Tensor::clone),
+    };
+    let mut result = normalize(input, format, [scale, offset, &mean, &variance], call.attr_or("epsilon", 1e-4)?)?;
+    for side_input in call.inputs_from(5)? {
+        result = math::binary(Binary::Add, &result, side_input)?;
+    }
+    let result = activate(call, call.attr_or("activation_mode", "Identity")?, &result)?;
+    let mut outputs: Outputs = smallvec![result, running_mean, running_variance, mean, variance];
+    // The third version has one more output, which is scratch space.
+    if call.output_count() > outputs.len() {
+        outputs.push(Tensor::zeros(scale.dtype(), &[])?);
+    }
+    Ok(outputs)
+}
+
+fn global_batch_norm(call: &mut Call) -> Result<Outputs> {
+    let [input, mean, variance, offset, scale] = call.inputs()?;
+    let ones = Tensor::vector(alloc::filled(&[mean.len()], 1.0f32)?);
+    let scale = if call.attr("scale_after_normalization")? { scale } else { &ones };
+    one(normalize(
+        input,
+        Format::of(call, input.rank())?,
+        [scale, offset, mean, variance],
+        call.attr("variance_epsilon")?,
+    )?)
+}
+
+fn local_response(call: &mut Call) -> Result<Outputs> {
+    let (input, radius) = (call.input(0)?, call.attr_or("depth_radius", 5)?);
+    input.dims::<4>()?;
+    one(nn::local_response_normalize(
+        input,
+        radius,
+        call.attr_or("bias", 1.0)?,
+        call.attr_or("alpha", 1.0)?,
+        call.attr_or("beta", 0.5)?,
+    )?)
+}

@@ -1,0 +1,157 @@
+//! Pooling and its gradients.
+
+use anyhow::{Result, ensure};
+use smallvec::smallvec;
+
+use super::layout::{Format, check_windows};
+use super::lowest;
+use crate::runtime::ops::tf::operands::result_dtype;
+use crate::runtime::{Call, OpTable, Outputs, one};
+use tensorscope_core::job::Job;
+use tensorscope_core::tensor::{DType, Tensor, alloc};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::{self, Reduction};
+use tensorscope_kernels::nn::{self, Pooling, Step, Windows};
+
+pub const OPS: OpTable = &[
+    ("AvgPool", |call| one(pool(call, 4, Pooling::Average, call.input(0)?)?)),
+    ("AvgPool3D", |call| one(pool(call, 5, Pooling::Average, call.input(0)?)?)),
+    ("MaxPool", |call| max_pool(call, None)),
+    ("MaxPoolV2", |call| max_pool(call, Some(1))),
+    ("MaxPool3D", |call| one(pool(call, 5, Pooling::Max, call.input(0)?)?)),
+    ("MaxPoolWithArgmax", with_positions),
+    ("AvgPoolGrad", |call| average_gradient(call, 4)),
+    ("AvgPool3DGrad", |call| average_gradient(call, 5)),
+    ("MaxPoolGrad", |call| max_gradient(call, 4, None)),
+    ("MaxPoolGradV2", |call| max_gradient(call, 4, Some(3))),
+    ("MaxPool3DGrad", |call| max_gradient(call, 5, None)),
+];
+
+/// The window's sizes and strides along every axis, from the attributes or from two inputs.
+fn window_lists(call: &Call, first_input: Option<usize>) -> Result<[Vec<usize>; 2]> {
+    match first_input {
+        Some(index) => Ok([call.input(index)?.sizes()?, call.input(index + 1)?.sizes()?]),
+        None => Ok([call.attr("ksize")?, call.attr("strides")?]),
+    }
+}
+
+struct Window {
+    format: Format,
+    sizes: Vec<usize>,
+    steps: Vec<Step>,
+}
+
+impl Window {
+    fn of(call: &Call, rank: usize, first_input: Option<usize>) -> Result<Window> {
+        let (format, [sizes, strides]) = (Format::of(call, rank)?, window_lists(call, first_input)?);
+        let steps = format.steps_with(call, &format.spatial(&strides, "strides")?)?;
+        Ok(Window { format, sizes: format.spatial(&sizes, "window sizes")?, steps })
+    }
+
+    fn pool(&self, pooling: Pooling, input: &Tensor) -> Result<Tensor> {
+        let input = self.format.channels_last(input)?;
+        check_windows(&input, &self.sizes, &self.steps)?;
+        let least = if pooling == Pooling::Max { lowest(input.dtype()) as f32 } else { f32::NEG_INFINITY };
+        self.format.restore(nn::pool(&input, pooling, &self.sizes, &self.steps, (least, f32::INFINITY))?)
+    }
+
+    /// The windows, after checking that they give the gradient's shape. Both have their channels last.
+    fn under(&self, input: &[usize], gradient: &Tensor) -> Result<Windows> {
+        let windows = Windows::new(input, &self.sizes, &self.steps)?;
+        let expected = windows.output_shape(windows.channels);
+        ensure!(
+            gradient.shape() == &expected[..],
+            "the pooling gives {expected:?}, but the gradient is {}",
+            gradient.summary()
+        );
+        Ok(windows)
+    }
+}
+
+pub fn pool(call: &Call, rank: usize, pooling: Pooling, input: &Tensor) -> Result<Tensor> {
+    Window::of(call, rank, None)?.pool(pooling, input)
+}
+
+fn max_pool(call: &mut Call, first_input: Option<usize>) -> Result<Outputs> {
+    let (input, format, [sizes, strides]) = (call.input(0)?, Format::of(call, 4)?, window_lists(call, first_input)?);
+    let [1, 1, 1, depth @ 2..=usize::MAX] = format.reordered(&sizes, "window sizes")?[..] else {
+        return one(Window::of(call, 4, first_input)?.pool(Pooling::Max, input)?);
+    };
+    let input = format.channels_last(input)?;
+    let [batch, height, width, channels] = input.dims()?;
+    ensure!(
+        strides == sizes && channels.is_multiple_of(depth),
+        "windows of {depth} channels must tile the {channels} channels"
+    );
+    let split = input.reshaped(&[batch, height, width, channels / depth, depth])?;
+    one(format.restore(math::reduce(Reduction::Max, &split, &[4], false)?)?)
+}
+
+/// Calls `visit` with each result's flat index and the flat indices of the elements that it pools.
+fn for_each_window(windows: &Windows, visit: &mut dyn FnMut(usize, &[usize])) -> Result<()> {
+    let (job, channels, mut pixels, mut elements) = (Job::current(), windows.channels, Vec::new(), Vec::new());
+    for window in 0..if channels == 0 { 0 } else { windows.count() } {
+        job.check()?;
+        windows.covered_pixels(window, &mut pixels);
+        for channel in 0..channels {
+            elements.clear();
+            elements.extend(pixels.iter().map(|pixel| pixel * channels + channel));
+            visit(window * channels + channel, &elements);
+        }
+    }
+    Ok(())
+}
+
+/// Of equal values, the first.
+fn greatest(values: &[f64], elements: &[usize]) -> Option<usize> {
+    elements.iter().copied().reduce(|best, element| if values[element] > values[best] { element } else { best })
+}
+
+/// Unlike `MaxPool`, it starts from a window's first element, so that may be a NaN or minus infinity.
+fn with_positions(call: &mut Call) -> Result<Outputs> {
+    let (input, window) = (call.input(0)?, Window::of(call, 4, None)?);
+    check_windows(input, &window.sizes, &window.steps)?;
+    let (windows, values) = (Windows::new(input.shape(), &window.sizes, &window.steps)?, input.values()?);
+    let shape = windows.output_shape(windows.channels);
+    let mut positions = alloc::with_capacity(alloc::element_count(&shape)?)?;
+    for_each_window(&windows, &mut |_, elements| positions.extend(greatest(&values, elements)))?;
+    ensure!(positions.len() == alloc::element_count(&shape)?, "a window holds only padding");
+    let pooled = array::take_rows(&input.reshaped(&[input.len()])?, &positions)?.reshaped(&shape)?;
+    if !call.attr_or("include_batch_in_index", false)? {
+        let per_image: usize = input.shape()[1..].iter().product();
+        positions.iter_mut().for_each(|position| *position %= per_image);
+    }
+    let dtype = result_dtype(call, 1, "Targmax", DType::I64)?;
+    Ok(smallvec![pooled, array::index_tensor(&positions, &shape, dtype)?])
+}
+
+/// Adds a window's gradient to the elements that it pools.
+type Share<'a> = &'a dyn Fn(f64, &[usize], &mut [f64]);
+
+fn gradient(window: &Window, shape: &[usize], incoming: &Tensor, share: Share) -> Result<Outputs> {
+    let incoming = window.format.channels_last(incoming)?;
+    let (values, mut result) = (incoming.values::<f64>()?, alloc::filled(shape, 0.0)?);
+    for_each_window(&window.under(shape, &incoming)?, &mut |index, elements| {
+        share(values[index], elements, &mut result)
+    })?;
+    one(window.format.restore(Tensor::new(shape, result)?.cast(incoming.dtype())?)?)
+}
+
+fn average_gradient(call: &mut Call, rank: usize) -> Result<Outputs> {
+    let window = Window::of(call, rank, None)?;
+    let shape = window.format.reordered(&call.input(0)?.sizes()?, "input sizes")?;
+    gradient(&window, &shape, call.input(1)?, &|value, elements, result| {
+        elements.iter().for_each(|&element| result[element] += value / elements.len() as f64);
+    })
+}
+
+fn max_gradient(call: &mut Call, rank: usize, first_input: Option<usize>) -> Result<Outputs> {
+    let window = Window::of(call, rank, first_input)?;
+    let input = window.format.channels_last(call.input(0)?)?;
+    let values = input.values()?;
+    gradient(&window, input.shape(), call.input(2)?, &|value, elements, result| {
+        if let Some(element) = greatest(&values, elements) {
+            result[element] += value;
+        }
+    })
+}

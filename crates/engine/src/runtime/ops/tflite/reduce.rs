@@ -1,0 +1,110 @@
+//! Reductions, scans, segments, sorting and the Fourier transform.
+
+use anyhow::{Result, bail};
+
+use super::operands::{affines, axis_input, index_dtype, is_quantized, refuse_quantized, size_input};
+use crate::runtime::{Call, OpTable, Outputs, one};
+use tensorscope_core::job::Job;
+use tensorscope_core::tensor::{DType, Tensor};
+use tensorscope_kernels::math::{self, Binary, Extreme, Reduction};
+use tensorscope_kernels::window::Window;
+use tensorscope_kernels::{array, linalg, quantized};
+
+pub const OPS: OpTable = &[
+    ("ARG_MAX", |call| arg_extreme(call, Extreme::Max)),
+    ("ARG_MIN", |call| arg_extreme(call, Extreme::Min)),
+    ("BUCKETIZE", |call| one(math::bucketize(call.input(0)?, &call.attr_or("boundaries", Vec::new())?)?)),
+    ("CUMSUM", cumsum),
+    ("MEAN", |call| reduce(call, Reduction::Mean)),
+    ("REDUCE_ALL", |call| reduce(call, Reduction::All)),
+    ("REDUCE_ANY", |call| reduce(call, Reduction::Any)),
+    ("REDUCE_MAX", |call| reduce(call, Reduction::Max)),
+    ("REDUCE_MIN", |call| reduce(call, Reduction::Min)),
+    ("REDUCE_PROD", |call| reduce(call, Reduction::Prod)),
+    ("REDUCE_WINDOW", reduce_window),
+    ("RFFT2D", |call| one(linalg::rfft(call.input(0)?, &call.input(1)?.reshaped(&[2])?.sizes()?)?)),
+    ("SEGMENT_SUM", |call| segment(call, Reduction::Sum, math::sorted_segment_count(call.input(1)?)?)),
+    ("SUM", |call| reduce(call, Reduction::Sum)),
+    ("TOPK_V2", top_k),
+    ("UNIQUE", unique),
+    ("UNSORTED_SEGMENT_MAX", |call| segment(call, Reduction::Max, size_input(call, 2)?)),
+    ("UNSORTED_SEGMENT_MIN", |call| segment(call, Reduction::Min, size_input(call, 2)?)),
+    ("UNSORTED_SEGMENT_PROD", |call| segment(call, Reduction::Prod, size_input(call, 2)?)),
+    ("UNSORTED_SEGMENT_SUM", |call| segment(call, Reduction::Sum, size_input(call, 2)?)),
+];
+
+/// The maximum or minimum of no floats is the finite extreme here, not an infinity.
+fn finite_extreme(reduction: Reduction, dtype: DType) -> Option<Tensor> {
+    match (reduction, dtype) {
+        (Reduction::Max, DType::F32) => Some(Tensor::scalar(f32::MIN)),
+        (Reduction::Min, DType::F32) => Some(Tensor::scalar(f32::MAX)),
+        _ => None,
+    }
+}
+
+fn reduce(call: &Call, reduction: Reduction) -> Result<Outputs> {
+    let ([input, axes], keep_dims) = (call.inputs()?, call.attr_or("keep_dims", false)?);
+    // LiteRT lets a scalar be reduced along any axes.
+    let axes = if input.rank() == 0 { Vec::new() } else { array::axes(&axes.integers()?, input.rank())? };
+    let result = match (reduction, is_quantized(call, 0)) {
+        (Reduction::Sum, true) => quantized::sum(input, affines(call)?, &axes, keep_dims, false)?,
+        (Reduction::Mean, true) => quantized::sum(input, affines(call)?, &axes, keep_dims, true)?,
+        (Reduction::Prod, true) => quantized::product(input, affines(call)?, &axes, keep_dims)?,
+        _ => math::reduce(reduction, input, &axes, keep_dims)?,
+    };
+    match input.is_empty().then(|| finite_extreme(reduction, input.dtype())).flatten() {
+        Some(extreme) => one(array::fill(&extreme, result.shape())?),
+        None => one(result),
+    }
+}
+
+fn arg_extreme(call: &Call, extreme: Extreme) -> Result<Outputs> {
+    let input = call.input(0)?;
+    one(math::arg_extreme(extreme, input, axis_input(call, 1, input)?)?.cast(index_dtype(call, 0))?)
+}
+
+fn cumsum(call: &mut Call) -> Result<Outputs> {
+    refuse_quantized(call)?;
+    let (input, exclusive, reverse) =
+        (call.input(0)?, call.attr_or("exclusive", false)?, call.attr_or("reverse", false)?);
+    one(math::scan(Binary::Add, input, axis_input(call, 1, input)?, exclusive, reverse)?)
+}
+
+fn segment(call: &Call, reduction: Reduction, count: usize) -> Result<Outputs> {
+    let [data, ids] = call.inputs()?;
+    one(math::segment(reduction, data, ids, count, finite_extreme(reduction, data.dtype()).as_ref())?)
+}
+
+fn top_k(call: &mut Call) -> Result<Outputs> {
+    let (values, positions) = math::top_k(call.input(0)?, size_input(call, 1)?)?;
+    Ok([values, positions.cast(index_dtype(call, 1))?].into_iter().collect())
+}
+
+fn unique(call: &mut Call) -> Result<Outputs> {
+    let input = call.input(0)?;
+    let unique = array::unique(input, 0)?;
+    let positions = array::index_tensor(&unique.positions, &input.dims::<1>()?, index_dtype(call, 1))?;
+    Ok(Outputs::from_iter([unique.values, positions]))
+}
+
+fn reduce_window(call: &mut Call) -> Result<Outputs> {
+    let function = match call.attr("reduce_function")? {
+        "ADD" => Binary::Add,
+        "MUL" => Binary::Mul,
+        "MINIMUM" => Binary::Min,
+        "MAXIMUM" => Binary::Max,
+        "ALL" => Binary::And,
+        "ANY" => Binary::Or,
+        other => bail!("the function {other} is not supported"),
+    };
+    let [input, initial, sizes, strides, dilations] = call.inputs()?;
+    let paddings = vec![array::Padding::default(); input.rank()];
+    let window = Window { sizes: sizes.sizes()?, strides: strides.sizes()?, dilations: dilations.sizes()?, paddings };
+    let (slider, job) = (window.over(input, initial)?, Job::current());
+    let mut totals = array::fill(initial, &slider.shape)?;
+    for tap in 0..slider.taps {
+        job.check()?;
+        totals = math::binary(function, &totals, &slider.tap(tap)?)?;
+    }
+    one(totals)
+}

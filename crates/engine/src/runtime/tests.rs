@@ -1,0 +1,233 @@
+//! Pruning, v1 control flow, limits and observers, on small GraphDefs.
+
+use std::sync::Arc;
+
+use super::{NodeFailure, Recorder, Request, Session, Settings};
+use crate::testing::{read_text, run_named, session};
+use tensorscope_core::job::{Cancelled, Job};
+use tensorscope_core::model::{Content, Initializer, Model, Origin};
+use tensorscope_core::tensor::Tensor;
+
+/// One node a line: `name = Op input...`. A number makes a constant, and `key=value` an attribute.
+fn graph(lines: &str) -> Model {
+    let node = |line: &str| {
+        let words: Vec<&str> = line.split_whitespace().collect();
+        let [name, "=", op, rest @ ..] = &words[..] else { panic!("bad line {line:?}") };
+        let (op, value) = match op.parse::<f32>() {
+            Ok(number) => (
+                "Const",
+                format!("attr {{ key: 'value' value {{ tensor {{ dtype: DT_FLOAT float_val: {number} }} }} }}"),
+            ),
+            Err(_) => (*op, String::new()),
+        };
+        let fields = rest.iter().map(|word| match word.split_once('=') {
+            Some((key, "true")) => format!("attr {{ key: '{key}' value {{ b: true }} }}"),
+            Some((key, text)) => format!("attr {{ key: '{key}' value {{ s: '{text}' }} }}"),
+            None => format!("input: '{word}'"),
+        });
+        format!("node {{ name: '{name}' op: '{op}' {value} {} }}\n", fields.collect::<Vec<_>>().join(" "))
+    };
+    read_text(&lines.lines().filter(|line| !line.trim().is_empty()).map(node).collect::<String>())
+}
+
+fn run(model: Model, feeds: &[(&str, f32)], fetch: &str) -> Result<f32, String> {
+    let feeds: Vec<_> = feeds.iter().map(|&(name, value)| (name, Tensor::scalar(value))).collect();
+    let results = run_named(&mut session(model), &feeds, &[fetch]).map_err(|error| format!("{error:#}"))?;
+    Ok(results[0].item().unwrap())
+}
+
+fn request(model: &Model, feeds: &[(&str, f32)], fetch: &str) -> Request {
+    let entry = model.find_entry(None).unwrap();
+    let feeds =
+        feeds.iter().map(|&(name, value)| (model.find_feed(entry, name).unwrap(), Tensor::scalar(value))).collect();
+    Request { graph: entry.graph, feeds, fetches: vec![model.find_fetch(entry, fetch).unwrap()] }
+}
+
+const WITH_UNSUPPORTED: &str = "
+    x = Placeholder
+    odd = Mystery x
+    y = Neg odd";
+
+/// Doubles `x` while it is below `limit`.
+const LOOP: &str = "
+    x = Placeholder
+    limit = Placeholder
+    enter = Enter x frame_name=f
+    bound = Enter limit frame_name=f is_constant=true
+    merge = Merge enter next
+    less = Less merge bound
+    condition = LoopCond less
+    switch = Switch merge condition
+    body = Identity switch:1
+    two = 2 ^body
+    double = Mul body two
+    next = NextIteration double
+    exit = Exit switch:0";
+
+#[test]
+fn only_what_lies_between_feeds_and_fetches_matters() {
+    let error = run(graph(WITH_UNSUPPORTED), &[("x", 1.0)], "y").unwrap_err();
+    assert_eq!(error, "unsupported operator on the path: Mystery (node \"odd\"). Its output can be fed instead");
+    assert_eq!(run(graph(WITH_UNSUPPORTED), &[("odd", 3.0)], "y"), Ok(-3.0));
+}
+
+#[test]
+fn an_unknown_custom_call_is_named_before_the_run_and_can_be_fed() {
+    let text = "func.func @main(%x: tensor<f32>) -> tensor<f32> {
+                  %odd = stablehlo.custom_call @mystery(%x) : (tensor<f32>) -> tensor<f32>
+                  %y = stablehlo.negate %odd : tensor<f32>
+                  return %y : tensor<f32>
+                }";
+    let error = run(read_text(text), &[("%x", 1.0)], "%y").unwrap_err();
+    assert!(error.starts_with("unsupported operator on the path: stablehlo.custom_call @mystery (node"), "{error}");
+    assert_eq!(run(read_text(text), &[("%odd", 3.0)], "%y"), Ok(-3.0));
+}
+
+#[test]
+fn feeding_a_value_cuts_its_control_inputs() {
+    let model = graph("odd = Mystery\n a = 1 ^odd\n y = Neg a ^a");
+    assert_eq!(run(model, &[("a", 5.0)], "y"), Ok(-5.0));
+}
+
+#[test]
+fn what_cannot_start_says_why() {
+    let cases = [
+        ("x = Placeholder\n y = Neg x", "a feed is needed for \"x:0\""),
+        ("y = Neg gone", "which the file does not produce"),
+        ("a = Neg y\n y = Neg a", "depends on its own result"),
+    ];
+    for (lines, expected) in cases {
+        let error = run(graph(lines), &[], "y").unwrap_err();
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn a_branch_that_is_not_taken_is_dead() {
+    let branches = "x = Placeholder\n zero = 0\n positive = Greater x zero\n switch = Switch x positive
+                    flipped = Neg switch:0\n size = Merge flipped switch:1";
+    assert_eq!(run(graph(branches), &[("x", -4.0)], "size"), Ok(4.0));
+    assert_eq!(run(graph(branches), &[("x", 4.0)], "size:1"), Ok(1.0));
+    assert!(run(graph(branches), &[("x", 4.0)], "flipped").unwrap_err().contains("is dead"));
+}
+
+#[test]
+fn a_frame_repeats_until_its_condition_fails() {
+    assert_eq!(run(graph(LOOP), &[("x", 3.0), ("limit", 100.0)], "exit"), Ok(192.0));
+    assert_eq!(run(graph(LOOP), &[("x", 3.0), ("limit", 0.0)], "exit"), Ok(3.0));
+    assert!(run(graph(LOOP), &[("x", 3.0), ("limit", 9.0)], "double").unwrap_err().contains("lies inside a loop"));
+}
+
+#[test]
+fn a_cancelled_job_stops_an_endless_loop() {
+    struct CancelLater(Job, usize);
+    impl super::Observer for CancelLater {
+        fn after(
+            &mut self,
+            _: tensorscope_core::model::NodeId,
+            _: &[(tensorscope_core::model::ValueId, Tensor)],
+            _: std::time::Duration,
+        ) -> anyhow::Result<()> {
+            self.1 += 1;
+            if self.1 == 500 {
+                self.0.cancel();
+            }
+            Ok(())
+        }
+    }
+    let (model, job) = (graph(LOOP), Job::default());
+    let request = request(&model, &[("x", 0.0), ("limit", 1.0)], "exit");
+    let error = session(model).run_observed(&request, &job, &mut CancelLater(job.clone(), 0)).unwrap_err();
+    assert!(error.is::<Cancelled>());
+}
+
+#[test]
+fn the_nan_stop_names_the_node_and_keeps_its_inputs() {
+    let model = graph("x = Placeholder\n negative = Neg x\n root = Sqrt negative\n y = Neg root");
+    let (request, mut recorder) = (request(&model, &[("x", 4.0)], "y"), Recorder::new(1 << 20));
+    recorder.stop_at_non_finite = true;
+    let mut session = session(model);
+    let error = session.run_observed(&request, &Job::default(), &mut recorder).unwrap_err();
+    let failure = error.downcast_ref::<NodeFailure>().unwrap();
+    assert_eq!(session.model()[failure.node].name, "root");
+    assert_eq!(failure.inputs[0].1, Tensor::scalar(-4f32));
+}
+
+#[test]
+fn a_folded_constant_gives_way_to_a_feed() {
+    let mut session = session(graph("x = Placeholder\n k = 3\n square = Mul k k\n y = Mul x square"));
+    let mut run = |feeds: &[(&str, Tensor)]| run_named(&mut session, feeds, &["y"]).unwrap();
+    assert_eq!(run(&[("x", Tensor::scalar(2f32))]), [Tensor::scalar(18f32)]);
+    assert_eq!(run(&[("x", Tensor::scalar(2f32)), ("k", Tensor::scalar(5f32))]), [Tensor::scalar(50f32)]);
+    assert_eq!(run(&[("x", Tensor::scalar(1f32))]), [Tensor::scalar(9f32)]);
+}
+
+#[test]
+fn a_long_chain_needs_no_stack() {
+    let links = (1..=20_000).map(|index| format!("n{index} = Neg n{}\n", index - 1));
+    let model = graph(&links.rev().chain(["n0 = Placeholder".into()]).collect::<String>());
+    assert_eq!(run(model, &[("n0", 1.0)], "n20000"), Ok(1.0));
+}
+
+#[test]
+fn a_variable_whose_initializer_fails_spoils_only_its_readers() {
+    let with_initializer = || {
+        let mut model = graph(
+            "good = VariableV2\n bad = VariableV2\n one = 1\n noise = Mystery
+             set_good = Assign good one\n set_bad = Assign bad noise\n init = NoOp ^set_bad ^set_good
+             read_good = Identity good\n read_bad = Identity bad",
+        );
+        let init = model.find_node(model.main_graph().unwrap(), "init").unwrap();
+        model.modules[0].initializers.push(Initializer::Node(init));
+        model
+    };
+    assert_eq!(run(with_initializer(), &[], "read_good"), Ok(1.0));
+    assert!(run(with_initializer(), &[], "read_bad").unwrap_err().ends_with("has no value yet"));
+}
+
+#[test]
+fn the_memory_limit_refuses_before_allocating() {
+    let model = Arc::new(read_text(
+        r#"func.func @main() -> tensor<*xf32> {
+             %shape = "tf.Const"() {value = dense<[1024, 1024]> : tensor<2xi32>} : () -> tensor<2xi32>
+             %one = "tf.Const"() {value = dense<1.0> : tensor<f32>} : () -> tensor<f32>
+             %y = "tf.Fill"(%shape, %one) : (tensor<2xi32>, tensor<f32>) -> tensor<*xf32>
+             return %y : tensor<*xf32>
+           }"#,
+    ));
+    let request = request(&model, &[], "%y");
+    let mut session = Session::new(model, Settings { memory_limit: 1 << 20, ..Settings::default() }).unwrap();
+    let error = format!("{:#}", session.run(&request, &Job::default()).unwrap_err());
+    assert!(error.contains("would take 4.0 MiB, and the memory limit leaves"), "{error}");
+}
+
+#[test]
+fn a_variable_tensor_is_fetched_as_the_run_leaves_it_and_reset_by_a_feed() {
+    let mut model = read_text(
+        r#"func.func @main(%x: !t, %state: !t) -> !t {
+             %one = "tfl.pseudo_const"() {value = dense<1.0> : !t} : () -> !t
+             %bias = "tfl.pseudo_const"() {value = dense<0.0> : tensor<1xf32>} : () -> tensor<1xf32>
+             %y = "tfl.rnn"(%x, %one, %one, %bias, %state) {fused_activation_function = "NONE"}
+                 : (!t, !t, !t, tensor<1xf32>, !t) -> !t
+             return %y : !t
+           }"#
+        .replace("!t", "tensor<1x1xf32>")
+        .as_str(),
+    );
+    let cell = |value: f32| Tensor::new(&[1, 1], vec![value]).unwrap();
+    let main = model.main_graph().unwrap();
+    let state = model[main].inputs.pop().unwrap();
+    (model[state].origin, model[state].content) = (Origin::Stored, Content::Variable(cell(0.0).into()));
+    let mut session = session(model);
+    let mut run = |feeds: &[(&str, Tensor)]| run_named(&mut session, feeds, &["%state"]).unwrap();
+    assert_eq!(run(&[("%x", cell(2.0))]), [cell(2.0)]);
+    assert_eq!(run(&[("%x", cell(3.0))]), [cell(5.0)]);
+    assert_eq!(run(&[("%x", cell(1.0)), ("%state", cell(0.0))]), [cell(1.0)]);
+}
+
+#[test]
+fn endless_recursion_is_an_error() {
+    let text =
+        "func.func @main() -> tensor<f32> {\n %0 = call @main() : () -> tensor<f32>\n return %0 : tensor<f32>\n}";
+    assert!(run(read_text(text), &[], "%0").unwrap_err().ends_with("calls nest deeper than 200"));
+}

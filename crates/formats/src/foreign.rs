@@ -1,0 +1,138 @@
+//! Files of other kinds that get dropped on a model viewer: what each is, and what to do about it.
+
+use tensorscope_core::protobuf::text;
+use tensorscope_core::protobuf::wire::{DELIMITED, Fields, VARINT};
+
+const HEAD_LENGTH: usize = 1 << 16;
+
+const ONNX: &str = "an ONNX model. Open the TensorFlow model that it came from, or convert it with onnx2tf";
+const PYTORCH: &str = "a PyTorch file or another Python pickle. Export the model to tflite or StableHLO first";
+const ARCHIVE: &str = "an archive. Unpack it, and open the model inside";
+const PICTURE: &str = "a picture. Open a model first, and give it the picture as a feed";
+const WEIGHTS_ONLY: &str = "weights without a graph. Export the whole model as a SavedModel, tflite or StableHLO";
+const KERAS: &str = "a Keras model. Load it in Keras, call model.export(FOLDER), and open that folder";
+
+/// What begins at a fixed offset in each kind of file.
+const MARKS: [(usize, &[u8], &str); 18] = [
+    (
+        0,
+        b"ML\xefR",
+        "MLIR bytecode. Turn it into text with mlir-opt, stablehlo-opt or stablehlo-translate --deserialize",
+    ),
+    (
+        0,
+        b"\x89HDF\r\n",
+        "an HDF5 file, as Keras writes. Load it in Keras, call model.export(FOLDER), and open that folder",
+    ),
+    (0, b"version https://git-lfs", "a Git LFS pointer, not the model itself. Fetch the model with git lfs pull"),
+    (0, b"/annex/objects/", "a git-annex pointer, not the model itself. Fetch the model with git annex get"),
+    (0, b"HloModule ", "XLA's HLO text. Turn it into MLIR with hlo-translate --hlo-to-mlir"),
+    (0, b"\x93NUMPY", "a NumPy array. Open a model first, and give it the array as a feed"),
+    (0, b"GGUF", "a GGUF file, which holds weights without a graph"),
+    (0, b"BC\xc0\xde", "LLVM bitcode. Open the MLIR from before it was lowered"),
+    (0, b"%PDF-", "a PDF document"),
+    (0, b"\x7fELF", "a program or library"),
+    (0, b"\x89PNG", PICTURE),
+    (0, b"\xff\xd8\xff", PICTURE),
+    (0, b"\xfd7zXZ\0", ARCHIVE),
+    (0, b"\x28\xb5\x2f\xfd", ARCHIVE),
+    (0, b"7z\xbc\xaf", ARCHIVE),
+    (4, b"1AY&SY", ARCHIVE),
+    (4, b"ORTM", ONNX),
+    (4, b"ET12", "an ExecuTorch program. Export the model to tflite or StableHLO instead"),
+];
+
+fn head(bytes: &[u8]) -> &[u8] {
+    &bytes[..bytes.len().min(HEAD_LENGTH)]
+}
+
+fn contains(bytes: &[u8], part: &str) -> bool {
+    memchr::memmem::find(bytes, part.as_bytes()).is_some()
+}
+
+/// For the kinds that a mark proves, whatever else the file holds.
+pub fn by_mark(bytes: &[u8]) -> Option<&'static str> {
+    let marked = |offset: usize, mark: &[u8]| bytes.get(offset..).is_some_and(|rest| rest.starts_with(mark));
+    if let Some(&(.., description)) = MARKS.iter().find(|(offset, mark, _)| marked(*offset, mark)) {
+        return Some(description);
+    }
+    let opening = bytes.trim_ascii_start().iter().take(16).map(u8::to_ascii_lowercase).collect::<Vec<_>>();
+    Some(match bytes {
+        [b'P', b'K', 3, 4, ..] if contains(head(bytes), "config.json") => KERAS,
+        [b'P', b'K', 3, 4, ..] if contains(head(bytes), "data.pkl") => PYTORCH,
+        [b'P', b'K', 3, 4, ..] if contains(head(bytes), ".npy") => {
+            "NumPy arrays. Open a model first, and give it them as feeds"
+        }
+        [b'P', b'K', 3, 4, ..] => ARCHIVE,
+        _ if marked(257, b"ustar\0") || marked(257, b"ustar  \0") => ARCHIVE,
+        _ if opening.starts_with(b"<!doctype html") || opening.starts_with(b"<html") => {
+            "a web page, not the model that it shows. Download the raw file instead"
+        }
+        _ => return None,
+    })
+}
+
+/// For text in the protocol buffer format that holds another message than a graph.
+pub fn by_field_names(bytes: &[u8]) -> Option<&'static str> {
+    let start = text::first_token(bytes);
+    let head = head(&bytes[start..]);
+    let (_, first) = text::field_names(head).next().filter(|&(offset, _)| offset == 0)?;
+    let has = |wanted: &str| text::field_names(head).any(|(_, name)| name == wanted.as_bytes());
+    Some(match first {
+        b"item" | b"entry" => {
+            "a label map, which names a model's classes. Open the model beside it: a .pb or .tflite file"
+        }
+        b"model" if has("num_classes") => {
+            "the training configuration of a detection model. Open the exported model instead"
+        }
+        b"model_checkpoint_path" => "a list of checkpoints. Open the .meta file or the SavedModel that they belong to",
+        b"ir_version" => ONNX,
+        b"op" if has("input_arg") || has("output_arg") => "a list of operator definitions, not a graph",
+        b"features" | b"feature" => "a tf.Example. Open a model first, and give it the example as a feed",
+        // MLIR may begin like a message too, and a value's name before its type looks like a field.
+        _ if first == b"module" || first.contains(&b'.') || has("op") => return None,
+        _ if has("op_type") => ONNX,
+        _ if has("calculator") => "a MediaPipe graph. Open the .tflite files that it names",
+        _ if has("layer") && has("top") => "a Caffe network, which is not supported",
+        _ if has("max_batch_size") || has("model_config_list") => {
+            "a model server's configuration. Open the model that it names"
+        }
+        _ => return None,
+    })
+}
+
+/// For the kinds that are only likely, once every supported one is ruled out.
+pub fn by_likeness(name: &str, bytes: &[u8]) -> Option<&'static str> {
+    let has_field = |number, wire_type| {
+        Fields::new(bytes).take(64).any(|field| (field.number, field.wire_type) == (number, wire_type))
+    };
+    Some(match bytes {
+        _ if bytes.ends_with(&super::savedmodel::table::MAGIC) || name.contains(".data-0") => {
+            "part of a checkpoint: weights without a graph. Open the SavedModel's folder, or the .meta file beside it"
+        }
+        _ if contains(&bytes[..bytes.len().min(64)], "brain.Event:") => {
+            "a TensorBoard log. Open the model that was trained instead"
+        }
+        _ if name.ends_with(".cpb") => {
+            "a SavedModel in chunks, which is not supported. Save it without experimental_image_format"
+        }
+        _ if matches!(name, "keras_metadata.pb" | "fingerprint.pb") => {
+            "a side file of a SavedModel. Open its folder instead"
+        }
+        [8, ..] if has_field(1, VARINT) && has_field(7, DELIMITED) => ONNX,
+        [0x80, 2..=5, ..] => PYTORCH,
+        [0x1b, b'[', ..] => "text with a terminal's colour codes. Save it without them",
+        [_, _, _, _, 0, 0, 0, 0, b'{', b'"', ..] => WEIGHTS_ONLY,
+        _ if contains(head(bytes), "\"modelTopology\"") => {
+            "a TensorFlow.js model. Open the SavedModel that it was converted from"
+        }
+        _ if contains(head(bytes), "<net ") => "an OpenVINO model. Open the model that it was converted from",
+        _ if bytes.trim_ascii_start().starts_with(b"{") && contains(head(bytes), "\":") => {
+            "JSON. A GraphDef can be opened in its binary or its text format"
+        }
+        [1..=0x7f, 0, 1..=0x7f, 0, 1..=0x7f, 0, ..] | [0, 1..=0x7f, 0, 1..=0x7f, 0, 1..=0x7f, ..] => {
+            "probably UTF-16 text without a byte order mark. Save it as UTF-8"
+        }
+        _ => return None,
+    })
+}

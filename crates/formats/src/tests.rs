@@ -1,0 +1,102 @@
+//! Files as people save them, and files of other kinds.
+
+use std::io::Write;
+
+use super::*;
+use tensorscope_core::model::Format;
+
+const PBTXT: &str = "node {\n  name: \"é\"\n  op: \"NoOp\"\n}\nnode {\n  name: \"b\"\n  op: \"NoOp\"\n}\n";
+const MLIR: &str = "%0 = \"a.b\"() : () -> i1\n%1 = \"a.c\"(%0) : (i1) -> i1\n";
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn outcome(bytes: &[u8]) -> Result<Model> {
+    read("model.pb", Bytes::copy_from_slice(bytes), &Job::default())
+}
+
+#[test]
+fn text_is_the_same_however_it_was_saved() {
+    for (text, format, comment) in [(PBTXT, Format::GraphDef, "#"), (MLIR, Format::Mlir, "//")] {
+        let marked = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+        let utf16: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let forms = [
+            marked.clone().into_bytes(),
+            marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            gzip(&utf16),
+            utf16,
+            format!("{comment} old\n{text}").replace('\n', "\r").into_bytes(),
+            [comment.as_bytes(), b" export\xe9\n\n", text.trim_end().as_bytes()].concat(),
+        ];
+        let names = |model: &Model| model.nodes.iter().map(|node| node.name.clone()).collect::<Vec<_>>();
+        for bytes in forms {
+            let model = outcome(&bytes).unwrap();
+            assert_eq!((model.format, model.diagnostics.has_errors()), (format, false));
+            assert_eq!(names(&model), names(&outcome(text.as_bytes()).unwrap()));
+        }
+    }
+}
+
+#[test]
+fn a_cut_gzip_file_shows_what_it_holds() {
+    let packed = gzip(PBTXT.as_bytes());
+    let model = outcome(&packed[..packed.len() - 40]).unwrap();
+    assert_eq!(model.nodes[0].name, "é");
+    assert!(
+        model.diagnostics.iter().any(|diagnostic| diagnostic.message.starts_with("the compressed file is damaged"))
+    );
+}
+
+#[test]
+fn other_files_are_named_for_what_they_are() {
+    let cases: [(&[u8], &str); 13] = [
+        (b" \n", "the file is empty"),
+        (b"\x08\x07\x12\x07pytorch\x3a\x02\x0a\x00", "this is an ONNX model"),
+        (b"ML\xefR\x0dMLIR", "this is MLIR bytecode"),
+        (b"\x89HDF\r\n\x1a\n", "this is an HDF5 file"),
+        (b"item {\n  id: 1\n  name: 'cat'\n}", "this is a label map"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:0", "this is a Git LFS pointer"),
+        (b"\n<!DOCTYPE html>\nnode { op: 'Const' }", "this is a web page"),
+        (b"node { calculator: 'Flow' }", "this is a MediaPipe graph"),
+        (b"PK\x03\x04 archive/data.pkl", "this is a PyTorch file"),
+        (b"\x1b[32mmodule\x1b[0m {}", "this is text with a terminal's colour codes"),
+        (b"{\"node\": []}", "this is JSON"),
+        (
+            b"Dear\x1b all",
+            "this is not a GraphDef, SavedModel, MLIR text or tflite file. It begins with \"Dear\\x1b all\"",
+        ),
+        (b"\nnode {", "line 2, column 7: the text is cut off"),
+    ];
+    for (bytes, expected) in cases {
+        let message = format!("{:#}", outcome(bytes).err().unwrap());
+        assert!(message.starts_with(&format!("model.pb: {expected}")), "{message}");
+    }
+}
+
+#[test]
+fn names_within_mlir_do_not_make_it_another_kind() {
+    let model = outcome(b"module { func.func @f(%layer: i1, %top: i1, %op_type: i1) { return } }").unwrap();
+    assert_eq!(model.format, Format::Mlir);
+}
+
+#[test]
+fn a_folder_means_its_saved_model_or_its_latest_version() {
+    let folder = tempfile::tempdir().unwrap();
+    assert!(model_file(folder.path()).unwrap_err().to_string().starts_with("this folder holds no saved_model.pb"));
+    for file in ["9/saved_model.pb", "10/saved_model.pbtxt", "saved_model.pb"] {
+        let path = folder.path().join(file);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, "").unwrap();
+        assert_eq!(model_file(folder.path()).unwrap(), path);
+    }
+}
+
+#[test]
+fn reading_can_be_cancelled() {
+    let job = Job::default();
+    job.cancel();
+    assert!(read("model", PBTXT.into(), &job).err().unwrap().is::<Cancelled>());
+}

@@ -1,0 +1,124 @@
+//! Decodes the bytes of a constant: plain, packed, strings or sparse.
+
+use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
+
+use super::table::{Buffer, Table};
+use tensorscope_core::tensor::{DType, Tensor, alloc};
+
+// The slots of `SparsityParameters`.
+const TRAVERSAL_ORDER: usize = 0;
+const BLOCK_MAP: usize = 1;
+const LEVELS: usize = 2;
+
+// The slots of a level. The two lists are unions of three widths.
+const IS_COMPRESSED: usize = 0;
+const DENSE_SIZE: usize = 1;
+const SEGMENTS: usize = 2;
+const INDICES: usize = 4;
+
+/// Like the interpreter, this accepts more bytes than the shape needs.
+pub fn dense(dtype: DType, shape: &[usize], bytes: &Bytes) -> Result<Tensor> {
+    let count = alloc::element_count(shape)?;
+    let Some(size) = stored_size(dtype, count) else { return strings(dtype, shape, bytes) };
+    ensure!(size <= bytes.len(), "{dtype}{shape:?} takes {size} bytes, but its buffer has {}", bytes.len());
+    let bits = dtype.bits();
+    if dtype == DType::Bool || bits >= 8 {
+        return Tensor::from_bytes(dtype, shape, bytes.slice(..size));
+    }
+    // Elements fill each byte from its low end.
+    let unpack = |index: usize| {
+        let at_top = bytes[index * bits / 8] << (8 - bits - index * bits % 8);
+        if dtype.is_signed_integer() { (at_top as i8 >> (8 - bits)) as u8 } else { at_top >> (8 - bits) }
+    };
+    Tensor::from_bytes(dtype, shape, alloc::collect((0..count).map(unpack))?.into())
+}
+
+/// The bytes that `count` elements take in a file, if they have a fixed size.
+pub fn stored_size(dtype: DType, count: usize) -> Option<usize> {
+    match dtype.bits() {
+        0 => None,
+        bits @ (2 | 4) => Some(count.div_ceil(8 / bits)),
+        _ => Some(count.saturating_mul(dtype.size())),
+    }
+}
+
+/// A count, then the offset of each string and of the end, then the strings.
+fn strings(dtype: DType, shape: &[usize], bytes: &Bytes) -> Result<Tensor> {
+    ensure!(dtype == DType::String, "a {dtype} tensor cannot be stored in a file");
+    let buffer = Buffer::new(bytes.clone());
+    let word = |index: usize| buffer.number::<u32>(4 * index).map(u64::from);
+    let string = |index: usize| {
+        let (start, end) = (word(index + 1)?, word(index + 2)?);
+        Ok(buffer.slice(start, end.checked_sub(start).context("a string ends before it begins")?)?)
+    };
+    let strings = (0..word(0)? as usize).map(string).collect::<Result<_>>();
+    Tensor::from_strings(shape, strings.context("the buffer holds no list of strings")?)
+}
+
+/// Expands stored elements by their `SparsityParameters`, a tree with one level for each axis and block axis.
+pub fn sparse(dtype: DType, shape: &[usize], bytes: &Bytes, parameters: Table) -> Result<Tensor> {
+    let count = alloc::element_count(shape)?;
+    let (order, block_axes) = (parameters.numbers::<u32>(TRAVERSAL_ORDER)?, parameters.numbers::<u32>(BLOCK_MAP)?);
+    let levels = parameters.tables(LEVELS)?;
+    let rank = shape.len();
+    ensure!(
+        order.len() == levels.count && order.len() == rank + block_axes.len(),
+        "the sparse layout does not fit the shape {shape:?}"
+    );
+    // An entry of the order is an axis, or counts on from the rank to name a block axis.
+    let axis_of = |entry: u32| {
+        let axis = (entry as usize).checked_sub(rank).map_or(Some(entry), |block| block_axes.get(block).copied());
+        axis.map(|axis| axis as usize).filter(|&axis| axis < rank).context("the sparse layout names no axis")
+    };
+    let mut block_sizes = vec![1; rank];
+    for (level, &entry) in order.iter().enumerate().filter(|&(_, &entry)| entry as usize >= rank) {
+        block_sizes[axis_of(entry)?] = levels.get(level)?.number::<u32>(DENSE_SIZE)? as usize;
+    }
+    let mut offsets = vec![0usize];
+    for (level, &entry) in order.iter().enumerate() {
+        let axis = axis_of(entry)?;
+        let block = if (entry as usize) < rank { block_sizes[axis] } else { 1 };
+        let stride = shape[axis + 1..].iter().product::<usize>().saturating_mul(block);
+        offsets = descend(levels.get(level)?, &offsets, stride, count)?;
+    }
+    let stored = dense(dtype, &[offsets.len()], bytes)?;
+    let (stored, size) = (stored.bytes()?, dtype.size());
+    let mut expanded = alloc::filled(&[count, size], 0u8)?;
+    for (&offset, element) in offsets.iter().zip(stored.chunks_exact(size)) {
+        ensure!(offset < count, "a sparse index lies outside the shape {shape:?}");
+        expanded[offset * size..][..size].copy_from_slice(element);
+    }
+    Tensor::from_bytes(dtype, shape, expanded.into())
+}
+
+/// The flat offsets of the children that `level` gives to `parents`; at most `most` of them.
+fn descend(level: Table, parents: &[usize], stride: usize, most: usize) -> Result<Vec<usize>> {
+    let child = |parent: usize, index: usize| parent.saturating_add(index.saturating_mul(stride));
+    if !level.flag(IS_COMPRESSED)? {
+        let size = level.number::<u32>(DENSE_SIZE)? as usize;
+        let total = parents.len().saturating_mul(size);
+        ensure!(total <= most, "the sparse layout has more elements than its tensor");
+        return alloc::collect((0..total).map(|index| child(parents[index / size], index % size)));
+    }
+    let (segments, indices) = (index_vector(level, SEGMENTS)?, index_vector(level, INDICES)?);
+    ensure!(
+        segments.len() == parents.len() + 1 && segments[0] == 0 && segments.is_sorted(),
+        "the segments of a sparse axis do not fit the axis before it"
+    );
+    let mut children = Vec::new();
+    for (&parent, segment) in parents.iter().zip(segments.windows(2)) {
+        let indices = indices.get(segment[0]..segment[1]).context("a sparse segment runs past its indices")?;
+        children.extend(indices.iter().map(|&index| child(parent, index)));
+    }
+    Ok(children)
+}
+
+fn index_vector(level: Table, slot: usize) -> Result<Vec<usize>> {
+    Ok(match (level.number::<u8>(slot)?, level.table(slot + 1)?) {
+        (1, Some(vector)) => vector.numbers::<u32>(0)?.into_iter().map(|index| index as usize).collect(),
+        (2, Some(vector)) => vector.numbers::<u16>(0)?.into_iter().map(usize::from).collect(),
+        (3, Some(vector)) => vector.numbers::<u8>(0)?.into_iter().map(usize::from).collect(),
+        _ => bail!("a sparse axis has no indices"),
+    })
+}

@@ -1,0 +1,92 @@
+//! Functions of two quantized values.
+
+use super::fixed_point::divide_by_power_of_two;
+use super::{Affine, Multiplier, Pairwise};
+use tensorscope_core::tensor::DType;
+
+/// The scales of two operands and of their result, and the real bounds of a fused activation.
+#[derive(Clone, Copy)]
+pub struct Operands {
+    pub left: Affine,
+    pub right: Affine,
+    pub output: Affine,
+    pub bounds: (f32, f32),
+}
+
+impl Operands {
+    /// `function` takes and gives steps away from the zero points.
+    fn pairwise(self, function: impl Fn(i32, i32) -> i32 + Send + Sync + 'static) -> Pairwise {
+        let (Operands { left, right, output, .. }, (low, high)) = (self, self.output.bounds(self.bounds));
+        Pairwise::new(output.dtype, move |a, b| {
+            function(a - left.zero_point, b - right.zero_point).saturating_add(output.zero_point).clamp(low, high)
+        })
+    }
+
+    /// A scale that both operands fit, and the factors that take each there.
+    fn common_scale(self) -> (f64, [Multiplier; 2]) {
+        let common = 2.0 * f64::from(self.left.scale.max(self.right.scale));
+        (common, [self.left, self.right].map(|side| Multiplier::new(f64::from(side.scale) / common)))
+    }
+
+    /// `left + sign × right`.
+    pub fn add(self, sign: i32) -> Pairwise {
+        // The operands are shifted up as far as their sum has room, so that rescaling them loses little.
+        let bits = if self.left.dtype.size() == 2 { 15 } else { 20 };
+        let (common, [left, right]) = self.common_scale();
+        let output = Multiplier::new(common / f64::from(self.output.scale) / f64::from(1 << bits));
+        self.pairwise(move |a, b| output.apply(left.apply(a << bits).wrapping_add(sign * right.apply(b << bits))))
+    }
+
+    /// As `add`, by shifts alone, if the values have 16 bits and the scales are powers of two that allow it.
+    pub fn add_by_shifts(self, sign: i32) -> Option<Pairwise> {
+        let exponent = |side: Affine| {
+            let exponent = side.scale.log2();
+            (side.dtype == DType::I16 && (exponent - exponent.round()).abs() < 1e-3).then(|| exponent.round() as i32)
+        };
+        let output = exponent(self.output)?;
+        let (left, right) = (output - exponent(self.left)?, output - exponent(self.right)?);
+        let add = move |a, b| divide_by_power_of_two(a, left) + sign * divide_by_power_of_two(b, right);
+        (left.min(right) == 0).then(|| self.pairwise(add))
+    }
+
+    pub fn multiply(self) -> Pairwise {
+        let factor = Multiplier::ratio(&[self.left.scale, self.right.scale], self.output.scale);
+        self.pairwise(move |a, b| factor.apply(a.wrapping_mul(b)))
+    }
+
+    /// The caller refuses a divisor of zero.
+    pub fn divide(self) -> Pairwise {
+        let factor = Multiplier::new(self.left.scale / (self.right.scale * self.output.scale));
+        self.pairwise(move |a, b| {
+            let (dividend, inverse) = (a * b.signum(), Multiplier::reciprocal(b.abs(), 31));
+            let headroom = (if dividend < 0 { !dividend } else { dividend }).leading_zeros() as i32 - 1;
+            let (quotient, factor) =
+                (Multiplier { shift: headroom, ..inverse }.apply(dividend), factor.shifted(inverse.shift - headroom));
+            // A shift to the left would overflow, and the result is far out of range anyway.
+            if factor.shift > 0 { quotient.signum() * i32::MAX } else { factor.apply(quotient) }
+        })
+    }
+
+    pub fn squared_difference(self) -> Pairwise {
+        // As in `add`, but the square must have room.
+        let bits = if self.left.dtype.size() == 2 { 0 } else { 7 };
+        let (common, [left, right]) = self.common_scale();
+        let output = Multiplier::new(common * common / f64::from(self.output.scale) / f64::from(1 << (2 * bits)));
+        self.pairwise(move |a, b| output.apply((left.apply(a << bits) - right.apply(b << bits)).wrapping_pow(2)))
+    }
+
+    /// The right operand is the slope below zero.
+    pub fn prelu(self) -> Pairwise {
+        let [above, below] =
+            [1.0, self.right.scale].map(|scale| Multiplier::ratio(&[self.left.scale, scale], self.output.scale));
+        self.pairwise(move |x, slope| if x < 0 { below.apply(x.wrapping_mul(slope)) } else { above.apply(x) })
+    }
+}
+
+/// Gives an `i8` that is -1, 0 or 1. The real values are compared to the nearest 256th.
+pub fn order(left: Affine, right: Affine) -> Pairwise {
+    let factors = [left, right].map(|side| Multiplier::new(side.scale));
+    Pairwise::new(DType::I8, move |a, b| {
+        factors[0].apply((a - left.zero_point) << 8).cmp(&factors[1].apply((b - right.zero_point) << 8)) as i32
+    })
+}
