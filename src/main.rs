@@ -1,8 +1,3 @@
-mod allocator;
-
-#[global_allocator]
-static ALLOCATOR: allocator::CacheLineAligned = allocator::CacheLineAligned;
-
 fn main() -> std::process::ExitCode {
     // Errors are ordinary here and never shown with a trace, and capturing one for each would slow recovery.
     // SAFETY: no other thread exists yet to read the environment.

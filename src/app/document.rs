@@ -16,8 +16,7 @@ use super::watch::{Stamp, Watch};
 use crate::layout::summary;
 use tensorscope_core::job::Job;
 use tensorscope_core::model::{Model, ValueId};
-use tensorscope_engine::runtime;
-use tensorscope_formats as formats;
+use tensorscope_engine::{ModelSource, load};
 use tensorscope_formats::samples::Sample;
 
 /// Tabs stand in the order of their ids.
@@ -79,11 +78,9 @@ impl Document {
     pub fn load(ctx: &Context, origin: Origin, preferences: Preferences, saved: Option<SavedView>) -> Task<Document> {
         let watching = ctx.clone();
         Task::spawn(ctx, move |job| {
-            let (mut model, watch) = read(&watching, &origin, job)?;
-            runtime::infer_shapes(&mut model, job)?;
+            let (model, watch) = read(&watching, &origin, job)?;
             // The index of readers is built on first use, which must not fall to the UI thread.
             _ = model.value_ids().next().map(|value| model.consumers(value));
-            let model = Arc::new(model);
             let mut debugger = Debugger::new(model.clone())?;
             if let Origin::Sample(Sample { picture: Some(picture), .. }) = origin {
                 debugger.feed_picture(picture)?;
@@ -120,13 +117,15 @@ impl Document {
     }
 }
 
-fn read(ctx: &Context, origin: &Origin, job: &Job) -> Result<(Model, Option<Watch>)> {
+fn read(ctx: &Context, origin: &Origin, job: &Job) -> Result<(Arc<Model>, Option<Watch>)> {
     Ok(match origin {
         Origin::File(path) => {
             let stamp = Stamp::of(path);
-            (formats::open(path, job)?, Some(Watch::start(ctx, path.clone(), stamp)))
+            (load(ModelSource::Path(path), job)?, Some(Watch::start(ctx, path.clone(), stamp)))
         }
-        Origin::Sample(sample) => (formats::read(sample.file_name, Bytes::from_static(sample.bytes), job)?, None),
-        Origin::Pasted(text) => (formats::read(&origin.name(), text.clone(), job)?, None),
+        Origin::Sample(sample) => {
+            (load(ModelSource::Bytes { name: sample.file_name, bytes: sample.bytes.into() }, job)?, None)
+        }
+        Origin::Pasted(text) => (load(ModelSource::Bytes { name: &origin.name(), bytes: text.clone() }, job)?, None),
     })
 }

@@ -1,8 +1,8 @@
 //! `tensorscope diff`.
 
 use std::io::Write;
-use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
@@ -74,7 +74,7 @@ fn tolerance(text: &str) -> Result<f64, String> {
     text.parse().ok().filter(|value: &f64| *value >= 0.0).ok_or("expected a number of zero or more".into())
 }
 
-fn open(path: &Path, graph: Option<&str>) -> Result<(ManuallyDrop<Model>, Entry)> {
+fn open(path: &Path, graph: Option<&str>) -> Result<(Arc<Model>, Entry)> {
     let model = super::open(path)?;
     terminal::warn_of_damage(&model);
     let entry = model.find_entry(graph).with_context(|| model.name.clone())?;
@@ -82,15 +82,14 @@ fn open(path: &Path, graph: Option<&str>) -> Result<(ManuallyDrop<Model>, Entry)
 }
 
 pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<Outcome> {
-    super::keep_freed_memory();
-    let (mut a, a_entry) = open(&arguments.a, arguments.graph_a.as_deref())?;
+    let (a, a_entry) = open(&arguments.a, arguments.graph_a.as_deref())?;
     let (b, b_entry) = open(&arguments.b, arguments.graph_b.as_deref())?;
     let files: Vec<Option<&PathBuf>> = match arguments.feeds.is_empty() {
         true => vec![None; arguments.samples.into()],
         false => arguments.feeds.iter().map(Some).collect(),
     };
     let samples =
-        files.into_iter().map(|file| feeding::gather(&mut a, a_entry, file, &arguments.feed)).collect::<Result<_>>();
+        files.into_iter().map(|file| feeding::gather(&a, a_entry, file, &arguments.feed)).collect::<Result<_>>();
     let correction = |flag: &String| {
         let (converted, source) = flag.split_once('=').with_context(|| format!("--pair {flag:?} must be B=A"))?;
         let source = (!source.is_empty()).then(|| a.find_fetch(a_entry, source).with_context(|| a.name.clone()));
@@ -107,17 +106,15 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<Outcome> {
         corrections: arguments.pair.iter().map(correction).collect::<Result<_>>()?,
         settings: arguments.runtime.settings(),
     };
-    let (a, b) = (Side { model: super::share(a), entry: a_entry }, Side { model: super::share(b), entry: b_entry });
+    let (a, b) = (Side { model: a, entry: a_entry }, Side { model: b, entry: b_entry });
     let report = terminal::with_progress(|job| compare::compare(&a, &b, &options, job))?;
 
-    let printed = match arguments.json {
-        true => super::print_json(out, &diff_json::report(&a.model, &b.model, &report)),
-        false => print_report(&a.model, &b.model, &report, arguments.all, out),
-    };
-    // The status is the verdict, also for a reader that stopped listening.
-    printed
-        .and_then(|()| Ok(out.flush()?))
-        .or_else(|error| if super::is_closed_pipe(&error) { Ok(()) } else { Err(error) })?;
+    if arguments.json {
+        super::print_json(out, &diff_json::report(&a.model, &b.model, &report))?;
+    } else {
+        print_report(&a.model, &b.model, &report, arguments.all, out)?;
+    }
+    out.flush()?;
     Ok(match report.verdict {
         Verdict::Match => Outcome::Done,
         Verdict::Diverges => Outcome::Diverges,

@@ -4,18 +4,21 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use tensorscope_core::job::Job;
 use tensorscope_core::model::{Entry, Model, ValueId};
 use tensorscope_core::tensor::Tensor;
+use tensorscope_core::tensor::alloc::Budget;
 use tensorscope_engine::feeds;
-use tensorscope_engine::runtime::{self, Settings};
+use tensorscope_engine::runtime::{KernelSet, Settings};
 
 #[derive(clap::Args)]
 pub struct RuntimeArguments {
     /// Threads to compute on [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
-    /// Refuse to hold more than this in the values of a run
+    /// Which of LiteRT's kernels a tflite model follows: its default interpreter's, or the reference ones
+    #[arg(long, value_name = "default|reference", default_value = "default", value_parser = kernel_set)]
+    kernels: KernelSet,
+    /// Refuse to hold more than this in feeds, values and packed weights
     #[arg(long, value_name = "MIB", default_value_t = 4096)]
     memory_limit: usize,
     /// Stop a loop after this many iterations; 0 for never
@@ -23,11 +26,16 @@ pub struct RuntimeArguments {
     loop_limit: u64,
 }
 
+fn kernel_set(text: &str) -> Result<KernelSet, &'static str> {
+    KernelSet::ALL.into_iter().find(|set| set.id() == text).ok_or("expected default or reference")
+}
+
 impl RuntimeArguments {
     pub fn settings(&self) -> Settings {
         Settings {
             threads: self.threads.map_or(0, usize::from),
-            memory_limit: self.memory_limit.saturating_mul(1 << 20),
+            memory: Budget::new(self.memory_limit.saturating_mul(1 << 20)),
+            kernels: self.kernels,
             loop_limit: (self.loop_limit > 0).then_some(self.loop_limit),
         }
     }
@@ -36,7 +44,7 @@ impl RuntimeArguments {
 pub type Feeds = Vec<(ValueId, Tensor)>;
 
 /// The feeds of a file, and then those of `NAME=VALUE` flags, which win.
-pub fn gather(model: &mut Model, entry: Entry, file: Option<&PathBuf>, flags: &[String]) -> Result<Feeds> {
+pub fn gather(model: &Model, entry: Entry, file: Option<&PathBuf>, flags: &[String]) -> Result<Feeds> {
     let mut gathered = Feeds::new();
     let mut add = |value: ValueId, tensor: Tensor| {
         gathered.retain(|(earlier, _)| *earlier != value);
@@ -50,12 +58,6 @@ pub fn gather(model: &mut Model, entry: Entry, file: Option<&PathBuf>, flags: &[
         }
     }
     let named = flags.iter().map(|flag| split_flag(model, entry, flag)).collect::<Result<Vec<_>>>()?;
-    let lacks_type = |&(value, _): &(ValueId, &str)| {
-        model[value].ty.shape.rank().is_none() && !model[entry.graph].inputs.contains(&value)
-    };
-    if named.iter().any(lacks_type) {
-        runtime::infer_shapes(model, &Job::default())?;
-    }
     for (value, spec) in named {
         let tensor = feeds::parse(spec, &model[value].ty);
         add(value, tensor.with_context(|| format!("the feed for {:?}", model[value].name))?);

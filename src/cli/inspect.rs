@@ -45,8 +45,7 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<Outcome> {
     arguments.out.as_deref().map(FileKind::of).transpose()?;
-    let mut model = super::open(&arguments.file)?;
-    terminal::with_progress(|job| runtime::infer_shapes(&mut model, job))?;
+    let model = super::open(&arguments.file)?;
     terminal::report_diagnostics(&model, Severity::Error, terminal::error);
     if !arguments.json {
         terminal::report_diagnostics(&model, Severity::Warning, terminal::warning);

@@ -13,7 +13,6 @@ mod tensors;
 mod terminal;
 
 use std::io::{self, Write};
-use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -23,7 +22,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use tensorscope_core::model::Model;
-use tensorscope_formats as formats;
+use tensorscope_engine::{ModelSource, load};
 use tensorscope_formats::samples;
 
 const EXAMPLES: &str = "\
@@ -89,25 +88,27 @@ enum Outcome {
 /// Runs the program on the process's arguments.
 pub fn main() -> ExitCode {
     let process_start = Instant::now();
-    let mut out = io::BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, terminal::StandardOutput);
-    let flushed = |outcome, out: &mut dyn Write| match out.flush() {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(outcome),
-    };
+    let mut out = io::BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, terminal::StandardOutput::default());
     let outcome = match Arguments::try_parse() {
         Ok(arguments) => dispatch(arguments, process_start, &mut out),
         Err(misuse) if misuse.use_stderr() => misuse.exit(),
-        Err(help) => help.print().map(|()| Outcome::Done).context("cannot write to standard output"),
+        Err(help) => print_help(&help, &mut out),
     };
-    let outcome = outcome.and_then(|outcome| flushed(outcome, &mut out));
+    let outcome = outcome.and_then(|outcome| Ok(out.flush().map(|()| outcome)?));
     let outcome = outcome.unwrap_or_else(|error| {
-        if is_closed_pipe(&error) {
-            return Outcome::Done;
-        }
         terminal::error(&format!("{error:#}"));
         Outcome::Failed
     });
     ExitCode::from(outcome as u8)
+}
+
+fn print_help(help: &clap::Error, out: &mut dyn Write) -> Result<Outcome> {
+    if terminal::shows_colour(&io::stdout()) {
+        write!(out, "{}", help.render().ansi())?;
+    } else {
+        write!(out, "{}", help.render())?;
+    }
+    Ok(Outcome::Done)
 }
 
 fn dispatch(arguments: Arguments, process_start: Instant, out: &mut dyn Write) -> Result<Outcome> {
@@ -158,14 +159,6 @@ fn open_window(_: Arguments, _: Instant) -> Result<()> {
     Err(anyhow!("this build has no window; the commands inspect, run, diff and render work without one"))
 }
 
-fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    let kind = |cause: &(dyn std::error::Error + 'static)| {
-        (cause.downcast_ref::<io::Error>().map(io::Error::kind))
-            .or_else(|| cause.downcast_ref::<serde_json::Error>()?.io_error_kind())
-    };
-    error.chain().any(|cause| kind(cause) == Some(io::ErrorKind::BrokenPipe))
-}
-
 fn find_sample(name: &str) -> Result<&'static samples::Sample> {
     samples::find(name).ok_or_else(|| {
         let names: Vec<&str> = samples::ALL.iter().map(|sample| sample.name).collect();
@@ -173,22 +166,16 @@ fn find_sample(name: &str) -> Result<&'static samples::Sample> {
     })
 }
 
-/// Opens a file, a folder or `sample:NAME`, with a progress bar if that takes long. The model is never freed: the
-/// process ends next, and freeing a large one piece by piece would take as long as reading it did.
-fn open(path: &Path) -> Result<ManuallyDrop<Model>> {
-    let sample = path.to_str().and_then(|text| text.strip_prefix("sample:")).filter(|_| !path.exists());
-    let model = terminal::with_progress(|job| match sample.map(find_sample).transpose()? {
-        Some(sample) => formats::read(sample.file_name, sample.bytes.into(), job),
-        None => formats::open(path, job),
-    });
-    model.map(ManuallyDrop::new)
-}
-
-/// An opened model that needs no more changes, and is still never freed.
-fn share(model: ManuallyDrop<Model>) -> Arc<Model> {
-    let shared = Arc::new(ManuallyDrop::into_inner(model));
-    leave_to_the_system(shared.clone());
-    shared
+/// Opens a file, a folder or `sample:NAME`, with a progress bar if that takes long.
+fn open(path: &Path) -> Result<Arc<Model>> {
+    let source = match path.to_str().and_then(|text| text.strip_prefix("sample:")) {
+        Some(name) if !path.exists() => {
+            let sample = find_sample(name)?;
+            ModelSource::Bytes { name: sample.file_name, bytes: sample.bytes.into() }
+        }
+        _ => ModelSource::Path(path),
+    };
+    terminal::with_progress(|job| load(source, job))
 }
 
 fn ensure_printable(element_counts: impl IntoIterator<Item = usize>) -> Result<()> {
@@ -206,20 +193,4 @@ fn print_json(out: &mut dyn Write, value: &impl serde::Serialize) -> Result<()> 
     serde_json::to_writer(&mut out, value)?;
     writeln!(out)?;
     Ok(out.flush()?)
-}
-
-/// Lets one run reuse the buffers of the run before: fresh pages from the system cost a fault each.
-fn keep_freed_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: `mallopt` takes two integers and only changes the allocator's thresholds.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 1 << 30);
-        libc::mallopt(libc::M_TOP_PAD, 64 << 20);
-    }
-}
-
-/// Saves the time of freeing `large` just before the process ends.
-fn leave_to_the_system<T>(large: T) {
-    std::mem::forget(large);
 }

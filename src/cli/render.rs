@@ -7,7 +7,6 @@ use anyhow::{Context, Result};
 
 use super::terminal;
 use crate::layout::{Diagram, Direction, Palette, Request, Scene, Style, export};
-use tensorscope_engine::runtime;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -51,7 +50,7 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     export::Format::of(&arguments.out)?;
-    let mut model = super::open(&arguments.file)?;
+    let model = super::open(&arguments.file)?;
     terminal::warn_of_damage(&model);
     let entry = model.find_entry(arguments.graph.as_deref()).with_context(|| model.name.clone())?;
     let graph = model.unwrapped_graph(entry.graph);
@@ -63,8 +62,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         edge_labels: true,
     };
     terminal::with_progress(|job| {
-        runtime::infer_shapes(&mut model, job)?;
-        let diagram = Arc::new(Diagram::new(super::share(model), graph, !arguments.no_folding, job)?);
+        let diagram = Arc::new(Diagram::new(model, graph, !arguments.no_folding, job)?);
         let open = match arguments.expand_all || arguments.collapse_all {
             true => vec![arguments.expand_all; diagram.groups.all.len()],
             false => diagram.groups.open_at_first(),
@@ -72,7 +70,6 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         let scene = Scene::new(diagram, &Request { style, open, only: None }, job)?;
         job.begin_stage("Writing");
         export::write(&scene, &Palette::new(arguments.dark), &arguments.out)?;
-        super::leave_to_the_system(scene);
         Ok(())
     })
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -83,10 +82,9 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     run_model(model, arguments, out).context(name)
 }
 
-fn run_model(mut model: ManuallyDrop<Model>, arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
+fn run_model(model: Arc<Model>, arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let entry = model.find_entry(arguments.graph.as_deref())?;
-    let feeds = feeding::gather(&mut model, entry, arguments.feeds.as_ref(), &arguments.feed)?;
-    let model = super::share(model);
+    let feeds = feeding::gather(&model, entry, arguments.feeds.as_ref(), &arguments.feed)?;
     let fetches: Vec<(&str, ValueId)> = match arguments.fetch.is_empty() {
         true => model.entry_outputs(entry),
         false => arguments
@@ -106,9 +104,8 @@ fn run_model(mut model: ManuallyDrop<Model>, arguments: &Arguments, out: &mut dy
         ensure_printable(declared.map(|shape| shape.iter().fold(1, |count: usize, &size| count.saturating_mul(size))))?;
     }
 
-    super::keep_freed_memory();
     let settings = arguments.runtime.settings();
-    let budget = if arguments.all_values { settings.memory_limit } else { 0 };
+    let budget = if arguments.all_values { settings.memory.limit() } else { 0 };
     let mut session = Session::new(model.clone(), settings)?;
     let (mut results, mut recorder, mut run_ms) = (Vec::new(), Recorder::default(), Vec::new());
     terminal::with_progress(|job| {
@@ -163,7 +160,6 @@ fn run_model(mut model: ManuallyDrop<Model>, arguments: &Arguments, out: &mut dy
         }
         print_times(out, profile.unwrap_or_default(), run_ms.unwrap_or_default())?;
     }
-    super::leave_to_the_system(session);
     Ok(())
 }
 

@@ -20,26 +20,46 @@ const PROGRESS_DELAY: Duration = Duration::from_millis(400);
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 const MOST_DIAGNOSTICS_SHOWN: usize = 20;
 
-/// Standard output, which names itself in its errors.
-pub struct StandardOutput;
+/// Standard output, which names itself in its errors. Once its reader has gone, as `head` does, it drops what it is
+/// given, so that the command still ends with its own status.
+#[derive(Default)]
+pub struct StandardOutput {
+    is_closed: bool,
+}
 
-fn about_output(error: io::Error) -> io::Error {
-    io::Error::new(error.kind(), format!("cannot write to standard output: {error}"))
+impl StandardOutput {
+    fn attempt(&mut self, write: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+        if self.is_closed {
+            return Ok(());
+        }
+        match write() {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => self.is_closed = true,
+            Err(error) => {
+                return Err(io::Error::new(error.kind(), format!("cannot write to standard output: {error}")));
+            }
+            Ok(()) => {}
+        }
+        Ok(())
+    }
 }
 
 impl Write for StandardOutput {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        io::stdout().write(bytes).map_err(about_output)
+        self.attempt(|| io::stdout().write_all(bytes))?;
+        Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        io::stdout().flush().map_err(about_output)
+        self.attempt(|| io::stdout().flush())
     }
 }
 
+pub fn shows_colour(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
 fn paint(stream: &impl IsTerminal, style: Style, text: &str) -> String {
-    let wants_colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    if stream.is_terminal() && wants_colour { format!("{style}{text}{style:#}") } else { text.to_owned() }
+    if shows_colour(stream) { format!("{style}{text}{style:#}") } else { text.to_owned() }
 }
 
 /// Our own `text`, styled for standard output.

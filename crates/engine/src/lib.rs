@@ -1,8 +1,11 @@
-//! Computes with models: makes feeds, runs any part of a model, and compares two. It knows nothing of drawing.
+//! Computes with models: loads them, makes feeds, runs any part of a model, and compares two. It knows nothing of drawing.
 
 #![forbid(unsafe_code)]
 
 pub mod compare;
 pub mod feeds;
+mod load;
 pub mod runtime;
 pub mod testing;
+
+pub use load::{ModelSource, load};

@@ -14,7 +14,7 @@ use crate::app::task::Task;
 use tensorscope_core::job::{Cancelled, Job};
 use tensorscope_core::model::{GraphId, Model, NodeId, ValueId};
 use tensorscope_core::tensor::Tensor;
-use tensorscope_engine::runtime::{self, NodeFailure, Observer, Recorder, Request, Session, Settings};
+use tensorscope_engine::runtime::{self, NodeFailure, Observer, Recorder, Request, Session, Settings, Visit};
 
 /// Made by the first run, and kept for its packed weights and its state.
 pub type SharedSession = Arc<Mutex<Option<Session>>>;
@@ -171,7 +171,8 @@ struct Watcher<'a> {
 }
 
 impl Observer for Watcher<'_> {
-    fn before(&mut self, node: NodeId) -> Result<()> {
+    fn before(&mut self, visit: &Visit) -> Result<()> {
+        let node = visit.node;
         let Link { ctx, controls, report, woken } = &self.link;
         let steps = controls.stepping.load(Ordering::Relaxed) && computes(&self.order.model, node);
         if steps || controls.breakpoints.lock().unwrap_or_else(PoisonError::into_inner).contains(&node) {
@@ -187,8 +188,8 @@ impl Observer for Watcher<'_> {
         Ok(self.job.check()?)
     }
 
-    fn after(&mut self, node: NodeId, outputs: &[(ValueId, Tensor)], elapsed: Duration) -> Result<()> {
-        self.values.recorder.after(node, outputs, elapsed)?;
+    fn after(&mut self, visit: &Visit, outputs: &[(ValueId, Tensor)], elapsed: Duration) -> Result<()> {
+        self.values.recorder.after(visit, outputs, elapsed)?;
         if let Some((value, tensor)) = outputs.iter().find(|(value, _)| Some(*value) == self.order.until) {
             self.values.held.insert(*value, tensor.clone());
             self.arrived = true;
@@ -233,7 +234,7 @@ struct Catcher {
 }
 
 impl Observer for Catcher {
-    fn after(&mut self, _: NodeId, outputs: &[(ValueId, Tensor)], _: Duration) -> Result<()> {
+    fn after(&mut self, _: &Visit, outputs: &[(ValueId, Tensor)], _: Duration) -> Result<()> {
         let Some((_, tensor)) = outputs.iter().find(|(value, _)| *value == self.value) else { return Ok(()) };
         self.turns_left = self.turns_left.saturating_sub(1);
         if self.turns_left > 0 {

@@ -168,6 +168,11 @@ impl Tensor {
         self.len() * self.dtype.size() + contents
     }
 
+    /// Whether both begin with the same elements in memory, as a tensor and its reshaped form do.
+    pub fn shares_elements(&self, other: &Tensor) -> bool {
+        self.address() == other.address()
+    }
+
     /// Where the elements lie in memory.
     pub(super) fn address(&self) -> usize {
         match &self.data {

@@ -10,9 +10,9 @@ use anyhow::Result;
 
 use super::measure::Errors;
 use super::trace::{SignalId, Trace, to_real, to_stored};
-use crate::runtime::{Session, Settings};
+use crate::runtime::{Edit, Operand, Patch, Session, Settings};
 use tensorscope_core::job::Job;
-use tensorscope_core::model::{Attrs, Content, Model, Node, Operator};
+use tensorscope_core::model::{Attrs, Content, Model, Node, NodeId, Operator, ValueId};
 use tensorscope_core::tensor::{Constant, DType, Tensor, ValueType};
 
 /// The deviation of an error that is spread evenly over one step.
@@ -86,7 +86,13 @@ impl Replayer {
         let captures =
             trace.operations[operation].captures.iter().map(|&(value, signal)| (value, read(signal))).collect();
         let mut session = self.real.as_ref().unwrap_or(&self.stored).borrow_mut();
-        session.run_node(trace.operations[operation].node, node, inputs, captures, &self.job)
+        let id = trace.operations[operation].node;
+        let attributes =
+            node.attrs.iter().map(|(key, attr)| Edit::Attribute { node: id, key: key.clone(), attr: attr.clone() });
+        session.set_patch(&attributes.chain([Edit::Operator { node: id, op: node.op.clone() }]).collect());
+        let results = run_node(&mut session, id, inputs, captures, &self.job);
+        session.set_patch(&Patch::default());
+        results
     }
 
     pub fn run_real(&self, trace: &Trace, operation: usize, read: &dyn Fn(SignalId) -> Tensor) -> Result<Vec<Tensor>> {
@@ -109,8 +115,7 @@ impl Replayer {
         let inputs = step.inputs.iter().map(|input| input.map(stored).transpose()).collect::<Result<_>>()?;
         let captures =
             step.captures.iter().map(|&(value, signal)| Ok((value, stored(signal)?))).collect::<Result<_>>()?;
-        let results =
-            self.stored.borrow_mut().run_node(step.node, &trace.model[step.node], inputs, captures, &self.job)?;
+        let results = run_node(&mut self.stored.borrow_mut(), step.node, inputs, captures, &self.job)?;
         Ok(results.iter().zip(&step.outputs).map(|(result, &signal)| to_real(result, trace.ty(signal))).collect())
     }
 
@@ -161,6 +166,23 @@ impl Replayer {
         }
         Ok(estimates)
     }
+}
+
+fn run_node(
+    session: &mut Session,
+    id: NodeId,
+    inputs: Vec<Option<Tensor>>,
+    captures: Vec<(ValueId, Tensor)>,
+    job: &Job,
+) -> Result<Vec<Tensor>> {
+    let model = session.model().clone();
+    let node = &model[id];
+    let data = node.inputs.iter().copied().filter(|input| input.is_none_or(|value| !model.is_control(value)));
+    // An operand that the node did not have takes the type of its first result.
+    let values = data.chain(std::iter::repeat(None)).map(|value| value.or(node.outputs.first().copied()));
+    let operands = inputs.into_iter().zip(values).map(|(tensor, value)| Some(Operand::data(value?, tensor?)));
+    let captures: Vec<Operand> = captures.into_iter().map(|(value, tensor)| Operand::data(value, tensor)).collect();
+    session.run_node(id, operands.collect(), &captures, job)
 }
 
 fn is_quantized(ty: &ValueType) -> bool {

@@ -7,8 +7,7 @@ use anyhow::{Result, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Side;
-use crate::runtime::ops::plain_callee;
-use crate::runtime::{self, Observer, Operand, Request, Session};
+use crate::runtime::{self, Observer, Request, Session, Visit};
 use tensorscope_core::job::{Cancelled, Job};
 use tensorscope_core::model::{GraphId, Model, NodeId, ValueId};
 use tensorscope_core::tensor::{Tensor, ValueType};
@@ -169,7 +168,7 @@ fn reachable_values(model: &Model, needs: &runtime::Needs) -> Vec<ValueId> {
 
 /// Whether the operator only hands a value on, into or out of a v1 branch or loop.
 fn steers(operator: &str) -> bool {
-    matches!(operator.trim_start_matches("Ref"), "Switch" | "_SwitchN" | "Merge" | "Enter" | "Exit")
+    matches!(operator.trim_start_matches("Ref"), "Switch" | "_SwitchN" | "Merge" | "Enter" | "Exit" | "NextIteration")
 }
 
 struct Tracer<'m> {
@@ -223,9 +222,10 @@ impl Tracer<'_> {
 }
 
 impl Observer for Tracer<'_> {
-    fn given(&mut self, node: NodeId, operands: &[Option<Operand>], captures: &[Operand]) {
+    fn before(&mut self, &Visit { node, operands, captures, .. }: &Visit) -> Result<()> {
         if self.open.last().is_some_and(|outer| !matches!(outer, Some((_, Some(_))))) {
-            return self.open.push(None);
+            self.open.push(None);
+            return Ok(());
         }
         let inputs: Vec<_> = operands
             .iter()
@@ -233,14 +233,16 @@ impl Observer for Tracer<'_> {
             .collect();
         let captures =
             captures.iter().map(|operand| (operand.value, self.signal_of(operand.value, &operand.tensor))).collect();
-        let callee = plain_callee(self.trace.model, node);
+        let callee =
+            runtime::control(self.trace.model, node).ok().and_then(|control| Some(control.only_callee()?.graph));
         if let Some(callee) = callee {
             self.current.extend(self.trace.model[callee].inputs.iter().copied().zip(inputs.iter().flatten().copied()));
         }
         self.open.push(Some((Operation { node, inputs, captures, outputs: Vec::new() }, callee)));
+        Ok(())
     }
 
-    fn after(&mut self, node: NodeId, outputs: &[(ValueId, Tensor)], _: Duration) -> Result<()> {
+    fn after(&mut self, &Visit { node, .. }: &Visit, outputs: &[(ValueId, Tensor)], _: Duration) -> Result<()> {
         let Some(Some((operation, callee))) = self.open.pop() else { return Ok(()) };
         let model = self.trace.model;
         if let Some(callee) = callee {

@@ -3,21 +3,16 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use smallvec::SmallVec;
 
-use super::state::State;
+use super::shape::Site;
+use super::{KernelSet, Messages, Op, State};
 use tensorscope_core::model::{Attr, GraphId, Model, Node, NodeId, ValueId};
 use tensorscope_core::tensor::{DType, Quantization, Tensor, ValueType};
 
 /// A node's results, one for each output that is not a control token.
 pub type Outputs = SmallVec<[Tensor; 1]>;
-
-/// Turns a node's attributes and inputs into calls of kernels.
-pub type Adapter = fn(&mut Call) -> Result<Outputs>;
-
-/// One family's operators, by their names in the vocabulary.
-pub type OpTable = &'static [(&'static str, Adapter)];
 
 /// The outputs of an operator that has one.
 pub fn one(tensor: Tensor) -> Result<Outputs> {
@@ -29,8 +24,50 @@ pub trait Host {
     /// Runs a function, or a region of the current node, to its end.
     fn invoke(&mut self, graph: GraphId, arguments: Vec<Tensor>) -> Result<Vec<Tensor>>;
     fn state(&mut self) -> &mut State;
-    /// Where `node` keeps what it derives from constant inputs.
-    fn prepared(&mut self, node: NodeId) -> &mut Option<Arc<dyn Any + Send + Sync>>;
+    /// Where the node keeps what it derives from inputs of this source; none if that cannot be kept.
+    fn prepared(&mut self, source: Source) -> Option<&mut Option<Arc<dyn Any + Send + Sync>>>;
+    fn kernels(&self) -> KernelSet;
+    fn messages(&mut self) -> &mut Messages;
+}
+
+/// The host of an adapter that runs outside any session.
+#[derive(Default)]
+pub struct Isolated {
+    state: State,
+    messages: Messages,
+}
+
+impl Host for Isolated {
+    fn invoke(&mut self, _: GraphId, _: Vec<Tensor>) -> Result<Vec<Tensor>> {
+        bail!("no other graph can run here")
+    }
+
+    fn state(&mut self) -> &mut State {
+        &mut self.state
+    }
+
+    fn prepared(&mut self, _: Source) -> Option<&mut Option<Arc<dyn Any + Send + Sync>>> {
+        None
+    }
+
+    fn kernels(&self) -> KernelSet {
+        KernelSet::Default
+    }
+
+    fn messages(&mut self) -> &mut Messages {
+        &mut self.messages
+    }
+}
+
+/// What a tensor derives from, which says how long it stays the same. Each includes those before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
+pub enum Source {
+    /// The file's constants.
+    File,
+    /// The session's patch.
+    Patch,
+    /// Feeds, state or chance.
+    Run,
 }
 
 /// An operand that is not a control token.
@@ -38,14 +75,30 @@ pub trait Host {
 pub struct Operand {
     pub value: ValueId,
     pub tensor: Tensor,
-    /// It derives from the file's constants alone, so it is the same in every run.
-    pub constant: bool,
+    pub source: Source,
+}
+
+impl Operand {
+    pub fn data(value: ValueId, tensor: Tensor) -> Operand {
+        Operand { value, tensor, source: Source::Run }
+    }
+
+    /// `tensor` must be what the file gives `value`, since what is derived from it is kept.
+    pub fn stored(value: ValueId, tensor: Tensor) -> Operand {
+        Operand { value, tensor, source: Source::File }
+    }
+
+    /// Whether it is the same in every run.
+    pub fn is_constant(&self) -> bool {
+        self.source != Source::Run
+    }
 }
 
 pub struct Call<'a> {
     pub model: &'a Model,
     pub id: NodeId,
     pub node: &'a Node,
+    pub op: &'static Op,
     pub operands: &'a [Option<Operand>],
     pub host: &'a mut dyn Host,
 }
@@ -117,27 +170,37 @@ impl<'a> Call<'a> {
 
     /// The function that `attr` names.
     pub fn resolve_function(&self, attr: &Attr) -> Result<GraphId> {
-        let name = attr.as_function().map(|function| function.name.as_str()).or(attr.as_str());
-        let name = name.context("the attribute does not name a function")?;
-        self.model.function(self.id, name).with_context(|| format!("the file has no function called {name:?}"))
+        self.site().resolve_function(attr)
     }
 
-    /// The function that the attribute `key` names.
-    pub fn function(&self, key: &str) -> Result<GraphId> {
-        self.resolve_function(self.attr(key)?)
+    /// The node as shape rules and roles see it.
+    pub fn site(&self) -> Site<'a> {
+        Site::changed(self.model, self.id, self.node)
     }
 
-    pub fn region(&self, index: usize) -> Result<GraphId> {
-        self.node.regions.get(index).copied().with_context(|| format!("region {index} is missing"))
-    }
-
-    /// Runs a function, or one of this node's regions with the values that it captures.
+    /// Runs a reducer or a comparator: a function, or one of this node's regions with the values that it captures.
     pub fn invoke(&mut self, graph: GraphId, arguments: Vec<Tensor>) -> Result<Vec<Tensor>> {
         self.host.invoke(graph, arguments)
     }
 
     pub fn state(&mut self) -> &mut State {
         self.host.state()
+    }
+
+    pub fn kernels(&self) -> KernelSet {
+        self.host.kernels()
+    }
+
+    /// Adds a line to the run's messages.
+    pub fn message(&mut self, text: String) {
+        self.host.messages().push(self.id, text);
+    }
+
+    /// The seed for a random operator that the file gives none. It is the same in every run, and the run says so.
+    pub fn own_seed(&mut self) -> u64 {
+        let text = "the file gives no seed, so the numbers come from one of tensorscope's own";
+        self.host.messages().push_once(self.id, text);
+        self.id.index() as u64 + 1
     }
 
     /// What `make` derives from the attributes and from the inputs at `uses`, such as packed weights.
@@ -147,15 +210,15 @@ impl<'a> Call<'a> {
         uses: &[usize],
         make: impl FnOnce(&Self) -> Result<T>,
     ) -> Result<Arc<T>> {
-        let mut used = uses.iter().filter_map(|&index| self.operands.get(index)?.as_ref());
-        if !used.all(|operand| operand.constant) {
-            return make(self).map(Arc::new);
-        }
-        if let Some(kept) = self.host.prepared(self.id).clone().and_then(|kept| kept.downcast().ok()) {
+        let used = uses.iter().filter_map(|&index| self.operands.get(index)?.as_ref());
+        let source = used.map(|operand| operand.source).max().unwrap_or(Source::File);
+        if let Some(kept) = self.host.prepared(source).and_then(|kept| kept.clone()?.downcast().ok()) {
             return Ok(kept);
         }
         let made = Arc::new(make(self)?);
-        *self.host.prepared(self.id) = Some(made.clone());
+        if let Some(kept) = self.host.prepared(source) {
+            *kept = Some(made.clone());
+        }
         Ok(made)
     }
 }

@@ -3,6 +3,8 @@
 use tensorscope_core::model::{GraphId, Model, NodeId, catalogue};
 use tensorscope_core::tensor::DType;
 
+use super::{Role, role};
+
 pub struct Effects {
     /// By node: it, or anything that it holds or calls, has an effect.
     effectful: Vec<bool>,
@@ -12,7 +14,9 @@ impl Effects {
     pub fn of(model: &Model) -> Effects {
         let mut users: Vec<Vec<NodeId>> = vec![Vec::new(); model.graphs.len()];
         for node in model.node_ids() {
-            invoked_graphs(model, node).for_each(|graph| users[graph.index()].push(node));
+            for graph in invoked_graphs(model, node) {
+                users[graph.index()].push(node);
+            }
         }
         let mut effectful = vec![false; model.nodes.len()];
         let mut pending: Vec<NodeId> = model.node_ids().filter(|&node| has_own_effect(model, node)).collect();
@@ -52,8 +56,8 @@ fn has_own_effect(model: &Model, id: NodeId) -> bool {
         return false;
     }
     let gives_nothing = node.outputs.iter().all(|&value| model.is_control(value));
-    let only_orders = matches!(node.op.name.as_str(), "NoOp" | "ControlTrigger" | "NextIteration.Sink");
-    (gives_nothing && !only_orders)
+    let only_orders = || matches!(role(model, id), Some(Role::Join | Role::Trigger));
+    (gives_nothing && !only_orders())
         || node.operands().any(|value| model[value].ty.dtype == Some(DType::Resource))
         || node.attrs.get("has_side_effect").and_then(|attr| attr.as_bool()) == Some(true)
 }

@@ -1,46 +1,58 @@
 //! Runs what a model wants done once before anything else.
 
-use anyhow::Result;
-
-use super::machine::Machine;
-use super::objects::Variable;
-use super::plan::{Goal, Needs, Plan};
+use anyhow::{Context, Result};
+use rustc_hash::FxHashSet;
 use tensorscope_core::job::Cancelled;
 use tensorscope_core::model::{GraphId, Initializer, Model, NodeId};
 
+use super::machine::{Machine, Operands};
+use super::objects::Variable;
+use super::plan::{Goal, Needs, Plan};
+use super::{Role, State, ops, role};
+
 pub fn initialize(model: &Model, module: u32, machine: &mut Machine) -> Result<()> {
     let initializers = model.modules.get(module as usize).map_or(&[][..], |module| &module.initializers);
-    let run_all = |machine: &mut Machine, left_out: &[NodeId]| {
-        initializers.iter().try_for_each(|initializer| match *initializer {
-            Initializer::Function(graph) => run(model, machine, graph, None),
-            Initializer::Node(node) => {
-                let targets = members(model, node).into_iter().filter(|member| !left_out.contains(member)).collect();
-                run(model, machine, model[node].graph, Some(targets))
-            }
-        })
-    };
-    let error = match run_all(machine, &[]) {
+    let error = match run_all(model, machine, initializers, &[]) {
         Err(error) if !error.is::<Cancelled>() => error,
         outcome => return outcome,
     };
 
-    // Some exporters initialize every variable here, with unseeded random numbers. Such a variable is left without
+    // Some exporters initialize every variable here, with operators that cannot run. Such a variable is left without
     // a value, so that only the runs that read it fail.
-    let groups = initializers
-        .iter()
-        .filter_map(|initializer| if let Initializer::Node(node) = *initializer { Some(node) } else { None });
-    let assignments =
-        groups.flat_map(|group| members(model, group)).filter(|&node| assigned_variable(model, node).is_some());
-    let failing: Vec<NodeId> =
-        assignments.filter(|&node| run(model, machine, model[node].graph, Some(vec![node])).is_err()).collect();
+    let mut failing = Vec::new();
+    for initializer in initializers {
+        let Initializer::Node(group) = *initializer else { continue };
+        for node in members(model, group) {
+            if assigned_variable(model, node).is_some()
+                && run(model, machine, model[node].graph, Some(vec![node])).is_err()
+            {
+                failing.push(node);
+            }
+        }
+    }
     if failing.is_empty() {
         return Err(error);
     }
-    machine.reset_state();
-    run_all(machine, &failing)?;
+    machine.kept.state = State::default();
+    run_all(model, machine, initializers, &failing)?;
     for variable in failing.into_iter().filter_map(|node| assigned_variable(model, node)) {
-        for handle in machine.run_node(variable, &model[variable], Vec::new(), Vec::new())? {
+        let op = ops::definition(model, variable).context("the variable's operator is not supported")?;
+        let (handles, _) = machine.compute(variable, op, false, &mut Operands::new(), &[])?;
+        for handle in handles {
             Variable::of(&handle)?.clear();
+        }
+    }
+    Ok(())
+}
+
+fn run_all(model: &Model, machine: &mut Machine, initializers: &[Initializer], left_out: &[NodeId]) -> Result<()> {
+    for initializer in initializers {
+        match *initializer {
+            Initializer::Function(graph) => run(model, machine, graph, None)?,
+            Initializer::Node(node) => {
+                let targets = members(model, node).into_iter().filter(|member| !left_out.contains(member)).collect();
+                run(model, machine, model[node].graph, Some(targets))?;
+            }
         }
     }
     Ok(())
@@ -48,28 +60,40 @@ pub fn initialize(model: &Model, module: u32, machine: &mut Machine) -> Result<(
 
 /// Runs `targets`, or with none all effects of the graph.
 fn run(model: &Model, machine: &mut Machine, graph: GraphId, targets: Option<Vec<NodeId>>) -> Result<()> {
-    let (graph, with_effects) = (model.unwrapped_graph(graph), targets.is_none());
-    let goal =
-        Goal { graph, feeds: Vec::new(), fetches: Vec::new(), targets: targets.unwrap_or_default(), with_effects };
-    let plan = Plan::new(model, machine.effects(), goal)?;
-    Needs::of(model, machine.effects(), &plan)?.check(model)?;
-    machine.run(&plan, Vec::new()).map(drop)
+    let goal = Goal {
+        graph: model.unwrapped_graph(graph),
+        feeds: Vec::new(),
+        fetches: Vec::new(),
+        with_effects: targets.is_none(),
+        targets: targets.unwrap_or_default(),
+    };
+    let plan = Plan::new(model, &machine.kept.effects, goal)?;
+    Needs::of(model, &machine.kept.effects, &plan)?.check(model)?;
+    machine.run(&plan, Vec::new())?;
+    Ok(())
 }
 
-/// The nodes that a `NoOp` groups, through any `NoOp` among them; any other node is its own only member.
+/// The nodes that a join groups, through any join among them; any other node is its own only member.
 fn members(model: &Model, group: NodeId) -> Vec<NodeId> {
-    let (mut members, mut pending, mut seen) = (Vec::new(), vec![group], rustc_hash::FxHashSet::default());
+    let mut members = Vec::new();
+    let mut pending = vec![group];
+    let mut seen = FxHashSet::default();
     while let Some(node) = pending.pop() {
-        match model[node].op.tensorflow_name() {
-            _ if !seen.insert(node) => {}
-            Some("NoOp") => pending.extend(model[node].control_inputs.iter().rev()),
-            _ => members.push(node),
+        if !seen.insert(node) {
+            continue;
+        }
+        if role(model, node) == Some(Role::Join) {
+            pending.extend(model[node].control_inputs.iter().rev());
+        } else {
+            members.push(node);
         }
     }
     members
 }
 
 fn assigned_variable(model: &Model, node: NodeId) -> Option<NodeId> {
-    let assigns = matches!(model[node].op.tensorflow_name()?, "Assign" | "AssignVariableOp");
-    model[model[node].operands().next().filter(|_| assigns)?].producer()
+    if role(model, node) != Some(Role::Assign) {
+        return None;
+    }
+    model[model[node].operands().next()?].producer()
 }

@@ -4,33 +4,19 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use rayon::{ThreadPool, ThreadPoolBuilder};
+use tensorscope_core::job::Job;
+use tensorscope_core::model::{Format, GraphId, Model, NodeId, Origin, ValueId};
+use tensorscope_core::tensor::alloc::Allowance;
+use tensorscope_core::tensor::{Shape, Tensor, ValueType};
 
 use super::initialize::initialize;
-use super::machine::{Kept, Machine};
+use super::machine::{Kept, Machine, Store};
+use super::patch::Changes;
 use super::plan::{Goal, Needs, Plan};
-use super::{Observer, State};
-use tensorscope_core::job::Job;
-use tensorscope_core::model::{GraphId, Model, Node, NodeId, ValueId};
-use tensorscope_core::tensor::{Shape, Tensor, ValueType, alloc};
+use super::{Messages, Observer, Operand, Patch, Settings, State, ops};
 
 /// Room for the deepest calls that the machine allows.
 const STACK_BYTES: usize = 32 << 20;
-
-#[derive(Clone, Debug)]
-pub struct Settings {
-    /// 0 for one thread a core.
-    pub threads: usize,
-    /// The bytes that the values of a run may take together.
-    pub memory_limit: usize,
-    /// The iterations after which a loop counts as endless. With none, only cancelling stops it.
-    pub loop_limit: Option<u64>,
-}
-
-impl Default for Settings {
-    fn default() -> Settings {
-        Settings { threads: 0, memory_limit: alloc::DEFAULT_LIMIT, loop_limit: None }
-    }
-}
 
 /// Only what lies between the feeds and the fetches is executed.
 #[derive(Clone, Debug)]
@@ -43,7 +29,10 @@ pub struct Request {
 pub struct Session {
     model: Arc<Model>,
     settings: Settings,
+    changes: Changes,
     pool: ThreadPool,
+    /// The job that the pool's threads work for.
+    job: Job,
     kept: Kept,
     last_plan: Option<Arc<Plan>>,
     initialized_modules: Vec<u32>,
@@ -51,18 +40,43 @@ pub struct Session {
 
 impl Session {
     pub fn new(model: Arc<Model>, settings: Settings) -> Result<Session> {
-        let pool = ThreadPoolBuilder::new().num_threads(settings.threads).stack_size(STACK_BYTES).build();
-        let pool = pool.context("the threads cannot be started")?;
-        Ok(Session { kept: Kept::new(&model), model, settings, pool, last_plan: None, initialized_modules: Vec::new() })
+        let allowance = Allowance::new(settings.memory.clone());
+        let pool = ThreadPoolBuilder::new().num_threads(settings.threads).stack_size(STACK_BYTES);
+        let pool = pool.start_handler(move |_| allowance.adopt()).build().context("the threads cannot be started")?;
+        Ok(Session {
+            kept: Kept::new(&model),
+            model,
+            settings,
+            changes: Changes::default(),
+            pool,
+            job: Job::default(),
+            last_plan: None,
+            initialized_modules: Vec::new(),
+        })
     }
 
     pub fn model(&self) -> &Arc<Model> {
         &self.model
     }
 
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The runs from now on happen under `patch`. What was kept for the nodes that it does not touch still serves.
+    pub fn set_patch(&mut self, patch: &Patch) {
+        self.changes = Changes::new(&self.model, patch);
+        self.kept.from_patch = Store::default();
+    }
+
+    /// Those of the last run.
+    pub fn messages(&self) -> &Messages {
+        &self.kept.messages
+    }
+
     /// How many variables, tables and cell states carry over to the next run.
     pub fn state_count(&self) -> usize {
-        self.kept.state.len()
+        self.kept.state.count()
     }
 
     /// Puts all state back to what the file holds.
@@ -81,20 +95,20 @@ impl Session {
         self.execute(request, job, Some(observer))
     }
 
-    /// Runs one node, or a changed copy of it, from the file's own state. `inputs` has an entry for each operand.
+    /// Runs one node from the file's own state. `operands` has an entry for each input that is no control token.
     pub fn run_node(
         &mut self,
-        id: NodeId,
-        node: &Node,
-        inputs: Vec<Option<Tensor>>,
-        captures: Vec<(ValueId, Tensor)>,
+        node: NodeId,
+        operands: Vec<Option<Operand>>,
+        captures: &[Operand],
         job: &Job,
     ) -> Result<Vec<Tensor>> {
         self.reset_state();
-        let Session { model, settings, pool, kept, .. } = self;
-        pool.install(|| {
-            job.enter(|| Machine::new(model, settings, kept, job, None).run_node(id, node, inputs, captures))
-        })
+        let op = ops::definition(&self.model, node).context("the operator is not supported")?;
+        let pure = self.kept.effects.is_pure(&self.model, node);
+        let (outputs, _) =
+            self.with_machine(job, |machine| machine.compute(node, op, pure, &mut operands.into(), captures))?;
+        Ok(outputs.into_vec())
     }
 
     fn execute(&mut self, request: &Request, job: &Job, observer: Option<&mut dyn Observer>) -> Result<Vec<Tensor>> {
@@ -102,22 +116,31 @@ impl Session {
             check_feed(&self.model, *value, tensor)?;
         }
         let plan = self.plan(request)?;
-        let module = self.model[request.graph].module;
-        let must_initialize = !self.initialized_modules.contains(&module) && self.kept.touches_state(&plan);
-        let Session { model, settings, pool, kept, initialized_modules, .. } = self;
-        let results = pool.install(move || {
-            job.enter(|| {
-                if must_initialize {
-                    let mut machine = Machine::new(model, settings, kept, job, None);
-                    initialize(model, module, &mut machine).context("the model's initializer failed")?;
-                    initialized_modules.push(module);
-                }
-                let feeds = request.feeds.iter().map(|(_, tensor)| tensor.clone()).collect();
-                Machine::new(model, settings, kept, job, observer).run(&plan, feeds)
-            })
+        self.kept.messages = Messages::default();
+        let model = self.model.clone();
+        let module = model[request.graph].module;
+        if plan.touches_state() && !self.initialized_modules.contains(&module) {
+            let outcome = self.with_machine(job, |machine| initialize(&model, module, machine));
+            model.ensure_unchanged()?;
+            outcome.context("the model's initializer failed")?;
+            self.initialized_modules.push(module);
+        }
+        let feeds = request.feeds.iter().map(|(_, tensor)| tensor.clone()).collect();
+        let results = self.with_machine(job, |machine| {
+            machine.observer = observer;
+            machine.run(&plan, feeds)
         });
-        self.model.ensure_unchanged()?;
+        model.ensure_unchanged()?;
         results
+    }
+
+    fn with_machine<'o, T: Send>(&mut self, job: &Job, work: impl FnOnce(&mut Machine<'_, 'o>) -> T + Send) -> T {
+        if !self.job.is(job) {
+            self.pool.broadcast(|_| job.adopt());
+            self.job = job.clone();
+        }
+        let Session { model, changes, settings, kept, pool, .. } = self;
+        pool.install(|| work(&mut Machine::new(model, changes, settings, kept, job)))
     }
 
     fn plan(&mut self, request: &Request) -> Result<Arc<Plan>> {
@@ -133,11 +156,26 @@ impl Session {
     }
 }
 
-/// An inferred shape follows from the model's own inputs, which a feed further on is free to ignore.
+/// The shapes that a feed for `id` may have.
+pub fn feedable_shape(model: &Model, id: ValueId) -> Shape {
+    let value = &model[id];
+    // An inferred shape follows from the model's own inputs, which a feed further on is free to ignore.
+    if value.inferred {
+        return Shape::UNRANKED;
+    }
+    match value.ty.shape.rank() {
+        // LiteRT resizes an input on request, and the operators follow.
+        Some(rank) if model.format == Format::Tflite && value.origin == Origin::Argument => {
+            Shape::ranked(vec![None; rank])
+        }
+        _ => value.ty.shape.clone(),
+    }
+}
+
 fn check_feed(model: &Model, id: ValueId, tensor: &Tensor) -> Result<()> {
     let value = &model[id];
-    let fits = value.ty.dtype.is_none_or(|dtype| dtype == tensor.dtype())
-        && (value.ty.shape.accepts(tensor.shape()) || value.inferred);
+    let fits = value.ty.dtype.is_none_or(|dtype| dtype == tensor.dtype());
+    let fits = fits && feedable_shape(model, id).accepts(tensor.shape());
     let given = ValueType::tensor(tensor.dtype(), Shape::fixed(tensor.shape()));
     ensure!(fits, "the feed for {:?} must be {}, but is {given}", value.name, value.ty);
     Ok(())

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use tensorscope_core::model::{Name, NodeId, ValueId};
+use tensorscope_core::model::{GraphId, Name, NodeId, ValueId};
 use tensorscope_core::tensor::Handle;
 
 /// What identifies a piece of state.
@@ -16,6 +16,8 @@ pub enum StateKey {
     Value(ValueId),
     /// A global tensor that is bound to the arguments of functions, by `Constant::identity`.
     Global(usize),
+    /// The mark that a graph which runs only once has run.
+    Initialized(GraphId),
 }
 
 #[derive(Default)]
@@ -24,7 +26,7 @@ pub struct State {
 }
 
 impl State {
-    pub fn len(&self) -> usize {
+    pub fn count(&self) -> usize {
         self.objects.len()
     }
 

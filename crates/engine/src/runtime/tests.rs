@@ -1,12 +1,17 @@
-//! Pruning, v1 control flow, limits and observers, on small GraphDefs.
+//! Pruning, control flow, limits, observers and patches, on small graphs.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::{NodeFailure, Recorder, Request, Session, Settings};
+use super::{
+    Edit, Frame, NodeFailure, Observer, Patch, Recorder, Request, Role, Session, Settings, Visit, infer_shapes, role,
+};
 use crate::testing::{read_text, run_named, session};
+use anyhow::Result;
 use tensorscope_core::job::{Cancelled, Job};
-use tensorscope_core::model::{Content, Initializer, Model, Origin};
+use tensorscope_core::model::{Attr, Content, Initializer, Model, Operator, Origin, ValueId};
 use tensorscope_core::tensor::Tensor;
+use tensorscope_core::tensor::alloc::Budget;
 
 /// One node a line: `name = Op input...`. A number makes a constant, and `key=value` an attribute.
 fn graph(lines: &str) -> Model {
@@ -121,13 +126,8 @@ fn a_frame_repeats_until_its_condition_fails() {
 #[test]
 fn a_cancelled_job_stops_an_endless_loop() {
     struct CancelLater(Job, usize);
-    impl super::Observer for CancelLater {
-        fn after(
-            &mut self,
-            _: tensorscope_core::model::NodeId,
-            _: &[(tensorscope_core::model::ValueId, Tensor)],
-            _: std::time::Duration,
-        ) -> anyhow::Result<()> {
+    impl Observer for CancelLater {
+        fn after(&mut self, _: &Visit, _: &[(ValueId, Tensor)], _: Duration) -> Result<()> {
             self.1 += 1;
             if self.1 == 500 {
                 self.0.cancel();
@@ -196,7 +196,7 @@ fn the_memory_limit_refuses_before_allocating() {
            }"#,
     ));
     let request = request(&model, &[], "%y");
-    let mut session = Session::new(model, Settings { memory_limit: 1 << 20, ..Settings::default() }).unwrap();
+    let mut session = Session::new(model, Settings { memory: Budget::new(1 << 20), ..Settings::default() }).unwrap();
     let error = format!("{:#}", session.run(&request, &Job::default()).unwrap_err());
     assert!(error.contains("would take 4.0 MiB, and the memory limit leaves"), "{error}");
 }
@@ -230,4 +230,156 @@ fn endless_recursion_is_an_error() {
     let text =
         "func.func @main() -> tensor<f32> {\n %0 = call @main() : () -> tensor<f32>\n return %0 : tensor<f32>\n}";
     assert!(run(read_text(text), &[], "%0").unwrap_err().ends_with("calls nest deeper than 200"));
+}
+
+/// Adds up the counter of a `For` that runs from 0 to `%x`.
+const COUNTED: &str = r#"
+    func.func @main(%x: tensor<f32>) -> tensor<i32> {
+      %zero = "tf.Const"() {value = dense<0> : tensor<i32>} : () -> tensor<i32>
+      %one = "tf.Const"() {value = dense<1> : tensor<i32>} : () -> tensor<i32>
+      %limit = "tf.Cast"(%x) : (tensor<f32>) -> tensor<i32>
+      %y = "tf.For"(%zero, %limit, %one, %zero) {body = @step}
+          : (tensor<i32>, tensor<i32>, tensor<i32>, tensor<i32>) -> tensor<i32>
+      return %y : tensor<i32>
+    }
+    func.func @step(%i: tensor<i32>, %sum: tensor<i32>) -> tensor<i32> {
+      %next = "tf.AddV2"(%i, %sum) : (tensor<i32>, tensor<i32>) -> tensor<i32>
+      return %next : tensor<i32>
+    }"#;
+
+#[test]
+fn every_kind_of_loop_obeys_the_limit() {
+    let run = |model: Model, feeds: &[(&str, f32)], fetch: &str| {
+        let request = request(&model, feeds, fetch);
+        let mut session = Session::new(Arc::new(model), Settings { loop_limit: Some(4), ..Settings::default() })?;
+        session.run(&request, &Job::default())?[0].item::<f32>()
+    };
+    assert_eq!(run(read_text(COUNTED), &[("%x", 4.0)], "%y").unwrap(), 6.0);
+    assert_eq!(run(graph(LOOP), &[("x", 1.0), ("limit", 16.0)], "exit").unwrap(), 16.0);
+    for beyond in
+        [run(read_text(COUNTED), &[("%x", 5.0)], "%y"), run(graph(LOOP), &[("x", 1.0), ("limit", 17.0)], "exit")]
+    {
+        assert!(format!("{:#}", beyond.unwrap_err()).ends_with("within the limit of 4 iterations"));
+    }
+}
+
+/// The results of one value, each with its frame.
+struct History(ValueId, Vec<(Frame, f32)>);
+
+impl Observer for History {
+    fn after(&mut self, visit: &Visit, outputs: &[(ValueId, Tensor)], _: Duration) -> Result<()> {
+        for (_, tensor) in outputs.iter().filter(|(value, _)| *value == self.0) {
+            self.1.push((visit.frame.clone(), tensor.item()?));
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn each_iteration_has_a_frame_of_its_own() {
+    let cases = [
+        (read_text(COUNTED), &[("%x", 3.0)][..], "%y", "%next", [0.0, 1.0, 3.0]),
+        (graph(LOOP), &[("x", 1.0), ("limit", 8.0)], "exit", "double:0", [2.0, 4.0, 8.0]),
+    ];
+    for (model, feeds, fetch, inner, expected) in cases {
+        let request = request(&model, feeds, fetch);
+        let mut history = History(model.value_ids().find(|&value| model[value].name == inner).unwrap(), Vec::new());
+        session(model).run_observed(&request, &Job::default(), &mut history).unwrap();
+        let seen: Vec<_> = history.1.iter().map(|(frame, value)| (frame.depth(), frame.iteration(), *value)).collect();
+        assert_eq!(seen, [0, 1, 2].map(|iteration| (1, Some(iteration as u64), expected[iteration])));
+    }
+}
+
+#[test]
+fn the_nan_stop_passes_what_the_model_stores_and_catches_what_it_computes() {
+    let cases = [
+        ("mask = -inf\n padded = Add x mask\n y = Maximum padded x", None),
+        ("mask = -3.4028235e38\n once = Add x mask\n twice = Add once mask\n y = Maximum twice x", None),
+        ("filler = nan\n spread = Identity filler\n keep = Equal x x\n y = SelectV2 keep x spread", None),
+        ("large = 3e38\n y = Mul x large", Some("overflow to infinity")),
+        ("zero = 0\n y = RealDiv x zero", Some("overflow to infinity")),
+        ("mask = -inf\n padded = Add x mask\n y = Sub padded mask", Some("NaN")),
+        ("filler = nan\n y = Add x filler", Some("NaN")),
+    ];
+    for (lines, expected) in cases {
+        let model = graph(&format!("x = Placeholder\n {lines}"));
+        let request = request(&model, &[("x", 2.0)], "y");
+        let mut recorder = Recorder::new(0);
+        recorder.stop_at_non_finite = true;
+        let error = session(model).run_observed(&request, &Job::default(), &mut recorder).err();
+        let found = error.map(|error| error.root_cause().to_string());
+        assert_eq!(found, expected.map(|what| format!("element 0 of output 0 is the run's first {what}")), "{lines}");
+    }
+}
+
+#[test]
+fn a_patch_changes_runs_until_it_is_taken_back() {
+    let mut session = session(graph("x = Placeholder\n k = -3\n leaky = LeakyRelu k\n y = Mul x leaky"));
+    let model = session.model().clone();
+    let node = model.find_node(model.main_graph().unwrap(), "leaky").unwrap();
+    let value = model[node].operands().next().unwrap();
+    let cases = [
+        (None, -6.0),
+        (Some(Edit::Attribute { node, key: "alpha".into(), attr: Attr::Float(0.5) }), -15.0),
+        (Some(Edit::Attribute { node, key: "alpha".into(), attr: Attr::Float(2.0) }), -60.0),
+        (Some(Edit::Operator { node, op: Operator::tensorflow("Abs") }), 30.0),
+        (Some(Edit::Operand { node, index: 0, tensor: Tensor::scalar(4f32) }), 40.0),
+        (Some(Edit::Constant { value, tensor: Tensor::scalar(7f32) }), 70.0),
+        (None, -6.0),
+    ];
+    for (edit, expected) in cases {
+        session.set_patch(&edit.into_iter().collect::<Patch>());
+        // The second run finds what the first has kept.
+        for _ in 0..2 {
+            let results = run_named(&mut session, &[("x", Tensor::scalar(10f32))], &["y"]).unwrap();
+            assert_eq!(results, [Tensor::scalar::<f32>(expected)]);
+        }
+    }
+}
+
+#[test]
+fn what_is_kept_between_runs_counts_and_gives_way() {
+    let layers = (0..4).map(|index| {
+        format!(
+            r#"%w{index} = "tf.Const"() {{value = dense<0.00390625> : !w}} : () -> !w
+               %h{} = "tf.MatMul"(%h{index}, %w{index}) : (!h, !w) -> !h"#,
+            index + 1
+        )
+    });
+    let text =
+        format!("func.func @main(%h0: !h) -> !h {{\n{}\nreturn %h4 : !h\n}}", layers.collect::<Vec<_>>().join("\n"));
+    let model = Arc::new(read_text(&text.replace("!w", "tensor<256x256xf32>").replace("!h", "tensor<64x256xf32>")));
+    let ones = Tensor::scalar(1f32).extended_to(&[64, 256]).unwrap();
+    // Each layer's weights take 256 KiB when they are expanded, and as much again when they are packed.
+    for (limit, least_kept) in [(8 << 20, 1 << 20), (1 << 20, 1)] {
+        let memory = Budget::new(limit);
+        let settings = Settings { memory: memory.clone(), ..Settings::default() };
+        let mut session = Session::new(model.clone(), settings).unwrap();
+        for _ in 0..2 {
+            assert_eq!(
+                run_named(&mut session, &[("%h0", ones.clone())], &["%h4"]).unwrap(),
+                std::slice::from_ref(&ones)
+            );
+        }
+        assert!((least_kept..=limit).contains(&memory.charged()), "{} of {limit}", memory.charged());
+        drop(session);
+        assert_eq!(memory.charged(), 0);
+    }
+}
+
+#[test]
+fn a_layer_gets_its_shape_and_its_multiply_adds_from_its_definition() {
+    let mut model = read_text(
+        r#"func.func @main(%x: tensor<2x5x8x8x3xf32>, %w: tensor<3x3x3x4xf32>) -> tensor<*xf32> {
+             %y = "tf.Conv"(%x, %w) {strides = [1, 2, 2, 1], padding = "SAME", batch_dims = 2 : i64}
+                 : (tensor<2x5x8x8x3xf32>, tensor<3x3x3x4xf32>) -> tensor<*xf32>
+             return %y : tensor<*xf32>
+           }"#,
+    );
+    infer_shapes(&mut model, &Job::default()).unwrap();
+    let result = &model[model.find_fetch(model.find_entry(None).unwrap(), "%y").unwrap()];
+    assert_eq!(result.ty.shape.to_string(), "2×5×4×4×4");
+    let node = result.producer().unwrap();
+    let Some(Role::Layer(layer)) = role(&model, node) else { panic!("Conv is no layer") };
+    assert_eq!((layer.channel_axis, layer.multiply_adds(&model, node)), (4, Some(2 * 5 * 4 * 4 * 4 * 27)));
 }

@@ -29,7 +29,7 @@ impl Operands {
     }
 
     /// `left + sign × right`.
-    pub fn add(self, sign: i32) -> Pairwise {
+    pub fn sum(self, sign: i32) -> Pairwise {
         // The operands are shifted up as far as their sum has room, so that rescaling them loses little.
         let bits = if self.left.dtype.size() == 2 { 15 } else { 20 };
         let (common, [left, right]) = self.common_scale();

@@ -4,31 +4,20 @@
 //! hold for every iteration; a value gets what is true of all walks. Small integer tensors are computed as well,
 //! in part where a size is dynamic, so that shape arithmetic is followed.
 
-mod array;
-mod fact;
 mod fold;
-mod image;
-mod linalg;
-mod math;
-mod nn;
-mod site;
-mod slicing;
-mod sparse;
 #[cfg(test)]
 mod tests;
-mod text;
 mod walk;
 
 use std::sync::Arc;
 
 use tensorscope_core::job::{Cancelled, Job};
-use tensorscope_core::model::{Diagnostic, Model, Vocabulary};
+use tensorscope_core::model::{Diagnostic, Model, Node, Vocabulary};
 use tensorscope_core::tensor::ValueType;
 
 /// Fills in `Value::ty`, marks what it filled in, and adds a warning for each contradiction.
 pub fn infer_shapes(model: &mut Model, job: &Job) -> Result<(), Cancelled> {
-    // The other vocabularies come with their types.
-    if !model.nodes.iter().any(|node| node.op.vocabulary == Vocabulary::TensorFlow) {
+    if !model.nodes.iter().any(lacks_types) {
         return Ok(());
     }
     job.begin_stage("Inferring shapes");
@@ -38,18 +27,25 @@ pub fn infer_shapes(model: &mut Model, job: &Job) -> Result<(), Cancelled> {
             continue;
         };
         let is_plain = value.ty.spelling.is_none() && value.ty.quantization.is_none();
-        value.ty = match is_plain {
-            true => found,
-            false => {
-                Arc::new(ValueType { dtype: found.dtype, shape: found.shape.clone(), ..ValueType::clone(&value.ty) })
-            }
+        value.ty = if is_plain {
+            found
+        } else {
+            Arc::new(ValueType { dtype: found.dtype, shape: found.shape.clone(), ..ValueType::clone(&value.ty) })
         };
         value.inferred = true;
     }
     for (node, message) in contradictions {
-        let (span, name, op) = (model[node].span, &model[node].name, &model[node].op.spelling);
-        let diagnostic = Diagnostic::warning(format!("{op} node {name:?}: {message}")).on(node);
-        model.diagnostics.push(if span.end > 0 { diagnostic.at(span.start) } else { diagnostic });
+        let Node { span, name, op, .. } = &model[node];
+        let mut diagnostic = Diagnostic::warning(format!("{} node {name:?}: {message}", op.spelling)).on(node);
+        if span.end > 0 {
+            diagnostic = diagnostic.at(span.start);
+        }
+        model.diagnostics.push(diagnostic);
     }
     Ok(())
+}
+
+/// The other vocabularies come with their types.
+fn lacks_types(node: &Node) -> bool {
+    node.op.vocabulary == Vocabulary::TensorFlow
 }

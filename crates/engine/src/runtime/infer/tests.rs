@@ -1,16 +1,13 @@
 //! Inferred shapes, held against those of a run.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::infer_shapes;
-use super::site::TABLES;
 use crate::feeds;
 use crate::runtime::{Recorder, Request, Session, Settings};
 use crate::testing::read_text;
 use tensorscope_core::job::Job;
 use tensorscope_core::model::Model;
-use tensorscope_core::model::catalogue::tensorflow::signature;
 use tensorscope_formats as formats;
 use tensorscope_formats::samples;
 
@@ -117,15 +114,6 @@ fn inferred_shapes_are_the_executed_ones() {
         assert_eq!(shape_of(&model, "%y"), expected, "{body}");
         assert_eq!(model.diagnostics.iter().count(), 0, "{body}");
         check_against_a_run(model, 3);
-    }
-}
-
-#[test]
-fn each_operator_has_one_rule_and_exists() {
-    let mut seen = HashSet::new();
-    for name in TABLES.into_iter().flatten().flat_map(|(names, _)| names.split_whitespace()) {
-        assert!(seen.insert(name), "{name} has two rules");
-        assert!(name.starts_with('_') || signature(name).is_some(), "{name} is no operator");
     }
 }
 

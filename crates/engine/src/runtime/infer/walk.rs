@@ -7,17 +7,20 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::fact::{Elements, Fact, LARGEST_FOLDED, Types};
-use super::fold::fold;
-use super::site::{Site, Stop, rule};
-use crate::runtime::effects::invoked_graphs;
-use crate::runtime::ops::plain_callee;
-use crate::runtime::plan::dependencies_first;
 use tensorscope_core::job::{Cancelled, Job};
 use tensorscope_core::model::catalogue::tensorflow::{ArgumentType, signature};
-use tensorscope_core::model::{Attr, FlatGraph, GraphId, GraphKind, Model, Node, NodeId, ValueId};
+use tensorscope_core::model::{Attr, FlatGraph, GraphId, GraphKind, Model, NodeId, ValueId};
 use tensorscope_core::tensor::alloc::HIGHEST_RANK;
-use tensorscope_core::tensor::{Shape, ValueType};
+use tensorscope_core::tensor::{DType, Shape, ValueType};
+
+use super::fold::fold;
+use super::lacks_types;
+use crate::runtime::effects::invoked_graphs;
+use crate::runtime::ops::{definition, fixed_role};
+use crate::runtime::plan::dependencies_first;
+use crate::runtime::shape::fact::{Fact, Types};
+use crate::runtime::shape::{self, Site, Stop};
+use crate::runtime::{Callee, Control, Op, Role, control};
 
 const DEEPEST_CALL: usize = 32;
 /// After this many rounds a loop's values are given up as unknown.
@@ -74,8 +77,10 @@ pub fn walk_model(model: &Model, job: &Job) -> Result<Findings, Cancelled> {
         skipped: Vec::new(),
     };
     let mut is_called = vec![false; model.graphs.len()];
-    for node in model.node_ids().filter(|_| model.graphs.len() > 1) {
-        model.callees(node).for_each(|(_, graph)| is_called[graph.index()] = true);
+    for node in model.node_ids() {
+        for (_, graph) in model.callees(node) {
+            is_called[graph.index()] = true;
+        }
     }
     let is_entry = |&graph: &GraphId| {
         model[graph].kind != GraphKind::Region && (!is_called[graph.index()] || model.main_graph() == Some(graph))
@@ -100,7 +105,7 @@ impl Walker<'_> {
             let producers = |node: NodeId| {
                 let all = model[node].operands().filter_map(|value| model[flat.resolve(value)].producer());
                 all.filter(|&producer| {
-                    !is_back_edge(&model[producer]) && model.unwrapped_graph(model[producer].graph) == graph
+                    !is_back_edge(model, producer) && model.unwrapped_graph(model[producer].graph) == graph
                 })
             };
             let is_sorted = model[graph].sequential
@@ -109,33 +114,31 @@ impl Walker<'_> {
                 .then(|| dependencies_first(flat.nodes.clone(), |node, before, _| before.extend(producers(node))));
             // In a cycle some facts are missing when they are read, which only leaves more unknown.
             let nodes = sorted.and_then(Result::ok).unwrap_or_else(|| flat.nodes.clone());
-            Rc::new(Ordered { has_back_edges: nodes.iter().any(|&node| is_back_edge(&model[node])), nodes, flat })
+            Rc::new(Ordered { has_back_edges: nodes.iter().any(|&node| is_back_edge(model, node)), nodes, flat })
         });
         ordered.clone()
     }
 
     fn fact(&self, id: ValueId) -> Fact {
-        if let Some(fact) = &self.facts[id.index()] {
-            return fact.clone();
-        }
-        let value = &self.model[id];
-        let small = value
-            .constant()
-            .filter(|constant| constant.element_count() <= LARGEST_FOLDED && constant.dtype().is_plain());
-        let elements = small.and_then(|constant| constant.load().ok()).map(|tensor| Rc::new(Elements::known(tensor)));
-        Fact { ty: value.ty.clone(), elements, held: None }
+        self.facts[id.index()].clone().unwrap_or_else(|| Fact::of(&self.model[id]))
+    }
+
+    fn unknown(&mut self) -> Fact {
+        self.types.get(None, Shape::UNRANKED).into()
     }
 
     /// The facts of the graph's results, given those of its first arguments.
     fn walk(&mut self, graph: GraphId, arguments: &[Fact]) -> Result<Facts, Cancelled> {
-        let (model, ordered) = (self.model, self.order(graph));
-        let outputs = || ordered.nodes.iter().flat_map(|&node| &model[node].outputs);
-        outputs().chain(&model[graph].inputs).for_each(|value| self.facts[value.index()] = None);
-        for (index, &input) in
-            model[graph].inputs.iter().enumerate().filter(|_| model[graph].kind != GraphKind::TopLevel)
-        {
-            let fact = arguments.get(index).cloned().unwrap_or_else(|| self.fact(input));
-            self.learn(input, fact, None);
+        let model = self.model;
+        let ordered = self.order(graph);
+        for value in ordered.nodes.iter().flat_map(|&node| &model[node].outputs).chain(&model[graph].inputs) {
+            self.facts[value.index()] = None;
+        }
+        if model[graph].kind != GraphKind::TopLevel {
+            for (index, &input) in model[graph].inputs.iter().enumerate() {
+                let fact = arguments.get(index).cloned().unwrap_or_else(|| self.fact(input));
+                self.learn(input, fact, None);
+            }
         }
 
         self.stack.push(graph);
@@ -160,8 +163,9 @@ impl Walker<'_> {
 
     /// Makes each loop's `Merge` allow for what its back edge carries, and says whether any had to change.
     fn widen_merges(&mut self, ordered: &Ordered, give_up: bool) -> bool {
-        let (model, mut changed) = (self.model, false);
-        for &node in ordered.nodes.iter().filter(|&&node| is_merge(&model[node])) {
+        let model = self.model;
+        let mut changed = false;
+        for &node in ordered.nodes.iter().filter(|&&node| is_merge(model, node)) {
             let Some(&output) = model[node].outputs.first() else { continue };
             let assumed = self.merged.get(&node).cloned().unwrap_or_else(|| self.fact(output));
             let mut widened = assumed.clone();
@@ -173,36 +177,58 @@ impl Walker<'_> {
             }
             if widened != assumed {
                 changed = true;
-                self.merged.insert(node, if give_up { self.types.get(None, Shape::UNRANKED).into() } else { widened });
+                let fact = if give_up { self.unknown() } else { widened };
+                self.merged.insert(node, fact);
             }
         }
         changed
     }
 
     fn visit(&mut self, id: NodeId, flat: &FlatGraph) -> Result<(), Cancelled> {
-        let (model, node) = (self.model, &self.model[id]);
+        let model = self.model;
+        let node = &model[id];
         self.visits += 1;
         if self.visits.is_multiple_of(VISITS_BETWEEN_REPORTS) {
             self.job.advance(self.visits, model.nodes.len())?;
         }
         let outputs: SmallVec<[ValueId; 2]> =
             node.outputs.iter().copied().filter(|&value| !model.is_control(value)).collect();
-        if outputs.first().is_some_and(|&output| model[output].constant().is_some()) || node.op.name == "_Arg" {
+        if outputs.first().is_some_and(|&output| model[output].constant().is_some()) {
             return Ok(());
         }
-        let data = node.operands().filter(|&value| !model.is_control(value)).map(|value| flat.resolve(value));
-        let is_forward = |&value: &ValueId| {
-            !is_merge(node) || !model[value].producer().is_some_and(|source| is_back_edge(&model[source]))
-        };
-        let values: SmallVec<[ValueId; 4]> = data.filter(is_forward).collect();
-        let inputs: SmallVec<[Fact; 4]> = values.iter().map(|&value| self.fact(value)).collect();
-
-        let mut facts = match self.follow(id, &inputs, outputs.len())? {
-            _ if node.damaged => Facts::new(),
-            Some(facts) => facts,
-            None => self.apply_rule(id, &values, &inputs, outputs.len()),
+        let op = definition(model, id);
+        let role = op.and_then(|op| op.role);
+        // The caller has said what a function's argument is.
+        if role == Some(Role::Input) && outputs.first().is_some_and(|output| self.facts[output.index()].is_some()) {
+            return Ok(());
         }
-        .into_iter();
+
+        let mut values: SmallVec<[Option<ValueId>; 4]> = SmallVec::new();
+        for input in &node.inputs {
+            let value = input.map(|value| flat.resolve(value));
+            let source = value.and_then(|value| model[value].producer());
+            // What a back edge carries is added once the loop's body has been walked.
+            let is_carried = role == Some(Role::Merge) && source.is_some_and(|source| is_back_edge(model, source));
+            if !is_carried && !input.is_some_and(|value| model.is_control(value)) {
+                values.push(value);
+            }
+        }
+        let mut inputs: SmallVec<[Fact; 4]> = SmallVec::new();
+        for value in &values {
+            inputs.push(match value {
+                Some(value) => self.fact(*value),
+                None => self.unknown(),
+            });
+        }
+
+        let followed = self.follow(id, role, &inputs, outputs.len())?;
+        let facts = match (followed, op) {
+            _ if node.damaged => Facts::new(),
+            (Some(facts), _) => facts,
+            (None, Some(op)) if lacks_types(node) => self.apply_rule(op, id, &values, &inputs),
+            (None, _) => Facts::new(),
+        };
+        let mut facts = facts.into_iter();
         for output in outputs {
             let fact = facts.next().unwrap_or_else(|| model[output].ty.clone().into());
             self.learn(output, fact, Some(id));
@@ -210,83 +236,91 @@ impl Walker<'_> {
         Ok(())
     }
 
-    fn apply_rule(&mut self, id: NodeId, values: &[ValueId], inputs: &[Fact], output_count: usize) -> Facts {
-        let node = &self.model[id];
-        let Some(name) = node.op.tensorflow_name() else { return Facts::new() };
-        if let Some(folded) = fold(self.model, id, values, inputs) {
-            let to_fact = |elements: Elements| Fact {
-                ty: self.types.get(Some(elements.tensor.dtype()), Shape::fixed(elements.tensor.shape())),
-                elements: Some(Rc::new(elements)),
-                held: None,
-            };
-            return folded.into_iter().map(to_fact).collect();
-        }
-        let shapes = match rule(name).map_or(Err(Stop::Unknown), |rule| rule(&Site { node, inputs, output_count })) {
-            Ok(shapes) => shapes,
-            Err(Stop::Unknown) => smallvec![Shape::UNRANKED],
-            Err(Stop::Contradiction(message)) => {
-                self.contradict(id, message);
-                smallvec![Shape::UNRANKED]
+    fn apply_rule(&mut self, op: &'static Op, id: NodeId, values: &[Option<ValueId>], inputs: &[Fact]) -> Facts {
+        let site = Site::inferring(self.model, id, inputs);
+        let mut facts = Facts::new();
+        if let Some(folded) = fold(op, &site, values, inputs) {
+            for elements in folded {
+                let ty = self.types.get(Some(elements.tensor.dtype()), Shape::fixed(elements.tensor.shape()));
+                facts.push(Fact { ty, elements: Some(Rc::new(elements)), held: None });
             }
+            return facts;
+        }
+        let inferred = match (op.shape, op.role) {
+            (Some(rule), _) => rule(&site),
+            (None, Some(role)) => shape::by_role(role, &site),
+            (None, None) => Err(Stop::Unknown),
         };
-        let dtype = |index: usize| {
-            let declared = self.model[*node.outputs.get(index)?].ty.dtype;
-            declared.or_else(|| inputs.first()?.ty.dtype.filter(|_| index == 0 && keeps_type(name)))
-        };
-        let possible = |shape: Shape| if shape.rank() > Some(HIGHEST_RANK) { Shape::UNRANKED } else { shape };
-        let mut facts: Facts = shapes
-            .into_iter()
-            .map(possible)
-            .enumerate()
-            .map(|(index, shape)| self.types.get(dtype(index), shape).into())
-            .collect();
-        if let ("VarHandleOp", Some(handle)) = (name, facts.first_mut()) {
-            let shape = node.attrs.get("shape").and_then(Attr::as_shape).unwrap_or_default();
-            handle.held = Some(self.types.get(node.attrs.get("dtype").and_then(Attr::as_dtype), shape));
+        let shapes = inferred.unwrap_or_else(|stop| {
+            if let Stop::Contradiction(message) = stop {
+                self.contradict(id, message);
+            }
+            smallvec![Shape::UNRANKED]
+        });
+        for (index, shape) in shapes.into_iter().enumerate() {
+            let shape = if shape.rank() > Some(HIGHEST_RANK) { Shape::UNRANKED } else { shape };
+            facts.push(self.types.get(result_dtype(&site, index), shape).into());
+        }
+        if op.role == Some(Role::Variable)
+            && let Some(handle) = facts.first_mut().filter(|fact| fact.ty.dtype == Some(DType::Resource))
+        {
+            let shape = site.node.attrs.get("shape").and_then(Attr::as_shape).unwrap_or_default();
+            handle.held = Some(self.types.get(site.node.attrs.get("dtype").and_then(Attr::as_dtype), shape));
         }
         facts
     }
 
     /// The facts of a node that passes values on, or runs other graphs.
-    fn follow(&mut self, id: NodeId, inputs: &[Fact], output_count: usize) -> Result<Option<Facts>, Cancelled> {
-        let (model, node) = (self.model, &self.model[id]);
-        let first = || inputs.first().cloned();
-        let graphs: SmallVec<[GraphId; 2]> =
-            if model.graphs.len() > 1 { invoked_graphs(model, id).collect() } else { smallvec![] };
-        let named = |key: &str| model.callees(id).find(|(name, _)| *name == key).map(|(_, graph)| graph);
-        let loop_graphs =
-            || named("cond").zip(named("body")).or_else(|| Some((*node.regions.first()?, *node.regions.get(1)?)));
-        Ok(match node.op.name.as_str() {
-            "Identity" | "IdentityN" | "Snapshot" | "StopGradient" | "PreventGradient" | "Print" | "LoopCond"
-            | "Enter" | "RefEnter" | "Exit" | "RefExit" | "NextIteration" | "RefNextIteration" => Some(inputs.into()),
-            "Switch" | "RefSwitch" | "_SwitchN" => first().map(|data| smallvec![data; output_count]),
-            "Merge" | "RefMerge" => {
+    fn follow(
+        &mut self,
+        id: NodeId,
+        role: Option<Role>,
+        inputs: &[Fact],
+        output_count: usize,
+    ) -> Result<Option<Facts>, Cancelled> {
+        Ok(match role {
+            Some(Role::Copy | Role::Enter | Role::Exit | Role::NextIteration) => Some(inputs.into()),
+            Some(Role::Switch | Role::SwitchByIndex) => {
+                inputs.first().map(|data| smallvec![data.clone(); output_count])
+            }
+            Some(Role::Merge) => {
                 let options = inputs.iter().chain(self.merged.get(&id)).cloned();
                 let chosen = options.reduce(|a, b| self.types.either_fact(&a, &b));
                 chosen.map(|chosen| smallvec![chosen, self.types.get(None, Shape::fixed(&[])).into()])
             }
-            "ReadVariableOp" => first().and_then(|handle| handle.held).map(|held| smallvec![held.into()]),
-            _ if graphs.is_empty() => None,
-            "While" | "StatelessWhile" | "WhileRegion"
-                if loop_graphs().is_some_and(|(_, body)| model[body].inputs.len() == inputs.len()) =>
-            {
-                loop_graphs().map(|(condition, body)| self.repeat(condition, body, inputs)).transpose()?
-            }
-            "If" | "StatelessIf" | "IfRegion" | "Case" | "StatelessCase" | "CaseRegion" => {
-                self.conditional_depth += 1;
-                let branches = graphs.iter().map(|&graph| self.call(graph, inputs.get(1..).unwrap_or_default()));
-                let branches = branches.collect::<Result<Vec<Facts>, _>>()?;
-                self.conditional_depth -= 1;
-                branches
-                    .into_iter()
-                    .reduce(|a, b| a.iter().zip(&b).map(|(a, b)| self.types.either_fact(a, b)).collect())
-            }
-            _ if let Some(callee) = plain_callee(model, id) => Some(self.call(callee, inputs)?),
-            _ => {
-                self.skipped.extend(graphs);
-                Some(Facts::new())
-            }
+            Some(Role::ReadVariable) => inputs.iter().map(|handle| handle.held.clone().map(Fact::from)).collect(),
+            _ if invoked_graphs(self.model, id).next().is_none() => None,
+            _ => Some(self.follow_control(id, inputs)?),
         })
+    }
+
+    fn follow_control(&mut self, id: NodeId, inputs: &[Fact]) -> Result<Facts, Cancelled> {
+        let model = self.model;
+        let mut facts = Facts::new();
+        match control(model, id) {
+            Ok(Control::Call(callees)) => {
+                for callee in &callees {
+                    facts.extend(self.call(callee.graph, arguments(callee, inputs))?);
+                }
+            }
+            Ok(Control::Branch { arms, .. }) => {
+                self.conditional_depth += 1;
+                for (index, arm) in arms.iter().enumerate() {
+                    let results = self.call(arm.graph, arguments(arm, inputs))?;
+                    facts = if index == 0 {
+                        results
+                    } else {
+                        facts.iter().zip(&results).map(|(a, b)| self.types.either_fact(a, b)).collect()
+                    };
+                }
+                self.conditional_depth -= 1;
+            }
+            Ok(Control::While { condition, body, .. }) if model[body].inputs.len() == inputs.len() => {
+                facts = self.repeat(condition, body, inputs)?;
+            }
+            _ => self.skipped.extend(invoked_graphs(model, id)),
+        }
+        Ok(facts)
     }
 
     fn call(&mut self, graph: GraphId, arguments: &[Fact]) -> Result<Facts, Cancelled> {
@@ -304,15 +338,12 @@ impl Walker<'_> {
         self.conditional_depth += 1;
         for round in 0.. {
             let carried = self.call(body, &assumed)?;
-            let unknown = Fact::from(self.types.get(None, Shape::UNRANKED));
-            let widen = |(index, fact): (usize, &Fact)| match self
-                .types
-                .either_fact(fact, carried.get(index).unwrap_or(&unknown))
-            {
-                widened if widened != *fact && round >= MOST_ROUNDS => unknown.clone(),
-                widened => widened,
-            };
-            let widened: Facts = assumed.iter().enumerate().map(widen).collect();
+            let unknown = self.unknown();
+            let mut widened = Facts::new();
+            for (index, fact) in assumed.iter().enumerate() {
+                let either = self.types.either_fact(fact, carried.get(index).unwrap_or(&unknown));
+                widened.push(if either != *fact && round >= MOST_ROUNDS { unknown.clone() } else { either });
+            }
             if std::mem::replace(&mut assumed, widened) == assumed {
                 break;
             }
@@ -329,13 +360,15 @@ impl Walker<'_> {
             return;
         }
         let dtypes_agree = declared.dtype.zip(fact.ty.dtype).is_none_or(|(declared, found)| declared == found);
-        match declared.shape.merge(&fact.ty.shape).filter(|_| dtypes_agree) {
-            Some(shape)
-                if shape == fact.ty.shape
-                    && declared.dtype.or(fact.ty.dtype) == fact.ty.dtype
-                    && fact.ty.spelling.is_none()
-                    && fact.ty.quantization.is_none() => {}
-            Some(shape) => fact.ty = self.types.get(declared.dtype.or(fact.ty.dtype), shape),
+        let merged = if dtypes_agree { declared.shape.merge(&fact.ty.shape) } else { None };
+        match merged {
+            Some(shape) => {
+                let dtype = declared.dtype.or(fact.ty.dtype);
+                let is_plain = fact.ty.spelling.is_none() && fact.ty.quantization.is_none();
+                if shape != fact.ty.shape || dtype != fact.ty.dtype || !is_plain {
+                    fact.ty = self.types.get(dtype, shape);
+                }
+            }
             None => {
                 if let Some(node) = node {
                     self.contradict(node, format!("the file declares {declared}, but the inputs give {}", fact.ty));
@@ -355,19 +388,33 @@ impl Walker<'_> {
     }
 }
 
-fn is_merge(node: &Node) -> bool {
-    matches!(node.op.name.as_str(), "Merge" | "RefMerge")
+fn arguments<'f>(callee: &Callee, inputs: &'f [Fact]) -> &'f [Fact] {
+    inputs.get(callee.operands.clone()).unwrap_or_default()
 }
 
-fn is_back_edge(node: &Node) -> bool {
-    matches!(node.op.name.as_str(), "NextIteration" | "RefNextIteration" | "NextIteration.Source")
+fn is_merge(model: &Model, node: NodeId) -> bool {
+    fixed_role(model, node) == Some(Role::Merge)
 }
 
-/// The value that the back edge `node` takes to the next iteration.
+fn is_back_edge(model: &Model, node: NodeId) -> bool {
+    fixed_role(model, node) == Some(Role::NextIteration)
+}
+
+/// The value that `node` takes to the next iteration, if it is a back edge. In MLIR its sink reads that value.
 fn carried_value(model: &Model, node: NodeId) -> Option<ValueId> {
+    if !is_back_edge(model, node) {
+        return None;
+    }
     let sink = model[node].outputs.get(1).and_then(|&token| model.consumers(token).first().copied());
-    is_back_edge(&model[node])
-        .then(|| model[sink.unwrap_or(node)].operands().find(|&value| !model.is_control(value)))?
+    model[sink.unwrap_or(node)].operands().find(|&value| !model.is_control(value))
+}
+
+fn result_dtype(site: &Site, index: usize) -> Option<DType> {
+    let declared = site.model[*site.node.outputs.get(index)?].ty.dtype;
+    if declared.is_none() && index == 0 && site.node.op.tensorflow_name().is_some_and(keeps_type) {
+        return site.ty(0).ok()?.dtype;
+    }
+    declared
 }
 
 /// Whether the first result has the type of the first operand, for a node that leaves out its type attribute.

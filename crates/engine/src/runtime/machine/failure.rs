@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::runtime::Operand;
+use crate::runtime::{Frame, Operand};
 use tensorscope_core::model::{Model, NodeId, ValueId};
 use tensorscope_core::tensor::Tensor;
 
@@ -21,13 +21,16 @@ impl fmt::Display for NodeFailure {
 }
 
 impl NodeFailure {
-    pub(super) fn new(model: &Model, id: NodeId, operands: &[Option<Operand>]) -> NodeFailure {
+    pub(super) fn new(model: &Model, frame: &Frame, id: NodeId, operands: &[Option<Operand>]) -> NodeFailure {
         const MOST_LISTED: usize = 8;
         let node = &model[id];
         let mut description = format!("{} node {:?}", node.op.spelling, node.name);
         let graph = model.unwrapped_graph(node.graph);
         if Some(graph) != model.main_graph() {
             description += &format!(" in {:?}", model[graph].name);
+        }
+        if let Some(iteration) = frame.iteration() {
+            description += &format!(" at iteration {iteration}");
         }
         let inputs: Vec<_> = operands.iter().flatten().map(|operand| (operand.value, operand.tensor.clone())).collect();
         if !inputs.is_empty() {

@@ -1,44 +1,46 @@
 //! The iterations of v1 loops.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
-use super::{Frame, Machine, NodeFailure};
+use super::{Machine, NodeFailure, Slots};
 use crate::runtime::Operand;
 use crate::runtime::plan::Plan;
 
 impl Machine<'_, '_> {
-    pub(super) fn begin_loop(&mut self, plan: &Plan, number: usize, frame: &mut Frame) {
-        frame.iterations[number] = 0;
-        for &index in plan.loops[number].exits.iter().chain(&plan.loops[number].next_iterations) {
-            self.set_result(plan, index, frame, None);
+    pub(super) fn begin_loop(&mut self, plan: &Plan, number: usize, slots: &mut Slots) -> Result<()> {
+        let this = &plan.loops[number];
+        for &index in this.exits.iter().chain(&this.next_iterations) {
+            self.set_result(plan, index, slots, None);
         }
+        self.enter(self.frame.inner(plan.steps[this.begin].node, plan.goal.graph, Some(0)), &[])
     }
 
     /// Hands the carried values to the next iteration, and says whether there is one.
-    pub(super) fn repeat_loop(&mut self, plan: &Plan, number: usize, frame: &mut Frame) -> Result<bool> {
+    pub(super) fn repeat_loop(&mut self, plan: &Plan, number: usize, slots: &mut Slots) -> Result<bool> {
+        let this = &plan.loops[number];
         let mut repeats = false;
-        for &index in plan.loops[number].next_iterations.iter().chain(&plan.loops[number].first_only) {
-            let carried = frame.carried.remove(&index);
+        for &index in this.next_iterations.iter().chain(&this.first_only) {
+            let carried = slots.carried.remove(&index);
             repeats |= carried.is_some();
-            self.set_result(plan, index, frame, carried);
+            self.set_result(plan, index, slots, carried);
         }
-        frame.iterations[number] += 1;
-        let failure = || NodeFailure::new(self.model, plan.steps[plan.loops[number].begin].node, &[]);
-        self.check_iterations(frame.iterations[number] - 1).with_context(failure)?;
+        self.leave(&[])?;
+        let ended = self.frame.clone();
+        let entered = ended.entered().context("a loop ends that has not begun")?;
+        self.frame = entered.parent.clone();
+        if repeats {
+            let next = entered.iteration.unwrap_or_default() + 1;
+            self.check_iterations(next)
+                .with_context(|| NodeFailure::new(self.model, &self.frame, entered.node, &[]))?;
+            self.enter(self.frame.inner(entered.node, entered.graph, Some(next)), &[])?;
+        }
         Ok(repeats)
     }
 
-    fn set_result(&mut self, plan: &Plan, index: usize, frame: &mut Frame, operand: Option<Operand>) {
-        frame.alive[index] = operand.is_some();
+    fn set_result(&mut self, plan: &Plan, index: usize, slots: &mut Slots, operand: Option<Operand>) {
+        slots.alive[index] = operand.is_some();
         if let Some(place) = plan.steps[index].outputs.first() {
-            self.put(frame, place.slot, operand);
-        }
-    }
-
-    pub(super) fn check_iterations(&self, iterations: u64) -> Result<()> {
-        match self.settings.loop_limit {
-            Some(limit) if iterations > limit => bail!("the loop has not ended within the limit of {limit} iterations"),
-            _ => Ok(()),
+            self.put(slots, place.slot, operand);
         }
     }
 }

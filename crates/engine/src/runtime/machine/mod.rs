@@ -1,36 +1,40 @@
-//! Executes plans step by step.
+//! Executes plans step by step, and tells an observer of each step and frame.
 
-mod calls;
+mod control;
 mod failure;
 mod loops;
+mod node;
+mod store;
 
-use std::any::Any;
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
-use calls::Caller;
 pub use failure::NodeFailure;
+pub use node::Operands;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+pub use store::Store;
+use tensorscope_core::job::{Cancelled, Job};
+use tensorscope_core::model::{Content, GraphId, Model, ValueId};
+use tensorscope_core::tensor::{Constant, DType, Tensor, alloc};
 
+use super::control::by_index;
 use super::effects::Effects;
 use super::objects::{Variable, is_variable_tensor, read_through_reference};
+use super::patch::Changes;
 use super::plan::{Action, Place, Plan, Step};
-use super::{Observer, Operand, Outputs, Settings, State, StateKey};
-use tensorscope_core::job::{Cancelled, Job};
-use tensorscope_core::model::{Content, GraphId, Model, NodeId, ValueId};
-use tensorscope_core::tensor::{DType, Tensor, alloc};
+use super::{Frame, Messages, Observer, Operand, Settings, Source, State, StateKey, Visit};
 
 /// What a session keeps from run to run.
 pub struct Kept {
     pub effects: Effects,
     pub state: State,
+    pub messages: Messages,
     call_plans: FxHashMap<GraphId, Arc<Plan>>,
-    prepared: FxHashMap<NodeId, Option<Arc<dyn Any + Send + Sync>>>,
-    /// The results of nodes that read only constants.
-    folded: FxHashMap<NodeId, Outputs>,
-    folded_bytes: usize,
+    /// What no patch has touched, which holds under any patch.
+    from_file: Store,
+    pub from_patch: Store,
 }
 
 impl Kept {
@@ -38,34 +42,43 @@ impl Kept {
         Kept {
             effects: Effects::of(model),
             state: State::default(),
+            messages: Messages::default(),
             call_plans: FxHashMap::default(),
-            prepared: FxHashMap::default(),
-            folded: FxHashMap::default(),
-            folded_bytes: 0,
+            from_file: Store::default(),
+            from_patch: Store::default(),
         }
     }
 
-    pub fn touches_state(&self, plan: &Plan) -> bool {
-        plan.steps.iter().any(|step| !step.pure && matches!(step.action, Action::Run(_)))
+    fn store(&mut self, source: Source) -> Option<&mut Store> {
+        match source {
+            Source::File => Some(&mut self.from_file),
+            Source::Patch => Some(&mut self.from_patch),
+            Source::Run => None,
+        }
     }
 }
 
-/// The values of one execution of a plan. An empty slot is a dead value: one from a branch that was not taken.
-struct Frame {
-    slots: Vec<Option<Operand>>,
+/// The values of one execution of a plan.
+struct Slots {
+    /// An empty slot is a dead value: one from a branch that was not taken.
+    values: Vec<Option<Operand>>,
+    /// By step.
     alive: Vec<bool>,
     /// What the `NextIteration` steps hand to the coming iteration.
     carried: FxHashMap<usize, Operand>,
-    iterations: Vec<u64>,
 }
+
+/// A node's outputs; none for a dead one.
+type Results = SmallVec<[Option<Operand>; 2]>;
 
 pub struct Machine<'a, 'o> {
     model: &'a Model,
+    changes: &'a Changes,
     settings: &'a Settings,
-    kept: &'a mut Kept,
+    pub kept: &'a mut Kept,
     job: &'a Job,
-    observer: Option<&'o mut dyn Observer>,
-    caller: Caller,
+    pub observer: Option<&'o mut dyn Observer>,
+    frame: Frame,
     /// The number of calls that have begun and not ended.
     depth: usize,
     live_bytes: usize,
@@ -73,44 +86,29 @@ pub struct Machine<'a, 'o> {
     folds: bool,
 }
 
-impl<'a, 'o> Machine<'a, 'o> {
+impl<'a> Machine<'a, '_> {
     pub fn new(
         model: &'a Model,
+        changes: &'a Changes,
         settings: &'a Settings,
         kept: &'a mut Kept,
         job: &'a Job,
-        observer: Option<&'o mut dyn Observer>,
     ) -> Self {
-        Machine {
-            model,
-            settings,
-            kept,
-            job,
-            observer,
-            caller: Caller::default(),
-            depth: 0,
-            live_bytes: 0,
-            folds: false,
-        }
-    }
-
-    pub fn reset_state(&mut self) {
-        self.kept.state = State::default();
-    }
-
-    pub fn effects(&self) -> &Effects {
-        &self.kept.effects
+        let frame = Frame::default();
+        Machine { model, changes, settings, kept, job, observer: None, frame, depth: 0, live_bytes: 0, folds: false }
     }
 
     pub fn run(&mut self, plan: &Plan, feeds: Vec<Tensor>) -> Result<Vec<Tensor>> {
         // With nothing fed the whole graph is constant, and folding it would leave nothing to run.
         self.folds = !feeds.is_empty();
+        // An earlier run may have failed inside a loop.
+        self.frame = Frame::default();
         let mut operands = Vec::new();
         for (&value, tensor) in plan.goal.feeds.iter().zip(feeds) {
             if let Some(variable) = self.variable_tensor(value)? {
                 Variable::of(&variable)?.assign(tensor.clone());
             }
-            operands.push(Operand { value, tensor, constant: false });
+            operands.push(Operand::data(value, tensor));
         }
         let mut results = self.execute(plan, operands)?;
         for (&value, result) in plan.goal.fetches.iter().zip(&mut results) {
@@ -133,73 +131,114 @@ impl<'a, 'o> Machine<'a, 'o> {
 
     fn execute(&mut self, plan: &Plan, feeds: Vec<Operand>) -> Result<Vec<Tensor>> {
         let bytes_before = self.live_bytes;
-        let mut frame = Frame {
-            slots: vec![None; plan.slot_count],
+        let mut slots = Slots {
+            values: vec![None; plan.slot_count],
             alive: vec![false; plan.steps.len()],
             carried: FxHashMap::default(),
-            iterations: vec![0; plan.loops.len()],
         };
         for (&slot, operand) in plan.feed_slots.iter().zip(feeds) {
-            self.put(&mut frame, slot, Some(operand));
+            self.put(&mut slots, slot, Some(operand));
         }
-        for place in &plan.stored {
-            let operand = self.load(place.value)?;
-            self.put(&mut frame, place.slot, Some(operand));
-        }
+        self.load_into(&mut slots, &plan.loads)?;
         let mut index = 0;
         while let Some(step) = plan.steps.get(index) {
-            if self.depth == 0 { self.job.advance(index, plan.steps.len()) } else { self.job.check() }?;
-            match step.action {
-                Action::BeginLoop(number) => self.begin_loop(plan, number, &mut frame),
-                Action::EndLoop(number) if self.repeat_loop(plan, number, &mut frame)? => {
-                    index = plan.loops[number].begin + 1;
-                    continue;
-                }
-                Action::EndLoop(_) => {}
-                _ => self.step(step, index, &mut frame)?,
+            if self.depth == 0 {
+                self.job.advance(index, plan.steps.len())?;
             }
-            step.releases.iter().for_each(|&slot| self.put(&mut frame, slot, None));
+            self.job.check()?;
+            match step.action {
+                Action::BeginLoop(number) => self.begin_loop(plan, number, &mut slots)?,
+                Action::EndLoop(number) => {
+                    if self.repeat_loop(plan, number, &mut slots)? {
+                        index = plan.loops[number].begin + 1;
+                        continue;
+                    }
+                }
+                _ => self.step(step, index, &mut slots)?,
+            }
+            for &slot in &step.releases {
+                self.put(&mut slots, slot, None);
+            }
             index += 1;
         }
         self.live_bytes = bytes_before;
-        let fetch = |(&slot, &value): (&usize, &ValueId)| {
-            let operand = frame.slots[slot].as_ref();
-            let name = &self.model[value].name;
-            let operand =
-                operand.with_context(|| format!("{name:?} is dead: it lies on a branch that was not taken"))?;
-            Ok(read_through_reference(&operand.tensor)?.unwrap_or_else(|| operand.tensor.clone()))
-        };
-        plan.fetch_slots.iter().zip(&plan.goal.fetches).map(fetch).collect()
+
+        let mut results = Vec::with_capacity(plan.fetch_slots.len());
+        for (&slot, &value) in plan.fetch_slots.iter().zip(&plan.goal.fetches) {
+            let Some(Operand { tensor, .. }) = &slots.values[slot] else {
+                bail!("{:?} is dead: it lies on a branch that was not taken", self.model[value].name);
+            };
+            results.push(read_through_reference(tensor)?.unwrap_or_else(|| tensor.clone()));
+        }
+        Ok(results)
     }
 
-    fn put(&mut self, frame: &mut Frame, slot: usize, operand: Option<Operand>) {
-        let size = |operand: &Option<Operand>| operand.as_ref().map_or(0, |operand| operand.tensor.memory_size());
-        self.live_bytes = self.live_bytes + size(&operand) - size(&frame.slots[slot]);
-        frame.slots[slot] = operand;
+    fn put(&mut self, slots: &mut Slots, slot: usize, operand: Option<Operand>) {
+        self.live_bytes = self.live_bytes + self.size(&operand) - self.size(&slots.values[slot]);
+        slots.values[slot] = operand;
+    }
+
+    /// What a live value adds to the memory in use. The store answers for constants, and for those that it folds.
+    fn size(&self, operand: &Option<Operand>) -> usize {
+        match operand {
+            Some(operand) if operand.is_constant() && self.folds => 0,
+            Some(operand) if self.model[operand.value].stored().is_none() => operand.tensor.memory_size(),
+            _ => 0,
+        }
     }
 
     fn allowance(&self) -> usize {
-        self.settings.memory_limit.saturating_sub(self.live_bytes)
+        self.settings.memory.limit().saturating_sub(self.live_bytes)
+    }
+
+    fn load_into(&mut self, slots: &mut Slots, places: &[Place]) -> Result<()> {
+        for place in places {
+            let operand = self.load(place.value)?;
+            self.put(slots, place.slot, Some(operand));
+        }
+        Ok(())
     }
 
     fn load(&mut self, id: ValueId) -> Result<Operand> {
-        let value = &self.model[id];
-        let tensor = alloc::with_allowance(self.allowance(), || match &value.content {
+        if let Some(tensor) = self.changes.constants.get(&id) {
+            return Ok(Operand { value: id, tensor: tensor.clone(), source: Source::Patch });
+        }
+        let model = self.model;
+        let value = &model[id];
+        let operand = match &value.content {
             Content::Variable(saved) if value.ty.dtype == Some(DType::Resource) => {
-                Variable::shared(&mut self.kept.state, StateKey::Global(saved.identity()), &value.name, Some(saved))
-                    .map(|handle| Tensor::scalar_handle(DType::Resource, handle))
+                let key = StateKey::Global(saved.identity());
+                let handle = Variable::shared(&mut self.kept.state, key, &value.name, Some(saved));
+                handle.map(|handle| Operand::data(id, Tensor::scalar_handle(DType::Resource, handle)))
             }
-            Content::Variable(saved) | Content::Constant(saved) => saved.load(),
-            Content::None => bail!("the file holds no data for it"),
-        });
-        let tensor = tensor.with_context(|| format!("the value of {:?} cannot be read", value.name))?;
-        Ok(Operand { value: id, tensor, constant: value.constant().is_some() })
+            Content::Variable(saved) => self.decode(id, saved).map(|tensor| Operand::data(id, tensor)),
+            Content::Constant(saved) => self.decode(id, saved).map(|tensor| Operand::stored(id, tensor)),
+            Content::None => bail!("the file holds no data for {:?}", value.name),
+        };
+        operand.with_context(|| format!("the value of {:?} cannot be read", value.name))
     }
 
-    fn step(&mut self, step: &Step, index: usize, frame: &mut Frame) -> Result<()> {
-        let read = |place: &Place| Some(Operand { value: place.value, ..frame.slots[place.slot].clone()? });
-        let mut operands: SmallVec<[Option<Operand>; 4]> =
-            step.inputs.iter().map(|input| read(input.as_ref()?)).collect();
+    fn decode(&mut self, id: ValueId, constant: &Constant) -> Result<Tensor> {
+        if let Some(tensor) = self.kept.from_file.constants.get(&id) {
+            return Ok(tensor.clone());
+        }
+        let (tensor, allocated) = self.making_room(|machine| {
+            let (tensor, allocated) =
+                alloc::noting_allocation(|| alloc::with_allowance(machine.allowance(), || constant.read()));
+            Ok((tensor?, allocated))
+        })?;
+        // Elements that are used where they lie in the mapped file cost nothing.
+        if allocated {
+            self.kept.from_file.charge(tensor.memory_size());
+        }
+        self.kept.from_file.constants.insert(id, tensor.clone());
+        Ok(tensor)
+    }
+
+    fn step(&mut self, step: &Step, index: usize, slots: &mut Slots) -> Result<()> {
+        self.load_into(slots, &step.loads)?;
+        let read = |place: &Place| Some(Operand { value: place.value, ..slots.values[place.slot].clone()? });
+        let mut operands: Operands = step.inputs.iter().map(|input| read(input.as_ref()?)).collect();
         let captures: Vec<Operand> = step.captures.iter().filter_map(read).collect();
         let alive = match step.action {
             Action::Trigger => true,
@@ -207,74 +246,96 @@ impl<'a, 'o> Machine<'a, 'o> {
             _ => {
                 operands.iter().flatten().count() == step.inputs.iter().flatten().count()
                     && captures.len() == step.captures.len()
-                    && step.after.iter().all(|&earlier| frame.alive[earlier])
+                    && step.after.iter().all(|&earlier| slots.alive[earlier])
             }
         };
         if !alive {
             // An exit is dead in every iteration but one, and must keep that one's value.
             if !matches!(step.action, Action::Exit | Action::NextIteration) {
-                frame.alive[index] = false;
-                step.outputs.iter().for_each(|place| self.put(frame, place.slot, None));
+                slots.alive[index] = false;
+                for place in &step.outputs {
+                    self.put(slots, place.slot, None);
+                }
             }
             return Ok(());
         }
+
+        let results = self.observe(step, &mut operands, &captures).map_err(|error| {
+            if error.is::<NodeFailure>() || error.is::<Cancelled>() {
+                return error;
+            }
+            error.context(NodeFailure::new(self.model, &self.frame, step.node, &operands))
+        })?;
         if let (Action::NextIteration, Some(Some(operand))) = (step.action, operands.first()) {
-            frame.carried.insert(index, Operand { constant: false, ..operand.clone() });
+            slots.carried.insert(index, Operand::data(operand.value, operand.tensor.clone()));
             return Ok(());
         }
-        frame.alive[index] = true;
-        let outputs = self.observe(step, &mut operands, captures).map_err(|error| {
-            let placed = error.is::<NodeFailure>() || error.is::<Cancelled>();
-            if placed { error } else { error.context(NodeFailure::new(self.model, step.node, &operands)) }
-        })?;
-        for (place, operand) in step.outputs.iter().zip(outputs) {
-            self.put(frame, place.slot, operand);
+        slots.alive[index] = true;
+        for (place, operand) in step.outputs.iter().zip(results) {
+            self.put(slots, place.slot, operand);
         }
         Ok(())
     }
 
-    fn observe(&mut self, step: &Step, operands: &mut [Option<Operand>], captures: Vec<Operand>) -> Result<Results> {
-        let Some(observer) = self.observer.as_mut().filter(|_| !matches!(step.action, Action::Join)) else {
-            return self.compute(step, operands, captures);
-        };
-        observer.before(step.node)?;
-        observer.given(step.node, operands, &captures);
+    fn observe(&mut self, step: &Step, operands: &mut Operands, captures: &[Operand]) -> Result<Results> {
+        if self.observer.is_none() || matches!(step.action, Action::Join) {
+            return self.act(step, operands, captures);
+        }
+        let frame = self.frame.clone();
+        self.tell(|observer| observer.before(&Visit { frame: &frame, node: step.node, operands, captures }))?;
         let start = Instant::now();
-        let results = self.compute(step, operands, captures)?;
+        let results = self.act(step, operands, captures)?;
         let elapsed = start.elapsed();
-        let shown = |Operand { value, tensor, .. }: &Operand| {
-            (*value, read_through_reference(tensor).ok().flatten().unwrap_or_else(|| tensor.clone()))
-        };
-        let outputs: SmallVec<[_; 2]> = results.iter().flatten().map(shown).collect();
-        self.observer.as_mut().map_or(Ok(()), |observer| observer.after(step.node, &outputs, elapsed))?;
+
+        let mut outputs: SmallVec<[(ValueId, Tensor); 2]> = SmallVec::new();
+        for Operand { value, tensor, .. } in results.iter().flatten() {
+            // A v1 variable shows as its value, if it has one yet.
+            let current = read_through_reference(tensor).ok().flatten();
+            outputs.push((*value, current.unwrap_or_else(|| tensor.clone())));
+        }
+        let visit = Visit { frame: &frame, node: step.node, operands, captures };
+        self.tell(|observer| observer.after(&visit, &outputs, elapsed))?;
         Ok(results)
     }
 
-    fn compute(&mut self, step: &Step, operands: &mut [Option<Operand>], captures: Vec<Operand>) -> Result<Results> {
-        let input = |index: usize| operands.get(index).and_then(Option::as_ref).context("an input is missing");
-        let only = |chosen: usize, operand: &Operand| {
-            let output = |(index, place): (usize, &Place)| {
-                (index == chosen).then(|| Operand { value: place.value, ..operand.clone() })
-            };
-            step.outputs.iter().enumerate().map(output).collect()
-        };
-        let selector = || {
-            let tensor = &input(1)?.tensor;
-            read_through_reference(tensor)?.as_ref().unwrap_or(tensor).item::<i64>()
-        };
+    fn tell(&mut self, event: impl FnOnce(&mut dyn Observer) -> Result<()>) -> Result<()> {
+        match &mut self.observer {
+            Some(observer) => event(*observer),
+            None => Ok(()),
+        }
+    }
+
+    fn enter(&mut self, frame: Frame, arguments: &[Operand]) -> Result<()> {
+        self.tell(|observer| observer.enter(&frame, arguments))?;
+        self.frame = frame;
+        Ok(())
+    }
+
+    fn leave(&mut self, results: &[Tensor]) -> Result<()> {
+        let frame = self.frame.clone();
+        self.tell(|observer| observer.leave(&frame, results))
+    }
+
+    fn act(&mut self, step: &Step, operands: &mut Operands, captures: &[Operand]) -> Result<Results> {
         match step.action {
-            Action::Run(adapter) => self.call(adapter, step, operands, captures),
+            Action::Run(op) => {
+                let (outputs, source) = self.compute(step.node, op, step.pure, operands, captures)?;
+                Ok(to_results(step, outputs, source))
+            }
             Action::Constant => step.outputs.iter().map(|place| self.load(place.value).map(Some)).collect(),
-            Action::Enter | Action::Exit | Action::NextIteration => Ok(only(0, input(0)?)),
-            Action::Switch => Ok(only(usize::from(selector()? != 0), input(0)?)),
-            Action::SwitchN => {
-                let chosen = usize::try_from(selector()?).unwrap_or(usize::MAX);
-                Ok(only(chosen.min(step.outputs.len().saturating_sub(1)), input(0)?))
+            Action::Enter | Action::Exit | Action::NextIteration => Ok(only_result(step, 0, input(operands, 0)?)),
+            Action::Switch => {
+                let chosen = usize::from(selector(operands)?.item::<i64>()? != 0);
+                Ok(only_result(step, chosen, input(operands, 0)?))
+            }
+            Action::SwitchByIndex => {
+                let chosen = by_index(&selector(operands)?)?.min(step.outputs.len().saturating_sub(1));
+                Ok(only_result(step, chosen, input(operands, 0)?))
             }
             Action::Merge => {
                 let chosen = operands.iter().position(Option::is_some).unwrap_or_default();
-                let tensors = [input(chosen)?.tensor.clone(), Tensor::scalar(chosen as i32)];
-                Ok(to_results(step, tensors, false))
+                let tensors = [input(operands, chosen)?.tensor.clone(), Tensor::scalar(chosen as i32)];
+                Ok(to_results(step, tensors, Source::Run))
             }
             Action::Unsupported => bail!("the operator is not supported"),
             Action::Join | Action::Trigger | Action::BeginLoop(_) | Action::EndLoop(_) => Ok(Results::new()),
@@ -282,13 +343,22 @@ impl<'a, 'o> Machine<'a, 'o> {
     }
 }
 
-/// A node's outputs; none for a dead one.
-type Results = SmallVec<[Option<Operand>; 2]>;
+fn input(operands: &[Option<Operand>], index: usize) -> Result<&Operand> {
+    operands.get(index).and_then(Option::as_ref).context("an input is missing")
+}
 
-fn to_results(step: &Step, tensors: impl IntoIterator<Item = Tensor>, constant: bool) -> Results {
-    step.outputs
-        .iter()
-        .zip(tensors)
-        .map(|(place, tensor)| Some(Operand { value: place.value, tensor, constant }))
-        .collect()
+fn selector(operands: &[Option<Operand>]) -> Result<Tensor> {
+    let tensor = &input(operands, 1)?.tensor;
+    Ok(read_through_reference(tensor)?.unwrap_or_else(|| tensor.clone()))
+}
+
+/// `operand` as the result at `chosen`, with all others dead.
+fn only_result(step: &Step, chosen: usize, operand: &Operand) -> Results {
+    let places = step.outputs.iter().enumerate();
+    places.map(|(index, place)| (index == chosen).then(|| Operand { value: place.value, ..operand.clone() })).collect()
+}
+
+fn to_results(step: &Step, tensors: impl IntoIterator<Item = Tensor>, source: Source) -> Results {
+    let places = step.outputs.iter().zip(tensors);
+    places.map(|(place, tensor)| Some(Operand { value: place.value, tensor, source })).collect()
 }

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
 pub use table::{Table, join};
-pub use variable::{Reference, Variable, is_variable_tensor, read_through_reference, takes_reference};
+pub use variable::{Reference, Variable, is_variable_tensor, read_through_reference};
 
 use tensorscope_core::tensor::{Object, Tensor};
 

@@ -45,7 +45,7 @@ impl Table {
         object(handle, "a lookup table")
     }
 
-    pub fn len(&self) -> usize {
+    pub fn count(&self) -> usize {
         lock(&self.entries).as_ref().map_or(0, BTreeMap::len)
     }
 
@@ -95,7 +95,7 @@ impl Table {
 
     pub fn insert(&self, keys: &Tensor, values: &Tensor) -> Result<()> {
         ensure!(!self.fixed, "the table cannot be changed");
-        alloc::check(self.len() + keys.len(), size_of::<(Key, Tensor)>())?;
+        alloc::check(self.count() + keys.len(), size_of::<(Key, Tensor)>())?;
         let pairs = self.pairs(keys, values)?;
         lock(&self.entries).get_or_insert_default().extend(pairs);
         Ok(())
@@ -144,6 +144,6 @@ pub fn join(dtype: DType, shape: &[usize], parts: &[Tensor]) -> Result<Tensor> {
 
 impl Object for Table {
     fn describe(&self) -> String {
-        format!("table of {} entries, {} to {}", self.len(), self.key_dtype, self.value_dtype)
+        format!("table of {} entries, {} to {}", self.count(), self.key_dtype, self.value_dtype)
     }
 }

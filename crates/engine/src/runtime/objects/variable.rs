@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::{lock, object};
 use crate::runtime::{State, StateKey};
-use tensorscope_core::model::{Content, Name, Operator, Origin, Value};
+use tensorscope_core::model::{Content, Name, Origin, Value};
 use tensorscope_core::tensor::{Constant, DType, Handle, Object, Tensor};
 
 pub struct Variable {
@@ -77,15 +77,4 @@ pub fn read_through_reference(tensor: &Tensor) -> Result<Option<Tensor>> {
         Some(_) => Variable::of(tensor)?.read().map(Some),
         None => Ok(None),
     }
-}
-
-/// Whether the operator wants the reference itself as its operand at `index`.
-pub fn takes_reference(op: &Operator, index: usize) -> bool {
-    let changes_variable = |name: &str| {
-        matches!(
-            name,
-            "Assign" | "AssignAdd" | "AssignSub" | "CountUpTo" | "IsVariableInitialized" | "StridedSliceAssign"
-        ) || name.starts_with("Scatter") && !matches!(name, "ScatterNd" | "ScatterNdNonAliasingAdd")
-    };
-    index == 0 && op.tensorflow_name().is_some_and(changes_variable)
 }

@@ -1,52 +1,83 @@
-//! Adapters from each vocabulary's operators to the kernels, and the table that finds them.
+//! The definitions of each vocabulary's operators, and the table that finds them. Only these files, and the readers,
+//! know operators by name.
 
 mod builtin;
 pub mod stablehlo;
 pub mod tf;
 pub mod tflite;
+mod views;
 
 use std::sync::LazyLock;
 
-pub use builtin::{call_function, call_operator_as_function, plain_callee};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use tensorscope_core::model::{Model, NodeId, Operator, Vocabulary};
 
-use super::{Adapter, OpTable};
-use tensorscope_core::model::{Operator, Vocabulary};
+use super::{Op, Role};
 
-fn tables() -> impl Iterator<Item = (Vocabulary, OpTable)> {
+/// Every definition, of every version.
+pub fn all() -> impl Iterator<Item = (Vocabulary, &'static Op)> {
     let tf = tf::FAMILIES.iter().copied().flatten().map(|&table| (Vocabulary::TensorFlow, table));
     let tflite = tflite::FAMILIES.iter().map(|&table| (Vocabulary::Tflite, table));
     let stablehlo = stablehlo::FAMILIES.iter().map(|&table| (Vocabulary::StableHlo, table));
-    tf.chain(tflite).chain(stablehlo).chain([(Vocabulary::Other, builtin::OPS)])
+    let tables = tf.chain(tflite).chain(stablehlo).chain([(Vocabulary::Other, builtin::OPS)]);
+    tables.flat_map(|(vocabulary, table)| table.iter().map(move |op| (vocabulary, op)))
 }
 
-static ADAPTERS: LazyLock<FxHashMap<(Vocabulary, &str), Adapter>> = LazyLock::new(|| {
-    let entries = |(vocabulary, table): (_, OpTable)| table.iter().map(move |&(name, run)| ((vocabulary, name), run));
-    tables().flat_map(entries).collect()
+type Versions = SmallVec<[&'static Op; 1]>;
+
+static DEFINITIONS: LazyLock<FxHashMap<(Vocabulary, &str), Versions>> = LazyLock::new(|| {
+    let mut definitions: FxHashMap<_, Versions> = FxHashMap::default();
+    for (vocabulary, op) in all() {
+        definitions.entry((vocabulary, op.name)).or_default().push(op);
+    }
+    definitions
 });
 
-pub fn adapter(op: &Operator) -> Option<Adapter> {
+/// The definition that holds for the operator's version.
+pub fn find(operator: &Operator) -> Option<&'static Op> {
+    let definitions: &FxHashMap<(Vocabulary, &str), Versions> = &DEFINITIONS;
+    let name = operator.name.as_str();
+    let mut versions = definitions.get(&(operator.vocabulary, name));
     // The standard dialects' arithmetic (`arith.addf`) is listed beside StableHLO's, under its full name.
-    let find = |vocabulary| ADAPTERS.get(&(vocabulary, op.name.as_str())).copied();
-    find(op.vocabulary).or_else(|| find(Vocabulary::StableHlo).filter(|_| op.name.contains('.')))
+    if versions.is_none() && name.contains('.') {
+        versions = definitions.get(&(Vocabulary::StableHlo, name));
+    }
+    versions?.iter().copied().filter(|op| op.since <= operator.version).max_by_key(|op| op.since)
+}
+
+/// The definition of what `node` does. It may name a function of its file, or a custom call's target, as its operator.
+pub fn definition(model: &Model, node: NodeId) -> Option<&'static Op> {
+    if model.function_as_operator(node).is_some() {
+        return Some(&builtin::FUNCTION_AS_OPERATOR);
+    }
+    match stablehlo::custom_target(&model[node]) {
+        Some(target) => stablehlo::find_target(target),
+        None => find(&model[node].op),
+    }
+}
+
+/// The role that the node's operator has whatever its attributes and operands. It is cheaper than `runtime::role`.
+pub fn fixed_role(model: &Model, node: NodeId) -> Option<Role> {
+    definition(model, node)?.role
 }
 
 /// Every operator that can run, sorted by vocabulary and name.
 pub fn supported() -> Vec<(Vocabulary, &'static str)> {
-    let mut names: Vec<_> = ADAPTERS.keys().copied().chain(super::plan::built_in_operators()).collect();
+    let mut names: Vec<_> = DEFINITIONS.keys().copied().collect();
     names.sort_unstable();
-    names.dedup();
     names
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     #[test]
-    fn no_operator_has_two_adapters() {
-        let mut seen = std::collections::BTreeSet::new();
-        let names =
-            super::tables().flat_map(|(vocabulary, table)| table.iter().map(move |entry| (vocabulary, entry.0)));
-        let repeated: Vec<_> = names.filter(|&name| !seen.insert(name)).collect();
+    fn no_operator_has_two_definitions() {
+        let mut seen = BTreeSet::new();
+        let keys = super::all().map(|(vocabulary, op)| (vocabulary, op.name, op.since));
+        let repeated: Vec<_> = keys.filter(|&key| !seen.insert(key)).collect();
         assert_eq!(repeated, []);
     }
 }

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::order::dependencies_first;
 use super::{Action, Goal, is_placeholder};
 use crate::runtime::effects::Effects;
+use crate::runtime::{Role, ops};
 use tensorscope_core::model::{FlatGraph, GraphId, GraphKind, Model, NodeId, ValueId};
 
 /// A value as the node names it, and the value that this stands for once wrappers are opened.
@@ -31,7 +32,7 @@ pub struct Pruned {
     pub unfed: Vec<ValueId>,
 }
 
-enum Source {
+enum Supply {
     Fed,
     Stored,
     Unfed,
@@ -85,11 +86,11 @@ impl<'a> Dependencies<'a> {
         }
         let (mut stored, mut unfed) = (Vec::new(), Vec::new());
         let mut producer = |value: ValueId| {
-            match self.source(value) {
-                Source::Node(node) => return Some(node),
-                Source::Stored => stored.push(value),
-                Source::Unfed => unfed.push(value),
-                Source::Fed => {}
+            match self.supply(value) {
+                Supply::Node(node) => return Some(node),
+                Supply::Stored => stored.push(value),
+                Supply::Unfed => unfed.push(value),
+                Supply::Fed => {}
             }
             None
         };
@@ -128,21 +129,22 @@ impl<'a> Dependencies<'a> {
         Ok(Pruned { tasks, stored, unfed })
     }
 
-    fn source(&self, id: ValueId) -> Source {
+    fn supply(&self, id: ValueId) -> Supply {
         let value = &self.model[id];
         let producer = value.producer().filter(|_| self.graphs.contains(&value.graph));
         match producer {
-            _ if self.is_fed(id) => Source::Fed,
-            Some(node) if is_placeholder(&self.model[node]) || self.model[node].op.is_wrapper() => match value.stored()
-            {
-                Some(_) => Source::Stored,
-                None => Source::Unfed,
-            },
-            Some(node) if value.constant().is_none() || self.model[node].damaged || self.waits(node) => {
-                Source::Node(node)
+            _ if self.is_fed(id) => Supply::Fed,
+            Some(node) if is_placeholder(self.model, node) || self.model[node].op.is_wrapper() => {
+                match value.stored() {
+                    Some(_) => Supply::Stored,
+                    None => Supply::Unfed,
+                }
             }
-            _ if value.stored().is_some() => Source::Stored,
-            _ => Source::Unfed,
+            Some(node) if value.constant().is_none() || self.model[node].damaged || self.waits(node) => {
+                Supply::Node(node)
+            }
+            _ if value.stored().is_some() => Supply::Stored,
+            _ => Supply::Unfed,
         }
     }
 
@@ -185,20 +187,22 @@ impl<'a> Dependencies<'a> {
 
     /// The node whose operands `node` reads. MLIR splits a back edge into a sink and a source, joined by a token.
     fn reader(&self, node: NodeId) -> NodeId {
-        let token = self.model[node].outputs.get(1).filter(|_| self.model[node].op.name == "NextIteration.Source");
-        token.and_then(|&token| self.model.consumers(token).first().copied()).unwrap_or(node)
+        match self.model[node].outputs.get(1) {
+            Some(&token) if ops::fixed_role(self.model, node) == Some(Role::NextIteration) => {
+                self.model.consumers(token).first().copied().unwrap_or(node)
+            }
+            _ => node,
+        }
     }
 
     /// Appends the nodes that `node` waits for without reading their results.
     fn controls(&self, node: NodeId, controls: &mut Vec<NodeId>) {
         let model = self.model;
         if let Some(region) = model.wrapped_region(node) {
-            match model[node].op.name.as_str() {
-                "tf_executor.island" | "tfl.control_node" => {
-                    controls
-                        .extend(model[region].nodes.iter().filter(|&&inner| model[region].terminator != Some(inner)));
-                }
-                _ => controls.extend(self.effects_of(region)),
+            if model[node].op.is_island() {
+                controls.extend(model[region].nodes.iter().filter(|&&inner| model[region].terminator != Some(inner)));
+            } else {
+                controls.extend(self.effects_of(region));
             }
         }
         let mut level = self.reader(node);

@@ -6,17 +6,17 @@ mod needs;
 mod order;
 
 use anyhow::{Result, ensure};
-use dependencies::{Dependencies, Task};
+use dependencies::{Dependencies, Read};
 pub use needs::{Needs, needs, open_ends};
 pub use order::dependencies_first;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::effects::Effects;
 use super::objects::is_variable_tensor;
-use super::{Adapter, one, ops};
-use tensorscope_core::model::{GraphId, Model, Node, NodeId, SIGNATURE_DEFAULT, ValueId, Vocabulary};
-use tensorscope_core::tensor::Constant;
+use super::op::Run;
+use super::{Op, Role, ops};
+use tensorscope_core::model::{GraphId, Model, NodeId, SIGNATURE_DEFAULT, ValueId};
 
 /// An index into the values of one execution of a plan.
 pub type Slot = usize;
@@ -37,8 +37,8 @@ impl Goal {
     /// What a user asks for. The graph's effects happen only if it runs from its inputs to all of its outputs.
     pub fn request(model: &Model, graph: GraphId, feeds: Vec<ValueId>, fetches: Vec<ValueId>) -> Goal {
         let whole = Goal::call(model, graph);
-        let reaches_end = whole.fetches.iter().all(|output| fetches.contains(output));
-        let starts_at_beginning = feeds.iter().all(|feed| whole.feeds.contains(feed));
+        let reaches_end = is_subset(&whole.fetches, &fetches);
+        let starts_at_beginning = is_subset(&feeds, &whole.feeds);
         // A variable tensor is changed by the operators that read it.
         let changed = fetches.iter().filter(|&&value| is_variable_tensor(&model[value]));
         let targets = changed.flat_map(|&value| model.consumers(value)).copied().collect();
@@ -54,9 +54,14 @@ impl Goal {
     }
 }
 
+fn is_subset(part: &[ValueId], whole: &[ValueId]) -> bool {
+    let whole: FxHashSet<&ValueId> = whole.iter().collect();
+    part.iter().all(|value| whole.contains(value))
+}
+
 #[derive(Clone, Copy)]
 pub enum Action {
-    Run(Adapter),
+    Run(&'static Op),
     Unsupported,
     /// A constant that waits for control inputs, and is dead if they are.
     Constant,
@@ -65,7 +70,7 @@ pub enum Action {
     /// Like `Join`, but alive even if its inputs are dead.
     Trigger,
     Switch,
-    SwitchN,
+    SwitchByIndex,
     Merge,
     Enter,
     Exit,
@@ -74,59 +79,35 @@ pub enum Action {
     EndLoop(usize),
 }
 
-/// The operators that steer execution itself, and so have no adapter.
-const STEERING: &[(&str, Action)] = &[
-    ("ControlTrigger", Action::Trigger),
-    ("Enter", Action::Enter),
-    ("Exit", Action::Exit),
-    ("Merge", Action::Merge),
-    ("NextIteration", Action::NextIteration),
-    ("NextIteration.Sink", Action::Join),
-    ("NextIteration.Source", Action::NextIteration),
-    ("NoOp", Action::Join),
-    ("RefEnter", Action::Enter),
-    ("RefExit", Action::Exit),
-    ("RefMerge", Action::Merge),
-    ("RefNextIteration", Action::NextIteration),
-    ("RefSwitch", Action::Switch),
-    ("Switch", Action::Switch),
-    ("_SwitchN", Action::SwitchN),
-];
-
-const PLACEHOLDERS: [&str; 3] = ["Placeholder", "PlaceholderV2", "_Arg"];
-
-pub fn built_in_operators() -> impl Iterator<Item = (Vocabulary, &'static str)> {
-    let names = STEERING.iter().map(|&(name, _)| name).chain(PLACEHOLDERS).chain(["Const"]);
-    names.map(|name| (Vocabulary::TensorFlow, name))
-}
-
-fn has_default(node: &Node) -> bool {
-    node.op.name.starts_with("Placeholder") && node.attrs.get(SIGNATURE_DEFAULT).is_some()
-}
-
 /// Whether the node stands for a value that has to be given.
-fn is_placeholder(node: &Node) -> bool {
-    node.op.tensorflow_name().is_some_and(|name| PLACEHOLDERS.contains(&name)) && !has_default(node)
+fn is_placeholder(model: &Model, id: NodeId) -> bool {
+    let node = &model[id];
+    ops::fixed_role(model, id) == Some(Role::Input)
+        && node.operands().all(|value| model.is_control(value))
+        && node.attrs.get(SIGNATURE_DEFAULT).is_none()
 }
 
 impl Action {
     fn of(model: &Model, id: NodeId) -> Action {
-        let node = &model[id];
-        let steering = || STEERING.iter().find(|(name, _)| node.op.tensorflow_name() == Some(name));
-        if model.wrapped_region(id).is_some() || is_placeholder(node) {
-            Action::Join
-        } else if node.outputs.first().is_some_and(|&value| model[value].constant().is_some()) {
-            Action::Constant
-        } else if has_default(node) {
-            Action::Run(|call| one(call.attr::<&Constant>(SIGNATURE_DEFAULT)?.load()?))
-        } else if model.function_as_operator(id).is_some() {
-            Action::Run(ops::call_operator_as_function)
-        } else if ops::stablehlo::unknown_target(node).is_some() {
-            Action::Unsupported
-        } else if let Some(adapter) = ops::adapter(&node.op) {
-            Action::Run(adapter)
-        } else {
-            steering().map_or(Action::Unsupported, |&(_, action)| action)
+        if model.wrapped_region(id).is_some() || is_placeholder(model, id) {
+            return Action::Join;
+        }
+        if model[id].outputs.first().is_some_and(|&value| model[value].constant().is_some()) {
+            return Action::Constant;
+        }
+        let Some(op) = ops::definition(model, id) else { return Action::Unsupported };
+        match (op.run, op.role) {
+            (Run::Adapter(_) | Run::Control(_), _) => Action::Run(op),
+            (Run::Steering, Some(Role::Join)) => Action::Join,
+            (Run::Steering, Some(Role::Trigger)) => Action::Trigger,
+            (Run::Steering, Some(Role::Switch)) => Action::Switch,
+            (Run::Steering, Some(Role::SwitchByIndex)) => Action::SwitchByIndex,
+            (Run::Steering, Some(Role::Merge)) => Action::Merge,
+            (Run::Steering, Some(Role::Enter)) => Action::Enter,
+            (Run::Steering, Some(Role::Exit)) => Action::Exit,
+            (Run::Steering, Some(Role::NextIteration)) => Action::NextIteration,
+            // A constant whose elements the file lacks.
+            (Run::Steering, _) => Action::Unsupported,
         }
     }
 }
@@ -148,6 +129,8 @@ pub struct Step {
     /// The steps whose deadness this one shares.
     pub after: SmallVec<[usize; 2]>,
     pub outputs: SmallVec<[Place; 1]>,
+    /// The values of the file that this step is the first to read.
+    pub loads: SmallVec<[Place; 2]>,
     /// The slots that nothing reads after this step.
     pub releases: SmallVec<[Slot; 2]>,
     pub pure: bool,
@@ -168,8 +151,8 @@ pub struct Plan {
     /// One for each of the goal's feeds.
     pub feed_slots: Vec<Slot>,
     pub fetch_slots: Vec<Slot>,
-    /// Values that the file holds and no step computes.
-    pub stored: Vec<Place>,
+    /// The values of the file that are fetched, and that no step reads.
+    pub loads: Vec<Place>,
     pub steps: Vec<Step>,
     pub loops: Vec<Loop>,
     pub slot_count: usize,
@@ -187,45 +170,56 @@ impl Plan {
 
         let mut slots = Slots::default();
         let feed_slots = goal.feeds.iter().map(|&value| slots.place(dependencies.resolve(value)).slot).collect();
-        let stored = pruned.stored.iter().map(|&value| slots.place(value)).collect();
-        let to_step = |task: Task| {
-            let data_outputs = model[task.node].outputs.iter().filter(|&&value| !model.is_control(value));
-            // A fed output gets a slot that nobody reads, so that its producer cannot overwrite the feed.
-            let output =
-                |&value: &ValueId| if dependencies.is_fed(value) { slots.spare(value) } else { slots.place(value) };
-            let outputs = data_outputs.map(output).collect();
-            Step {
+        let loads = pruned.stored.iter().map(|&value| slots.place(value)).collect();
+        let mut steps = Vec::with_capacity(tasks.len());
+        for task in tasks {
+            let mut outputs = SmallVec::new();
+            for &value in model[task.node].outputs.iter().filter(|&&value| !model.is_control(value)) {
+                // A fed output gets a slot that nobody reads, so that its producer cannot overwrite the feed.
+                outputs.push(if dependencies.is_fed(value) { slots.spare(value) } else { slots.place(value) });
+            }
+            steps.push(Step {
                 node: task.node,
                 action: task.action,
-                inputs: task
-                    .inputs
-                    .iter()
-                    .map(|input| input.map(|(written, value)| Place { value: written, ..slots.place(value) }))
-                    .collect(),
-                captures: task
-                    .captures
-                    .iter()
-                    .map(|&(written, value)| Place { value: written, ..slots.place(value) })
-                    .collect(),
+                inputs: task.inputs.iter().map(|input| input.map(|read| slots.read(read))).collect(),
+                captures: task.captures.iter().map(|&read| slots.read(read)).collect(),
                 after: task.after,
                 outputs,
+                loads: SmallVec::new(),
                 releases: SmallVec::new(),
                 pure: effects.is_pure(model, task.node),
-            }
-        };
-        let steps = tasks.into_iter().map(to_step).collect();
+            });
+        }
         let fetch_slots = goal.fetches.iter().map(|&value| slots.place(dependencies.resolve(value)).slot).collect();
         let mut plan =
-            Plan { feed_slots, fetch_slots, stored, steps, loops, slot_count: slots.count, unfed: pruned.unfed, goal };
+            Plan { feed_slots, fetch_slots, loads, steps, loops, slot_count: slots.count, unfed: pruned.unfed, goal };
+        plan.schedule_loads();
         plan.schedule_releases();
         Ok(plan)
+    }
+
+    pub fn touches_state(&self) -> bool {
+        self.steps.iter().any(|step| !step.pure && matches!(step.action, Action::Run(_)))
+    }
+
+    /// Loads each stored value for its first reader, so that decoded weights need not all be held at once.
+    fn schedule_loads(&mut self) {
+        let mut waiting: FxHashMap<Slot, Place> = self.loads.iter().map(|&place| (place.slot, place)).collect();
+        for step in &mut self.steps {
+            let reads = step.inputs.iter().flatten().chain(&step.captures);
+            step.loads = reads.filter_map(|read| waiting.remove(&read.slot)).collect();
+        }
+        self.loads.retain(|place| waiting.contains_key(&place.slot));
     }
 
     /// Frees each value after its last reader, or after the outermost loop around that reader.
     fn schedule_releases(&mut self) {
         let mut settled = vec![false; self.slot_count];
-        self.fetch_slots.iter().for_each(|&slot| settled[slot] = true);
-        let (mut depth, mut release_at) = (0, 0);
+        for &slot in &self.fetch_slots {
+            settled[slot] = true;
+        }
+        let mut depth = 0;
+        let mut release_at = 0;
         for index in (0..self.steps.len()).rev() {
             if depth == 0 {
                 release_at = index;
@@ -258,6 +252,10 @@ impl Slots {
         let slot = *self.by_value.entry(value).or_insert(self.count);
         self.count += usize::from(slot == self.count);
         Place { value, slot }
+    }
+
+    fn read(&mut self, (written, resolved): Read) -> Place {
+        Place { value: written, slot: self.place(resolved).slot }
     }
 
     fn spare(&mut self, value: ValueId) -> Place {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::{Action, Goal, Plan};
 use crate::runtime::effects::{Effects, invoked_graphs};
-use crate::runtime::ops::stablehlo::unknown_target;
+use crate::runtime::ops::stablehlo::custom_target;
 use tensorscope_core::model::{GraphId, Model, NodeId, Origin, ValueId};
 
 const MOST_LISTED: usize = 5;
@@ -97,7 +97,7 @@ impl Needs {
         let mut by_operator: BTreeMap<String, Vec<NodeId>> = BTreeMap::new();
         for &node in &self.unsupported {
             let op = &model[node].op.spelling;
-            let name = unknown_target(&model[node]).map_or_else(|| op.to_string(), |target| format!("{op} @{target}"));
+            let name = custom_target(&model[node]).map_or_else(|| op.to_string(), |target| format!("{op} @{target}"));
             by_operator.entry(name).or_default().push(node);
         }
         by_operator

@@ -3,7 +3,8 @@
 use anyhow::{Context, Result, ensure};
 
 use crate::runtime::Call;
-use tensorscope_core::model::{Attr, Attrs, GraphId};
+use crate::runtime::shape::Site;
+use tensorscope_core::model::{Attr, Attrs};
 use tensorscope_core::tensor::Dims;
 use tensorscope_kernels::array::Padding;
 
@@ -12,7 +13,14 @@ pub struct Fields<'a>(&'a Attrs);
 
 impl<'a> Fields<'a> {
     pub fn of(call: &Call<'a>, group: &str) -> Result<Fields<'a>> {
-        Ok(Fields(call.optional_attr(group)?.unwrap_or(&call.node.attrs)))
+        Fields::at(&call.site(), group)
+    }
+
+    pub fn at(site: &Site<'a>, group: &str) -> Result<Fields<'a>> {
+        match site.node.attrs.get(group) {
+            Some(attr) => Ok(Fields(attr.as_dict().with_context(|| format!("{group} is not a dictionary"))?)),
+            None => Ok(Fields(&site.node.attrs)),
+        }
     }
 
     pub fn get(&self, key: &str) -> Option<&'a Attr> {
@@ -66,11 +74,6 @@ pub fn paddings(edges: &[i64], dilations: &[usize]) -> Result<Vec<Padding>> {
         interior: dilation - 1,
     };
     Ok(dilations.iter().enumerate().map(padding).collect())
-}
-
-/// The region at `index`, which a flatbuffer gives as a subgraph under `key`.
-pub fn region(call: &Call, index: usize, key: &str) -> Result<GraphId> {
-    if call.node.regions.is_empty() { call.function(key) } else { call.region(index) }
 }
 
 /// The shape that the file gives a result, for operators that have no other source for it.

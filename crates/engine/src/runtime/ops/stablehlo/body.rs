@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::conversion::convert;
-use super::{attributes, elementwise};
+use super::elementwise;
 use crate::runtime::Call;
 use tensorscope_core::job::Job;
 use tensorscope_core::model::{GraphId, Model, Node, ValueId, Vocabulary};
@@ -56,7 +56,7 @@ fn combining_function(model: &Model, graph: GraphId) -> Option<Binary> {
 impl Body {
     /// The region at `index`, or in a flatbuffer the subgraph under `key`.
     pub fn of(call: &Call, index: usize, key: &str) -> Result<Body> {
-        Ok(Body::new(call.model, attributes::region(call, index, key)?))
+        Ok(Body::new(call.model, call.site().region_or_function(index, key)?))
     }
 
     pub fn new(model: &Model, id: GraphId) -> Body {

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 
 use super::conversion::{dequantized, places};
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::{Call, Op, OpTable, Outputs, one};
 use tensorscope_core::tensor::{Constant, Tensor, text};
 use tensorscope_kernels::math::{self, Comparison, Unary};
 
@@ -13,11 +13,11 @@ const CALL_TOLERANCE: f64 = 1e-3;
 const CALL_STEPS: u64 = 3;
 
 pub const OPS: OpTable = &[
-    ("check.expect_eq", |call| check(call, call.input(1)?, Closeness::Equal)),
-    ("check.expect_eq_const", |call| check(call, &literal(call)?, Closeness::Equal)),
-    ("check.expect_almost_eq", |call| check(call, call.input(1)?, tolerance(call)?)),
-    ("check.expect_almost_eq_const", |call| check(call, &literal(call)?, tolerance(call)?)),
-    ("check.expect_close", |call| {
+    Op::new("check.expect_eq", |call| check(call, call.input(1)?, Closeness::Equal)),
+    Op::new("check.expect_eq_const", |call| check(call, &literal(call)?, Closeness::Equal)),
+    Op::new("check.expect_almost_eq", |call| check(call, call.input(1)?, tolerance(call)?)),
+    Op::new("check.expect_almost_eq_const", |call| check(call, &literal(call)?, tolerance(call)?)),
+    Op::new("check.expect_close", |call| {
         let [least, most] = [("min_ulp_difference", 0), ("max_ulp_difference", 1)]
             .map(|(key, usual)| call.attr_or::<usize>(key, usual));
         check(call, call.input(1)?, Closeness::Steps(least? as u64, most? as u64))
@@ -26,11 +26,11 @@ pub const OPS: OpTable = &[
 
 /// The same checks as targets of `custom_call`.
 pub const TARGETS: OpTable = &[
-    ("check.expect_eq", |call| check(call, call.input(1)?, Closeness::Equal)),
-    ("check.expect_almost_eq", |call| check(call, call.input(1)?, Closeness::Within(CALL_TOLERANCE))),
-    ("check.expect_close", |call| check(call, call.input(1)?, Closeness::Steps(0, CALL_STEPS))),
+    Op::new("check.expect_eq", |call| check(call, call.input(1)?, Closeness::Equal)),
+    Op::new("check.expect_almost_eq", |call| check(call, call.input(1)?, Closeness::Within(CALL_TOLERANCE))),
+    Op::new("check.expect_close", |call| check(call, call.input(1)?, Closeness::Steps(0, CALL_STEPS))),
     // An older form, which also has a result.
-    ("check.eq", |call| {
+    Op::new("check.eq", |call| {
         check(call, call.input(1)?, Closeness::Within(DEFAULT_TOLERANCE))?;
         one(Tensor::scalar_bool(true))
     }),

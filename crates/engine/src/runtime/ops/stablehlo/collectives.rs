@@ -3,20 +3,20 @@
 use anyhow::{Result, ensure};
 
 use super::conversion::convert;
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::{Call, Op, OpTable, Outputs, one};
 use tensorscope_core::model::Attr;
 use tensorscope_core::tensor::Tensor;
 
 pub const OPS: OpTable = &[
-    ("replica_id", |_| one(Tensor::scalar(0u32))),
-    ("partition_id", |_| one(Tensor::scalar(0u32))),
-    ("all_gather", within_group),
-    ("all_reduce", within_group),
-    ("all_to_all", within_group),
-    ("collective_broadcast", within_group),
-    ("collective_permute", permute),
-    ("cross-replica-sum", within_group),
-    ("reduce_scatter", within_group),
+    Op::new("replica_id", |_| one(Tensor::scalar(0u32))),
+    Op::new("partition_id", |_| one(Tensor::scalar(0u32))),
+    Op::new("all_gather", within_group),
+    Op::new("all_reduce", within_group),
+    Op::new("all_to_all", within_group),
+    Op::new("collective_broadcast", within_group),
+    Op::new("collective_permute", permute),
+    Op::new("cross-replica-sum", within_group),
+    Op::new("reduce_scatter", within_group),
 ];
 
 /// The processes that the attribute `key` lists, all of which are this one. Lists are padded with -1.

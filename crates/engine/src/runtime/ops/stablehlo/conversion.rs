@@ -2,20 +2,21 @@
 
 use anyhow::{Context, Result, ensure};
 
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
 use tensorscope_core::tensor::small_float::SmallFloat;
 use tensorscope_core::tensor::{DType, Quantization, Tensor, ValueType, alloc};
 use tensorscope_kernels::array;
 
 pub const OPS: OpTable = &[
-    ("convert", convert_operand),
-    ("uniform_quantize", convert_operand),
-    ("uniform_dequantize", convert_operand),
-    ("bitcast_convert", |call| one(bitcast(call.input(0)?, call.output_dtype(0)?)?)),
-    ("reduce_precision", |call| {
+    Op::new("convert", convert_operand).role(Role::Cast),
+    Op::new("uniform_quantize", convert_operand).role(Role::Quantize),
+    Op::new("uniform_dequantize", convert_operand).role(Role::Dequantize),
+    Op::new("bitcast_convert", |call| one(bitcast(call.input(0)?, call.output_dtype(0)?)?)),
+    Op::new("reduce_precision", |call| {
         let reduced = reduce_precision(&real_input(call, 0)?, call.attr("exponent_bits")?, call.attr("mantissa_bits")?);
         stored_result(call, reduced?)
-    }),
+    })
+    .role(Role::FakeQuantize),
 ];
 
 /// The numbers that an operand stands for.

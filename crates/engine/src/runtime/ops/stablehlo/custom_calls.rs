@@ -5,45 +5,42 @@ use anyhow::{Context, Result, bail};
 use super::attributes::{Fields, declared_shape, paddings};
 use super::body::{Body, each};
 use super::{checks, elementwise, flow, random, reductions, sorting};
-use crate::runtime::{Adapter, Call, OpTable, Outputs};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role};
 use tensorscope_core::model::{Attr, Node, Vocabulary};
 use tensorscope_kernels::array;
 use tensorscope_kernels::math::Unary;
 use tensorscope_kernels::window::Window;
 
-pub const OPS: OpTable = &[("custom_call", custom_call)];
-
-const TARGET: &str = "call_target_name";
+/// A call with a target is defined by that target.
+pub const OPS: OpTable = &[Op::new("custom_call", |_| bail!("the custom call names no target"))];
 
 const TARGETS: OpTable = &[
-    ("Sharding", flow::pass_through),
-    ("LayoutConstraint", flow::pass_through),
-    ("annotate_device_placement", flow::pass_through),
-    ("xla.sdy.FuncResultSharding", flow::pass_through),
-    ("shape_assertion", shape_assertion),
-    ("mhlo.erf", |call| elementwise::unary(call, Unary::Erf)),
-    ("mhlo.tan", |call| elementwise::unary(call, Unary::Tan)),
-    ("mhlo.topk", top_k),
-    ("ApproxTopK", exact_top_k),
-    ("stablehlo.dynamic_top_k", |call| sorting::top_k(call.input(0)?, call.input(1)?.item::<i64>()?.try_into()?, true)),
-    ("stablehlo.dynamic_reduce_window", dynamic_reduce_window),
-    ("stablehlo.dynamic_rng_bit_generator", |call| random::bits(call, &call.input(1)?.sizes()?)),
+    Op::new("Sharding", flow::pass_through).role(Role::Copy),
+    Op::new("LayoutConstraint", flow::pass_through).role(Role::Copy),
+    Op::new("annotate_device_placement", flow::pass_through).role(Role::Copy),
+    Op::new("xla.sdy.FuncResultSharding", flow::pass_through).role(Role::Copy),
+    Op::new("shape_assertion", shape_assertion),
+    Op::new("mhlo.erf", |call| elementwise::unary(call, Unary::Erf)),
+    Op::new("mhlo.tan", |call| elementwise::unary(call, Unary::Tan)),
+    Op::new("mhlo.topk", top_k),
+    Op::new("ApproxTopK", exact_top_k),
+    Op::new("stablehlo.dynamic_top_k", |call| {
+        sorting::top_k(call.input(0)?, call.input(1)?.item::<i64>()?.try_into()?, true)
+    }),
+    Op::new("stablehlo.dynamic_reduce_window", dynamic_reduce_window),
+    Op::new("stablehlo.dynamic_rng_bit_generator", |call| random::bits(call, &call.input(1)?.sizes()?)),
 ];
 
-fn adapter(target: &str) -> Option<Adapter> {
-    TARGETS.iter().chain(checks::TARGETS).find(|(name, _)| *name == target).map(|&(_, adapter)| adapter)
+pub fn find_target(target: &str) -> Option<&'static Op> {
+    TARGETS.iter().chain(checks::TARGETS).find(|op| op.name == target)
 }
 
-/// The target of `node`, if it is a `custom_call` that cannot run.
-pub fn unknown_target(node: &Node) -> Option<&str> {
-    let is_custom_call = node.op.vocabulary == Vocabulary::StableHlo && node.op.name == "custom_call";
-    let target = is_custom_call.then(|| node.attrs.get(TARGET)?.as_str()).flatten();
-    target.filter(|target| adapter(target).is_none())
-}
-
-fn custom_call(call: &mut Call) -> Result<Outputs> {
-    let target = call.attr(TARGET)?;
-    adapter(target).with_context(|| format!("the custom call {target:?} is not supported"))?(call)
+/// The target of `node`, if it is a `custom_call`.
+pub fn custom_target(node: &Node) -> Option<&str> {
+    if node.op.vocabulary != Vocabulary::StableHlo || node.op.name != "custom_call" {
+        return None;
+    }
+    node.attrs.get("call_target_name")?.as_str()
 }
 
 fn top_k(call: &mut Call) -> Result<Outputs> {

@@ -4,128 +4,157 @@ use anyhow::{Result, bail, ensure};
 
 use super::attributes;
 use super::conversion::{real_input, stored_result};
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::role::Function;
+use crate::runtime::shape::{Inferred, Site, known};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
 use tensorscope_core::model::{Attr, Model, Node, ValueId, Vocabulary};
 use tensorscope_core::tensor::{Complex64, DType, Dims, Tensor};
 use tensorscope_kernels::array;
 use tensorscope_kernels::math::{self, Binary, Comparison, Unary};
 
 pub const OPS: OpTable = &[
-    ("abs", |call| unary(call, Unary::Abs)),
-    ("cbrt", |call| unary(call, Unary::Cbrt)),
-    ("ceil", |call| unary(call, Unary::Ceil)),
-    ("cosine", |call| unary(call, Unary::Cos)),
-    ("count_leading_zeros", |call| unary(call, Unary::LeadingZeros)),
-    ("exponential", |call| unary(call, Unary::Exp)),
-    ("exponential_minus_one", |call| unary(call, Unary::Expm1)),
-    ("floor", |call| unary(call, Unary::Floor)),
-    ("imag", |call| unary(call, Unary::Imag)),
-    ("is_finite", |call| unary(call, Unary::IsFinite)),
-    ("log", |call| unary(call, Unary::Log)),
-    ("log_plus_one", |call| unary(call, Unary::Log1p)),
-    ("logistic", |call| unary(call, Unary::Sigmoid)),
-    ("negate", |call| unary(call, Unary::Neg)),
-    ("not", |call| unary(call, Unary::Not)),
-    ("popcnt", |call| unary(call, Unary::PopCount)),
-    ("real", |call| unary(call, Unary::Real)),
-    ("round_nearest_afz", |call| unary(call, Unary::RoundAway)),
-    ("round_nearest_even", |call| unary(call, Unary::RoundEven)),
-    ("rsqrt", |call| unary(call, Unary::Rsqrt)),
-    ("sign", |call| unary(call, Unary::Sign)),
-    ("sine", |call| unary(call, Unary::Sin)),
-    ("sqrt", |call| unary(call, Unary::Sqrt)),
-    ("tan", |call| unary(call, Unary::Tan)),
-    ("tanh", |call| unary(call, Unary::Tanh)),
-    ("add", |call| binary(call, Binary::Add)),
-    ("and", |call| binary(call, Binary::And)),
-    ("atan2", |call| binary(call, Binary::Atan2)),
-    ("divide", |call| binary(call, Binary::TotalDiv)),
-    ("maximum", |call| binary(call, Binary::Max)),
-    ("minimum", |call| binary(call, Binary::Min)),
-    ("multiply", |call| binary(call, Binary::Mul)),
-    ("or", |call| binary(call, Binary::Or)),
-    ("power", |call| binary(call, Binary::TotalPow)),
-    ("remainder", |call| binary(call, Binary::TotalRem)),
-    ("shift_left", |call| binary(call, Binary::ShiftLeft)),
-    ("shift_right_arithmetic", |call| binary(call, Binary::ShiftRightArithmetic)),
-    ("shift_right_logical", |call| binary(call, Binary::ShiftRightLogical)),
-    ("subtract", |call| binary(call, Binary::Sub)),
-    ("xor", |call| binary(call, Binary::Xor)),
-    ("complex", |call| pairwise(call, &math::make_complex)),
-    ("compare", compare),
-    ("select", select),
-    ("clamp", |call| {
+    unary_op("abs", Unary::Abs),
+    unary_op("cbrt", Unary::Cbrt),
+    unary_op("ceil", Unary::Ceil),
+    unary_op("cosine", Unary::Cos),
+    unary_op("count_leading_zeros", Unary::LeadingZeros),
+    unary_op("exponential", Unary::Exp),
+    unary_op("exponential_minus_one", Unary::Expm1),
+    unary_op("floor", Unary::Floor),
+    unary_op("imag", Unary::Imag),
+    unary_op("is_finite", Unary::IsFinite),
+    unary_op("log", Unary::Log),
+    unary_op("log_plus_one", Unary::Log1p),
+    unary_op("logistic", Unary::Sigmoid),
+    unary_op("negate", Unary::Neg),
+    unary_op("not", Unary::Not),
+    unary_op("popcnt", Unary::PopCount),
+    unary_op("real", Unary::Real),
+    unary_op("round_nearest_afz", Unary::RoundAway),
+    unary_op("round_nearest_even", Unary::RoundEven),
+    unary_op("rsqrt", Unary::Rsqrt),
+    unary_op("sign", Unary::Sign),
+    unary_op("sine", Unary::Sin),
+    unary_op("sqrt", Unary::Sqrt),
+    unary_op("tan", Unary::Tan),
+    unary_op("tanh", Unary::Tanh),
+    binary_op("add", Binary::Add),
+    binary_op("and", Binary::And),
+    binary_op("atan2", Binary::Atan2),
+    binary_op("divide", Binary::TotalDiv),
+    binary_op("maximum", Binary::Max),
+    binary_op("minimum", Binary::Min),
+    binary_op("multiply", Binary::Mul),
+    binary_op("or", Binary::Or),
+    binary_op("power", Binary::TotalPow),
+    binary_op("remainder", Binary::TotalRem),
+    binary_op("shift_left", Binary::ShiftLeft),
+    binary_op("shift_right_arithmetic", Binary::ShiftRightArithmetic),
+    binary_op("shift_right_logical", Binary::ShiftRightLogical),
+    binary_op("subtract", Binary::Sub),
+    binary_op("xor", Binary::Xor),
+    Op::new("complex", |call| pairwise(call, &math::make_complex)).role(Role::Elementwise(Function::Other)),
+    Op::new("compare", compare).role(Role::Elementwise(Function::Other)).view(comparison_role),
+    Op::new("select", select).role(Role::Select),
+    Op::new("clamp", |call| {
         stored_result(call, math::clamp(&real_input(call, 1)?, &real_input(call, 0)?, &real_input(call, 2)?)?)
-    }),
+    })
+    .role(Role::Elementwise(Function::Other)),
     // Only in `mhlo`.
-    ("acos", |call| unary(call, Unary::Acos)),
-    ("acosh", |call| unary(call, Unary::Acosh)),
-    ("asin", |call| unary(call, Unary::Asin)),
-    ("asinh", |call| unary(call, Unary::Asinh)),
-    ("atanh", |call| unary(call, Unary::Atanh)),
-    ("cosh", |call| unary(call, Unary::Cosh)),
-    ("sinh", |call| unary(call, Unary::Sinh)),
-    ("erf", |call| unary(call, Unary::Erf)),
-    ("chlo.acos", |call| unary(call, Unary::Acos)),
-    ("chlo.acosh", |call| unary(call, Unary::Acosh)),
-    ("chlo.asin", |call| unary(call, Unary::Asin)),
-    ("chlo.asinh", |call| unary(call, Unary::Asinh)),
-    ("chlo.atan", |call| unary(call, Unary::Atan)),
-    ("chlo.atanh", |call| unary(call, Unary::Atanh)),
-    ("chlo.bessel_i1e", |call| unary(call, Unary::BesselI1e)),
-    ("chlo.conj", |call| unary(call, Unary::Conj)),
-    ("chlo.cosh", |call| unary(call, Unary::Cosh)),
-    ("chlo.digamma", |call| unary(call, Unary::Digamma)),
-    ("chlo.erf", |call| unary(call, Unary::Erf)),
-    ("chlo.erf_inv", |call| unary(call, Unary::ErfInv)),
-    ("chlo.erfc", |call| unary(call, Unary::Erfc)),
-    ("chlo.is_inf", |call| unary(call, Unary::IsInf)),
-    ("chlo.is_neg_inf", |call| equals_infinity(call, f64::NEG_INFINITY)),
-    ("chlo.is_pos_inf", |call| equals_infinity(call, f64::INFINITY)),
-    ("chlo.lgamma", |call| unary(call, Unary::Lgamma)),
-    ("chlo.sinh", |call| unary(call, Unary::Sinh)),
-    ("chlo.square", |call| unary(call, Unary::Square)),
-    ("chlo.tan", |call| unary(call, Unary::Tan)),
-    ("chlo.mulhi", |call| pairwise(call, &high_product)),
-    ("chlo.next_after", |call| pairwise(call, &math::next_after)),
-    ("chlo.polygamma", |call| binary(call, Binary::Polygamma)),
-    ("chlo.zeta", |call| binary(call, Binary::Zeta)),
-    ("chlo.constant_like", constant_like),
+    unary_op("acos", Unary::Acos),
+    unary_op("acosh", Unary::Acosh),
+    unary_op("asin", Unary::Asin),
+    unary_op("asinh", Unary::Asinh),
+    unary_op("atanh", Unary::Atanh),
+    unary_op("cosh", Unary::Cosh),
+    unary_op("sinh", Unary::Sinh),
+    unary_op("erf", Unary::Erf),
+    unary_op("chlo.acos", Unary::Acos),
+    unary_op("chlo.acosh", Unary::Acosh),
+    unary_op("chlo.asin", Unary::Asin),
+    unary_op("chlo.asinh", Unary::Asinh),
+    unary_op("chlo.atan", Unary::Atan),
+    unary_op("chlo.atanh", Unary::Atanh),
+    unary_op("chlo.bessel_i1e", Unary::BesselI1e),
+    unary_op("chlo.conj", Unary::Conj),
+    unary_op("chlo.cosh", Unary::Cosh),
+    unary_op("chlo.digamma", Unary::Digamma),
+    unary_op("chlo.erf", Unary::Erf),
+    unary_op("chlo.erf_inv", Unary::ErfInv),
+    unary_op("chlo.erfc", Unary::Erfc),
+    unary_op("chlo.is_inf", Unary::IsInf),
+    Op::new("chlo.is_neg_inf", |call| equals_infinity(call, f64::NEG_INFINITY))
+        .role(Role::Elementwise(Function::Other)),
+    Op::new("chlo.is_pos_inf", |call| equals_infinity(call, f64::INFINITY)).role(Role::Elementwise(Function::Other)),
+    unary_op("chlo.lgamma", Unary::Lgamma),
+    unary_op("chlo.sinh", Unary::Sinh),
+    unary_op("chlo.square", Unary::Square),
+    unary_op("chlo.tan", Unary::Tan),
+    Op::new("chlo.mulhi", |call| pairwise(call, &high_product)).role(Role::Elementwise(Function::Other)),
+    Op::new("chlo.next_after", |call| pairwise(call, &math::next_after)).role(Role::Elementwise(Function::Other)),
+    binary_op("chlo.polygamma", Binary::Polygamma),
+    binary_op("chlo.zeta", Binary::Zeta),
+    Op::new("chlo.constant_like", constant_like).role(Role::Elementwise(Function::Other)),
 ];
 
 /// These may name the axes along which the operand of lower rank lies.
 pub const BROADCASTING: OpTable = &[
-    ("chlo.broadcast_add", |call| binary(call, Binary::Add)),
-    ("chlo.broadcast_and", |call| binary(call, Binary::And)),
-    ("chlo.broadcast_atan2", |call| binary(call, Binary::Atan2)),
-    ("chlo.broadcast_compare", compare),
-    ("chlo.broadcast_complex", |call| pairwise(call, &math::make_complex)),
-    ("chlo.broadcast_divide", |call| binary(call, Binary::TotalDiv)),
-    ("chlo.broadcast_maximum", |call| binary(call, Binary::Max)),
-    ("chlo.broadcast_minimum", |call| binary(call, Binary::Min)),
-    ("chlo.broadcast_multiply", |call| binary(call, Binary::Mul)),
-    ("chlo.broadcast_next_after", |call| pairwise(call, &math::next_after)),
-    ("chlo.broadcast_or", |call| binary(call, Binary::Or)),
-    ("chlo.broadcast_polygamma", |call| binary(call, Binary::Polygamma)),
-    ("chlo.broadcast_power", |call| binary(call, Binary::TotalPow)),
-    ("chlo.broadcast_remainder", |call| binary(call, Binary::TotalRem)),
-    ("chlo.broadcast_select", select),
-    ("chlo.broadcast_shift_left", |call| binary(call, Binary::ShiftLeft)),
-    ("chlo.broadcast_shift_right_arithmetic", |call| binary(call, Binary::ShiftRightArithmetic)),
-    ("chlo.broadcast_shift_right_logical", |call| binary(call, Binary::ShiftRightLogical)),
-    ("chlo.broadcast_subtract", |call| binary(call, Binary::Sub)),
-    ("chlo.broadcast_xor", |call| binary(call, Binary::Xor)),
-    ("chlo.broadcast_zeta", |call| binary(call, Binary::Zeta)),
+    binary_op("chlo.broadcast_add", Binary::Add),
+    binary_op("chlo.broadcast_and", Binary::And),
+    binary_op("chlo.broadcast_atan2", Binary::Atan2),
+    Op::new("chlo.broadcast_compare", compare).role(Role::Elementwise(Function::Other)).view(comparison_role),
+    Op::new("chlo.broadcast_complex", |call| pairwise(call, &math::make_complex))
+        .role(Role::Elementwise(Function::Other)),
+    binary_op("chlo.broadcast_divide", Binary::TotalDiv),
+    binary_op("chlo.broadcast_maximum", Binary::Max),
+    binary_op("chlo.broadcast_minimum", Binary::Min),
+    binary_op("chlo.broadcast_multiply", Binary::Mul),
+    Op::new("chlo.broadcast_next_after", |call| pairwise(call, &math::next_after))
+        .role(Role::Elementwise(Function::Other)),
+    binary_op("chlo.broadcast_or", Binary::Or),
+    binary_op("chlo.broadcast_polygamma", Binary::Polygamma),
+    binary_op("chlo.broadcast_power", Binary::TotalPow),
+    binary_op("chlo.broadcast_remainder", Binary::TotalRem),
+    Op::new("chlo.broadcast_select", select).role(Role::Select),
+    binary_op("chlo.broadcast_shift_left", Binary::ShiftLeft),
+    binary_op("chlo.broadcast_shift_right_arithmetic", Binary::ShiftRightArithmetic),
+    binary_op("chlo.broadcast_shift_right_logical", Binary::ShiftRightLogical),
+    binary_op("chlo.broadcast_subtract", Binary::Sub),
+    binary_op("chlo.broadcast_xor", Binary::Xor),
+    binary_op("chlo.broadcast_zeta", Binary::Zeta),
 ];
 
 /// Whether `node`, in a region of scalars, does the same for each element when given whole tensors.
 pub fn is_elementwise(model: &Model, node: &Node) -> bool {
+    if node.op.vocabulary != Vocabulary::StableHlo {
+        return false;
+    }
     let bits = |value: ValueId| model[value].ty.dtype.map(DType::bits);
     match node.op.name.as_str() {
-        _ if node.op.vocabulary != Vocabulary::StableHlo => false,
         "constant" | "convert" | "reduce_precision" | "uniform_quantize" | "uniform_dequantize" => true,
         "bitcast_convert" => node.operands().map(bits).eq(node.outputs.iter().copied().map(bits)),
-        name => OPS.iter().any(|(known, _)| *known == name),
+        name => OPS.iter().any(|op| op.name == name),
+    }
+}
+
+fn comparison_role(site: &Site) -> Inferred<Role> {
+    let (comparison, _) = known(comparison(site.node).ok())?;
+    Ok(Role::Elementwise(Function::Compare(comparison)))
+}
+
+pub const fn unary_op(name: &'static str, function: Unary) -> Op {
+    Op::new(name, by_role).role(Role::unary(function))
+}
+
+pub const fn binary_op(name: &'static str, function: Binary) -> Op {
+    Op::new(name, by_role).role(Role::binary(function))
+}
+
+fn by_role(call: &mut Call) -> Result<Outputs> {
+    match call.op.role {
+        Some(Role::Elementwise(Function::Unary(function))) => unary(call, function),
+        Some(Role::Elementwise(Function::Binary(function))) => binary(call, function),
+        _ => bail!("the operator is no elementwise function"),
     }
 }
 

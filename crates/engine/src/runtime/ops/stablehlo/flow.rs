@@ -1,27 +1,23 @@
 //! Control flow, and the operators that only pass values on.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use super::attributes::region;
-use crate::runtime::ops::call_function;
-use crate::runtime::{Call, OpTable, Outputs, one};
-use tensorscope_core::model::{Attr, GraphId};
+use crate::runtime::control::by_index;
+use crate::runtime::shape::Site;
+use crate::runtime::{Call, Callee, Control, Op, OpTable, Outputs, Role, one};
 use tensorscope_core::tensor::Tensor;
 
 pub const OPS: OpTable = &[
-    ("while", while_loop),
-    ("if", |call| {
-        let chosen = usize::from(call.input(0)?.item::<i64>()? == 0);
-        branch(call, chosen, call.region(chosen)?)
-    }),
-    ("case", case),
-    ("composite", |call| call_function(call, "decomposition")),
-    ("fusion", |call| Ok(call.invoke(call.region(0)?, operands(call, 0)?)?.into())),
-    ("optimization_barrier", pass_through),
-    ("copy", pass_through),
-    ("sdy.sharding_constraint", pass_through),
-    ("sdy.reshard", pass_through),
-    ("add_dependency", |call| one(call.input(0)?.clone())),
+    Op::control("while", Role::Loop, while_loop),
+    Op::control("if", Role::Branch, |site| Ok(Control::Branch { choose: then_or_else, arms: region_arms(site) })),
+    Op::control("case", Role::Branch, case),
+    Op::control("composite", Role::Call, |site| Control::call(site, site.function("decomposition")?)),
+    Op::control("fusion", Role::Call, |site| Control::call(site, site.region(0)?)),
+    Op::new("optimization_barrier", pass_through).role(Role::Copy),
+    Op::new("copy", pass_through).role(Role::Copy),
+    Op::new("sdy.sharding_constraint", pass_through).role(Role::Copy),
+    Op::new("sdy.reshard", pass_through).role(Role::Copy),
+    Op::new("add_dependency", |call| one(call.input(0)?.clone())).role(Role::Copy),
 ];
 
 pub fn operands(call: &Call, first: usize) -> Result<Vec<Tensor>> {
@@ -32,29 +28,33 @@ pub fn pass_through(call: &mut Call) -> Result<Outputs> {
     Ok(operands(call, 0)?.into())
 }
 
-fn while_loop(call: &mut Call) -> Result<Outputs> {
-    let (condition, body, mut carried) = (region(call, 0, "cond")?, region(call, 1, "body")?, operands(call, 0)?);
-    let holds = |results: Vec<Tensor>| {
-        anyhow::Ok(results.first().context("the condition gives no result")?.item::<i64>()? != 0)
-    };
-    while holds(call.invoke(condition, carried.clone())?)? {
-        carried = call.invoke(body, carried)?;
-    }
-    Ok(carried.into())
+fn holds(condition: &Tensor) -> Result<bool> {
+    Ok(condition.item::<i64>()? != 0)
 }
 
-fn case(call: &mut Call) -> Result<Outputs> {
-    let functions: &[Attr] = call.attr_or("branches", &[][..])?;
-    let last = call.node.regions.len().max(functions.len()).checked_sub(1).context("there is no branch")?;
-    let chosen = usize::try_from(call.input(0)?.item::<i64>()?).unwrap_or(last).min(last);
-    match functions.get(chosen) {
-        Some(function) => Ok(call.invoke(call.resolve_function(function)?, operands(call, 1)?)?.into()),
-        None => branch(call, chosen, call.region(chosen)?),
+fn then_or_else(condition: &Tensor) -> Result<usize> {
+    Ok(usize::from(!holds(condition)?))
+}
+
+fn while_loop(site: &Site) -> Result<Control> {
+    let condition = site.region_or_function(0, "cond")?;
+    Ok(Control::While { condition, body: site.region_or_function(1, "body")?, holds, carried: None })
+}
+
+fn case(site: &Site) -> Result<Control> {
+    let mut arms = region_arms(site);
+    if arms.is_empty() {
+        arms = site.functions("branches")?.into_iter().map(|graph| Callee::on_operands(site, graph, 1)).collect();
     }
+    Ok(Control::Branch { choose: by_index, arms })
 }
 
 /// A branch captures what it reads. In early `mhlo` it took one operand of its own instead.
-fn branch(call: &mut Call, index: usize, region: GraphId) -> Result<Outputs> {
-    let arguments = call.optional_input(index + 1).into_iter().cloned().collect();
-    Ok(call.invoke(region, arguments)?.into())
+fn region_arms(site: &Site) -> Vec<Callee> {
+    let mut arms = Vec::new();
+    for (index, &graph) in site.node.regions.iter().enumerate() {
+        let own = index + 1;
+        arms.push(Callee { graph, operands: if own < site.input_count() { own..own + 1 } else { 0..0 } });
+    }
+    arms
 }

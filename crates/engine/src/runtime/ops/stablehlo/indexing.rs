@@ -5,20 +5,22 @@ use rustc_hash::FxHashMap;
 
 use super::attributes::{Fields, list};
 use super::body::{Body, Kind, each};
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
 use tensorscope_core::tensor::{Tensor, alloc};
 use tensorscope_kernels::window::{Indexing, Placement};
 use tensorscope_kernels::{array, math};
 
 pub const OPS: OpTable = &[
-    ("gather", |call| gather(call, &list(call, "slice_sizes")?)),
-    ("dynamic_gather", |call| gather(call, &call.input(2)?.sizes()?)),
-    ("scatter", scatter),
-    ("torch_index_select", |call| {
+    Op::new("gather", |call| gather(call, &list(call, "slice_sizes")?)).role(Role::Gather { table: 0, indices: 1 }),
+    Op::new("dynamic_gather", |call| gather(call, &call.input(2)?.sizes()?))
+        .role(Role::Gather { table: 0, indices: 1 }),
+    Op::new("scatter", scatter),
+    Op::new("torch_index_select", |call| {
         let [input, indices] = call.inputs()?;
         let axis = array::axis(call.attr("dim")?, input.rank())?;
         one(array::gather(input, indices, axis, call.attr("batch_dims")?)?)
-    }),
+    })
+    .role(Role::Gather { table: 0, indices: 1 }),
 ];
 
 /// The two operators have the same fields under different `names`.

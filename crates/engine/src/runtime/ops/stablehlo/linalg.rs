@@ -4,13 +4,14 @@ use anyhow::{Result, bail};
 
 use super::attributes::list;
 use super::conversion::{real_input, stored_result};
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::{Call, Op, OpTable, Outputs, one};
 use tensorscope_core::tensor::Tensor;
 use tensorscope_kernels::linalg::{self, Triangle};
 use tensorscope_kernels::math::{self, Unary};
 use tensorscope_kernels::nn::transpose_matrices;
 
-pub const OPS: OpTable = &[("cholesky", cholesky), ("triangular_solve", triangular_solve), ("fft", fft)];
+pub const OPS: OpTable =
+    &[Op::new("cholesky", cholesky), Op::new("triangular_solve", triangular_solve), Op::new("fft", fft)];
 
 fn cholesky(call: &mut Call) -> Result<Outputs> {
     let input = real_input(call, 0)?;

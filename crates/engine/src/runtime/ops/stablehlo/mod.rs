@@ -21,8 +21,7 @@ mod standard;
 mod tests;
 mod tuples;
 
-pub(super) use attributes::region;
-pub use custom_calls::unknown_target;
+pub use custom_calls::{custom_target, find_target};
 pub(super) use movement::dynamic_update_slice;
 
 use crate::runtime::OpTable;

@@ -4,50 +4,64 @@ use anyhow::{Context, Result, ensure};
 
 use super::attributes::{declared_shape, list};
 use super::conversion::{convert, stored_result};
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::role::{Axes, Operands};
+use crate::runtime::shape::{Inferred, Site};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
 use tensorscope_core::tensor::{DType, Dims, Tensor};
 use tensorscope_kernels::array::{self, Padding};
 
 pub const OPS: OpTable = &[
-    ("broadcast", |call| {
+    Op::new("broadcast", |call| {
         let input = call.input(0)?;
         one(array::broadcast_to(input, &[&list(call, "broadcast_sizes")?, input.shape()].concat())?)
-    }),
-    ("broadcast_in_dim", broadcast_in_dim),
-    ("dynamic_broadcast_in_dim", |call| {
+    })
+    .role(Role::Broadcast),
+    Op::new("broadcast_in_dim", broadcast_in_dim).role(Role::Broadcast),
+    Op::new("dynamic_broadcast_in_dim", |call| {
         one(array::broadcast_in_dim(call.input(0)?, &call.input(1)?.sizes()?, &list(call, "broadcast_dimensions")?)?)
-    }),
-    ("reshape", reshape),
-    ("dynamic_reshape", |call| one(array::reshape(call.input(0)?, &call.input(1)?.integers()?)?)),
-    ("chlo.dynamic_reshape", |call| one(array::reshape(call.input(0)?, &call.input(1)?.integers()?)?)),
-    ("transpose", |call| one(array::transpose(call.input(0)?, &list(call, "permutation")?)?)),
-    ("reverse", |call| one(array::reverse(call.input(0)?, &list(call, "dimensions")?)?)),
-    ("concatenate", concatenate),
-    ("slice", |call| {
+    })
+    .role(Role::Broadcast),
+    Op::new("reshape", reshape).role(Role::Reshape),
+    Op::new("dynamic_reshape", |call| one(array::reshape(call.input(0)?, &call.input(1)?.integers()?)?))
+        .role(Role::Reshape),
+    Op::new("chlo.dynamic_reshape", |call| one(array::reshape(call.input(0)?, &call.input(1)?.integers()?)?))
+        .role(Role::Reshape),
+    Op::new("transpose", |call| one(array::transpose(call.input(0)?, &list(call, "permutation")?)?))
+        .role(Role::Permutation(None))
+        .view(permutation),
+    Op::new("reverse", |call| one(array::reverse(call.input(0)?, &list(call, "dimensions")?)?))
+        .role(Role::Move(Operands::One(0))),
+    Op::new("concatenate", concatenate).role(Role::Move(Operands::All)),
+    Op::new("slice", |call| {
         let [start, limit, strides] = ["start_indices", "limit_indices", "strides"].map(|key| list(call, key));
         one(array::slice_with_steps(call.input(0)?, &start?, &limit?, &strides?)?)
-    }),
-    ("real_dynamic_slice", |call| {
+    })
+    .role(Role::Move(Operands::One(0))),
+    Op::new("real_dynamic_slice", |call| {
         let [input, start, limit, strides] = call.inputs()?;
         one(array::slice_with_steps(input, &start.sizes()?, &limit.sizes()?, &strides.sizes()?)?)
-    }),
-    ("dynamic_slice", |call| {
+    })
+    .role(Role::Move(Operands::One(0))),
+    Op::new("dynamic_slice", |call| {
         let sizes = list(call, "slice_sizes")?;
         one(array::slice(call.input(0)?, &clamped_start(call, 1, &sizes)?, &sizes)?)
-    }),
-    ("dynamic_update_slice", dynamic_update_slice),
-    ("pad", |call| {
+    })
+    .role(Role::Move(Operands::One(0))),
+    Op::new("dynamic_update_slice", dynamic_update_slice),
+    Op::new("pad", |call| {
         let [low, high] = ["edge_padding_low", "edge_padding_high"].map(|key| call.attr_or(key, Vec::<i64>::new()));
         pad(call, &low?, &high?, &list(call, "interior_padding")?)
-    }),
-    ("dynamic_pad", |call| {
+    })
+    .role(Role::Pad),
+    Op::new("dynamic_pad", |call| {
         let [_, _, low, high, interior] = call.inputs()?;
         pad(call, &low.integers()?, &high.integers()?, &interior.sizes()?)
-    }),
-    ("iota", |call| iota(call, &declared_shape(call, 0)?)),
-    ("dynamic_iota", |call| iota(call, &call.input(0)?.sizes()?)),
-    ("get_dimension_size", |call| dimension_size(call, call.attr("dimension")?)),
-    ("set_dimension_size", set_dimension_size),
+    })
+    .role(Role::Pad),
+    Op::new("iota", |call| iota(call, &declared_shape(call, 0)?)),
+    Op::new("dynamic_iota", |call| iota(call, &call.input(0)?.sizes()?)),
+    Op::new("get_dimension_size", |call| dimension_size(call, call.attr("dimension")?)),
+    Op::new("set_dimension_size", set_dimension_size),
 ];
 
 fn broadcast_in_dim(call: &mut Call) -> Result<Outputs> {
@@ -118,4 +132,8 @@ fn set_dimension_size(call: &mut Call) -> Result<Outputs> {
     let mut sizes = vec![-1; input.rank()];
     sizes[array::checked_index(call.attr("dimension")?, input.rank())?] = size.item::<i64>()?.max(0);
     one(array::slice_signed(input, &vec![0; input.rank()], &sizes)?)
+}
+
+fn permutation(site: &Site) -> Inferred<Role> {
+    Ok(Role::Permutation(Axes::new(site.attr::<Vec<usize>>("permutation")?)))
 }

@@ -3,26 +3,28 @@
 use anyhow::{Result, ensure};
 
 use super::conversion::{convert, real_input};
-use crate::runtime::{Call, OpTable, Outputs};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role};
 use tensorscope_core::tensor::{DType, Dims, Tensor};
 use tensorscope_kernels::array;
 use tensorscope_kernels::math::{self, Binary, Reduction, Unary};
 
 pub const OPS: OpTable = &[
-    ("batch_norm_inference", |call| {
+    Op::new("batch_norm_inference", |call| {
         let batch = Batch::of(call)?;
         let normalized = batch.normalized(&batch.feature(call, 3)?, &batch.feature(call, 4)?)?;
         results(call, &[batch.rescaled(call, &normalized)?])
-    }),
-    ("batch_norm_training", |call| {
+    })
+    .role(Role::Normalize),
+    Op::new("batch_norm_training", |call| {
         let batch = Batch::of(call)?;
         let mean = batch.reduce(Reduction::Mean, &batch.input)?;
         let squares = math::binary(Binary::SquaredDifference, &batch.input, &mean)?;
         let variance = batch.reduce(Reduction::Mean, &squares)?;
         let output = batch.rescaled(call, &batch.normalized(&mean, &variance)?)?;
         results(call, &[output, flat(&mean)?, flat(&variance)?])
-    }),
-    ("batch_norm_grad", gradient),
+    })
+    .role(Role::Normalize),
+    Op::new("batch_norm_grad", gradient),
 ];
 
 struct Batch {

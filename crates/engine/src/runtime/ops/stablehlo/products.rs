@@ -4,7 +4,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::attributes::{Fields, edges, paddings, steps};
 use super::conversion::{real_input, reduce_precision, stored_result};
-use crate::runtime::{Call, OpTable, Outputs};
+use crate::runtime::role::{Axes, Layer};
+use crate::runtime::shape::{Inferred, Site, known};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role};
 use tensorscope_core::model::Attr;
 use tensorscope_core::tensor::{DType, Dims, Tensor};
 use tensorscope_kernels::array::{self, Padding};
@@ -14,20 +16,22 @@ const TF32_EXPONENT_BITS: usize = 8;
 const TF32_MANTISSA_BITS: usize = 10;
 
 pub const OPS: OpTable = &[
-    ("dot_general", |call| {
+    Op::new("dot_general", |call| {
         let fields = Fields::of(call, "dot_dimension_numbers")?;
         let side = |batch, summed| anyhow::Ok(Side { batch: fields.axes(batch)?, summed: fields.axes(summed)? });
         let left = side("lhs_batching_dimensions", "lhs_contracting_dimensions")?;
         contract(call, &left, &side("rhs_batching_dimensions", "rhs_contracting_dimensions")?)
-    }),
-    ("dot", |call| {
+    })
+    .view(dot_general_layer),
+    Op::new("dot", |call| {
         let side = |axis| Side { batch: Vec::new(), summed: vec![axis] };
         contract(call, &side(call.input(0)?.rank().saturating_sub(1)), &side(0))
-    }),
-    ("einsum", einsum),
-    ("unary_einsum", einsum),
-    ("convolution", |call| convolution(call, &edges(call)?)),
-    ("dynamic_conv", |call| convolution(call, &call.input(2)?.integers()?)),
+    })
+    .view(dot_layer),
+    Op::new("einsum", einsum),
+    Op::new("unary_einsum", einsum),
+    Op::new("convolution", |call| convolution(call, &edges(call)?)).view(convolution_layer),
+    Op::new("dynamic_conv", |call| convolution(call, &call.input(2)?.integers()?)).view(convolution_layer),
 ];
 
 /// The type in which products are formed and summed: the result's, unless that would lose part of an operand.
@@ -108,7 +112,7 @@ fn contract(call: &mut Call, left: &Side, right: &Side) -> Result<Outputs> {
     let summed_last = right.summed.iter().any(|&axis| axis + 1 == b.rank());
     let right_matrices = |call: &Call| right.matrices(&factor(call, 1, dtype)?, summed_last);
     let a = left.matrices(&factor(call, 0, dtype)?, true)?;
-    let has_weights = call.operands[1].as_ref().is_some_and(|operand| operand.constant);
+    let has_weights = call.operands[1].as_ref().is_some_and(|operand| operand.is_constant());
     let product = if has_weights && batch.is_empty() && !a.is_empty() && !b.is_empty() {
         let layout = if summed_last { Layout::OutputsFirst } else { Layout::OutputsLast };
         let filter = call.prepared(&[1], |call| Filter::new(&array::squeeze(&right_matrices(call)?, &[0])?, layout))?;
@@ -180,4 +184,39 @@ fn convolution(call: &mut Call, edges: &[i64]) -> Result<Outputs> {
         |axis| output_axes.iter().position(|&placed| placed == axis).context("the result's layout lacks an axis");
     let result = array::transpose(&result, &(0..rank).map(source).collect::<Result<Dims>>()?)?;
     stored_result(call, result.cast(result_dtype(call)?)?)
+}
+
+fn dot_layer(site: &Site) -> Inferred<Role> {
+    let result_rank = (site.rank(0)? + site.rank(1)?).saturating_sub(2).max(1);
+    Ok(Role::Layer(known(Layer::matrices(site.rank(1)?.max(2), false, result_rank))?))
+}
+
+fn dot_general_layer(site: &Site) -> Inferred<Role> {
+    let fields = known(Fields::at(site, "dot_dimension_numbers").ok())?;
+    let summed = known(fields.axes("rhs_contracting_dimensions").ok())?;
+    let batch = known(fields.axes("rhs_batching_dimensions").ok())?;
+    let rank = site.rank(1)?;
+    let last_free = (0..rank).rfind(|axis| !summed.contains(axis) && !batch.contains(axis));
+    let result_rank = (site.rank(0)? + rank).saturating_sub(batch.len() + 2 * summed.len());
+    Ok(Role::Layer(Layer {
+        output_axis: last_free.unwrap_or(0),
+        summed: known(Axes::new(summed))?,
+        ..known(Layer::matrices(2, false, result_rank.max(1)))?
+    }))
+}
+
+fn convolution_layer(site: &Site) -> Inferred<Role> {
+    let fields = known(Fields::at(site, "dimension_numbers").ok())?;
+    let window = known(fields.axes("kernel_spatial_dimensions").ok())?;
+    let input_axis = known(fields.axis("kernel_input_feature_dimension").ok())?;
+    Ok(Role::Layer(Layer {
+        input: 0,
+        weights: 1,
+        bias: None,
+        channel_axis: known(fields.axis("output_feature_dimension").ok())?,
+        output_axis: known(fields.axis("kernel_output_feature_dimension").ok())?,
+        summed: known(Axes::new(window.iter().copied().chain([input_axis])))?,
+        window: known(Axes::new(window))?,
+        transposed: false,
+    }))
 }

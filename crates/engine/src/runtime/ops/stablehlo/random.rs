@@ -6,13 +6,14 @@ use anyhow::{Result, bail, ensure};
 
 use super::attributes::declared_shape;
 use super::conversion::{bitcast, unsigned_like};
-use crate::runtime::{Call, OpTable, Outputs, StateKey, one};
+use crate::runtime::{Call, Op, OpTable, Outputs, StateKey, one};
 use tensorscope_core::tensor::{DType, Handle, Object, Tensor, alloc};
 use tensorscope_kernels::array;
 use tensorscope_kernels::math::random::{self, Distribution, Philox, join};
 use tensorscope_kernels::math::{self, Binary};
 
-pub const OPS: OpTable = &[("rng_bit_generator", |call| bits(call, &declared_shape(call, 1)?)), ("rng", rng)];
+pub const OPS: OpTable =
+    &[Op::new("rng_bit_generator", |call| bits(call, &declared_shape(call, 1)?)), Op::new("rng", rng)];
 
 /// How many times a node has drawn.
 #[derive(Default)]

@@ -6,7 +6,9 @@ use super::attributes::{edges, list, paddings, steps};
 use super::body::{Body, Kind, each};
 use super::flow::operands;
 use super::indexing::{combine_into, take_elements};
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::role::{Axes, Pooling};
+use crate::runtime::shape::{Inferred, Site, known};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
 use tensorscope_core::tensor::{DType, Dims, Tensor, alloc};
 use tensorscope_kernels::array;
 use tensorscope_kernels::math::{self, Binary, Comparison, Reduction, Unary};
@@ -17,13 +19,14 @@ use tensorscope_kernels::window::{Placement, Window};
 const LONGEST_SEQUENTIAL_FOLD: usize = 64;
 
 pub const OPS: OpTable = &[
-    ("reduce", reduce),
-    ("reduce_window", |call| {
+    Op::new("reduce", reduce).role(Role::Reduce(None, None)).view(reduce_role),
+    Op::new("reduce_window", |call| {
         let window = window(call, call.input(0)?.rank())?;
         reduce_window(call, &Body::of(call, 0, "body")?, call.input_count() / 2, &window)
-    }),
-    ("select_and_scatter", select_and_scatter),
-    ("map", |call| {
+    })
+    .view(window_role),
+    Op::new("select_and_scatter", select_and_scatter),
+    Op::new("map", |call| {
         let arguments = operands(call, 0)?;
         Ok(Body::of(call, 0, "computation")?.apply(call, arguments)?.into())
     }),
@@ -138,4 +141,29 @@ fn select_and_scatter(call: &mut Call) -> Result<Outputs> {
     let (windows, starts): (Vec<usize>, Vec<usize>) = chosen.map(|(window, &place)| (window, place as usize)).unzip();
     let placement = Placement { updates: take_elements(&source, &windows)?, length: 1, starts };
     Ok(combine_into(call, &scatter, vec![array::fill(&initial[0], input.shape())?], &placement)?.into())
+}
+
+/// The reduction that the node's body spells out, if it is a usual one.
+fn body_reduction(site: &Site) -> Option<Reduction> {
+    match Body::new(site.model, site.region_or_function(0, "body").ok()?).kind {
+        Kind::Combines(Binary::Add) => Some(Reduction::Sum),
+        Kind::Combines(Binary::Mul) => Some(Reduction::Prod),
+        Kind::Combines(Binary::Max) => Some(Reduction::Max),
+        Kind::Combines(Binary::Min) => Some(Reduction::Min),
+        Kind::Combines(Binary::And) => Some(Reduction::All),
+        Kind::Combines(Binary::Or) => Some(Reduction::Any),
+        _ => None,
+    }
+}
+
+fn reduce_role(site: &Site) -> Inferred<Role> {
+    Ok(Role::Reduce(body_reduction(site), Axes::new(site.attr_or("dimensions", Vec::<usize>::new())?)))
+}
+
+fn window_role(site: &Site) -> Inferred<Role> {
+    match body_reduction(site) {
+        Some(Reduction::Max) => Ok(Role::Pool(Pooling::Max)),
+        Some(Reduction::Sum) => Ok(Role::Pool(Pooling::Sum)),
+        _ => known(None),
+    }
 }

@@ -7,16 +7,16 @@ use super::conversion::places;
 use super::elementwise;
 use super::flow::operands;
 use super::indexing::take_elements;
-use crate::runtime::{Call, OpTable, Outputs};
+use crate::runtime::{Call, Op, OpTable, Outputs};
 use tensorscope_core::model::Model;
 use tensorscope_core::tensor::{DType, Dims, Tensor};
 use tensorscope_kernels::math::{self, Comparison, Extreme};
 use tensorscope_kernels::{array, window};
 
 pub const OPS: OpTable = &[
-    ("sort", sort),
-    ("chlo.top_k", |call| top_k(call.input(0)?, call.attr("k")?, true)),
-    ("topk", |call| top_k(call.input(0)?, call.attr("k")?, call.attr_or("largest", true)?)),
+    Op::new("sort", sort),
+    Op::new("chlo.top_k", |call| top_k(call.input(0)?, call.attr("k")?, true)),
+    Op::new("topk", |call| top_k(call.input(0)?, call.attr("k")?, call.attr_or("largest", true)?)),
 ];
 
 pub fn top_k(input: &Tensor, count: usize, largest: bool) -> Result<Outputs> {

@@ -4,84 +4,88 @@ use anyhow::{Context, Result};
 
 use super::attributes::declared_shape;
 use super::conversion::bitcast;
-use super::elementwise::{binary, select, unary};
+use super::elementwise::{binary_op, select, unary_op};
 use super::flow::pass_through;
 use super::movement::dimension_size;
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::role::{Function, Measure};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
 use tensorscope_core::model::Attr;
 use tensorscope_core::tensor::{DType, Tensor};
 use tensorscope_kernels::array;
 use tensorscope_kernels::math::{self, Binary, Comparison, Unary};
 
 pub const OPS: OpTable = &[
-    ("arith.addf", |call| binary(call, Binary::Add)),
-    ("arith.subf", |call| binary(call, Binary::Sub)),
-    ("arith.mulf", |call| binary(call, Binary::Mul)),
-    ("arith.divf", |call| binary(call, Binary::Div)),
-    ("arith.remf", |call| binary(call, Binary::Rem)),
-    ("arith.maximumf", |call| binary(call, Binary::Max)),
-    ("arith.minimumf", |call| binary(call, Binary::Min)),
-    ("arith.negf", |call| unary(call, Unary::Neg)),
-    ("arith.addi", |call| integers(call, Binary::Add, true)),
-    ("arith.subi", |call| integers(call, Binary::Sub, true)),
-    ("arith.muli", |call| integers(call, Binary::Mul, true)),
-    ("arith.divsi", |call| integers(call, Binary::Div, true)),
-    ("arith.divui", |call| integers(call, Binary::Div, false)),
-    ("arith.floordivsi", |call| integers(call, Binary::FloorDiv, true)),
-    ("arith.remsi", |call| integers(call, Binary::Rem, true)),
-    ("arith.remui", |call| integers(call, Binary::Rem, false)),
-    ("arith.maxsi", |call| integers(call, Binary::Max, true)),
-    ("arith.maxui", |call| integers(call, Binary::Max, false)),
-    ("arith.minsi", |call| integers(call, Binary::Min, true)),
-    ("arith.minui", |call| integers(call, Binary::Min, false)),
-    ("arith.andi", |call| binary(call, Binary::And)),
-    ("arith.ori", |call| binary(call, Binary::Or)),
-    ("arith.xori", |call| binary(call, Binary::Xor)),
-    ("arith.shli", |call| binary(call, Binary::ShiftLeft)),
-    ("arith.shrsi", |call| binary(call, Binary::ShiftRightArithmetic)),
-    ("arith.shrui", |call| binary(call, Binary::ShiftRightLogical)),
-    ("arith.cmpi", compare_integers),
-    ("arith.select", select),
-    ("arith.extf", convert_floats),
-    ("arith.fptosi", convert_floats),
-    ("arith.extsi", |call| convert_integers(call, true)),
-    ("arith.extui", |call| convert_integers(call, false)),
-    ("arith.trunci", |call| convert_integers(call, true)),
-    ("arith.index_cast", |call| convert_integers(call, true)),
-    ("arith.index_castui", |call| convert_integers(call, false)),
-    ("arith.sitofp", |call| convert_integers(call, true)),
-    ("arith.uitofp", |call| convert_integers(call, false)),
-    ("arith.bitcast", |call| one(bitcast(call.input(0)?, call.output_dtype(0)?)?)),
-    ("math.absf", |call| unary(call, Unary::Abs)),
-    ("math.absi", |call| unary(call, Unary::Abs)),
-    ("math.atan2", |call| binary(call, Binary::Atan2)),
-    ("math.ceil", |call| unary(call, Unary::Ceil)),
-    ("math.cos", |call| unary(call, Unary::Cos)),
-    ("math.erf", |call| unary(call, Unary::Erf)),
-    ("math.exp", |call| unary(call, Unary::Exp)),
-    ("math.expm1", |call| unary(call, Unary::Expm1)),
-    ("math.floor", |call| unary(call, Unary::Floor)),
-    ("math.log", |call| unary(call, Unary::Log)),
-    ("math.log1p", |call| unary(call, Unary::Log1p)),
-    ("math.powf", |call| binary(call, Binary::Pow)),
-    ("math.round", |call| unary(call, Unary::RoundAway)),
-    ("math.roundeven", |call| unary(call, Unary::RoundEven)),
-    ("math.rsqrt", |call| unary(call, Unary::Rsqrt)),
-    ("math.sin", |call| unary(call, Unary::Sin)),
-    ("math.sqrt", |call| unary(call, Unary::Sqrt)),
-    ("math.tan", |call| unary(call, Unary::Tan)),
-    ("math.tanh", |call| unary(call, Unary::Tanh)),
-    ("tensor.cast", pass_through),
-    ("tensor.dim", |call| dimension_size(call, call.input(1)?.item()?)),
-    ("tensor.extract", |call| {
+    binary_op("arith.addf", Binary::Add),
+    binary_op("arith.subf", Binary::Sub),
+    binary_op("arith.mulf", Binary::Mul),
+    binary_op("arith.divf", Binary::Div),
+    binary_op("arith.remf", Binary::Rem),
+    binary_op("arith.maximumf", Binary::Max),
+    binary_op("arith.minimumf", Binary::Min),
+    unary_op("arith.negf", Unary::Neg),
+    Op::new("arith.addi", |call| integers(call, Binary::Add, true)).role(Role::binary(Binary::Add)),
+    Op::new("arith.subi", |call| integers(call, Binary::Sub, true)).role(Role::binary(Binary::Sub)),
+    Op::new("arith.muli", |call| integers(call, Binary::Mul, true)).role(Role::binary(Binary::Mul)),
+    Op::new("arith.divsi", |call| integers(call, Binary::Div, true)).role(Role::binary(Binary::Div)),
+    Op::new("arith.divui", |call| integers(call, Binary::Div, false)).role(Role::binary(Binary::Div)),
+    Op::new("arith.floordivsi", |call| integers(call, Binary::FloorDiv, true)).role(Role::binary(Binary::FloorDiv)),
+    Op::new("arith.remsi", |call| integers(call, Binary::Rem, true)).role(Role::binary(Binary::Rem)),
+    Op::new("arith.remui", |call| integers(call, Binary::Rem, false)).role(Role::binary(Binary::Rem)),
+    Op::new("arith.maxsi", |call| integers(call, Binary::Max, true)).role(Role::binary(Binary::Max)),
+    Op::new("arith.maxui", |call| integers(call, Binary::Max, false)).role(Role::binary(Binary::Max)),
+    Op::new("arith.minsi", |call| integers(call, Binary::Min, true)).role(Role::binary(Binary::Min)),
+    Op::new("arith.minui", |call| integers(call, Binary::Min, false)).role(Role::binary(Binary::Min)),
+    binary_op("arith.andi", Binary::And),
+    binary_op("arith.ori", Binary::Or),
+    binary_op("arith.xori", Binary::Xor),
+    binary_op("arith.shli", Binary::ShiftLeft),
+    binary_op("arith.shrsi", Binary::ShiftRightArithmetic),
+    binary_op("arith.shrui", Binary::ShiftRightLogical),
+    Op::new("arith.cmpi", compare_integers).role(Role::Elementwise(Function::Other)),
+    Op::new("arith.select", select).role(Role::Select),
+    Op::new("arith.extf", convert_floats).role(Role::Cast),
+    Op::new("arith.fptosi", convert_floats).role(Role::Cast),
+    Op::new("arith.extsi", |call| convert_integers(call, true)).role(Role::Cast),
+    Op::new("arith.extui", |call| convert_integers(call, false)).role(Role::Cast),
+    Op::new("arith.trunci", |call| convert_integers(call, true)).role(Role::Cast),
+    Op::new("arith.index_cast", |call| convert_integers(call, true)).role(Role::Cast),
+    Op::new("arith.index_castui", |call| convert_integers(call, false)).role(Role::Cast),
+    Op::new("arith.sitofp", |call| convert_integers(call, true)).role(Role::Cast),
+    Op::new("arith.uitofp", |call| convert_integers(call, false)).role(Role::Cast),
+    Op::new("arith.bitcast", |call| one(bitcast(call.input(0)?, call.output_dtype(0)?)?)),
+    unary_op("math.absf", Unary::Abs),
+    unary_op("math.absi", Unary::Abs),
+    binary_op("math.atan2", Binary::Atan2),
+    unary_op("math.ceil", Unary::Ceil),
+    unary_op("math.cos", Unary::Cos),
+    unary_op("math.erf", Unary::Erf),
+    unary_op("math.exp", Unary::Exp),
+    unary_op("math.expm1", Unary::Expm1),
+    unary_op("math.floor", Unary::Floor),
+    unary_op("math.log", Unary::Log),
+    unary_op("math.log1p", Unary::Log1p),
+    binary_op("math.powf", Binary::Pow),
+    unary_op("math.round", Unary::RoundAway),
+    unary_op("math.roundeven", Unary::RoundEven),
+    unary_op("math.rsqrt", Unary::Rsqrt),
+    unary_op("math.sin", Unary::Sin),
+    unary_op("math.sqrt", Unary::Sqrt),
+    unary_op("math.tan", Unary::Tan),
+    unary_op("math.tanh", Unary::Tanh),
+    Op::new("tensor.cast", pass_through).role(Role::Reshape),
+    Op::new("tensor.dim", |call| dimension_size(call, call.input(1)?.item()?)),
+    Op::new("tensor.extract", |call| {
         let position = call.inputs_from(1)?.into_iter().map(Tensor::item).collect::<Result<Vec<i64>>>()?;
         one(array::slice_signed(call.input(0)?, &position, &vec![1; position.len()])?.reshaped(&[])?)
     }),
-    ("tensor.from_elements", |call| one(array::stack(&call.inputs_from(0)?, 0)?.reshaped(&declared_shape(call, 0)?)?)),
-    ("shape.shape_of", |call| {
+    Op::new("tensor.from_elements", |call| {
+        one(array::stack(&call.inputs_from(0)?, 0)?.reshaped(&declared_shape(call, 0)?)?)
+    }),
+    Op::new("shape.shape_of", |call| {
         let shape = call.input(0)?.shape();
         one(array::index_tensor(shape, &[shape.len()], DType::I64)?)
-    }),
+    })
+    .role(Role::Measure(Measure::Shape)),
 ];
 
 fn convert_floats(call: &mut Call) -> Result<Outputs> {

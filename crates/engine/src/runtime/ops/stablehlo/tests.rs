@@ -277,7 +277,8 @@ fn an_unknown_target_is_told_without_running() {
          %c = stablehlo.custom_call @check.nothing(%b) : (!b) -> !b
          return %c\n}}"
     ));
-    assert_eq!(model.nodes.iter().filter_map(super::unknown_target).collect::<Vec<_>>(), ["check.nothing"]);
+    let targets = model.nodes.iter().filter_map(super::custom_target);
+    assert_eq!(targets.filter(|target| super::find_target(target).is_none()).collect::<Vec<_>>(), ["check.nothing"]);
 }
 
 #[test]

@@ -5,17 +5,17 @@ use std::cell::RefCell;
 use anyhow::{Context, Result};
 
 use super::flow::operands;
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::{Call, Op, OpTable, Outputs, one};
 use tensorscope_core::tensor::{DType, Handle, Object, Tensor};
 
 pub const OPS: OpTable = &[
-    ("tuple", |call| one(tuple(operands(call, 0)?))),
-    ("get_tuple_element", |call| {
+    Op::new("tuple", |call| one(tuple(operands(call, 0)?))),
+    Op::new("get_tuple_element", |call| {
         let (elements, index) = (tuple_elements(call.input(0)?)?, call.attr::<usize>("index")?);
         one(elements.get(index).with_context(|| format!("the tuple has no element {index}"))?.clone())
     }),
-    ("after_all", token),
-    ("create_token", token),
+    Op::new("after_all", token),
+    Op::new("create_token", token),
 ];
 
 struct Tuple(Vec<Tensor>);

@@ -6,6 +6,7 @@ mod image;
 pub mod math;
 mod nn;
 mod operands;
+mod shapes;
 #[cfg(test)]
 mod testing;
 mod text;

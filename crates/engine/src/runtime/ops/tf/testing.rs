@@ -3,21 +3,16 @@
 //! A line is `Op key=value | inputs -> outputs`. Tensors read `f32 2x2 [1, 2, 3, 4]`, or `f32 - [1]` for a scalar, and
 //! semicolons separate them. An output of `!text` is an error that holds that text.
 
-use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
 use fastrand::Rng;
 
-use crate::runtime::call::{Host, Operand};
-use crate::runtime::state::State;
+use crate::runtime::call::{Isolated, Operand};
 use crate::runtime::{Call, OpTable};
 use crate::testing::OpTest;
 use tensorscope_core::model::catalogue::tensorflow::{ArgumentType, signature};
-use tensorscope_core::model::{
-    Attr, Attrs, Format, Graph, GraphId, GraphKind, Model, Node, NodeId, Operator, Origin, Value,
-};
+use tensorscope_core::model::{Attr, Attrs, Format, Graph, GraphKind, Model, Node, Operator, Origin, Value};
 use tensorscope_core::tensor::{DType, Shape, Tensor, ValueType, alloc};
 use tensorscope_core::testing::{assert_close, tensor};
 
@@ -63,23 +58,6 @@ pub fn check_lines(lines: &str) {
                 false => assert_eq!(got, expected),
             }
         }
-    }
-}
-
-#[derive(Default)]
-struct BareHost(State, Option<Arc<dyn Any + Send + Sync>>);
-
-impl Host for BareHost {
-    fn invoke(&mut self, _: GraphId, _: Vec<Tensor>) -> Result<Vec<Tensor>> {
-        bail!("there are no functions")
-    }
-
-    fn state(&mut self) -> &mut State {
-        &mut self.0
-    }
-
-    fn prepared(&mut self, _: NodeId) -> &mut Option<Arc<dyn Any + Send + Sync>> {
-        &mut self.1
     }
 }
 
@@ -145,7 +123,9 @@ fn arbitrary_attrs(rng: &mut Rng) -> Attrs {
 pub fn check_no_panic(families: &[OpTable]) {
     let (mut rng, mut panics) = (Rng::with_seed(1), Vec::new());
     let attrs: Vec<Attrs> = (0..32).map(|_| arbitrary_attrs(&mut rng)).collect();
-    for &(name, adapter) in families.iter().copied().flatten() {
+    for op in families.iter().copied().flatten() {
+        let name = op.name;
+        let Some(adapter) = op.adapter() else { continue };
         for _ in 0..40 {
             let dtype =
                 rng.choice([DType::I64, DType::F32, DType::F32, *rng.clone().choice(DType::ALL).unwrap()]).unwrap();
@@ -157,10 +137,9 @@ pub fn check_no_panic(families: &[OpTable]) {
             (0..rng.usize(1..4)).for_each(|_| _ = model.add_output(id, "output", ty.clone()));
             let (value, size) = (model.add_value(Value::new(graph, "input", Origin::Argument, ty)), rng.usize(1..3));
             let inputs = arbitrary_inputs(&mut rng, name, dtype, size);
-            let operands: Vec<_> =
-                inputs.iter().map(|tensor| Some(Operand { value, tensor: tensor.clone(), constant: false })).collect();
-            let mut host = BareHost::default();
-            let mut call = Call { model: &model, id, node: &model[id], operands: &operands, host: &mut host };
+            let operands: Vec<_> = inputs.iter().map(|tensor| Some(Operand::data(value, tensor.clone()))).collect();
+            let mut host = Isolated::default();
+            let mut call = Call { model: &model, id, node: &model[id], op, operands: &operands, host: &mut host };
             if catch_unwind(AssertUnwindSafe(|| alloc::with_allowance(1 << 20, || adapter(&mut call)))).is_err() {
                 panics.push(format!("{name} on {inputs:?}"));
                 break;

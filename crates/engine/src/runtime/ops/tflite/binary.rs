@@ -5,7 +5,8 @@ use anyhow::{Result, ensure};
 use super::operands::{
     UNBOUNDED, activation, activation_bounds, input_affine, is_quantized, output_affine, refuse_quantized,
 };
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::role::Function;
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
 use tensorscope_core::tensor::{DType, Tensor};
 use tensorscope_kernels::array::{broadcast_shapes, zip};
 use tensorscope_kernels::math::{self, Binary, Comparison};
@@ -14,29 +15,37 @@ use tensorscope_kernels::quantized::{Affine, Pairwise};
 use tensorscope_kernels::simd::dispatch;
 
 pub const OPS: OpTable = &[
-    ("ADD", add),
-    ("ADD_N", add_n),
-    ("ATAN2", |call| unquantized(call, Binary::Atan2)),
-    ("BITWISE_XOR", |call| on_stored(call, Binary::Xor)),
-    ("DIV", divide),
-    ("EQUAL", |call| compare(call, Comparison::Equal)),
-    ("FLOOR_DIV", |call| unquantized(call, Binary::FloorDiv)),
-    ("FLOOR_MOD", |call| unquantized(call, Binary::FloorMod)),
-    ("GREATER", |call| compare(call, Comparison::Greater)),
-    ("GREATER_EQUAL", |call| compare(call, Comparison::GreaterEqual)),
-    ("LESS", |call| compare(call, Comparison::Less)),
-    ("LESS_EQUAL", |call| compare(call, Comparison::LessEqual)),
-    ("LOGICAL_AND", |call| on_stored(call, Binary::And)),
-    ("LOGICAL_OR", |call| on_stored(call, Binary::Or)),
-    ("MAXIMUM", |call| on_stored(call, Binary::Max)),
-    ("MINIMUM", |call| on_stored(call, Binary::Min)),
-    ("MUL", |call| apply(call, Binary::Mul, &Operands::multiply)),
-    ("NOT_EQUAL", |call| compare(call, Comparison::NotEqual)),
-    ("POW", |call| unquantized(call, Binary::Pow)),
-    ("PRELU", |call| apply(call, Binary::Prelu, &Operands::prelu)),
-    ("RIGHT_SHIFT", |call| on_stored(call, Binary::ShiftRightClamped)),
-    ("SQUARED_DIFFERENCE", |call| apply(call, Binary::SquaredDifference, &Operands::squared_difference)),
-    ("SUB", |call| signed_sum(call, Binary::Sub, -1)),
+    Op::new("ADD", add).role(Role::binary(Binary::Add)),
+    Op::new("ADD_N", add_n).role(Role::Elementwise(Function::Other)),
+    Op::new("ATAN2", |call| unquantized(call, Binary::Atan2)).role(Role::binary(Binary::Atan2)),
+    Op::new("BITWISE_XOR", |call| on_stored(call, Binary::Xor)).role(Role::binary(Binary::Xor)),
+    Op::new("DIV", divide).role(Role::binary(Binary::Div)),
+    Op::new("EQUAL", |call| compare(call, Comparison::Equal))
+        .role(Role::Elementwise(Function::Compare(Comparison::Equal))),
+    Op::new("FLOOR_DIV", |call| unquantized(call, Binary::FloorDiv)).role(Role::binary(Binary::FloorDiv)),
+    Op::new("FLOOR_MOD", |call| unquantized(call, Binary::FloorMod)).role(Role::binary(Binary::FloorMod)),
+    Op::new("GREATER", |call| compare(call, Comparison::Greater))
+        .role(Role::Elementwise(Function::Compare(Comparison::Greater))),
+    Op::new("GREATER_EQUAL", |call| compare(call, Comparison::GreaterEqual))
+        .role(Role::Elementwise(Function::Compare(Comparison::GreaterEqual))),
+    Op::new("LESS", |call| compare(call, Comparison::Less))
+        .role(Role::Elementwise(Function::Compare(Comparison::Less))),
+    Op::new("LESS_EQUAL", |call| compare(call, Comparison::LessEqual))
+        .role(Role::Elementwise(Function::Compare(Comparison::LessEqual))),
+    Op::new("LOGICAL_AND", |call| on_stored(call, Binary::And)).role(Role::binary(Binary::And)),
+    Op::new("LOGICAL_OR", |call| on_stored(call, Binary::Or)).role(Role::binary(Binary::Or)),
+    Op::new("MAXIMUM", |call| on_stored(call, Binary::Max)).role(Role::binary(Binary::Max)),
+    Op::new("MINIMUM", |call| on_stored(call, Binary::Min)).role(Role::binary(Binary::Min)),
+    Op::new("MUL", |call| apply(call, Binary::Mul, &Operands::multiply)).role(Role::binary(Binary::Mul)),
+    Op::new("NOT_EQUAL", |call| compare(call, Comparison::NotEqual))
+        .role(Role::Elementwise(Function::Compare(Comparison::NotEqual))),
+    Op::new("POW", |call| unquantized(call, Binary::Pow)).role(Role::binary(Binary::Pow)),
+    Op::new("PRELU", |call| apply(call, Binary::Prelu, &Operands::prelu)).role(Role::binary(Binary::Prelu)),
+    Op::new("RIGHT_SHIFT", |call| on_stored(call, Binary::ShiftRightClamped))
+        .role(Role::binary(Binary::ShiftRightClamped)),
+    Op::new("SQUARED_DIFFERENCE", |call| apply(call, Binary::SquaredDifference, &Operands::squared_difference))
+        .role(Role::binary(Binary::SquaredDifference)),
+    Op::new("SUB", |call| signed_sum(call, Binary::Sub, -1)).role(Role::binary(Binary::Sub)),
 ];
 
 /// Works on the stored values, whatever they stand for.
@@ -72,7 +81,7 @@ fn apply(call: &mut Call, function: Binary, quantized: &dyn Fn(Operands) -> Pair
 fn signed_sum(call: &mut Call, function: Binary, sign: i32) -> Result<Outputs> {
     let may_shift = call.attr_or("pot_scale_int16", false)?;
     let by_shifts = |operands: Operands| may_shift.then(|| operands.add_by_shifts(sign)).flatten();
-    apply(call, function, &|operands| by_shifts(operands).unwrap_or_else(|| operands.add(sign)))
+    apply(call, function, &|operands| by_shifts(operands).unwrap_or_else(|| operands.sum(sign)))
 }
 
 fn add(call: &mut Call) -> Result<Outputs> {

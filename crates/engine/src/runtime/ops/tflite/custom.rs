@@ -3,21 +3,21 @@
 use anyhow::{Context, Result, bail};
 
 use super::operands::{float_input, is_quantized};
-use crate::runtime::{Call, OpTable, Outputs, one, ops};
+use crate::runtime::{Call, Op, OpTable, Outputs, one, ops};
 use tensorscope_core::model::Operator;
 use tensorscope_kernels::nn::{Epilogue, Filter, Layout, Operation, Padding, Step};
 
 pub const OPS: OpTable = &[
-    ("AudioSpectrogram", |call| as_tensorflow(call, "AudioSpectrogram")),
-    ("AveragePool3D", |call| as_tensorflow(call, "AvgPool3D")),
-    ("Convolution2DTransposeBias", transposed_convolution),
-    ("MaxPool3D", |call| as_tensorflow(call, "MaxPool3D")),
-    ("Mfcc", |call| as_tensorflow(call, "Mfcc")),
+    Op::new("AudioSpectrogram", |call| as_tensorflow(call, "AudioSpectrogram")),
+    Op::new("AveragePool3D", |call| as_tensorflow(call, "AvgPool3D")),
+    Op::new("Convolution2DTransposeBias", transposed_convolution),
+    Op::new("MaxPool3D", |call| as_tensorflow(call, "MaxPool3D")),
+    Op::new("Mfcc", |call| as_tensorflow(call, "Mfcc")),
 ];
 
 /// For an operator that has the operands and attributes of TensorFlow's.
 fn as_tensorflow(call: &mut Call, name: &str) -> Result<Outputs> {
-    match ops::adapter(&Operator::tensorflow(name)) {
+    match ops::find(&Operator::tensorflow(name)).and_then(Op::adapter) {
         Some(adapter) if !is_quantized(call, 0) => adapter(call),
         _ => bail!("only the float form of this operator is supported"),
     }

@@ -3,14 +3,14 @@
 use anyhow::{Result, ensure};
 
 use super::operands::{float_input, real_input, size_input};
-use crate::runtime::{Call, OpTable, Outputs};
+use crate::runtime::{Call, Op, OpTable, Outputs};
 use tensorscope_core::tensor::{Tensor, alloc};
 use tensorscope_kernels::image::{Suppression, intersection_over_union, non_max_suppression};
 
 pub const OPS: OpTable = &[
-    ("NON_MAX_SUPPRESSION_V4", |call| suppress(call, None)),
-    ("NON_MAX_SUPPRESSION_V5", |call| suppress(call, Some(call.input(5)?.item()?))),
-    ("TFLite_Detection_PostProcess", detection_post_process),
+    Op::new("NON_MAX_SUPPRESSION_V4", |call| suppress(call, None)),
+    Op::new("NON_MAX_SUPPRESSION_V5", |call| suppress(call, Some(call.input(5)?.item()?))),
+    Op::new("TFLite_Detection_PostProcess", detection_post_process),
 ];
 
 /// The results are padded with zeros to the greatest number asked for.

@@ -3,18 +3,18 @@
 use anyhow::{Result, bail, ensure};
 
 use super::operands::{activation_bounds, float_input, is_quantized, output_affine, steps};
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
 use tensorscope_core::tensor::{DType, Tensor};
 use tensorscope_kernels::image::{self, Interpolation, Sampling};
 use tensorscope_kernels::nn::{self, Pooling};
 use tensorscope_kernels::quantized;
 
 pub const OPS: OpTable = &[
-    ("AVERAGE_POOL_2D", |call| pool(call, call.input(0)?, Pooling::Average)),
-    ("L2_POOL_2D", |call| pool(call, float_input(call, 0)?, Pooling::L2)),
-    ("MAX_POOL_2D", |call| pool(call, call.input(0)?, Pooling::Max)),
-    ("RESIZE_BILINEAR", resize_bilinear),
-    ("RESIZE_NEAREST_NEIGHBOR", resize_nearest),
+    Op::new("AVERAGE_POOL_2D", |call| pool(call, call.input(0)?, Pooling::Average)).role(Role::Pool(Pooling::Average)),
+    Op::new("L2_POOL_2D", |call| pool(call, float_input(call, 0)?, Pooling::L2)).role(Role::Pool(Pooling::L2)),
+    Op::new("MAX_POOL_2D", |call| pool(call, call.input(0)?, Pooling::Max)).role(Role::Pool(Pooling::Max)),
+    Op::new("RESIZE_BILINEAR", resize_bilinear).role(Role::Resize { nearest: false }),
+    Op::new("RESIZE_NEAREST_NEIGHBOR", resize_nearest).role(Role::Resize { nearest: true }),
 ];
 
 /// Quantized values are pooled as they are stored.

@@ -4,21 +4,58 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::operands::{float_input, nonempty_input, steps};
 use super::weights::{Layer, Recipe, Scaling};
+use crate::runtime::ops::views::batched_matrices;
+use crate::runtime::role;
+use crate::runtime::role::Axes;
+use crate::runtime::shape::{Inferred, Site, known};
 use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::{Op, Role};
 use tensorscope_core::tensor::{DType, Dims, Tensor, alloc};
 use tensorscope_kernels::array;
 use tensorscope_kernels::nn::{self, Layout, Operation};
 use tensorscope_kernels::quantized::Range;
 
 pub const OPS: OpTable = &[
-    ("BATCH_MATMUL", batch_matmul),
-    ("CONV_2D", conv_2d),
-    ("CONV_3D", conv_3d),
-    ("CONV_3D_TRANSPOSE", conv_3d_transpose),
-    ("DEPTHWISE_CONV_2D", depthwise_conv_2d),
-    ("FULLY_CONNECTED", fully_connected),
-    ("TRANSPOSE_CONV", |call| transposed::<2>(call, usual(call))),
+    Op::new("BATCH_MATMUL", batch_matmul).view(batched_matrices),
+    Op::new("CONV_2D", conv_2d).role(Role::Layer(CONVOLUTION)),
+    Op::new("CONV_3D", conv_3d).role(Role::Layer(CONVOLUTION_3D)),
+    Op::new("CONV_3D_TRANSPOSE", conv_3d_transpose).role(Role::Layer(TRANSPOSED_3D)),
+    Op::new("DEPTHWISE_CONV_2D", depthwise_conv_2d).role(Role::Layer(DEPTHWISE)),
+    Op::new("FULLY_CONNECTED", fully_connected).view(fully_connected_layer),
+    Op::new("TRANSPOSE_CONV", |call| transposed::<2>(call, usual(call))).role(Role::Layer(TRANSPOSED)),
 ];
+
+const CONVOLUTION: role::Layer = role::Layer {
+    input: 0,
+    weights: 1,
+    bias: Some(2),
+    channel_axis: 3,
+    output_axis: 0,
+    summed: Axes::fixed(&[1, 2, 3]),
+    window: Axes::fixed(&[1, 2]),
+    transposed: false,
+};
+const DEPTHWISE: role::Layer = role::Layer { output_axis: 3, summed: CONVOLUTION.window, ..CONVOLUTION };
+const TRANSPOSED: role::Layer = role::Layer { input: 2, bias: Some(3), transposed: true, ..CONVOLUTION };
+const CONVOLUTION_3D: role::Layer = role::Layer {
+    channel_axis: 4,
+    output_axis: 4,
+    summed: Axes::fixed(&[0, 1, 2, 3]),
+    window: Axes::fixed(&[0, 1, 2]),
+    ..CONVOLUTION
+};
+const TRANSPOSED_3D: role::Layer = role::Layer {
+    channel_axis: 4,
+    output_axis: 3,
+    summed: Axes::fixed(&[0, 1, 2, 4]),
+    window: CONVOLUTION_3D.window,
+    ..TRANSPOSED
+};
+
+fn fully_connected_layer(site: &Site) -> Inferred<Role> {
+    let result_rank = if site.attr_or("keep_num_dims", false)? { site.rank(0)? } else { 2 };
+    Ok(Role::Layer(role::Layer { bias: Some(2), ..known(role::Layer::matrices(2, true, result_rank))? }))
+}
 
 fn as_stored(weights: &Tensor) -> Result<Tensor> {
     Ok(weights.clone())
@@ -117,7 +154,7 @@ fn batch_matmul(call: &mut Call) -> Result<Outputs> {
     let (transposes_left, transposes_right) = (call.attr_or("adj_x", false)?, call.attr_or("adj_y", false)?);
     let (right_batch, right_matrix) = matrices(right)?;
     let right_count = alloc::element_count(right_batch)?;
-    let has_weights = right_count == 1 && call.operands[1].as_ref().is_some_and(|operand| operand.constant);
+    let has_weights = right_count == 1 && call.operands[1].as_ref().is_some_and(|operand| operand.is_constant());
     if !has_weights && call.input_quantization(1).filter(|_| right.dtype().is_integer()).is_none() {
         let dtype = call.output_dtype(0).unwrap_or(left.dtype());
         return one(nn::matmul(&left.cast(dtype)?, &right.cast(dtype)?, transposes_left, transposes_right)?);

@@ -4,22 +4,22 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::operands::{float_input, real_input};
 use crate::runtime::objects::Table;
-use crate::runtime::{Call, OpTable, Outputs, StateKey, one};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, StateKey, one};
 use tensorscope_core::model::Name;
 use tensorscope_core::tensor::{DType, Dims, Handle, Tensor, alloc};
 use tensorscope_kernels::array;
 use tensorscope_kernels::math::{self, Binary, Reduction, Unary};
 
 pub const OPS: OpTable = &[
-    ("EMBEDDING_LOOKUP", embedding_lookup),
-    ("EMBEDDING_LOOKUP_SPARSE", embedding_lookup_sparse),
-    ("HASHTABLE", hashtable),
-    ("HASHTABLE_FIND", hashtable_find),
-    ("HASHTABLE_IMPORT", |call| {
+    Op::new("EMBEDDING_LOOKUP", embedding_lookup).role(Role::Gather { table: 1, indices: 0 }),
+    Op::new("EMBEDDING_LOOKUP_SPARSE", embedding_lookup_sparse).role(Role::Gather { table: 4, indices: 0 }),
+    Op::new("HASHTABLE", hashtable),
+    Op::new("HASHTABLE_FIND", hashtable_find),
+    Op::new("HASHTABLE_IMPORT", |call| {
         Table::of(call.input(0)?)?.import(call.input(1)?, call.input(2)?).map(|()| Outputs::new())
     }),
-    ("HASHTABLE_LOOKUP", hashtable_lookup),
-    ("HASHTABLE_SIZE", |call| one(Tensor::vector(vec![Table::of(call.input(0)?)?.len() as i64]))),
+    Op::new("HASHTABLE_LOOKUP", hashtable_lookup),
+    Op::new("HASHTABLE_SIZE", |call| one(Tensor::vector(vec![Table::of(call.input(0)?)?.count() as i64]))),
 ];
 
 fn hashtable(call: &mut Call) -> Result<Outputs> {

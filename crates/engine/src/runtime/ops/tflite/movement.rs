@@ -4,7 +4,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::operands::{activation, axis_input, index_dtype, input_affine, is_quantized, output_affine, size_input};
 use crate::runtime::ops::stablehlo::dynamic_update_slice;
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::ops::views::permutation_input;
+use crate::runtime::role::{Measure, Operands};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
 use tensorscope_core::tensor::{DType, Dims, Tensor};
 use tensorscope_kernels::array::{self, Band, Mirror, Padding, StridedSlice};
 use tensorscope_kernels::math::Binary;
@@ -14,49 +16,60 @@ use tensorscope_kernels::recurrent::Activation;
 const MAIN_DIAGONAL: Band = Band { lowest: 0, highest: 0, upper_aligned_right: false, lower_aligned_right: false };
 
 pub const OPS: OpTable = &[
-    ("BATCH_TO_SPACE_ND", batch_to_space),
-    ("BROADCAST_ARGS", broadcast_args),
-    ("BROADCAST_TO", |call| one(array::broadcast_to(call.input(0)?, &call.input(1)?.sizes()?)?)),
-    ("CONCATENATION", concatenation),
-    ("DEPTH_TO_SPACE", |call| one(array::depth_to_space(call.input(0)?, call.attr("block_size")?)?)),
-    ("DILATE", dilate),
-    ("DYNAMIC_UPDATE_SLICE", dynamic_update_slice),
-    ("EXPAND_DIMS", |call| one(array::expand_dims(call.input(0)?, call.input(1)?.item()?)?)),
-    ("FILL", |call| one(array::fill(call.input(1)?, &call.input(0)?.sizes()?)?)),
-    ("GATHER", gather),
-    ("GATHER_ND", |call| one(array::gather_nd(call.input(0)?, call.input(1)?)?)),
-    ("MATRIX_DIAG", |call| one(array::matrix_diag(call.input(0)?, MAIN_DIAGONAL, [None; 2], None)?)),
-    ("MATRIX_SET_DIAG", |call| one(array::matrix_set_diag(call.input(0)?, call.input(1)?, MAIN_DIAGONAL)?)),
-    ("MIRROR_PAD", mirror_pad),
-    ("ONE_HOT", one_hot),
-    ("PACK", pack),
-    ("PAD", pad),
-    ("PADV2", pad),
-    ("PSEUDO_INPUT", |call| one(call.input(0)?.clone())),
-    ("RANGE", |call| one(array::range(call.input(0)?, call.input(1)?, call.input(2)?)?)),
-    ("RANK", |call| one(array::index_tensor(&[call.input(0)?.rank()], &[], index_dtype(call, 0))?)),
-    ("RESHAPE", reshape),
-    ("REVERSE_SEQUENCE", reverse_sequence),
-    ("REVERSE_V2", |call| one(array::reverse(call.input(0)?, &listed_axes(call)?)?)),
-    ("SCATTER_ND", scatter_nd),
-    ("SELECT", select),
-    ("SELECT_V2", |call| one(array::select(call.input(0)?, call.input(1)?, call.input(2)?)?)),
-    ("SHAPE", |call| shape_tensor(call, call.input(0)?.shape())),
-    ("SLICE", |call| {
+    Op::new("BATCH_TO_SPACE_ND", batch_to_space).role(Role::Move(Operands::One(0))),
+    Op::new("BROADCAST_ARGS", broadcast_args),
+    Op::new("BROADCAST_TO", |call| one(array::broadcast_to(call.input(0)?, &call.input(1)?.sizes()?)?))
+        .role(Role::Broadcast),
+    Op::new("CONCATENATION", concatenation).role(Role::Move(Operands::All)),
+    Op::new("DEPTH_TO_SPACE", |call| one(array::depth_to_space(call.input(0)?, call.attr("block_size")?)?))
+        .role(Role::Move(Operands::One(0))),
+    Op::new("DILATE", dilate),
+    Op::new("DYNAMIC_UPDATE_SLICE", dynamic_update_slice).role(Role::Move(Operands::AllButLast)),
+    Op::new("EXPAND_DIMS", |call| one(array::expand_dims(call.input(0)?, call.input(1)?.item()?)?)).role(Role::Reshape),
+    Op::new("FILL", |call| one(array::fill(call.input(1)?, &call.input(0)?.sizes()?)?)),
+    Op::new("GATHER", gather).role(Role::Gather { table: 0, indices: 1 }),
+    Op::new("GATHER_ND", |call| one(array::gather_nd(call.input(0)?, call.input(1)?)?))
+        .role(Role::Gather { table: 0, indices: 1 }),
+    Op::new("MATRIX_DIAG", |call| one(array::matrix_diag(call.input(0)?, MAIN_DIAGONAL, [None; 2], None)?)),
+    Op::new("MATRIX_SET_DIAG", |call| one(array::matrix_set_diag(call.input(0)?, call.input(1)?, MAIN_DIAGONAL)?)),
+    Op::new("MIRROR_PAD", mirror_pad).role(Role::Move(Operands::One(0))),
+    Op::new("ONE_HOT", one_hot),
+    Op::new("PACK", pack).role(Role::Move(Operands::All)),
+    Op::new("PAD", pad).role(Role::Pad),
+    Op::new("PADV2", pad).role(Role::Pad),
+    Op::new("PSEUDO_INPUT", |call| one(call.input(0)?.clone())).role(Role::Copy),
+    Op::new("RANGE", |call| one(array::range(call.input(0)?, call.input(1)?, call.input(2)?)?)),
+    Op::new("RANK", |call| one(array::index_tensor(&[call.input(0)?.rank()], &[], index_dtype(call, 0))?))
+        .role(Role::Measure(Measure::Rank)),
+    Op::new("RESHAPE", reshape).role(Role::Reshape),
+    Op::new("REVERSE_SEQUENCE", reverse_sequence).role(Role::Move(Operands::One(0))),
+    Op::new("REVERSE_V2", |call| one(array::reverse(call.input(0)?, &listed_axes(call)?)?))
+        .role(Role::Move(Operands::One(0))),
+    Op::new("SCATTER_ND", scatter_nd),
+    Op::new("SELECT", select).role(Role::Select),
+    Op::new("SELECT_V2", |call| one(array::select(call.input(0)?, call.input(1)?, call.input(2)?)?)).role(Role::Select),
+    Op::new("SHAPE", |call| shape_tensor(call, call.input(0)?.shape())).role(Role::Measure(Measure::Shape)),
+    Op::new("SLICE", |call| {
         one(array::slice_signed(call.input(0)?, &call.input(1)?.integers()?, &call.input(2)?.integers()?)?)
-    }),
-    ("SPACE_TO_BATCH_ND", space_to_batch),
-    ("SPACE_TO_DEPTH", |call| one(array::space_to_depth(call.input(0)?, call.attr("block_size")?)?)),
-    ("SPARSE_TO_DENSE", sparse_to_dense),
-    ("SPLIT", split),
-    ("SPLIT_V", split_v),
-    ("SQUEEZE", |call| one(array::squeeze(call.input(0)?, &call.attr_or("squeeze_dims", Vec::new())?)?)),
-    ("STRIDED_SLICE", strided_slice),
-    ("TILE", |call| one(array::tile(call.input(0)?, &call.input(1)?.sizes()?)?)),
-    ("TRANSPOSE", |call| one(array::transpose(call.input(0)?, &listed_axes(call)?)?)),
-    ("UNPACK", unpack),
-    ("WHERE", |call| one(array::nonzero(call.input(0)?)?.cast(call.output_dtype(0).unwrap_or(DType::I64))?)),
-    ("ZEROS_LIKE", |call| one(Tensor::zeros(call.input(0)?.dtype(), call.input(0)?.shape())?)),
+    })
+    .role(Role::Move(Operands::One(0))),
+    Op::new("SPACE_TO_BATCH_ND", space_to_batch),
+    Op::new("SPACE_TO_DEPTH", |call| one(array::space_to_depth(call.input(0)?, call.attr("block_size")?)?))
+        .role(Role::Move(Operands::One(0))),
+    Op::new("SPARSE_TO_DENSE", sparse_to_dense),
+    Op::new("SPLIT", split).role(Role::Move(Operands::One(1))),
+    Op::new("SPLIT_V", split_v).role(Role::Move(Operands::One(0))),
+    Op::new("SQUEEZE", |call| one(array::squeeze(call.input(0)?, &call.attr_or("squeeze_dims", Vec::new())?)?))
+        .role(Role::Reshape),
+    Op::new("STRIDED_SLICE", strided_slice).role(Role::Move(Operands::One(0))),
+    Op::new("TILE", |call| one(array::tile(call.input(0)?, &call.input(1)?.sizes()?)?))
+        .role(Role::Move(Operands::One(0))),
+    Op::new("TRANSPOSE", |call| one(array::transpose(call.input(0)?, &listed_axes(call)?)?))
+        .role(Role::Permutation(None))
+        .view(permutation_input),
+    Op::new("UNPACK", unpack).role(Role::Move(Operands::One(0))),
+    Op::new("WHERE", |call| one(array::nonzero(call.input(0)?)?.cast(call.output_dtype(0).unwrap_or(DType::I64))?)),
+    Op::new("ZEROS_LIKE", |call| one(Tensor::zeros(call.input(0)?.dtype(), call.input(0)?.shape())?)),
 ];
 
 /// The axes of the first input that the second lists.

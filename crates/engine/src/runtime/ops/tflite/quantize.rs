@@ -3,20 +3,21 @@
 use anyhow::{Result, ensure};
 
 use super::operands::{affines, float_input, output_affine, real_input};
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
 use tensorscope_core::tensor::{DType, Tensor, alloc};
 use tensorscope_kernels::array;
 use tensorscope_kernels::quantized::{Multiplier, activation, fake_quantize};
 
 pub const OPS: OpTable = &[
-    ("BITCAST", |call| one(array::bitcast(call.input(0)?, call.output_dtype(0)?)?)),
-    ("CAST", |call| one(call.input(0)?.cast(call.output_dtype(0)?)?)),
+    Op::new("BITCAST", |call| one(array::bitcast(call.input(0)?, call.output_dtype(0)?)?)),
+    Op::new("CAST", |call| one(call.input(0)?.cast(call.output_dtype(0)?)?)).role(Role::Cast),
     // A sparse constant is expanded when it is loaded.
-    ("DENSIFY", |call| one(call.input(0)?.clone())),
-    ("DEQUANTIZE", |call| one(real_input(call, 0)?.cast(call.output_dtype(0).unwrap_or(DType::F32))?)),
-    ("FAKE_QUANT", fake_quant),
-    ("NumericVerify", numeric_verify),
-    ("QUANTIZE", quantize),
+    Op::new("DENSIFY", |call| one(call.input(0)?.clone())).role(Role::Copy),
+    Op::new("DEQUANTIZE", |call| one(real_input(call, 0)?.cast(call.output_dtype(0).unwrap_or(DType::F32))?))
+        .role(Role::Dequantize),
+    Op::new("FAKE_QUANT", fake_quant).role(Role::FakeQuantize),
+    Op::new("NumericVerify", numeric_verify),
+    Op::new("QUANTIZE", quantize).role(Role::Quantize),
 ];
 
 fn quantize(call: &mut Call) -> Result<Outputs> {

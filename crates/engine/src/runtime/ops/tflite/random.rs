@@ -4,14 +4,14 @@ use anyhow::Result;
 
 use super::operands::{float_input, index_dtype, size_input};
 use crate::runtime::ops::tf::math::random::reserve;
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::{Call, Op, OpTable, Outputs, one};
 use tensorscope_core::tensor::{DType, alloc};
 use tensorscope_kernels::math::random::{self, Distribution, WORDS_RESERVED};
 
 pub const OPS: OpTable = &[
-    ("MULTINOMIAL", multinomial),
-    ("RANDOM_STANDARD_NORMAL", |call| draw(call, Distribution::Normal)),
-    ("RANDOM_UNIFORM", |call| draw(call, Distribution::Uniform)),
+    Op::new("MULTINOMIAL", multinomial),
+    Op::new("RANDOM_STANDARD_NORMAL", |call| draw(call, Distribution::Normal)),
+    Op::new("RANDOM_UNIFORM", |call| draw(call, Distribution::Uniform)),
 ];
 
 fn draw(call: &mut Call, distribution: Distribution) -> Result<Outputs> {

@@ -8,7 +8,7 @@ use super::integer_lstm;
 use super::operands::{activation, float_input, input_affine, is_quantized, nonempty_input, output_affine, real_input};
 use super::weights::{dynamic_filter, fixed_point};
 use crate::runtime::objects::Variable;
-use crate::runtime::{Call, OpTable, Outputs, StateKey, one};
+use crate::runtime::{Call, Op, OpTable, Outputs, StateKey, one};
 use tensorscope_core::model::Content;
 use tensorscope_core::tensor::{Constant, DType, Handle, Tensor};
 use tensorscope_kernels::array;
@@ -17,13 +17,13 @@ use tensorscope_kernels::quantized::{Affine, Range};
 use tensorscope_kernels::recurrent::{self, Cell, Gate, Lstm, Matrix, Rnn, Svdf, Time, unroll};
 
 pub const OPS: OpTable = &[
-    ("BIDIRECTIONAL_SEQUENCE_LSTM", bidirectional_lstm),
-    ("BIDIRECTIONAL_SEQUENCE_RNN", bidirectional_rnn),
-    ("LSTM", |call| if call.input_count() == BASIC_LSTM_INPUTS { basic_lstm(call) } else { lstm(call, 0) }),
-    ("RNN", |call| rnn(call, 0)),
-    ("SVDF", svdf),
-    ("UNIDIRECTIONAL_SEQUENCE_LSTM", |call| lstm(call, time_axis(call)?)),
-    ("UNIDIRECTIONAL_SEQUENCE_RNN", |call| rnn(call, time_axis(call)?)),
+    Op::new("BIDIRECTIONAL_SEQUENCE_LSTM", bidirectional_lstm),
+    Op::new("BIDIRECTIONAL_SEQUENCE_RNN", bidirectional_rnn),
+    Op::new("LSTM", |call| if call.input_count() == BASIC_LSTM_INPUTS { basic_lstm(call) } else { lstm(call, 0) }),
+    Op::new("RNN", |call| rnn(call, 0)),
+    Op::new("SVDF", svdf),
+    Op::new("UNIDIRECTIONAL_SEQUENCE_LSTM", |call| lstm(call, time_axis(call)?)),
+    Op::new("UNIDIRECTIONAL_SEQUENCE_RNN", |call| rnn(call, time_axis(call)?)),
 ];
 
 /// Where an LSTM's operands lie, counted from its first weights. Gates come as input, forget, candidate and output.

@@ -3,7 +3,8 @@
 use anyhow::{Result, bail};
 
 use super::operands::{affines, axis_input, index_dtype, is_quantized, refuse_quantized, size_input};
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::ops::views::reduced_axes_input;
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
 use tensorscope_core::job::Job;
 use tensorscope_core::tensor::{DType, Tensor};
 use tensorscope_kernels::math::{self, Binary, Extreme, Reduction};
@@ -11,26 +12,26 @@ use tensorscope_kernels::window::Window;
 use tensorscope_kernels::{array, linalg, quantized};
 
 pub const OPS: OpTable = &[
-    ("ARG_MAX", |call| arg_extreme(call, Extreme::Max)),
-    ("ARG_MIN", |call| arg_extreme(call, Extreme::Min)),
-    ("BUCKETIZE", |call| one(math::bucketize(call.input(0)?, &call.attr_or("boundaries", Vec::new())?)?)),
-    ("CUMSUM", cumsum),
-    ("MEAN", |call| reduce(call, Reduction::Mean)),
-    ("REDUCE_ALL", |call| reduce(call, Reduction::All)),
-    ("REDUCE_ANY", |call| reduce(call, Reduction::Any)),
-    ("REDUCE_MAX", |call| reduce(call, Reduction::Max)),
-    ("REDUCE_MIN", |call| reduce(call, Reduction::Min)),
-    ("REDUCE_PROD", |call| reduce(call, Reduction::Prod)),
-    ("REDUCE_WINDOW", reduce_window),
-    ("RFFT2D", |call| one(linalg::rfft(call.input(0)?, &call.input(1)?.reshaped(&[2])?.sizes()?)?)),
-    ("SEGMENT_SUM", |call| segment(call, Reduction::Sum, math::sorted_segment_count(call.input(1)?)?)),
-    ("SUM", |call| reduce(call, Reduction::Sum)),
-    ("TOPK_V2", top_k),
-    ("UNIQUE", unique),
-    ("UNSORTED_SEGMENT_MAX", |call| segment(call, Reduction::Max, size_input(call, 2)?)),
-    ("UNSORTED_SEGMENT_MIN", |call| segment(call, Reduction::Min, size_input(call, 2)?)),
-    ("UNSORTED_SEGMENT_PROD", |call| segment(call, Reduction::Prod, size_input(call, 2)?)),
-    ("UNSORTED_SEGMENT_SUM", |call| segment(call, Reduction::Sum, size_input(call, 2)?)),
+    Op::new("ARG_MAX", |call| arg_extreme(call, Extreme::Max)).role(Role::ArgExtreme(Extreme::Max)),
+    Op::new("ARG_MIN", |call| arg_extreme(call, Extreme::Min)).role(Role::ArgExtreme(Extreme::Min)),
+    Op::new("BUCKETIZE", |call| one(math::bucketize(call.input(0)?, &call.attr_or("boundaries", Vec::new())?)?)),
+    Op::new("CUMSUM", cumsum),
+    reduction("MEAN", Reduction::Mean),
+    reduction("REDUCE_ALL", Reduction::All),
+    reduction("REDUCE_ANY", Reduction::Any),
+    reduction("REDUCE_MAX", Reduction::Max),
+    reduction("REDUCE_MIN", Reduction::Min),
+    reduction("REDUCE_PROD", Reduction::Prod),
+    Op::new("REDUCE_WINDOW", reduce_window),
+    Op::new("RFFT2D", |call| one(linalg::rfft(call.input(0)?, &call.input(1)?.reshaped(&[2])?.sizes()?)?)),
+    Op::new("SEGMENT_SUM", |call| segment(call, Reduction::Sum, math::sorted_segment_count(call.input(1)?)?)),
+    reduction("SUM", Reduction::Sum),
+    Op::new("TOPK_V2", top_k),
+    Op::new("UNIQUE", unique),
+    Op::new("UNSORTED_SEGMENT_MAX", |call| segment(call, Reduction::Max, size_input(call, 2)?)),
+    Op::new("UNSORTED_SEGMENT_MIN", |call| segment(call, Reduction::Min, size_input(call, 2)?)),
+    Op::new("UNSORTED_SEGMENT_PROD", |call| segment(call, Reduction::Prod, size_input(call, 2)?)),
+    Op::new("UNSORTED_SEGMENT_SUM", |call| segment(call, Reduction::Sum, size_input(call, 2)?)),
 ];
 
 /// The maximum or minimum of no floats is the finite extreme here, not an infinity.
@@ -42,7 +43,12 @@ fn finite_extreme(reduction: Reduction, dtype: DType) -> Option<Tensor> {
     }
 }
 
-fn reduce(call: &Call, reduction: Reduction) -> Result<Outputs> {
+const fn reduction(name: &'static str, reduction: Reduction) -> Op {
+    Op::new(name, reduce).role(Role::Reduce(Some(reduction), None)).view(reduced_axes_input)
+}
+
+fn reduce(call: &mut Call) -> Result<Outputs> {
+    let Some(Role::Reduce(Some(reduction), _)) = call.op.role else { bail!("the operator is no reduction") };
     let ([input, axes], keep_dims) = (call.inputs()?, call.attr_or("keep_dims", false)?);
     // LiteRT lets a scalar be reduced along any axes.
     let axes = if input.rank() == 0 { Vec::new() } else { array::axes(&axes.integers()?, input.rank())? };

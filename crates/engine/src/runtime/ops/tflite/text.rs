@@ -4,12 +4,12 @@ use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 
 use super::operands::float_input;
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::{Call, Op, OpTable, Outputs, one};
 use tensorscope_core::job::Job;
 use tensorscope_core::tensor::{Tensor, alloc};
 use tensorscope_kernels::text::StringHash;
 
-pub const OPS: OpTable = &[("LSH_PROJECTION", lsh_projection), ("SKIP_GRAM", skip_gram)];
+pub const OPS: OpTable = &[Op::new("LSH_PROJECTION", lsh_projection), Op::new("SKIP_GRAM", skip_gram)];
 
 /// Each seed gives one bit: the sign of the weighted sum of the hashes of the input's rows.
 fn lsh_projection(call: &mut Call) -> Result<Outputs> {

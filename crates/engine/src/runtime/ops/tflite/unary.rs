@@ -3,44 +3,48 @@
 use anyhow::{Result, ensure};
 
 use super::operands::{UNBOUNDED, activation_bounds, affines, float_input, input_affine, is_quantized};
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::role::Function;
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
 use tensorscope_kernels::math::{self, Unary};
 use tensorscope_kernels::nn;
 use tensorscope_kernels::quantized::{self, Affine, Softmax, Table, activation as tables};
 
 pub const OPS: OpTable = &[
-    ("ABS", |call| apply(call, Unary::Abs, &tables::abs)),
-    ("CEIL", |call| rounded(call, Unary::Ceil, f32::ceil)),
-    ("COMPLEX_ABS", |call| plain(call, Unary::Abs)),
-    ("COS", |call| curve(call, Unary::Cos, f32::cos)),
-    ("ELU", |call| curve(call, Unary::Elu, |x| if x < 0.0 { x.exp_m1() } else { x })),
-    ("EXP", |call| curve(call, Unary::Exp, f32::exp)),
-    ("FLOOR", |call| rounded(call, Unary::Floor, f32::floor)),
-    ("GELU", gelu),
-    ("HARD_SWISH", |call| apply(call, Unary::HardSwish, &tables::hard_swish)),
-    ("IMAG", |call| plain(call, Unary::Imag)),
-    ("L2_NORMALIZATION", l2_normalization),
-    ("LEAKY_RELU", leaky_relu),
-    ("LOCAL_RESPONSE_NORMALIZATION", local_response_normalization),
-    ("LOG", log),
-    ("LOGICAL_NOT", |call| plain(call, Unary::Not)),
-    ("LOGISTIC", |call| apply(call, Unary::Sigmoid, &tables::logistic)),
-    ("LOG_SOFTMAX", |call| softmax(call, 1.0, true)),
+    Op::new("ABS", |call| apply(call, Unary::Abs, &tables::abs)).role(Role::unary(Unary::Abs)),
+    Op::new("CEIL", |call| rounded(call, Unary::Ceil, f32::ceil)).role(Role::unary(Unary::Ceil)),
+    Op::new("COMPLEX_ABS", |call| plain(call, Unary::Abs)).role(Role::unary(Unary::Abs)),
+    Op::new("COS", |call| curve(call, Unary::Cos, f32::cos)).role(Role::unary(Unary::Cos)),
+    Op::new("ELU", |call| curve(call, Unary::Elu, |x| if x < 0.0 { x.exp_m1() } else { x }))
+        .role(Role::unary(Unary::Elu)),
+    Op::new("EXP", |call| curve(call, Unary::Exp, f32::exp)).role(Role::unary(Unary::Exp)),
+    Op::new("FLOOR", |call| rounded(call, Unary::Floor, f32::floor)).role(Role::unary(Unary::Floor)),
+    Op::new("GELU", gelu).role(Role::unary(Unary::Gelu)),
+    Op::new("HARD_SWISH", |call| apply(call, Unary::HardSwish, &tables::hard_swish))
+        .role(Role::unary(Unary::HardSwish)),
+    Op::new("IMAG", |call| plain(call, Unary::Imag)).role(Role::unary(Unary::Imag)),
+    Op::new("L2_NORMALIZATION", l2_normalization).role(Role::Normalize),
+    Op::new("LEAKY_RELU", leaky_relu).role(Role::Elementwise(Function::Other)),
+    Op::new("LOCAL_RESPONSE_NORMALIZATION", local_response_normalization).role(Role::Normalize),
+    Op::new("LOG", log).role(Role::unary(Unary::Log)),
+    Op::new("LOGICAL_NOT", |call| plain(call, Unary::Not)).role(Role::unary(Unary::Not)),
+    Op::new("LOGISTIC", |call| apply(call, Unary::Sigmoid, &tables::logistic)).role(Role::unary(Unary::Sigmoid)),
+    Op::new("LOG_SOFTMAX", |call| softmax(call, 1.0, true)).role(Role::Softmax { log: true }),
     // LiteRT negates the stored values, whatever their scales and zero points.
-    ("NEG", |call| plain(call, Unary::Neg)),
-    ("REAL", |call| plain(call, Unary::Real)),
-    ("RELU", |call| clamp(call, 0.0, f32::INFINITY)),
-    ("RELU6", |call| clamp(call, 0.0, 6.0)),
-    ("RELU_0_TO_1", |call| clamp(call, 0.0, 1.0)),
-    ("RELU_N1_TO_1", |call| clamp(call, -1.0, 1.0)),
-    ("ROUND", |call| rounded(call, Unary::RoundEven, f32::round_ties_even)),
-    ("RSQRT", |call| root(call, Unary::Rsqrt, &tables::rsqrt)),
-    ("SIGN", |call| rounded(call, Unary::Sign, |x| if x == 0.0 { x } else { x.signum() })),
-    ("SIN", |call| curve(call, Unary::Sin, f32::sin)),
-    ("SOFTMAX", |call| softmax(call, call.attr("beta")?, false)),
-    ("SQRT", |call| root(call, Unary::Sqrt, &tables::sqrt)),
-    ("SQUARE", |call| rounded(call, Unary::Square, |x| x * x)),
-    ("TANH", |call| apply(call, Unary::Tanh, &tables::tanh)),
+    Op::new("NEG", |call| plain(call, Unary::Neg)).role(Role::unary(Unary::Neg)),
+    Op::new("REAL", |call| plain(call, Unary::Real)).role(Role::unary(Unary::Real)),
+    Op::new("RELU", |call| clamp(call, 0.0, f32::INFINITY)).role(Role::unary(Unary::Relu)),
+    Op::new("RELU6", |call| clamp(call, 0.0, 6.0)).role(Role::unary(Unary::Relu6)),
+    Op::new("RELU_0_TO_1", |call| clamp(call, 0.0, 1.0)).role(Role::unary(Unary::Clamp(0.0, 1.0))),
+    Op::new("RELU_N1_TO_1", |call| clamp(call, -1.0, 1.0)).role(Role::unary(Unary::Clamp(-1.0, 1.0))),
+    Op::new("ROUND", |call| rounded(call, Unary::RoundEven, f32::round_ties_even)).role(Role::unary(Unary::RoundEven)),
+    Op::new("RSQRT", |call| root(call, Unary::Rsqrt, &tables::rsqrt)).role(Role::unary(Unary::Rsqrt)),
+    Op::new("SIGN", |call| rounded(call, Unary::Sign, |x| if x == 0.0 { x } else { x.signum() }))
+        .role(Role::unary(Unary::Sign)),
+    Op::new("SIN", |call| curve(call, Unary::Sin, f32::sin)).role(Role::unary(Unary::Sin)),
+    Op::new("SOFTMAX", |call| softmax(call, call.attr("beta")?, false)).role(Role::Softmax { log: false }),
+    Op::new("SQRT", |call| root(call, Unary::Sqrt, &tables::sqrt)).role(Role::unary(Unary::Sqrt)),
+    Op::new("SQUARE", |call| rounded(call, Unary::Square, |x| x * x)).role(Role::unary(Unary::Square)),
+    Op::new("TANH", |call| apply(call, Unary::Tanh, &tables::tanh)).role(Role::unary(Unary::Tanh)),
 ];
 
 type Tabulate<'a> = &'a dyn Fn(Affine, Affine) -> Result<Table>;

@@ -4,41 +4,51 @@ use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::FxHashSet;
 
 use crate::runtime::ops::tf::operands::{axis_of, index_vector, many, result_dtype, size_list};
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::ops::tf::shapes::{gather_nd_shape, gather_shape};
+use crate::runtime::shape::{Inferred, Site, ranked, rows, single, unchanged};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
+use smallvec::smallvec;
+use tensorscope_core::tensor::Shape;
 use tensorscope_core::tensor::{DType, Tensor, alloc};
 use tensorscope_kernels::array;
 use tensorscope_kernels::math::Binary;
 
 pub const OPS: OpTable = &[
-    ("Gather", |call| one(array::gather(call.input(0)?, call.input(1)?, 0, 0)?)),
-    ("GatherV2", gather),
-    ("GatherNd", gather_nd),
-    ("ScatterNd", |call| {
+    Op::new("Gather", |call| one(array::gather(call.input(0)?, call.input(1)?, 0, 0)?))
+        .shape(|site| gather_shape(site.dims(0)?, site.dims(1)?, 0, 0))
+        .role(Role::Gather { table: 0, indices: 1 }),
+    Op::new("GatherV2", gather).shape(gather_v2_shape).role(Role::Gather { table: 0, indices: 1 }),
+    Op::new("GatherNd", gather_nd)
+        .shape(|site| gather_nd_shape(site.dims(0)?, site.dims(1)?))
+        .role(Role::Gather { table: 0, indices: 1 }),
+    Op::new("ScatterNd", |call| {
         let [indices, updates, shape] = call.inputs()?;
         scatter(call, [&Tensor::zeros(updates.dtype(), &size_list(shape)?)?, indices, updates], Some(Binary::Add))
-    }),
-    ("ScatterNdNonAliasingAdd", |call| scatter(call, call.inputs()?, Some(Binary::Add))),
-    ("TensorScatterUpdate", |call| scatter(call, call.inputs()?, None)),
-    ("TensorScatterAdd", |call| scatter(call, call.inputs()?, Some(Binary::Add))),
-    ("TensorScatterSub", |call| scatter(call, call.inputs()?, Some(Binary::Sub))),
-    ("TensorScatterMax", |call| scatter(call, call.inputs()?, Some(Binary::Max))),
-    ("TensorScatterMin", |call| scatter(call, call.inputs()?, Some(Binary::Min))),
-    ("InplaceUpdate", |call| update_rows(call, None)),
-    ("InplaceAdd", |call| update_rows(call, Some(Binary::Add))),
-    ("InplaceSub", |call| update_rows(call, Some(Binary::Sub))),
-    ("Select", select_rows),
-    ("SelectV2", |call| one(array::select(call.input(0)?, call.input(1)?, call.input(2)?)?)),
-    ("Where", |call| one(array::nonzero(call.input(0)?)?)),
-    ("DynamicPartition", dynamic_partition),
-    ("DynamicStitch", dynamic_stitch),
-    ("ParallelDynamicStitch", dynamic_stitch),
-    ("InvertPermutation", invert_permutation),
-    ("UnravelIndex", unravel_index),
-    ("Unique", |call| unique(call, 2)),
-    ("UniqueV2", |call| unique(call, 2)),
-    ("UniqueWithCounts", |call| unique(call, 3)),
-    ("UniqueWithCountsV2", |call| unique(call, 3)),
-    ("ListDiff", list_diff),
+    })
+    .shape(|site| ranked(site.sizes(2)?)),
+    Op::new("ScatterNdNonAliasingAdd", |call| scatter(call, call.inputs()?, Some(Binary::Add))).shape(unchanged),
+    Op::new("TensorScatterUpdate", |call| scatter(call, call.inputs()?, None)).shape(unchanged),
+    Op::new("TensorScatterAdd", |call| scatter(call, call.inputs()?, Some(Binary::Add))).shape(unchanged),
+    Op::new("TensorScatterSub", |call| scatter(call, call.inputs()?, Some(Binary::Sub))).shape(unchanged),
+    Op::new("TensorScatterMax", |call| scatter(call, call.inputs()?, Some(Binary::Max))).shape(unchanged),
+    Op::new("TensorScatterMin", |call| scatter(call, call.inputs()?, Some(Binary::Min))).shape(unchanged),
+    Op::new("InplaceUpdate", |call| update_rows(call, None)).shape(unchanged),
+    Op::new("InplaceAdd", |call| update_rows(call, Some(Binary::Add))).shape(unchanged),
+    Op::new("InplaceSub", |call| update_rows(call, Some(Binary::Sub))).shape(unchanged),
+    Op::new("Select", select_rows).shape(|site| single(site.common_shape(1)?)).role(Role::Select),
+    Op::new("SelectV2", |call| one(array::select(call.input(0)?, call.input(1)?, call.input(2)?)?)).role(Role::Select),
+    Op::new("Where", |call| one(array::nonzero(call.input(0)?)?)).shape(|site| ranked([None, site.shape(0)?.rank()])),
+    Op::new("DynamicPartition", dynamic_partition)
+        .shape(|site| site.all(rows(None, site.dims(0)?, site.dims(1)?.len())?)),
+    Op::new("DynamicStitch", dynamic_stitch).shape(dynamic_stitch_shape),
+    Op::new("ParallelDynamicStitch", dynamic_stitch).shape(dynamic_stitch_shape),
+    Op::new("InvertPermutation", invert_permutation).shape(unchanged),
+    Op::new("UnravelIndex", unravel_index).shape(|site| ranked([&site.dims_of_rank(1, 1)?, site.dims(0)?].concat())),
+    Op::new("Unique", |call| unique(call, 2)).shape(unique_shape),
+    Op::new("UniqueV2", |call| unique(call, 2)),
+    Op::new("UniqueWithCounts", |call| unique(call, 3)).shape(unique_shape),
+    Op::new("UniqueWithCountsV2", |call| unique(call, 3)),
+    Op::new("ListDiff", list_diff).shape(|site| site.all(Shape::ranked([None]))),
 ];
 
 fn gather(call: &mut Call) -> Result<Outputs> {
@@ -200,4 +210,16 @@ fn list_diff(call: &mut Call) -> Result<Outputs> {
     let kept: Vec<usize> =
         (0..keys.len()).filter(|&at| keys[at].as_ref().is_none_or(|key| !removed.contains(key))).collect();
     many([array::take_rows(values, &kept)?, index_vector(&kept, result_dtype(call, 1, "out_idx", DType::I32)?)?])
+}
+
+fn gather_v2_shape(site: &Site) -> Inferred {
+    gather_shape(site.dims(0)?, site.dims(1)?, site.int(2)?, site.attr_or("batch_dims", 0)?)
+}
+
+fn dynamic_stitch_shape(site: &Site) -> Inferred {
+    single(rows(None, site.dims(site.input_count() / 2)?, site.dims(0)?.len())?)
+}
+
+fn unique_shape(site: &Site) -> Inferred {
+    Ok(smallvec![Shape::ranked([None]), site.shape(0)?.clone(), Shape::ranked([None])])
 }

@@ -3,45 +3,76 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::runtime::ops::tf::operands::{axis_of, integer_list, many, mirror_mode, scalar, size_list, with_slice};
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::ops::tf::shapes::{channel_axis, with_axis};
+use crate::runtime::ops::views::permutation_input;
+use crate::runtime::role::Operands;
+use crate::runtime::shape::{
+    Dim, Inferred, Site, axis, contradiction, known, plus, product, ranked, same, single, times, unchanged,
+};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
+use smallvec::smallvec;
+use tensorscope_core::tensor::Shape;
 use tensorscope_core::tensor::Tensor;
+use tensorscope_core::tensor::slice::span;
 use tensorscope_kernels::array::{self, Padding};
 use tensorscope_kernels::math::{self, Unary};
 
 pub const OPS: OpTable = &[
-    ("Transpose", |call| one(transposed(call)?)),
-    ("ConjugateTranspose", conjugate_transpose),
-    ("Reverse", reverse_by_flags),
-    ("ReverseV2", reverse),
-    ("ReverseSequence", reverse_sequence),
-    ("Roll", roll),
-    ("Tile", |call| one(array::tile(call.input(0)?, &size_list(call.input(1)?)?)?)),
-    ("Slice", slice),
-    ("StridedSlice", |call| one(with_slice(call, &|slice| array::strided_slice(call.input(0)?, slice))?)),
-    ("StridedSliceGrad", strided_slice_grad),
-    ("TensorStridedSliceUpdate", |call| {
+    Op::new("Transpose", |call| one(transposed(call)?))
+        .shape(transpose_shape)
+        .role(Role::Permutation(None))
+        .view(permutation_input),
+    Op::new("ConjugateTranspose", conjugate_transpose).shape(transpose_shape),
+    Op::new("Reverse", reverse_by_flags).shape(unchanged).role(Role::Move(Operands::One(0))),
+    Op::new("ReverseV2", reverse).shape(unchanged).role(Role::Move(Operands::One(0))),
+    Op::new("ReverseSequence", reverse_sequence).shape(unchanged).role(Role::Move(Operands::One(0))),
+    Op::new("Roll", roll).shape(unchanged).role(Role::Move(Operands::One(0))),
+    Op::new("Tile", |call| one(array::tile(call.input(0)?, &size_list(call.input(1)?)?)?))
+        .shape(tile_shape)
+        .role(Role::Move(Operands::One(0))),
+    Op::new("Slice", slice).shape(slice_shape).role(Role::Move(Operands::One(0))),
+    Op::new("StridedSlice", |call| one(with_slice(call, &|slice| array::strided_slice(call.input(0)?, slice))?))
+        .shape(strided_slice_shape)
+        .role(Role::Move(Operands::One(0))),
+    Op::new("StridedSliceGrad", strided_slice_grad).shape(|site| ranked(site.sizes(0)?)),
+    Op::new("TensorStridedSliceUpdate", |call| {
         one(with_slice(call, &|slice| array::assign_strided_slice(call.input(0)?, slice, call.input(4)?))?)
-    }),
-    ("Concat", |call| concat(&call.inputs_from(1)?, call.input(0)?)),
-    ("ConcatV2", |call| {
+    })
+    .shape(unchanged),
+    Op::new("Concat", |call| concat(&call.inputs_from(1)?, call.input(0)?))
+        .shape(|site| concat_shape(site, 1..site.input_count(), 0))
+        .role(Role::Move(Operands::AllButFirst)),
+    Op::new("ConcatV2", |call| {
         let inputs = call.inputs_from(0)?;
         let (axis, parts) = inputs.split_last().context("the axis is missing")?;
         concat(parts, axis)
-    }),
-    ("ParallelConcat", |call| one(array::concat(&call.inputs_from(0)?, 0)?)),
-    ("Pack", pack),
-    ("Unpack", unpack),
-    ("Split", split),
-    ("SplitV", split_by_sizes),
-    ("Pad", pad),
-    ("PadV2", pad),
-    ("MirrorPad", mirror_pad),
-    ("SpaceToDepth", |call| in_data_format(call, array::space_to_depth)),
-    ("DepthToSpace", |call| in_data_format(call, array::depth_to_space)),
-    ("SpaceToBatch", |call| square_blocks(call, array::space_to_batch)),
-    ("BatchToSpace", |call| square_blocks(call, array::batch_to_space)),
-    ("SpaceToBatchND", |call| blocks(call, array::space_to_batch)),
-    ("BatchToSpaceND", |call| blocks(call, array::batch_to_space)),
+    })
+    .shape(concat_v2_shape)
+    .role(Role::Move(Operands::AllButLast)),
+    Op::new("ParallelConcat", |call| one(array::concat(&call.inputs_from(0)?, 0)?))
+        .shape(|site| single(site.attr("shape")?)),
+    Op::new("Pack", pack).shape(pack_shape).role(Role::Move(Operands::All)),
+    Op::new("Unpack", unpack).shape(unpack_shape).role(Role::Move(Operands::One(0))),
+    Op::new("Split", split).shape(split_shape).role(Role::Move(Operands::One(1))),
+    Op::new("SplitV", split_by_sizes).shape(split_by_sizes_shape).role(Role::Move(Operands::One(0))),
+    Op::new("Pad", pad).shape(pad_shape).role(Role::Pad),
+    Op::new("PadV2", pad).shape(pad_shape).role(Role::Pad),
+    Op::new("MirrorPad", mirror_pad).shape(pad_shape).role(Role::Move(Operands::One(0))),
+    Op::new("SpaceToDepth", |call| in_data_format(call, array::space_to_depth))
+        .shape(|site| depth_blocks_shape(site, true))
+        .role(Role::Move(Operands::One(0))),
+    Op::new("DepthToSpace", |call| in_data_format(call, array::depth_to_space))
+        .shape(|site| depth_blocks_shape(site, false))
+        .role(Role::Move(Operands::One(0))),
+    Op::new("SpaceToBatch", |call| square_blocks(call, array::space_to_batch)).shape(space_to_batch_shape),
+    Op::new("BatchToSpace", |call| square_blocks(call, array::batch_to_space))
+        .shape(batch_to_space_shape)
+        .role(Role::Move(Operands::One(0))),
+    Op::new("SpaceToBatchND", |call| blocks(call, array::space_to_batch))
+        .shape(|site| batch_blocks_shape(site, site.sizes(1)?, site.sizes(2)?, true)),
+    Op::new("BatchToSpaceND", |call| blocks(call, array::batch_to_space))
+        .shape(|site| batch_blocks_shape(site, site.sizes(1)?, site.sizes(2)?, false))
+        .role(Role::Move(Operands::One(0))),
 ];
 
 fn transposed(call: &Call) -> Result<Tensor> {
@@ -150,4 +181,151 @@ fn square_blocks(call: &Call, kernel: BlockKernel) -> Result<Outputs> {
 fn blocks(call: &Call, kernel: BlockKernel) -> Result<Outputs> {
     let [input, blocks, edges] = call.inputs()?;
     one(kernel(input, &size_list(blocks)?, &array::padding_pairs(edges)?)?)
+}
+
+fn transpose_shape(site: &Site) -> Inferred {
+    let order = site.partial_ints(1)?;
+    let dims = site.dims_of_rank(0, order.len())?;
+    let size = |from: Option<i64>| from.map_or(Ok(None), |from| Ok(dims[axis(from, dims.len())?]));
+    ranked(order.into_iter().map(size).collect::<Inferred<Vec<_>>>()?)
+}
+
+fn tile_shape(site: &Site) -> Inferred {
+    let multiples = site.sizes(1)?;
+    ranked(
+        site.dims_of_rank(0, multiples.len())?.into_iter().zip(multiples).map(|(dim, multiple)| times(dim, multiple)),
+    )
+}
+
+fn slice_shape(site: &Site) -> Inferred {
+    let (starts, sizes) = (site.sizes(1)?, site.partial_ints(2)?);
+    let dims = site.dims_of_rank(0, sizes.len())?;
+    let size = |(axis, size): (usize, Option<i64>)| match size? {
+        -1 => dims[axis]?.checked_sub((*starts.get(axis)?)?),
+        size => size.try_into().ok(),
+    };
+    ranked(sizes.into_iter().enumerate().map(size))
+}
+
+fn strided_slice_shape(site: &Site) -> Inferred {
+    let (begins, ends, strides) = (site.partial_ints(1)?, site.partial_ints(2)?, site.partial_ints(3)?);
+    let mask = |key| site.attr_or(key, 0i64);
+    let (begin_mask, end_mask, ellipsis_mask) = (mask("begin_mask")?, mask("end_mask")?, mask("ellipsis_mask")?);
+    let (new_axis_mask, shrink_mask) = (mask("new_axis_mask")?, mask("shrink_axis_mask")?);
+    let has = |mask: i64, entry: usize| entry < 64 && mask >> entry & 1 == 1;
+    let indexed = (0..begins.len()).filter(|&entry| !has(ellipsis_mask | new_axis_mask, entry)).count();
+    let spanned = known(site.dims(0)?.len().checked_sub(indexed))?;
+
+    let (mut dims, mut result) = (site.dims(0)?.iter().copied(), Vec::new());
+    for (entry, ((begin, end), stride)) in begins.into_iter().zip(ends).zip(strides).enumerate() {
+        if has(ellipsis_mask, entry) {
+            result.extend(dims.by_ref().take(spanned));
+        } else if has(new_axis_mask, entry) {
+            result.push(Some(1));
+        } else if let dim = known(dims.next())?
+            && !has(shrink_mask, entry)
+        {
+            // A masked bound is known to be absent.
+            let bound = |mask, given: Option<i64>| if has(mask, entry) { Some(None) } else { given.map(Some) };
+            let sliced = |size| span(size, bound(begin_mask, begin)?, bound(end_mask, end)?, stride?);
+            result.push(dim.and_then(sliced).map(|(_, length)| length));
+        }
+    }
+    ranked(result.into_iter().chain(dims))
+}
+
+fn concat_shape(site: &Site, parts: std::ops::Range<usize>, axis_input: usize) -> Inferred {
+    let rank = known(parts.clone().find_map(|part| site.shape(part).ok()?.rank()))?;
+    let Ok(joined) = site.int(axis_input) else { return ranked(vec![None; rank]) };
+    let joined = axis(joined, known((rank > 0).then_some(rank))?)?;
+    let mut dims = vec![None; rank];
+    dims[joined] = Some(0);
+    for part in parts {
+        for (axis, size) in site.dims_of_rank(part, rank)?.into_iter().enumerate() {
+            dims[axis] =
+                if axis == joined { plus(dims[axis], size) } else { same(dims[axis], size, "the parts' sizes")? };
+        }
+    }
+    ranked(dims)
+}
+
+fn concat_v2_shape(site: &Site) -> Inferred {
+    concat_shape(site, 0..known(site.input_count().checked_sub(1))?, site.input_count() - 1)
+}
+
+fn pack_shape(site: &Site) -> Inferred {
+    with_axis(known(site.common_shape(0)?.dims())?, site.attr_or("axis", 0)?, Some(site.input_count()))
+}
+
+fn unpack_shape(site: &Site) -> Inferred {
+    let mut dims = site.dims(0)?.to_vec();
+    let removed = dims.remove(axis(site.attr_or("axis", 0)?, dims.len())?);
+    same(removed, Some(site.output_count()), "the axis's size and the number of results")?;
+    site.all(Shape::ranked(dims))
+}
+
+fn split_shape(site: &Site) -> Inferred {
+    let mut dims = site.dims(1)?.to_vec();
+    let (axis, parts) = (axis(site.int(0)?, dims.len())?, site.output_count().max(1));
+    if let Some(size) = dims[axis].filter(|size| size % parts != 0) {
+        return contradiction(format!("{size} does not split into {parts} equal parts"));
+    }
+    dims[axis] = dims[axis].map(|size| size / parts);
+    site.all(Shape::ranked(dims))
+}
+
+fn split_by_sizes_shape(site: &Site) -> Inferred {
+    let (dims, sizes) = (site.dims(0)?, site.sizes(1)?);
+    let axis = axis(site.int(2)?, dims.len())?;
+    let taken = sizes.iter().filter(|size| size.is_some()).copied().fold(Some(0), plus);
+    let is_only_open = sizes.iter().filter(|size| size.is_none()).count() == 1;
+    let rest = dims[axis].zip(taken).and_then(|(whole, taken)| whole.checked_sub(taken)).filter(|_| is_only_open);
+    let part = |size: Dim| {
+        Shape::ranked(dims.iter().enumerate().map(|(index, &dim)| if index == axis { size.or(rest) } else { dim }))
+    };
+    Ok(sizes.into_iter().map(part).collect())
+}
+
+fn pad_shape(site: &Site) -> Inferred {
+    let paddings = site.sizes(1)?;
+    let dims = site.dims_of_rank(0, paddings.len() / 2)?;
+    ranked(dims.into_iter().zip(paddings.chunks_exact(2)).map(|(dim, pair)| plus(dim, plus(pair[0], pair[1]))))
+}
+
+fn depth_blocks_shape(site: &Site, to_depth: bool) -> Inferred {
+    let (channels, block) = (channel_axis(site, 4)?, site.attr::<usize>("block_size")?);
+    let size = |(axis, dim): (usize, Dim)| match (axis, axis == channels, to_depth) {
+        (0, ..) => dim,
+        (_, true, true) => times(dim, block.checked_mul(block)),
+        (_, true, false) => dim?.checked_div(block.checked_mul(block)?),
+        (_, false, true) => dim?.checked_div(block),
+        (_, false, false) => times(dim, Some(block)),
+    };
+    ranked(site.dims_of_rank(0, 4)?.into_iter().enumerate().map(size))
+}
+
+fn space_to_batch_shape(site: &Site) -> Inferred {
+    batch_blocks_shape(site, vec![Some(site.attr("block_size")?); 2], site.sizes(1)?, true)
+}
+
+fn batch_to_space_shape(site: &Site) -> Inferred {
+    batch_blocks_shape(site, vec![Some(site.attr("block_size")?); 2], site.sizes(1)?, false)
+}
+
+fn batch_blocks_shape(site: &Site, blocks: Vec<Dim>, margins: Vec<Dim>, to_batch: bool) -> Inferred {
+    let mut dims = site.dims(0)?.to_vec();
+    let (batch, spatial) = known(dims.split_first_mut())?;
+    *batch = if to_batch {
+        times(*batch, product(&blocks))
+    } else {
+        batch.zip(product(&blocks)).and_then(|(a, b)| a.checked_div(b))
+    };
+    for ((dim, block), pair) in spatial.iter_mut().zip(blocks).zip(margins.chunks_exact(2)) {
+        let margin = plus(pair[0], pair[1]);
+        *dim = match to_batch {
+            true => plus(*dim, margin).zip(block).and_then(|(padded, block)| padded.checked_div(block)),
+            false => times(*dim, block).zip(margin).and_then(|(whole, margin)| whole.checked_sub(margin)),
+        };
+    }
+    Ok(smallvec![Shape::ranked(dims)])
 }

@@ -4,20 +4,25 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::runtime::objects::join;
 use crate::runtime::ops::tf::operands::{index_vector, integer_list, many, result_dtype, size, size_list};
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::ops::tf::shapes::sparse_shapes;
+use crate::runtime::shape::{Inferred, Site, plus};
+use crate::runtime::{Call, Op, OpTable, Outputs, one};
+use smallvec::smallvec;
 use tensorscope_core::model::Attr;
+use tensorscope_core::tensor::Shape;
 use tensorscope_core::tensor::{DType, Handle, Object, Tensor, alloc};
 use tensorscope_kernels::array::{self, Ragged, Sparse};
 use tensorscope_kernels::math::{self, Comparison};
 
 pub const OPS: OpTable = &[
-    ("RaggedRange", range),
-    ("RaggedGather", gather),
-    ("RaggedTensorToSparse", |call| many(nested(&call.inputs_from(0)?)?.to_sparse()?)),
-    ("RaggedTensorToTensor", to_tensor),
-    ("RaggedFillEmptyRows", fill_empty_rows),
-    ("RaggedTensorToVariant", to_variant),
-    ("RaggedTensorFromVariant", from_variant),
+    Op::new("RaggedRange", range).shape(ragged_range_shape),
+    Op::new("RaggedGather", gather),
+    Op::new("RaggedTensorToSparse", |call| many(nested(&call.inputs_from(0)?)?.to_sparse()?))
+        .shape(|_| sparse_shapes(None)),
+    Op::new("RaggedTensorToTensor", to_tensor),
+    Op::new("RaggedFillEmptyRows", fill_empty_rows),
+    Op::new("RaggedTensorToVariant", to_variant),
+    Op::new("RaggedTensorFromVariant", from_variant),
 ];
 
 /// From the splits of each axis, followed by the values.
@@ -128,4 +133,9 @@ fn from_variant(call: &mut Call) -> Result<Outputs> {
     };
     let dtype = result_dtype(call, 0, "Tsplits", DType::I64)?;
     splits.iter().map(|level| index_vector(level, dtype)).chain([Ok(values)]).collect()
+}
+
+fn ragged_range_shape(site: &Site) -> Inferred {
+    let rows = (0..3).find_map(|input| *site.dims(input).ok()?.first()?);
+    Ok(smallvec![Shape::ranked([plus(rows, Some(1))]), Shape::ranked([None])])
 }

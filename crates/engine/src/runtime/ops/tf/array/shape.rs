@@ -5,48 +5,71 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::runtime::ops::tf::operands::{
     identity, index_vector, integer, integer_list, many, required_dtype, result_dtype, scalar, size, size_list,
 };
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::ops::tf::shapes::with_axis;
+use crate::runtime::role::Measure;
+use crate::runtime::shape::{
+    Dim, Inferred, Site, axis, contradiction, known, product, ranked, same, scalars, single, unchanged,
+};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
+use std::cmp::Ordering;
 use tensorscope_core::tensor::{DType, Shape, Tensor, alloc};
 use tensorscope_kernels::array;
 use tensorscope_kernels::math::{self, Unary};
 
 pub const OPS: OpTable = &[
-    ("Identity", identity),
-    ("RefIdentity", identity),
-    ("Snapshot", identity),
-    ("StopGradient", identity),
-    ("PreventGradient", identity),
-    ("GuaranteeConst", identity),
-    ("DeepCopy", identity),
-    ("Copy", identity),
-    ("CopyHost", identity),
-    ("DebugGradientIdentity", identity),
-    ("XlaSharding", identity),
-    ("IdentityN", |call| many(call.inputs_from(0)?.into_iter().cloned())),
-    ("EnsureShape", ensure_shape),
-    ("CheckNumerics", check_numerics),
-    ("CheckNumericsV2", check_numerics),
-    ("Shape", shapes),
-    ("ShapeN", shapes),
-    ("Size", |call| one(array::index_tensor(&[call.input(0)?.len()], &[], size_dtype(call)?)?)),
-    ("Rank", |call| one(array::index_tensor(&[call.input(0)?.rank()], &[], DType::I32)?)),
-    ("Reshape", |call| one(array::reshape(call.input(0)?, &integer_list(call.input(1)?)?)?)),
-    ("Squeeze", |call| one(array::squeeze(call.input(0)?, &call.attr_or("squeeze_dims", Vec::new())?)?)),
-    ("ExpandDims", |call| one(array::expand_dims(call.input(0)?, integer(call.input(1)?)?)?)),
-    ("Bitcast", |call| one(array::bitcast(call.input(0)?, required_dtype(call, "type")?)?)),
-    ("BroadcastTo", |call| one(array::broadcast_to(call.input(0)?, &size_list(call.input(1)?)?)?)),
-    ("BroadcastArgs", broadcast_args),
-    ("BroadcastGradientArgs", broadcast_gradient_args),
-    ("ConcatOffset", concat_offset),
-    ("DataFormatDimMap", data_format_dim_map),
-    ("DataFormatVecPermute", data_format_vec_permute),
-    ("Fill", |call| one(array::fill(call.input(1)?, &size_list(call.input(0)?)?)?)),
-    ("Empty", |call| one(Tensor::zeros(required_dtype(call, "dtype")?, &size_list(call.input(0)?)?)?)),
-    ("ZerosLike", zeros_like),
-    ("OnesLike", |call| one(array::fill(&Tensor::scalar(1).cast(call.input(0)?.dtype())?, call.input(0)?.shape())?)),
-    ("Range", |call| one(array::range(call.input(0)?, call.input(1)?, call.input(2)?)?)),
-    ("LinSpace", lin_space),
-    ("OneHot", one_hot),
+    Op::new("Identity", identity).role(Role::Copy),
+    Op::new("RefIdentity", identity).role(Role::Copy),
+    Op::new("Snapshot", identity).role(Role::Copy),
+    Op::new("StopGradient", identity).role(Role::Copy),
+    Op::new("PreventGradient", identity).role(Role::Copy),
+    Op::new("GuaranteeConst", identity).role(Role::Copy),
+    Op::new("DeepCopy", identity).role(Role::Copy),
+    Op::new("Copy", identity).role(Role::Copy),
+    Op::new("CopyHost", identity).role(Role::Copy),
+    Op::new("DebugGradientIdentity", identity).role(Role::Copy),
+    Op::new("XlaSharding", identity).role(Role::Copy),
+    Op::new("IdentityN", |call| many(call.inputs_from(0)?.into_iter().cloned())).role(Role::Copy),
+    Op::new("EnsureShape", ensure_shape).shape(ensure_shape_shape).role(Role::Reshape),
+    Op::new("CheckNumerics", check_numerics).shape(unchanged),
+    Op::new("CheckNumericsV2", check_numerics).shape(unchanged),
+    Op::new("Shape", shapes).shape(shape_shape).role(Role::Measure(Measure::Shape)),
+    Op::new("ShapeN", shapes).shape(shape_shape).role(Role::Measure(Measure::Shape)),
+    Op::new("Size", |call| one(array::index_tensor(&[call.input(0)?.len()], &[], size_dtype(call)?)?))
+        .shape(scalars)
+        .role(Role::Measure(Measure::Size)),
+    Op::new("Rank", |call| one(array::index_tensor(&[call.input(0)?.rank()], &[], DType::I32)?))
+        .shape(scalars)
+        .role(Role::Measure(Measure::Rank)),
+    Op::new("Reshape", |call| one(array::reshape(call.input(0)?, &integer_list(call.input(1)?)?)?))
+        .shape(reshape_shape)
+        .role(Role::Reshape),
+    Op::new("Squeeze", |call| one(array::squeeze(call.input(0)?, &call.attr_or("squeeze_dims", Vec::new())?)?))
+        .shape(squeeze_shape)
+        .role(Role::Reshape),
+    Op::new("ExpandDims", |call| one(array::expand_dims(call.input(0)?, integer(call.input(1)?)?)?))
+        .shape(|site| with_axis(site.dims(0)?, site.int(1)?, Some(1)))
+        .role(Role::Reshape),
+    Op::new("Bitcast", |call| one(array::bitcast(call.input(0)?, required_dtype(call, "type")?)?)).shape(bitcast_shape),
+    Op::new("BroadcastTo", |call| one(array::broadcast_to(call.input(0)?, &size_list(call.input(1)?)?)?))
+        .shape(|site| ranked(site.sizes(1)?))
+        .role(Role::Broadcast),
+    Op::new("BroadcastArgs", broadcast_args).shape(broadcast_args_shape),
+    Op::new("BroadcastGradientArgs", broadcast_gradient_args).shape(|site| site.all(Shape::ranked([None]))),
+    Op::new("ConcatOffset", concat_offset).shape(|site| site.all(site.shape(1)?.clone())),
+    Op::new("DataFormatDimMap", data_format_dim_map).shape(unchanged),
+    Op::new("DataFormatVecPermute", data_format_vec_permute).shape(unchanged),
+    Op::new("Fill", |call| one(array::fill(call.input(1)?, &size_list(call.input(0)?)?)?))
+        .shape(|site| ranked(site.sizes(0)?)),
+    Op::new("Empty", |call| one(Tensor::zeros(required_dtype(call, "dtype")?, &size_list(call.input(0)?)?)?))
+        .shape(|site| ranked(site.sizes(0)?)),
+    Op::new("ZerosLike", zeros_like).shape(unchanged),
+    Op::new("OnesLike", |call| {
+        one(array::fill(&Tensor::scalar(1).cast(call.input(0)?.dtype())?, call.input(0)?.shape())?)
+    })
+    .shape(unchanged),
+    Op::new("Range", |call| one(array::range(call.input(0)?, call.input(1)?, call.input(2)?)?)).shape(range_shape),
+    Op::new("LinSpace", lin_space).shape(|site| ranked([site.size(2)])),
+    Op::new("OneHot", one_hot).shape(|site| with_axis(site.dims(0)?, site.attr_or("axis", -1)?, site.size(1))),
 ];
 
 fn ensure_shape(call: &mut Call) -> Result<Outputs> {
@@ -162,4 +185,64 @@ fn one_hot(call: &mut Call) -> Result<Outputs> {
     let [indices, depth, on, off] = call.inputs()?;
     let axis = array::axis(call.attr_or("axis", -1)?, indices.rank() + 1)?;
     one(array::one_hot(indices, size(depth)?, scalar(on)?, scalar(off)?, axis)?)
+}
+
+fn ensure_shape_shape(site: &Site) -> Inferred {
+    let (given, wanted) = (site.shape(0)?, site.attr::<Shape>("shape")?);
+    given.merge(&wanted).map_or_else(|| contradiction(format!("[{given}] is not [{wanted}]")), single)
+}
+
+fn shape_shape(site: &Site) -> Inferred {
+    (0..site.input_count()).map(|index| Ok(Shape::ranked([site.shape(index)?.rank()]))).collect()
+}
+
+fn reshape_shape(site: &Site) -> Inferred {
+    let (mut dims, count) = (site.sizes(1)?, site.dims(0).ok().and_then(product));
+    let given: Vec<Dim> = dims.iter().copied().filter(Option::is_some).collect();
+    match (count, product(&given), dims.len() - given.len()) {
+        (Some(count), Some(product), 0) => {
+            _ = same(Some(count), Some(product), "the old and the new number of elements")?
+        }
+        (Some(count), Some(product), _) if product > 0 && count % product != 0 => {
+            return contradiction(format!("{count} elements do not fit the shape [{}]", Shape::ranked(dims)));
+        }
+        (Some(count), Some(product), 1) if product > 0 => {
+            dims.iter_mut().for_each(|dim| *dim = dim.or(Some(count / product)))
+        }
+        _ => {}
+    }
+    ranked(dims)
+}
+
+fn squeeze_shape(site: &Site) -> Inferred {
+    let (dims, axes) = (site.dims(0)?, site.attr_or("squeeze_dims", Vec::<i64>::new())?);
+    if axes.is_empty() {
+        return ranked(known(site.shape(0)?.to_fixed())?.into_iter().filter(|&size| size != 1).map(Some));
+    }
+    let axes = axes.into_iter().map(|dropped| axis(dropped, dims.len())).collect::<Inferred<Vec<_>>>()?;
+    axes.iter().try_for_each(|&axis| same(dims[axis], Some(1), "a squeezed size and 1").map(drop))?;
+    ranked(dims.iter().enumerate().filter(|(axis, _)| !axes.contains(axis)).map(|(_, &dim)| dim))
+}
+
+fn bitcast_shape(site: &Site) -> Inferred {
+    let dims = site.dims(0)?;
+    let [from, to] = [known(site.ty(0)?.dtype)?, site.attr::<DType>("type")?].map(DType::bits);
+    match from.cmp(&to) {
+        Ordering::Equal => unchanged(site),
+        Ordering::Greater => ranked([dims, &[from.checked_div(to)]].concat()),
+        Ordering::Less => ranked(known(dims.split_last())?.1.iter().copied()),
+    }
+}
+
+fn broadcast_args_shape(site: &Site) -> Inferred {
+    let (left, right) = (site.dims_of_rank(0, 1)?[0], site.dims_of_rank(1, 1)?[0]);
+    ranked([left.zip(right).map(|(left, right)| left.max(right))])
+}
+
+fn range_shape(site: &Site) -> Inferred {
+    let length = || {
+        let [start, limit, delta] = [site.int(0).ok()?, site.int(1).ok()?, site.int(2).ok()?];
+        (delta != 0).then(|| limit.abs_diff(start).div_ceil(delta.unsigned_abs()) as usize)
+    };
+    ranked([length()])
 }

@@ -3,41 +3,64 @@
 use anyhow::{Result, bail, ensure};
 
 use crate::runtime::ops::tf::operands::{by_part, integer, integer_list, many, scalar, size_list, sparse};
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::ops::tf::shapes::sparse_shapes;
+use crate::runtime::shape::{Inferred, Site, known, ranked, single};
+use crate::runtime::{Call, Op, OpTable, Outputs, one};
+use smallvec::smallvec;
+use tensorscope_core::tensor::Shape;
 use tensorscope_core::tensor::{DType, Tensor};
 use tensorscope_kernels::array::{self, SetOperation, Sparse};
 use tensorscope_kernels::math::{self, Binary, Reduction, Unary};
 
 pub const OPS: OpTable = &[
-    ("SparseToDense", to_dense),
-    ("SparseReorder", |call| indices_and_values(sparse(call, 0)?.reordered()?)),
-    ("SparseReshape", reshape),
-    ("SparseFillEmptyRows", fill_empty_rows),
-    ("SparseSlice", |call| {
+    Op::new("SparseToDense", to_dense).shape(|site| ranked(site.sizes(1)?)),
+    Op::new("SparseReorder", |call| indices_and_values(sparse(call, 0)?.reordered()?))
+        .shape(|site| Ok(smallvec![site.shape(0)?.clone(), site.shape(1)?.clone()])),
+    Op::new("SparseReshape", reshape).shape(sparse_reshape_shape),
+    Op::new("SparseFillEmptyRows", fill_empty_rows).shape(sparse_fill_empty_rows_shape),
+    Op::new("SparseSlice", |call| {
         many(sparse(call, 0)?.slice(&size_list(call.input(3)?)?, &size_list(call.input(4)?)?)?.parts()?)
-    }),
-    ("SparseSplit", split),
-    ("SparseConcat", concat),
-    ("SparseAdd", add),
-    ("SparseSparseMaximum", |call| indices_and_values(sparse(call, 0)?.combine(&sparse(call, 3)?, Binary::Max)?)),
-    ("SparseSparseMinimum", |call| indices_and_values(sparse(call, 0)?.combine(&sparse(call, 3)?, Binary::Min)?)),
-    ("SparseDenseCwiseAdd", |call| one(sparse(call, 0)?.combine_dense(call.input(3)?, Binary::Add)?)),
-    ("SparseDenseCwiseMul", |call| one(sparse(call, 0)?.combine_dense(call.input(3)?, Binary::Mul)?)),
-    ("SparseDenseCwiseDiv", |call| one(sparse(call, 0)?.combine_dense(call.input(3)?, Binary::Div)?)),
-    ("SparseTensorDenseAdd", |call| add_to_dense(sparse(call, 0)?, call.input(3)?)),
-    ("SparseTensorDenseMatMul", matmul),
-    ("SparseSoftmax", |call| one(sparse(call, 0)?.reordered()?.softmax()?)),
-    ("SparseReduceSum", |call| densify(reduced(call, Reduction::Sum)?)),
-    ("SparseReduceMax", |call| densify(reduced(call, Reduction::Max)?)),
-    ("SparseReduceSumSparse", |call| many(reduced(call, Reduction::Sum)?.parts()?)),
-    ("SparseReduceMaxSparse", |call| many(reduced(call, Reduction::Max)?.parts()?)),
-    ("DenseToDenseSetOperation", |call| {
+    })
+    .shape(sparse_add_shape),
+    Op::new("SparseSplit", split),
+    Op::new("SparseConcat", concat).shape(sparse_add_shape),
+    Op::new("SparseAdd", add).shape(sparse_add_shape),
+    Op::new("SparseSparseMaximum", |call| {
+        indices_and_values(sparse(call, 0)?.combine(&sparse(call, 3)?, Binary::Max)?)
+    })
+    .shape(sparse_add_shape),
+    Op::new("SparseSparseMinimum", |call| {
+        indices_and_values(sparse(call, 0)?.combine(&sparse(call, 3)?, Binary::Min)?)
+    })
+    .shape(sparse_add_shape),
+    Op::new("SparseDenseCwiseAdd", |call| one(sparse(call, 0)?.combine_dense(call.input(3)?, Binary::Add)?))
+        .shape(sparse_dense_cwise_add_shape),
+    Op::new("SparseDenseCwiseMul", |call| one(sparse(call, 0)?.combine_dense(call.input(3)?, Binary::Mul)?))
+        .shape(sparse_dense_cwise_add_shape),
+    Op::new("SparseDenseCwiseDiv", |call| one(sparse(call, 0)?.combine_dense(call.input(3)?, Binary::Div)?))
+        .shape(sparse_dense_cwise_add_shape),
+    Op::new("SparseTensorDenseAdd", |call| add_to_dense(sparse(call, 0)?, call.input(3)?))
+        .shape(|site| single(site.shape(3)?.clone())),
+    Op::new("SparseTensorDenseMatMul", matmul).shape(sparse_tensor_dense_mat_mul_shape),
+    Op::new("SparseSoftmax", |call| one(sparse(call, 0)?.reordered()?.softmax()?)).shape(sparse_dense_cwise_add_shape),
+    Op::new("SparseReduceSum", |call| densify(reduced(call, Reduction::Sum)?)),
+    Op::new("SparseReduceMax", |call| densify(reduced(call, Reduction::Max)?)),
+    Op::new("SparseReduceSumSparse", |call| many(reduced(call, Reduction::Sum)?.parts()?))
+        .shape(|_| sparse_shapes(None)),
+    Op::new("SparseReduceMaxSparse", |call| many(reduced(call, Reduction::Max)?.parts()?))
+        .shape(|_| sparse_shapes(None)),
+    Op::new("DenseToDenseSetOperation", |call| {
         combine_sets(call, Sparse::from_dense(call.input(0)?)?, Sparse::from_dense(call.input(1)?)?)
-    }),
-    ("DenseToSparseSetOperation", |call| combine_sets(call, Sparse::from_dense(call.input(0)?)?, sets(call, 1)?)),
-    ("SparseToSparseSetOperation", |call| combine_sets(call, sets(call, 0)?, sets(call, 3)?)),
-    ("SetSize", |call| one(array::set_sizes(&sets(call, 0)?)?)),
-    ("EditDistance", |call| {
+    })
+    .shape(|_| sparse_shapes(None)),
+    Op::new("DenseToSparseSetOperation", |call| {
+        combine_sets(call, Sparse::from_dense(call.input(0)?)?, sets(call, 1)?)
+    })
+    .shape(|_| sparse_shapes(None)),
+    Op::new("SparseToSparseSetOperation", |call| combine_sets(call, sets(call, 0)?, sets(call, 3)?))
+        .shape(|_| sparse_shapes(None)),
+    Op::new("SetSize", |call| one(array::set_sizes(&sets(call, 0)?)?)),
+    Op::new("EditDistance", |call| {
         one(array::edit_distances(&sparse(call, 0)?, &sparse(call, 3)?, call.attr_or("normalize", true)?)?)
     }),
 ];
@@ -139,4 +162,28 @@ fn combine_sets(call: &Call, left: Sparse, right: Sparse) -> Result<Outputs> {
         other => bail!("the set operation {other:?} is unknown"),
     };
     many(array::combine_sets(operation, &left, &right)?.parts()?)
+}
+
+fn sparse_reshape_shape(site: &Site) -> Inferred {
+    let (count, rank) = (site.dims_of_rank(0, 2)?[0], site.dims_of_rank(2, 1)?[0]);
+    Ok(smallvec![Shape::ranked([count, rank]), Shape::ranked([rank])])
+}
+
+fn sparse_fill_empty_rows_shape(site: &Site) -> Inferred {
+    let [given, rank] = known(site.dims_of_rank(0, 2)?.try_into().ok())?;
+    let rows = site.sizes(2).ok().and_then(|sizes| *sizes.first()?);
+    Ok(smallvec![Shape::ranked([None, rank]), Shape::ranked([None]), Shape::ranked([rows]), Shape::ranked([given])])
+}
+
+fn sparse_add_shape(site: &Site) -> Inferred {
+    sparse_shapes(site.dims_of_rank(0, 2)?[1])
+}
+
+fn sparse_dense_cwise_add_shape(site: &Site) -> Inferred {
+    ranked(site.dims_of_rank(1, 1)?)
+}
+
+fn sparse_tensor_dense_mat_mul_shape(site: &Site) -> Inferred {
+    let rows = *known(site.sizes(2)?.get(usize::from(site.attr_or("adjoint_a", false)?)))?;
+    ranked([rows, site.dims_of_rank(3, 2)?[usize::from(!site.attr_or("adjoint_b", false)?)]])
 }

@@ -6,12 +6,14 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 
 use crate::runtime::ops::tf::operands::scalar_string;
-use crate::runtime::{OpTable, one};
+use crate::runtime::shape::scalars;
+use crate::runtime::{Op, OpTable, one};
 use tensorscope_core::model::Model;
 use tensorscope_core::tensor::{Tensor, alloc, text};
 
 pub const OPS: OpTable =
-    &[("ReadFile", |call| one(Tensor::scalar_string(read_asset(call.model, scalar_string(call.input(0)?)?)?)))];
+    &[Op::new("ReadFile", |call| one(Tensor::scalar_string(read_asset(call.model, scalar_string(call.input(0)?)?)?)))
+        .shape(scalars)];
 
 /// Reads a file that the model names, if it lies inside the model's own folder once links are followed.
 pub fn read_asset(model: &Model, name: &[u8]) -> Result<Bytes> {

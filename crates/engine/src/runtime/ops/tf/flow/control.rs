@@ -1,39 +1,40 @@
 //! Branches, loops, calls and assertions.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 
 use super::nothing;
-use crate::runtime::ops::call_function;
+use crate::runtime::control::by_index;
 use crate::runtime::ops::tf::operands::{identity, required_dtype};
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::shape::{Site, scalars, single};
+use crate::runtime::{Call, Callee, Control, Op, OpTable, Outputs, Role, one};
 use tensorscope_core::model::{Attr, GraphId};
 use tensorscope_core::tensor::{DType, Shape, Tensor, text};
 
 pub const OPS: OpTable = &[
-    ("Assert", assert),
-    ("BatchFunction", |call| call_function(call, "f")),
-    ("Case", case),
-    ("CaseRegion", case_region),
-    ("DeviceIndex", device_index),
-    ("FakeParam", fake_parameter),
-    ("For", counted_loop),
-    ("If", branch),
-    ("IfRegion", |call| run(call, call.region(usize::from(!truth(call.input(0)?)?))?, Vec::new())),
-    ("LegacyCall", |call| call_function(call, "f")),
-    ("LoopCond", identity),
-    ("PartitionedCall", |call| call_function(call, "f")),
-    ("PlaceholderWithDefault", identity),
-    ("Print", identity),
-    ("PrintV2", |_| nothing()),
-    ("StatefulPartitionedCall", |call| call_function(call, "f")),
-    ("StatelessCase", case),
-    ("StatelessIf", branch),
-    ("StatelessWhile", |call| repeat(call, call.function("cond")?, call.function("body")?)),
-    ("SymbolicGradient", registered_gradient),
-    ("ToBool", |call| one(Tensor::scalar_bool(truth(call.input(0)?)?))),
-    ("While", |call| repeat(call, call.function("cond")?, call.function("body")?)),
-    ("WhileRegion", |call| repeat(call, call.region(0)?, call.region(1)?)),
-    ("_Retval", |_| nothing()),
+    Op::control("BatchFunction", Role::Call, call_f),
+    Op::control("LegacyCall", Role::Call, call_f),
+    Op::control("PartitionedCall", Role::Call, call_f),
+    Op::control("StatefulPartitionedCall", Role::Call, call_f),
+    Op::control("SymbolicGradient", Role::Call, registered_gradient),
+    Op::control("Case", Role::Branch, case),
+    Op::control("StatelessCase", Role::Branch, case),
+    Op::control("CaseRegion", Role::Branch, |site| Ok(branches(site, &site.node.regions, by_index))),
+    Op::control("If", Role::Branch, branch),
+    Op::control("StatelessIf", Role::Branch, branch),
+    Op::control("IfRegion", Role::Branch, |site| Ok(branches(site, &site.node.regions, then_or_else))),
+    Op::control("For", Role::Loop, |site| Ok(Control::For { body: site.function("body")? })),
+    Op::control("While", Role::Loop, repeat),
+    Op::control("StatelessWhile", Role::Loop, repeat),
+    Op::control("WhileRegion", Role::Loop, repeat),
+    Op::new("Assert", assert),
+    Op::new("DeviceIndex", device_index).shape(scalars),
+    Op::new("FakeParam", fake_parameter),
+    Op::new("LoopCond", identity).role(Role::Copy),
+    Op::new("PlaceholderWithDefault", identity).shape(|site| single(site.attr("shape")?)).role(Role::Input),
+    Op::new("Print", identity).role(Role::Copy),
+    Op::new("PrintV2", |_| nothing()),
+    Op::new("ToBool", |call| one(Tensor::scalar_bool(truth(call.input(0)?)?))).shape(scalars),
+    Op::new("_Retval", |_| nothing()),
 ];
 
 /// A scalar is true unless it is zero or the empty string; any other tensor is true unless it is empty.
@@ -45,32 +46,24 @@ fn truth(condition: &Tensor) -> Result<bool> {
     }
 }
 
-fn arguments(call: &Call, start: usize) -> Result<Vec<Tensor>> {
-    Ok(call.inputs_from(start)?.into_iter().cloned().collect())
+fn call_f(site: &Site) -> Result<Control> {
+    Control::call(site, site.function("f")?)
 }
 
-fn run(call: &mut Call, graph: GraphId, arguments: Vec<Tensor>) -> Result<Outputs> {
-    Ok(call.invoke(graph, arguments)?.into())
+fn then_or_else(condition: &Tensor) -> Result<usize> {
+    Ok(usize::from(!truth(condition)?))
 }
 
-fn branch(call: &mut Call) -> Result<Outputs> {
-    let function = call.function(if truth(call.input(0)?)? { "then_branch" } else { "else_branch" })?;
-    run(call, function, arguments(call, 1)?)
+fn branches(site: &Site, graphs: &[GraphId], choose: fn(&Tensor) -> Result<usize>) -> Control {
+    Control::Branch { choose, arms: graphs.iter().map(|&graph| Callee::on_operands(site, graph, 1)).collect() }
 }
 
-/// An index out of range chooses the last branch.
-fn chosen<'b, T>(call: &Call, branches: &'b [T]) -> Result<&'b T> {
-    let index = usize::try_from(call.input(0)?.item::<i64>()?).ok();
-    index.and_then(|index| branches.get(index)).or(branches.last()).context("there are no branches")
+fn branch(site: &Site) -> Result<Control> {
+    Ok(branches(site, &[site.function("then_branch")?, site.function("else_branch")?], then_or_else))
 }
 
-fn case(call: &mut Call) -> Result<Outputs> {
-    let function = call.resolve_function(chosen(call, call.attr::<&[Attr]>("branches")?)?)?;
-    run(call, function, arguments(call, 1)?)
-}
-
-fn case_region(call: &mut Call) -> Result<Outputs> {
-    run(call, *chosen(call, &call.node.regions)?, Vec::new())
+fn case(site: &Site) -> Result<Control> {
+    Ok(branches(site, &site.functions("branches")?, by_index))
 }
 
 /// Chooses among implementations for several devices. One past the listed names stands for any other device.
@@ -86,43 +79,16 @@ fn fake_parameter(call: &mut Call) -> Result<Outputs> {
     one(Tensor::zeros(required_dtype(call, "dtype")?, &sizes)?)
 }
 
-fn repeat(call: &mut Call, condition: GraphId, body: GraphId) -> Result<Outputs> {
-    let mut values = arguments(call, 0)?;
-    loop {
-        let answer = call.invoke(condition, values.clone())?;
-        let (verdict, forwarded) = answer.split_first().context("the condition gives no result")?;
-        // A region's condition may hand the body other values than it was given.
-        if !forwarded.is_empty() {
-            values = forwarded.to_vec();
-        }
-        if !truth(verdict)? {
-            return Ok(values.into());
-        }
-        values = call.invoke(body, values)?;
-    }
+fn repeat(site: &Site) -> Result<Control> {
+    let condition = site.region_or_function(0, "cond")?;
+    Ok(Control::While { condition, body: site.region_or_function(1, "body")?, holds: truth, carried: None })
 }
 
-fn counted_loop(call: &mut Call) -> Result<Outputs> {
-    let [start, limit, delta] = call.inputs()?.map(|bound| bound.item::<i32>().map(i64::from));
-    let (mut index, limit, delta, body) = (start?, limit?, delta?, call.function("body")?);
-    ensure!(
-        index == limit || (limit - index).signum() == delta.signum(),
-        "steps of {delta} never lead from {index} to {limit}"
-    );
-    let mut values = arguments(call, 3)?;
-    while (limit - index) * delta.signum() > 0 {
-        values.insert(0, Tensor::scalar(index as i32));
-        values = call.invoke(body, values)?;
-        index += delta;
-    }
-    Ok(values.into())
-}
-
-fn registered_gradient(call: &mut Call) -> Result<Outputs> {
-    let function = &call.model[call.function("f")?];
+fn registered_gradient(site: &Site) -> Result<Control> {
+    let function = &site.model[site.function("f")?];
     let gradient = function.attrs.get("gradient").or(function.attrs.get("tf.gradient"));
     let gradient = gradient.with_context(|| format!("the file holds no gradient function for {:?}", function.name))?;
-    run(call, call.resolve_function(gradient)?, arguments(call, 0)?)
+    Control::call(site, site.resolve_function(gradient)?)
 }
 
 fn assert(call: &mut Call) -> Result<Outputs> {

@@ -5,29 +5,33 @@ use anyhow::{Context, Result, ensure};
 use super::list::List;
 use crate::runtime::objects::object;
 use crate::runtime::ops::tf::operands::{many, size};
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::shape::scalars;
+use crate::runtime::{Call, Op, OpTable, Outputs, one};
 use tensorscope_core::tensor::{DType, Handle, Shape, Tensor};
 use tensorscope_kernels::array;
 
 pub const OPS: OpTable = &[
-    ("EmptyTensorList", empty),
-    ("TensorListConcat", |call| concat(call, call.attr_or("element_shape", Shape::UNRANKED)?, Vec::new())),
-    ("TensorListConcatV2", |call| concat(call, shape_input(call, 1)?, call.input(2)?.sizes()?)),
-    ("TensorListElementShape", element_shape),
-    ("TensorListFromTensor", from_tensor),
-    ("TensorListGather", gather),
-    ("TensorListGetItem", get_item),
-    ("TensorListLength", |call| one(Tensor::scalar(list(call)?.len() as i32))),
-    ("TensorListPopBack", pop_back),
-    ("TensorListPushBack", push_back),
-    ("TensorListReserve", |call| give(List::new(element_dtype(call)?, shape_input(call, 0)?, size(call.input(1)?)?)?)),
-    ("TensorListResize", resize),
-    ("TensorListScatter", scatter),
-    ("TensorListScatterIntoExistingList", scatter_into),
-    ("TensorListScatterV2", scatter),
-    ("TensorListSetItem", set_item),
-    ("TensorListSplit", split),
-    ("TensorListStack", stack),
+    Op::new("EmptyTensorList", empty).shape(scalars),
+    Op::new("TensorListConcat", |call| concat(call, call.attr_or("element_shape", Shape::UNRANKED)?, Vec::new())),
+    Op::new("TensorListConcatV2", |call| concat(call, shape_input(call, 1)?, call.input(2)?.sizes()?)),
+    Op::new("TensorListElementShape", element_shape),
+    Op::new("TensorListFromTensor", from_tensor).shape(scalars),
+    Op::new("TensorListGather", gather),
+    Op::new("TensorListGetItem", get_item),
+    Op::new("TensorListLength", |call| one(Tensor::scalar(list(call)?.len() as i32))).shape(scalars),
+    Op::new("TensorListPopBack", pop_back),
+    Op::new("TensorListPushBack", push_back).shape(scalars),
+    Op::new("TensorListReserve", |call| {
+        give(List::new(element_dtype(call)?, shape_input(call, 0)?, size(call.input(1)?)?)?)
+    })
+    .shape(scalars),
+    Op::new("TensorListResize", resize).shape(scalars),
+    Op::new("TensorListScatter", scatter).shape(scalars),
+    Op::new("TensorListScatterIntoExistingList", scatter_into).shape(scalars),
+    Op::new("TensorListScatterV2", scatter).shape(scalars),
+    Op::new("TensorListSetItem", set_item).shape(scalars),
+    Op::new("TensorListSplit", split).shape(scalars),
+    Op::new("TensorListStack", stack),
 ];
 
 fn list<'a>(call: &Call<'a>) -> Result<&'a List> {

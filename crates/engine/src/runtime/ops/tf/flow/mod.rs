@@ -6,6 +6,7 @@ mod list;
 mod list_ops;
 mod optional;
 mod queue;
+mod steering;
 mod table;
 mod tensor_array;
 #[cfg(test)]
@@ -17,8 +18,17 @@ use anyhow::Result;
 use crate::runtime::{Call, OpTable, Outputs, StateKey, one};
 use tensorscope_core::tensor::{DType, Handle, Tensor};
 
-pub const FAMILIES: &[OpTable] =
-    &[asset::OPS, control::OPS, list_ops::OPS, optional::OPS, queue::OPS, table::OPS, tensor_array::OPS, variable::OPS];
+pub const FAMILIES: &[OpTable] = &[
+    asset::OPS,
+    control::OPS,
+    list_ops::OPS,
+    optional::OPS,
+    queue::OPS,
+    steering::OPS,
+    table::OPS,
+    tensor_array::OPS,
+    variable::OPS,
+];
 
 /// What TensorFlow calls a resource that is shared with nobody.
 const ANONYMOUS: &str = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";

@@ -4,14 +4,15 @@ use anyhow::{Context, Result};
 
 use crate::runtime::objects::object;
 use crate::runtime::ops::tf::operands::many;
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::shape::scalars;
+use crate::runtime::{Call, Op, OpTable, Outputs, one};
 use tensorscope_core::tensor::{DType, Handle, Object, Tensor};
 
 pub const OPS: OpTable = &[
-    ("OptionalFromValue", |call| give(Some(call.inputs_from(0)?.into_iter().cloned().collect()))),
-    ("OptionalGetValue", |call| many(contents(call)?.context("the optional has no value")?.iter().cloned())),
-    ("OptionalHasValue", |call| one(Tensor::scalar_bool(contents(call)?.is_some()))),
-    ("OptionalNone", |_| give(None)),
+    Op::new("OptionalFromValue", |call| give(Some(call.inputs_from(0)?.into_iter().cloned().collect()))).shape(scalars),
+    Op::new("OptionalGetValue", |call| many(contents(call)?.context("the optional has no value")?.iter().cloned())),
+    Op::new("OptionalHasValue", |call| one(Tensor::scalar_bool(contents(call)?.is_some()))).shape(scalars),
+    Op::new("OptionalNone", |_| give(None)).shape(scalars),
 ];
 
 struct Optional(Option<Vec<Tensor>>);

@@ -8,17 +8,20 @@ use anyhow::{Context, Result, ensure};
 use super::{nothing, resource, resource_key};
 use crate::runtime::objects::{lock, object};
 use crate::runtime::ops::tf::operands::optional_count;
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::shape::scalars;
+use crate::runtime::{Call, Op, OpTable, Outputs, one};
 use tensorscope_core::tensor::{Handle, Object, Tensor, alloc};
 use tensorscope_kernels::array;
 
 pub const OPS: OpTable = &[
-    ("FIFOQueueV2", create),
-    ("QueueDequeueManyV2", dequeue_many),
-    ("QueueDequeueV2", |call| Ok(queue(call)?.pop()?.into())),
-    ("QueueEnqueueManyV2", enqueue_many),
-    ("QueueEnqueueV2", |call| queue(call)?.push(call.inputs_from(1)?.into_iter().cloned().collect()).and(nothing())),
-    ("QueueSizeV2", |call| one(Tensor::scalar(lock(&queue(call)?.items).len() as i32))),
+    Op::new("FIFOQueueV2", create).shape(scalars),
+    Op::new("QueueDequeueManyV2", dequeue_many),
+    Op::new("QueueDequeueV2", |call| Ok(queue(call)?.pop()?.into())),
+    Op::new("QueueEnqueueManyV2", enqueue_many),
+    Op::new("QueueEnqueueV2", |call| {
+        queue(call)?.push(call.inputs_from(1)?.into_iter().cloned().collect()).and(nothing())
+    }),
+    Op::new("QueueSizeV2", |call| one(Tensor::scalar(lock(&queue(call)?.items).len() as i32))).shape(scalars),
 ];
 
 struct Queue {

@@ -7,36 +7,37 @@ use super::asset::read_asset;
 use super::{nothing, resource, resource_key};
 use crate::runtime::objects::Table;
 use crate::runtime::ops::tf::operands::{many, optional_count};
-use crate::runtime::{Call, OpTable, Outputs, StateKey, one};
+use crate::runtime::shape::{Inferred, Site, known, scalars, single};
+use crate::runtime::{Call, Op, OpTable, Outputs, StateKey, one};
 use tensorscope_core::tensor::{DType, Handle, Shape, Tensor};
 use tensorscope_kernels::math::{self, Binary};
 use tensorscope_kernels::text::to_number;
 
 pub const OPS: OpTable = &[
-    ("AnonymousHashTable", |call| resource(new_table(call, true)?)),
-    ("AnonymousMutableHashTable", |call| resource(new_table(call, false)?)),
-    ("AnonymousMutableHashTableOfTensors", |call| resource(new_table(call, false)?)),
-    ("HashTable", |call| shared_table(call, true)),
-    ("HashTableV2", |call| shared_table(call, true)),
-    ("InitializeTable", import),
-    ("InitializeTableFromTextFile", import_text_file),
-    ("InitializeTableFromTextFileV2", import_text_file),
-    ("InitializeTableV2", import),
-    ("LookupTableExport", export),
-    ("LookupTableExportV2", export),
-    ("LookupTableFind", find),
-    ("LookupTableFindV2", find),
-    ("LookupTableImport", import),
-    ("LookupTableImportV2", import),
-    ("LookupTableInsert", insert),
-    ("LookupTableInsertV2", insert),
-    ("LookupTableRemoveV2", |call| table(call)?.remove(call.input(1)?).and(nothing())),
-    ("LookupTableSize", size),
-    ("LookupTableSizeV2", size),
-    ("MutableHashTable", |call| shared_table(call, false)),
-    ("MutableHashTableOfTensors", |call| shared_table(call, false)),
-    ("MutableHashTableOfTensorsV2", |call| shared_table(call, false)),
-    ("MutableHashTableV2", |call| shared_table(call, false)),
+    Op::new("AnonymousHashTable", |call| resource(new_table(call, true)?)).shape(scalars),
+    Op::new("AnonymousMutableHashTable", |call| resource(new_table(call, false)?)).shape(scalars),
+    Op::new("AnonymousMutableHashTableOfTensors", |call| resource(new_table(call, false)?)).shape(scalars),
+    Op::new("HashTable", |call| shared_table(call, true)),
+    Op::new("HashTableV2", |call| shared_table(call, true)).shape(scalars),
+    Op::new("InitializeTable", import),
+    Op::new("InitializeTableFromTextFile", import_text_file),
+    Op::new("InitializeTableFromTextFileV2", import_text_file),
+    Op::new("InitializeTableV2", import),
+    Op::new("LookupTableExport", export),
+    Op::new("LookupTableExportV2", export),
+    Op::new("LookupTableFind", find).shape(lookup_table_find_shape),
+    Op::new("LookupTableFindV2", find).shape(lookup_table_find_shape),
+    Op::new("LookupTableImport", import),
+    Op::new("LookupTableImportV2", import),
+    Op::new("LookupTableInsert", insert),
+    Op::new("LookupTableInsertV2", insert),
+    Op::new("LookupTableRemoveV2", |call| table(call)?.remove(call.input(1)?).and(nothing())),
+    Op::new("LookupTableSize", size).shape(scalars),
+    Op::new("LookupTableSizeV2", size).shape(scalars),
+    Op::new("MutableHashTable", |call| shared_table(call, false)),
+    Op::new("MutableHashTableOfTensors", |call| shared_table(call, false)),
+    Op::new("MutableHashTableOfTensorsV2", |call| shared_table(call, false)).shape(scalars),
+    Op::new("MutableHashTableV2", |call| shared_table(call, false)).shape(scalars),
 ];
 
 /// The column indices that stand for something other than a column.
@@ -95,7 +96,7 @@ fn find(call: &mut Call) -> Result<Outputs> {
 }
 
 fn size(call: &mut Call) -> Result<Outputs> {
-    one(Tensor::scalar(table(call)?.len() as i64))
+    one(Tensor::scalar(table(call)?.count() as i64))
 }
 
 fn import_text_file(call: &mut Call) -> Result<Outputs> {
@@ -144,5 +145,12 @@ fn parse_fields(fields: Vec<Bytes>, dtype: DType, offset: i64) -> Result<Tensor>
         DType::String => Ok(strings),
         DType::I32 => math::binary(Binary::Add, &to_number(&strings, dtype)?, &Tensor::scalar(offset as i32)),
         _ => to_number(&strings, dtype),
+    }
+}
+
+fn lookup_table_find_shape(site: &Site) -> Inferred {
+    match site.dims(2)? {
+        [] => single(site.shape(1)?.clone()),
+        _ => known(None),
     }
 }

@@ -9,29 +9,30 @@ use super::list::List;
 use super::nothing;
 use crate::runtime::objects::{lock, object};
 use crate::runtime::ops::tf::operands::{self, many};
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::shape::scalars;
+use crate::runtime::{Call, Op, OpTable, Outputs, one};
 use tensorscope_core::tensor::{DType, Handle, Object, Shape, Tensor};
 use tensorscope_kernels::array;
 
 pub const OPS: OpTable = &[
-    ("TensorArrayCloseV2", |_| nothing()),
-    ("TensorArrayCloseV3", |_| nothing()),
-    ("TensorArrayConcatV2", concat),
-    ("TensorArrayConcatV3", concat),
-    ("TensorArrayGatherV2", gather),
-    ("TensorArrayGatherV3", gather),
-    ("TensorArrayReadV2", read),
-    ("TensorArrayReadV3", read),
-    ("TensorArrayScatterV2", scatter),
-    ("TensorArrayScatterV3", scatter),
-    ("TensorArraySizeV2", size),
-    ("TensorArraySizeV3", size),
-    ("TensorArraySplitV2", split),
-    ("TensorArraySplitV3", split),
-    ("TensorArrayV2", create),
-    ("TensorArrayV3", create),
-    ("TensorArrayWriteV2", write),
-    ("TensorArrayWriteV3", write),
+    Op::new("TensorArrayCloseV2", |_| nothing()),
+    Op::new("TensorArrayCloseV3", |_| nothing()),
+    Op::new("TensorArrayConcatV2", concat),
+    Op::new("TensorArrayConcatV3", concat),
+    Op::new("TensorArrayGatherV2", gather),
+    Op::new("TensorArrayGatherV3", gather),
+    Op::new("TensorArrayReadV2", read),
+    Op::new("TensorArrayReadV3", read),
+    Op::new("TensorArrayScatterV2", scatter),
+    Op::new("TensorArrayScatterV3", scatter),
+    Op::new("TensorArraySizeV2", size).shape(scalars),
+    Op::new("TensorArraySizeV3", size).shape(scalars),
+    Op::new("TensorArraySplitV2", split),
+    Op::new("TensorArraySplitV3", split),
+    Op::new("TensorArrayV2", create),
+    Op::new("TensorArrayV3", create),
+    Op::new("TensorArrayWriteV2", write),
+    Op::new("TensorArrayWriteV3", write),
 ];
 
 struct TensorArray(Mutex<Contents>);

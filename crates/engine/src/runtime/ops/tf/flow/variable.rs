@@ -6,58 +6,68 @@ use super::{nothing, resource, resource_key};
 use crate::runtime::objects::{Reference, Variable};
 use crate::runtime::ops::tf::array::scatter_by_policy;
 use crate::runtime::ops::tf::operands::with_slice;
-use crate::runtime::{Call, OpTable, Outputs, StateKey, one};
+use crate::runtime::ops::tf::shapes::{gather_nd_shape, gather_shape};
+use crate::runtime::shape::{Inferred, Site, known, scalars, single, unchanged};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, StateKey, one};
+use tensorscope_core::tensor::Shape;
 use tensorscope_core::tensor::{Handle, Tensor};
 use tensorscope_kernels::array;
 use tensorscope_kernels::math::{self, Binary};
 
 pub const OPS: OpTable = &[
-    ("Assign", |call| assign(call, call.attr_or("validate_shape", true)?)),
-    ("AssignAdd", |call| accumulate(call, Binary::Add)),
-    ("AssignAddVariableOp", |call| accumulate(call, Binary::Add)),
-    ("AssignSub", |call| accumulate(call, Binary::Sub)),
-    ("AssignSubVariableOp", |call| accumulate(call, Binary::Sub)),
-    ("AssignVariableOp", |call| assign(call, call.attr_or("validate_shape", false)?)),
-    ("CountUpTo", count_up_to),
-    ("DestroyResourceOp", destroy),
-    ("DisableCopyOnRead", |_| nothing()),
-    ("IsVariableInitialized", is_initialized),
-    ("ReadVariableOp", |call| one(current(call)?)),
-    ("ResourceCountUpTo", count_up_to),
-    ("ResourceGather", gather),
-    ("ResourceGatherNd", |call| one(array::gather_nd(&current(call)?, call.input(1)?)?)),
-    ("ResourceScatterAdd", |call| scatter(call, Some(Binary::Add))),
-    ("ResourceScatterDiv", |call| scatter(call, Some(Binary::Div))),
-    ("ResourceScatterMax", |call| scatter(call, Some(Binary::Max))),
-    ("ResourceScatterMin", |call| scatter(call, Some(Binary::Min))),
-    ("ResourceScatterMul", |call| scatter(call, Some(Binary::Mul))),
-    ("ResourceScatterNdAdd", |call| scatter_nd(call, Some(Binary::Add))),
-    ("ResourceScatterNdMax", |call| scatter_nd(call, Some(Binary::Max))),
-    ("ResourceScatterNdMin", |call| scatter_nd(call, Some(Binary::Min))),
-    ("ResourceScatterNdSub", |call| scatter_nd(call, Some(Binary::Sub))),
-    ("ResourceScatterNdUpdate", |call| scatter_nd(call, None)),
-    ("ResourceScatterSub", |call| scatter(call, Some(Binary::Sub))),
-    ("ResourceScatterUpdate", |call| scatter(call, None)),
-    ("ResourceStridedSliceAssign", assign_slice),
-    ("ScatterAdd", |call| scatter(call, Some(Binary::Add))),
-    ("ScatterDiv", |call| scatter(call, Some(Binary::Div))),
-    ("ScatterMax", |call| scatter(call, Some(Binary::Max))),
-    ("ScatterMin", |call| scatter(call, Some(Binary::Min))),
-    ("ScatterMul", |call| scatter(call, Some(Binary::Mul))),
-    ("ScatterNdAdd", |call| scatter_nd(call, Some(Binary::Add))),
-    ("ScatterNdMax", |call| scatter_nd(call, Some(Binary::Max))),
-    ("ScatterNdMin", |call| scatter_nd(call, Some(Binary::Min))),
-    ("ScatterNdSub", |call| scatter_nd(call, Some(Binary::Sub))),
-    ("ScatterNdUpdate", |call| scatter_nd(call, None)),
-    ("ScatterSub", |call| scatter(call, Some(Binary::Sub))),
-    ("ScatterUpdate", |call| scatter(call, None)),
-    ("StridedSliceAssign", assign_slice),
-    ("VarHandleOp", |call| resource(variable(call)?)),
-    ("VarIsInitializedOp", is_initialized),
-    ("Variable", reference),
-    ("VariableShape", shape),
-    ("VariableV2", reference),
-    ("_ReadVariablesOp", |call| call.inputs_from(0)?.into_iter().map(|handle| Variable::of(handle)?.read()).collect()),
+    Op::new("Assign", |call| assign(call, call.attr_or("validate_shape", true)?))
+        .shape(|site| single(site.shape(1)?.clone()))
+        .role(Role::Assign)
+        .by_reference(),
+    Op::new("AssignAdd", |call| accumulate(call, Binary::Add)).shape(unchanged).by_reference(),
+    Op::new("AssignAddVariableOp", |call| accumulate(call, Binary::Add)),
+    Op::new("AssignSub", |call| accumulate(call, Binary::Sub)).shape(unchanged).by_reference(),
+    Op::new("AssignSubVariableOp", |call| accumulate(call, Binary::Sub)),
+    Op::new("AssignVariableOp", |call| assign(call, call.attr_or("validate_shape", false)?)).role(Role::Assign),
+    Op::new("CountUpTo", count_up_to).shape(scalars).by_reference(),
+    Op::new("DestroyResourceOp", destroy),
+    Op::new("DisableCopyOnRead", |_| nothing()),
+    Op::new("IsVariableInitialized", is_initialized).shape(scalars).by_reference(),
+    Op::new("ReadVariableOp", |call| one(current(call)?)).role(Role::ReadVariable),
+    Op::new("ResourceCountUpTo", count_up_to).shape(scalars),
+    Op::new("ResourceGather", gather).shape(resource_gather_shape).role(Role::Gather { table: 0, indices: 1 }),
+    Op::new("ResourceGatherNd", |call| one(array::gather_nd(&current(call)?, call.input(1)?)?))
+        .shape(resource_gather_nd_shape),
+    Op::new("ResourceScatterAdd", |call| scatter(call, Some(Binary::Add))),
+    Op::new("ResourceScatterDiv", |call| scatter(call, Some(Binary::Div))),
+    Op::new("ResourceScatterMax", |call| scatter(call, Some(Binary::Max))),
+    Op::new("ResourceScatterMin", |call| scatter(call, Some(Binary::Min))),
+    Op::new("ResourceScatterMul", |call| scatter(call, Some(Binary::Mul))),
+    Op::new("ResourceScatterNdAdd", |call| scatter_nd(call, Some(Binary::Add))),
+    Op::new("ResourceScatterNdMax", |call| scatter_nd(call, Some(Binary::Max))),
+    Op::new("ResourceScatterNdMin", |call| scatter_nd(call, Some(Binary::Min))),
+    Op::new("ResourceScatterNdSub", |call| scatter_nd(call, Some(Binary::Sub))),
+    Op::new("ResourceScatterNdUpdate", |call| scatter_nd(call, None)),
+    Op::new("ResourceScatterSub", |call| scatter(call, Some(Binary::Sub))),
+    Op::new("ResourceScatterUpdate", |call| scatter(call, None)),
+    Op::new("ResourceStridedSliceAssign", assign_slice),
+    Op::new("ScatterAdd", |call| scatter(call, Some(Binary::Add))).shape(unchanged).by_reference(),
+    Op::new("ScatterDiv", |call| scatter(call, Some(Binary::Div))).shape(unchanged).by_reference(),
+    Op::new("ScatterMax", |call| scatter(call, Some(Binary::Max))).shape(unchanged).by_reference(),
+    Op::new("ScatterMin", |call| scatter(call, Some(Binary::Min))).shape(unchanged).by_reference(),
+    Op::new("ScatterMul", |call| scatter(call, Some(Binary::Mul))).shape(unchanged).by_reference(),
+    Op::new("ScatterNdAdd", |call| scatter_nd(call, Some(Binary::Add))).shape(unchanged).by_reference(),
+    Op::new("ScatterNdMax", |call| scatter_nd(call, Some(Binary::Max))).shape(unchanged).by_reference(),
+    Op::new("ScatterNdMin", |call| scatter_nd(call, Some(Binary::Min))).shape(unchanged).by_reference(),
+    Op::new("ScatterNdSub", |call| scatter_nd(call, Some(Binary::Sub))).shape(unchanged).by_reference(),
+    Op::new("ScatterNdUpdate", |call| scatter_nd(call, None)).shape(unchanged).by_reference(),
+    Op::new("ScatterSub", |call| scatter(call, Some(Binary::Sub))).shape(unchanged).by_reference(),
+    Op::new("ScatterUpdate", |call| scatter(call, None)).shape(unchanged).by_reference(),
+    Op::new("StridedSliceAssign", assign_slice).shape(unchanged).by_reference(),
+    Op::new("VarHandleOp", |call| resource(variable(call)?)).shape(scalars).role(Role::Variable),
+    Op::new("VarIsInitializedOp", is_initialized).shape(scalars),
+    Op::new("Variable", reference).shape(variable_shape).role(Role::Variable),
+    Op::new("VariableShape", shape),
+    Op::new("VariableV2", reference).shape(variable_shape).role(Role::Variable),
+    Op::new("_ReadVariablesOp", |call| {
+        call.inputs_from(0)?.into_iter().map(|handle| Variable::of(handle)?.read()).collect()
+    })
+    .role(Role::ReadVariable),
 ];
 
 fn variable(call: &mut Call) -> Result<Handle> {
@@ -141,4 +151,18 @@ fn count_up_to(call: &mut Call) -> Result<Outputs> {
 fn destroy(call: &mut Call) -> Result<Outputs> {
     Variable::of(call.input(0)?)?.clear();
     nothing()
+}
+
+fn resource_gather_shape(site: &Site) -> Inferred {
+    let (held, batch_dims) = (site.held(0)?, site.attr_or("batch_dims", 0usize)? as i64);
+    gather_shape(known(held.shape.dims())?, site.dims(1)?, batch_dims, batch_dims)
+}
+
+fn resource_gather_nd_shape(site: &Site) -> Inferred {
+    gather_nd_shape(known(site.held(0)?.shape.dims())?, site.dims(1)?)
+}
+
+/// Old files write an unknown shape as that of a scalar.
+fn variable_shape(site: &Site) -> Inferred {
+    single(known(Some(site.attr::<Shape>("shape")?).filter(|shape| shape.rank() != Some(0)))?)
 }

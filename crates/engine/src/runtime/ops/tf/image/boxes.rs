@@ -6,19 +6,23 @@ use anyhow::{Result, bail, ensure};
 use smallvec::smallvec;
 
 use crate::runtime::ops::tf::operands::{image_size, size};
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::ops::tf::shapes::fixed_sizes;
+use crate::runtime::shape::{Inferred, Site, ranked};
+use crate::runtime::{Call, Op, OpTable, Outputs, one};
+use tensorscope_core::tensor::Shape;
 use tensorscope_core::tensor::{Tensor, alloc};
 use tensorscope_kernels::image::{self, Suppression, intersection_over_union, non_max_suppression};
 
 pub const OPS: OpTable = &[
-    ("CropAndResize", crop_and_resize),
-    ("NonMaxSuppression", |call| suppress(call, 1)),
-    ("NonMaxSuppressionV2", |call| suppress(call, 2)),
-    ("NonMaxSuppressionV3", |call| suppress(call, 3)),
-    ("NonMaxSuppressionV4", |call| suppress(call, 4)),
-    ("NonMaxSuppressionV5", |call| suppress(call, 5)),
-    ("NonMaxSuppressionWithOverlaps", suppress_by_overlaps),
-    ("CombinedNonMaxSuppression", suppress_by_class),
+    Op::new("CropAndResize", crop_and_resize).shape(crop_and_resize_shape),
+    Op::new("NonMaxSuppression", |call| suppress(call, 1)).shape(|_| ranked([None])),
+    Op::new("NonMaxSuppressionV2", |call| suppress(call, 2)).shape(|_| ranked([None])),
+    Op::new("NonMaxSuppressionV3", |call| suppress(call, 3)).shape(|_| ranked([None])),
+    Op::new("NonMaxSuppressionV4", |call| suppress(call, 4))
+        .shape(|site| Ok(smallvec![selection_shape(site)?, Shape::fixed(&[])])),
+    Op::new("NonMaxSuppressionV5", |call| suppress(call, 5)).shape(non_max_suppression_v5_shape),
+    Op::new("NonMaxSuppressionWithOverlaps", suppress_by_overlaps).shape(|_| ranked([None])),
+    Op::new("CombinedNonMaxSuppression", suppress_by_class).shape(combined_non_max_suppression_shape),
 ];
 
 fn corners(boxes: &Tensor) -> Result<Cow<'_, [f32]>> {
@@ -133,4 +137,24 @@ fn suppress_by_class(call: &mut Call) -> Result<Outputs> {
         Tensor::new(&[batch, most], kept_classes)?,
         Tensor::vector(counts),
     ])
+}
+
+fn crop_and_resize_shape(site: &Site) -> Inferred {
+    let [height, width] = fixed_sizes(site, 3);
+    ranked([site.dims_of_rank(1, 2)?[0], height, width, site.dims_of_rank(0, 4)?[3]])
+}
+
+fn selection_shape(site: &Site) -> Inferred<Shape> {
+    Ok(Shape::ranked([if site.attr_or("pad_to_max_output_size", false)? { site.size(2) } else { None }]))
+}
+
+fn non_max_suppression_v5_shape(site: &Site) -> Inferred {
+    Ok(smallvec![selection_shape(site)?, selection_shape(site)?, Shape::fixed(&[])])
+}
+
+fn combined_non_max_suppression_shape(site: &Site) -> Inferred {
+    let batch = site.dims_of_rank(0, 4)?[0];
+    let count = if site.attr_or("pad_per_class", false)? { None } else { site.size(3) };
+    let (boxes, each) = (Shape::ranked([batch, count, Some(4)]), Shape::ranked([batch, count]));
+    Ok(smallvec![boxes, each.clone(), each, Shape::ranked([batch])])
 }

@@ -3,7 +3,9 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::runtime::ops::tf::operands::{index_vector, result_dtype, scalar_string, size_list};
-use crate::runtime::{Call, OpTable, one};
+use crate::runtime::ops::tf::shapes::{fixed_sizes, positive};
+use crate::runtime::shape::{Inferred, Site, ranked};
+use crate::runtime::{Call, Op, OpTable, one};
 use tensorscope_core::tensor::{DType, Tensor};
 use tensorscope_kernels::array::{self, Padding};
 use tensorscope_kernels::image::files::{self, Format};
@@ -13,17 +15,23 @@ use tensorscope_kernels::math::{self, Binary};
 const WITHOUT_BMP: &[Format] = &[Format::Png, Format::Jpeg];
 
 pub const OPS: OpTable = &[
-    ("DecodeAndCropJpeg", |call| call.input(1).and_then(|_| one(decode(call, &[Format::Jpeg], 0)?))),
-    ("DecodeBmp", |call| one(decode(call, &[Format::Bmp], 0)?)),
+    Op::new("DecodeAndCropJpeg", |call| call.input(1).and_then(|_| one(decode(call, &[Format::Jpeg], 0)?)))
+        .shape(decode_and_crop_jpeg_shape),
+    Op::new("DecodeBmp", |call| one(decode(call, &[Format::Bmp], 0)?))
+        .shape(|site| ranked([None, None, positive(site, "channels")?])),
     // GIF itself is refused, but older graphs have a branch for each format, and the others must still run.
-    ("DecodeGif", |call| one(array::expand_dims(&decode(call, WITHOUT_BMP, 3)?, 0)?)),
-    ("DecodeImage", |call| one(decode(call, &[Format::Png, Format::Jpeg, Format::Bmp], 0)?)),
-    ("DecodeJpeg", |call| one(decode(call, WITHOUT_BMP, 0)?)),
-    ("DecodePng", |call| one(decode(call, WITHOUT_BMP, 0)?)),
-    ("ExtractJpegShape", |call| {
+    Op::new("DecodeGif", |call| one(array::expand_dims(&decode(call, WITHOUT_BMP, 3)?, 0)?))
+        .shape(|_| ranked([None, None, None, Some(3)])),
+    Op::new("DecodeImage", |call| one(decode(call, &[Format::Png, Format::Jpeg, Format::Bmp], 0)?)),
+    Op::new("DecodeJpeg", |call| one(decode(call, WITHOUT_BMP, 0)?))
+        .shape(|site| ranked([None, None, positive(site, "channels")?])),
+    Op::new("DecodePng", |call| one(decode(call, WITHOUT_BMP, 0)?))
+        .shape(|site| ranked([None, None, positive(site, "channels")?])),
+    Op::new("ExtractJpegShape", |call| {
         let shape = jpeg::shape(scalar_string(call.input(0)?)?)?;
         one(index_vector(&shape, result_dtype(call, 0, "output_type", DType::I32)?)?)
-    }),
+    })
+    .shape(|_| ranked([Some(3)])),
 ];
 
 /// No `channels` means as many as the file has.
@@ -94,4 +102,9 @@ fn with_type(pixels: &Tensor, format: Format, dtype: DType) -> Result<Tensor> {
         (_, DType::F32) => scaled(Binary::Div, Tensor::scalar(f32::from(greatest_sample(pixels)))),
         _ => bail!("a picture cannot be decoded to {dtype}"),
     }
+}
+
+fn decode_and_crop_jpeg_shape(site: &Site) -> Inferred {
+    let [_, _, height, width] = fixed_sizes(site, 1);
+    ranked([height, width, positive(site, "channels")?])
 }

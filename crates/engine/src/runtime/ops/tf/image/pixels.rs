@@ -4,26 +4,37 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::runtime::ops::tf::nn::layout::{Format, check_windows};
 use crate::runtime::ops::tf::operands::image_size;
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::ops::tf::shapes::{channel_axis, fixed_sizes, slide};
+use crate::runtime::shape::{Dim, Inferred, Site, product, ranked, times, unchanged};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
 use tensorscope_core::tensor::{DType, Tensor};
 use tensorscope_kernels::image::{self, Interpolation, Kernel, Outside, Sampling, colour};
 use tensorscope_kernels::math::{self, Binary, Reduction};
 
 pub const OPS: OpTable = &[
-    ("ResizeArea", |call| resize(call, Interpolation::Area)),
-    ("ResizeBicubic", |call| resize(call, Interpolation::Bicubic)),
-    ("ResizeBilinear", |call| resize(call, Interpolation::Bilinear)),
-    ("ResizeNearestNeighbor", |call| resize(call, Interpolation::Nearest)),
-    ("ScaleAndTranslate", scale_and_translate),
-    ("ImageProjectiveTransformV2", |call| project(call, 0.0)),
-    ("ImageProjectiveTransformV3", |call| project(call, call.input(3)?.item()?)),
-    ("RGBToHSV", |call| one(colour::map_pixels(call.input(0)?, &colour::rgb_to_hsv)?)),
-    ("HSVToRGB", |call| one(colour::map_pixels(call.input(0)?, &colour::hsv_to_rgb)?)),
-    ("AdjustHue", |call| adjust(call, colour::turn_hue)),
-    ("AdjustSaturation", |call| adjust(call, colour::scale_saturation)),
-    ("AdjustContrastv2", adjust_contrast),
-    ("ExtractImagePatches", |call| patches(call, 4)),
-    ("ExtractVolumePatches", |call| patches(call, 5)),
+    Op::new("ResizeArea", |call| resize(call, Interpolation::Area))
+        .shape(|site| resized_shape(site, 1))
+        .role(Role::Resize { nearest: false }),
+    Op::new("ResizeBicubic", |call| resize(call, Interpolation::Bicubic))
+        .shape(|site| resized_shape(site, 1))
+        .role(Role::Resize { nearest: false }),
+    Op::new("ResizeBilinear", |call| resize(call, Interpolation::Bilinear))
+        .shape(|site| resized_shape(site, 1))
+        .role(Role::Resize { nearest: false }),
+    Op::new("ResizeNearestNeighbor", |call| resize(call, Interpolation::Nearest))
+        .shape(|site| resized_shape(site, 1))
+        .role(Role::Resize { nearest: true }),
+    Op::new("ScaleAndTranslate", scale_and_translate).shape(|site| resized_shape(site, 1)),
+    Op::new("ImageProjectiveTransformV2", |call| project(call, 0.0)).shape(|site| resized_shape(site, 2)),
+    Op::new("ImageProjectiveTransformV3", |call| project(call, call.input(3)?.item()?))
+        .shape(|site| resized_shape(site, 2)),
+    Op::new("RGBToHSV", |call| one(colour::map_pixels(call.input(0)?, &colour::rgb_to_hsv)?)).shape(unchanged),
+    Op::new("HSVToRGB", |call| one(colour::map_pixels(call.input(0)?, &colour::hsv_to_rgb)?)).shape(unchanged),
+    Op::new("AdjustHue", |call| adjust(call, colour::turn_hue)).shape(unchanged),
+    Op::new("AdjustSaturation", |call| adjust(call, colour::scale_saturation)).shape(unchanged),
+    Op::new("AdjustContrastv2", adjust_contrast).shape(unchanged),
+    Op::new("ExtractImagePatches", |call| patches(call, 4)).shape(patches_shape),
+    Op::new("ExtractVolumePatches", |call| patches(call, 5)).shape(patches_shape),
 ];
 
 fn resize(call: &mut Call, interpolation: Interpolation) -> Result<Outputs> {
@@ -107,4 +118,17 @@ fn patches(call: &mut Call, rank: usize) -> Result<Outputs> {
     let patches = image::patches(input, &sizes, &steps, None)?;
     let (windows, patch) = patches.shape().split_at(rank - 1);
     one(patches.reshaped(&[windows, &[patch.iter().product()]].concat())?)
+}
+
+fn resized_shape(site: &Site, size_input: usize) -> Inferred {
+    let (dims, [height, width]) = (site.dims_of_rank(0, 4)?, fixed_sizes(site, size_input));
+    ranked([dims[0], height, width, dims[3]])
+}
+
+fn patches_shape(site: &Site) -> Inferred {
+    let window: Vec<Dim> = site.attr::<Vec<usize>>("ksizes")?.into_iter().map(Some).collect();
+    let (channels, rates) = (channel_axis(site, window.len())?, site.attr_or("rates", vec![1usize; window.len()])?);
+    let mut dims = slide(site, site.dims_of_rank(0, window.len())?, channels, &window[1..], rates)?;
+    dims[channels] = times(dims[channels], product(&window));
+    ranked(dims)
 }

@@ -1,128 +1,165 @@
 //! Operators that compute each element from the same element of their inputs.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use bytes::Bytes;
 
 use crate::runtime::ops::tf::operands::required_dtype;
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::role::Function;
+use crate::runtime::shape::{Inferred, Site, broadcast_all, known, single, unchanged};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
 use tensorscope_core::tensor::small_float::SmallFloat;
 use tensorscope_core::tensor::{Complex64, DType, Tensor, alloc};
 use tensorscope_kernels::array;
 use tensorscope_kernels::math::{self, Binary, Comparison, Unary};
 
 pub const OPS: OpTable = &[
-    ("Abs", |call| unary(call, Unary::Abs)),
-    ("ComplexAbs", |call| unary(call, Unary::Abs)),
-    ("Neg", |call| unary(call, Unary::Neg)),
-    ("Sign", |call| unary(call, Unary::Sign)),
-    ("Square", |call| unary(call, Unary::Square)),
-    ("Reciprocal", |call| unary(call, Unary::Reciprocal)),
-    ("Inv", |call| unary(call, Unary::Reciprocal)),
-    ("Sqrt", |call| unary(call, Unary::Sqrt)),
-    ("Rsqrt", |call| unary(call, Unary::Rsqrt)),
-    ("Exp", |call| unary(call, Unary::Exp)),
-    ("Expm1", |call| unary(call, Unary::Expm1)),
-    ("Log", |call| unary(call, Unary::Log)),
-    ("Log1p", |call| unary(call, Unary::Log1p)),
-    ("Sin", |call| unary(call, Unary::Sin)),
-    ("Cos", |call| unary(call, Unary::Cos)),
-    ("Tan", |call| unary(call, Unary::Tan)),
-    ("Asin", |call| unary(call, Unary::Asin)),
-    ("Acos", |call| unary(call, Unary::Acos)),
-    ("Atan", |call| unary(call, Unary::Atan)),
-    ("Sinh", |call| unary(call, Unary::Sinh)),
-    ("Cosh", |call| unary(call, Unary::Cosh)),
-    ("Tanh", |call| unary(call, Unary::Tanh)),
-    ("Asinh", |call| unary(call, Unary::Asinh)),
-    ("Acosh", |call| unary(call, Unary::Acosh)),
-    ("Atanh", |call| unary(call, Unary::Atanh)),
-    ("Floor", |call| unary(call, Unary::Floor)),
-    ("Ceil", |call| unary(call, Unary::Ceil)),
-    ("Round", |call| unary(call, Unary::RoundEven)),
-    ("Rint", |call| unary(call, Unary::RoundEven)),
-    ("Erf", |call| unary(call, Unary::Erf)),
-    ("Erfc", |call| unary(call, Unary::Erfc)),
-    ("Erfinv", |call| unary(call, Unary::ErfInv)),
-    ("Ndtri", |call| unary(call, Unary::Ndtri)),
-    ("Lgamma", |call| unary(call, Unary::Lgamma)),
-    ("Digamma", |call| unary(call, Unary::Digamma)),
-    ("BesselI0", |call| unary(call, Unary::BesselI0)),
-    ("BesselI1", |call| unary(call, Unary::BesselI1)),
-    ("BesselI0e", |call| unary(call, Unary::BesselI0e)),
-    ("BesselI1e", |call| unary(call, Unary::BesselI1e)),
-    ("BesselJ0", |call| unary(call, Unary::BesselJ0)),
-    ("BesselJ1", |call| unary(call, Unary::BesselJ1)),
-    ("BesselK0", |call| unary(call, Unary::BesselK0)),
-    ("BesselK1", |call| unary(call, Unary::BesselK1)),
-    ("BesselK0e", |call| unary(call, Unary::BesselK0e)),
-    ("BesselK1e", |call| unary(call, Unary::BesselK1e)),
-    ("BesselY0", |call| unary(call, Unary::BesselY0)),
-    ("BesselY1", |call| unary(call, Unary::BesselY1)),
-    ("Relu", |call| unary(call, Unary::Relu)),
-    ("Relu6", |call| unary(call, Unary::Relu6)),
-    ("Elu", |call| unary(call, Unary::Elu)),
-    ("Selu", |call| unary(call, Unary::Selu)),
-    ("Sigmoid", |call| unary(call, Unary::Sigmoid)),
-    ("Softplus", |call| unary(call, Unary::Softplus)),
-    ("Softsign", |call| unary(call, Unary::Softsign)),
-    ("LogicalNot", |call| unary(call, Unary::Not)),
-    ("Invert", |call| unary(call, Unary::Not)),
-    ("Conj", |call| unary(call, Unary::Conj)),
-    ("Real", |call| unary(call, Unary::Real)),
-    ("Imag", |call| unary(call, Unary::Imag)),
-    ("Angle", |call| unary(call, Unary::Angle)),
-    ("IsNan", |call| unary(call, Unary::IsNan)),
-    ("IsInf", |call| unary(call, Unary::IsInf)),
-    ("IsFinite", |call| unary(call, Unary::IsFinite)),
-    ("LeakyRelu", |call| unary(call, Unary::LeakyRelu(call.attr_or("alpha", 0.2)?))),
-    ("PopulationCount", |call| one(math::unary(Unary::PopCount, call.input(0)?)?.cast(DType::U8)?)),
-    ("Cast", cast),
-    ("Add", add),
-    ("AddV2", add),
-    ("Sub", |call| binary(call, Binary::Sub)),
-    ("Mul", |call| binary(call, Binary::Mul)),
-    ("Div", |call| binary(call, Binary::Div)),
-    ("RealDiv", |call| binary(call, Binary::Div)),
-    ("TruncateDiv", |call| binary(call, Binary::TruncateDiv)),
-    ("FloorDiv", |call| binary(call, Binary::FloorDiv)),
-    ("Mod", |call| binary(call, Binary::Rem)),
-    ("TruncateMod", |call| binary(call, Binary::Rem)),
-    ("FloorMod", |call| binary(call, Binary::FloorMod)),
-    ("Pow", |call| binary(call, Binary::Pow)),
-    ("Maximum", |call| binary(call, Binary::Max)),
-    ("Minimum", |call| binary(call, Binary::Min)),
-    ("SquaredDifference", |call| binary(call, Binary::SquaredDifference)),
-    ("Atan2", |call| binary(call, Binary::Atan2)),
-    ("DivNoNan", |call| binary(call, Binary::DivNoNan)),
-    ("MulNoNan", |call| binary(call, Binary::MulNoNan)),
-    ("Xdivy", |call| binary(call, Binary::Xdivy)),
-    ("Xlogy", |call| binary(call, Binary::Xlogy)),
-    ("Xlog1py", |call| binary(call, Binary::Xlog1py)),
-    ("Igamma", |call| binary(call, Binary::Igamma)),
-    ("Igammac", |call| binary(call, Binary::Igammac)),
-    ("Zeta", |call| binary(call, Binary::Zeta)),
-    ("Polygamma", |call| binary(call, Binary::Polygamma)),
-    ("LogicalAnd", |call| binary(call, Binary::And)),
-    ("LogicalOr", |call| binary(call, Binary::Or)),
-    ("BitwiseAnd", |call| binary(call, Binary::And)),
-    ("BitwiseOr", |call| binary(call, Binary::Or)),
-    ("BitwiseXor", |call| binary(call, Binary::Xor)),
-    ("LeftShift", |call| binary(call, Binary::ShiftLeftClamped)),
-    ("RightShift", |call| binary(call, Binary::ShiftRightClamped)),
-    ("Less", |call| compare(call, Comparison::Less)),
-    ("LessEqual", |call| compare(call, Comparison::LessEqual)),
-    ("Greater", |call| compare(call, Comparison::Greater)),
-    ("GreaterEqual", |call| compare(call, Comparison::GreaterEqual)),
-    ("Equal", |call| equality(call, Comparison::Equal)),
-    ("NotEqual", |call| equality(call, Comparison::NotEqual)),
-    ("ApproximateEqual", approximate_equal),
-    ("NextAfter", |call| one(math::next_after(call.input(0)?, call.input(1)?)?)),
-    ("Complex", |call| one(math::make_complex(call.input(0)?, call.input(1)?)?)),
-    ("Betainc", |call| one(math::incomplete_beta(call.input(0)?, call.input(1)?, call.input(2)?)?)),
-    ("ClipByValue", clip_by_value),
-    ("AddN", |call| one(math::add_n(&call.inputs_from(0)?)?)),
-    ("AccumulateNV2", |call| one(math::add_n(&call.inputs_from(0)?)?)),
+    unary_op("Abs", Unary::Abs),
+    unary_op("ComplexAbs", Unary::Abs),
+    unary_op("Neg", Unary::Neg),
+    unary_op("Sign", Unary::Sign),
+    unary_op("Square", Unary::Square),
+    unary_op("Reciprocal", Unary::Reciprocal),
+    unary_op("Inv", Unary::Reciprocal),
+    unary_op("Sqrt", Unary::Sqrt),
+    unary_op("Rsqrt", Unary::Rsqrt),
+    unary_op("Exp", Unary::Exp),
+    unary_op("Expm1", Unary::Expm1),
+    unary_op("Log", Unary::Log),
+    unary_op("Log1p", Unary::Log1p),
+    unary_op("Sin", Unary::Sin),
+    unary_op("Cos", Unary::Cos),
+    unary_op("Tan", Unary::Tan),
+    unary_op("Asin", Unary::Asin),
+    unary_op("Acos", Unary::Acos),
+    unary_op("Atan", Unary::Atan),
+    unary_op("Sinh", Unary::Sinh),
+    unary_op("Cosh", Unary::Cosh),
+    unary_op("Tanh", Unary::Tanh),
+    unary_op("Asinh", Unary::Asinh),
+    unary_op("Acosh", Unary::Acosh),
+    unary_op("Atanh", Unary::Atanh),
+    unary_op("Floor", Unary::Floor),
+    unary_op("Ceil", Unary::Ceil),
+    unary_op("Round", Unary::RoundEven),
+    unary_op("Rint", Unary::RoundEven),
+    unary_op("Erf", Unary::Erf),
+    unary_op("Erfc", Unary::Erfc),
+    unary_op("Erfinv", Unary::ErfInv),
+    unary_op("Ndtri", Unary::Ndtri),
+    unary_op("Lgamma", Unary::Lgamma),
+    unary_op("Digamma", Unary::Digamma),
+    unary_op("BesselI0", Unary::BesselI0),
+    unary_op("BesselI1", Unary::BesselI1),
+    unary_op("BesselI0e", Unary::BesselI0e),
+    unary_op("BesselI1e", Unary::BesselI1e),
+    unary_op("BesselJ0", Unary::BesselJ0),
+    unary_op("BesselJ1", Unary::BesselJ1),
+    unary_op("BesselK0", Unary::BesselK0),
+    unary_op("BesselK1", Unary::BesselK1),
+    unary_op("BesselK0e", Unary::BesselK0e),
+    unary_op("BesselK1e", Unary::BesselK1e),
+    unary_op("BesselY0", Unary::BesselY0),
+    unary_op("BesselY1", Unary::BesselY1),
+    unary_op("Relu", Unary::Relu),
+    unary_op("Relu6", Unary::Relu6),
+    unary_op("Elu", Unary::Elu),
+    unary_op("Selu", Unary::Selu),
+    unary_op("Sigmoid", Unary::Sigmoid),
+    unary_op("Softplus", Unary::Softplus),
+    unary_op("Softsign", Unary::Softsign),
+    unary_op("LogicalNot", Unary::Not),
+    unary_op("Invert", Unary::Not),
+    unary_op("Conj", Unary::Conj),
+    unary_op("Real", Unary::Real),
+    unary_op("Imag", Unary::Imag),
+    unary_op("Angle", Unary::Angle),
+    unary_op("IsNan", Unary::IsNan),
+    unary_op("IsInf", Unary::IsInf),
+    unary_op("IsFinite", Unary::IsFinite),
+    Op::new("LeakyRelu", |call| unary(call, Unary::LeakyRelu(call.attr_or("alpha", 0.2)?)))
+        .shape(unchanged)
+        .role(Role::Elementwise(Function::Other)),
+    Op::new("PopulationCount", |call| one(math::unary(Unary::PopCount, call.input(0)?)?.cast(DType::U8)?))
+        .shape(unchanged)
+        .role(Role::Elementwise(Function::Other)),
+    Op::new("Cast", cast).role(Role::Cast),
+    Op::new("Add", add).role(Role::binary(Binary::Add)),
+    Op::new("AddV2", add).role(Role::binary(Binary::Add)),
+    binary_op("Sub", Binary::Sub),
+    binary_op("Mul", Binary::Mul),
+    binary_op("Div", Binary::Div),
+    binary_op("RealDiv", Binary::Div),
+    binary_op("TruncateDiv", Binary::TruncateDiv),
+    binary_op("FloorDiv", Binary::FloorDiv),
+    binary_op("Mod", Binary::Rem),
+    binary_op("TruncateMod", Binary::Rem),
+    binary_op("FloorMod", Binary::FloorMod),
+    binary_op("Pow", Binary::Pow),
+    binary_op("Maximum", Binary::Max),
+    binary_op("Minimum", Binary::Min),
+    binary_op("SquaredDifference", Binary::SquaredDifference),
+    binary_op("Atan2", Binary::Atan2),
+    binary_op("DivNoNan", Binary::DivNoNan),
+    binary_op("MulNoNan", Binary::MulNoNan),
+    binary_op("Xdivy", Binary::Xdivy),
+    binary_op("Xlogy", Binary::Xlogy),
+    binary_op("Xlog1py", Binary::Xlog1py),
+    binary_op("Igamma", Binary::Igamma),
+    binary_op("Igammac", Binary::Igammac),
+    binary_op("Zeta", Binary::Zeta),
+    binary_op("Polygamma", Binary::Polygamma),
+    binary_op("LogicalAnd", Binary::And),
+    binary_op("LogicalOr", Binary::Or),
+    binary_op("BitwiseAnd", Binary::And),
+    binary_op("BitwiseOr", Binary::Or),
+    binary_op("BitwiseXor", Binary::Xor),
+    binary_op("LeftShift", Binary::ShiftLeftClamped),
+    binary_op("RightShift", Binary::ShiftRightClamped),
+    Op::new("Less", |call| compare(call, Comparison::Less))
+        .role(Role::Elementwise(Function::Compare(Comparison::Less))),
+    Op::new("LessEqual", |call| compare(call, Comparison::LessEqual))
+        .role(Role::Elementwise(Function::Compare(Comparison::LessEqual))),
+    Op::new("Greater", |call| compare(call, Comparison::Greater))
+        .role(Role::Elementwise(Function::Compare(Comparison::Greater))),
+    Op::new("GreaterEqual", |call| compare(call, Comparison::GreaterEqual))
+        .role(Role::Elementwise(Function::Compare(Comparison::GreaterEqual))),
+    Op::new("Equal", |call| equality(call, Comparison::Equal))
+        .shape(equal_shape)
+        .role(Role::Elementwise(Function::Compare(Comparison::Equal))),
+    Op::new("NotEqual", |call| equality(call, Comparison::NotEqual))
+        .shape(equal_shape)
+        .role(Role::Elementwise(Function::Compare(Comparison::NotEqual))),
+    Op::new("ApproximateEqual", approximate_equal).role(Role::Elementwise(Function::Other)),
+    Op::new("NextAfter", |call| one(math::next_after(call.input(0)?, call.input(1)?)?))
+        .role(Role::Elementwise(Function::Other)),
+    Op::new("Complex", |call| one(math::make_complex(call.input(0)?, call.input(1)?)?))
+        .role(Role::Elementwise(Function::Other)),
+    Op::new("Betainc", |call| one(math::incomplete_beta(call.input(0)?, call.input(1)?, call.input(2)?)?))
+        .role(Role::Elementwise(Function::Other)),
+    Op::new("ClipByValue", clip_by_value).shape(unchanged).role(Role::Elementwise(Function::Other)),
+    Op::new("AddN", |call| one(math::add_n(&call.inputs_from(0)?)?))
+        .shape(|site| single(site.common_shape(0)?))
+        .role(Role::Elementwise(Function::Other)),
+    Op::new("AccumulateNV2", |call| one(math::add_n(&call.inputs_from(0)?)?))
+        .shape(|site| single(site.common_shape(0)?))
+        .role(Role::Elementwise(Function::Other)),
 ];
+
+const fn unary_op(name: &'static str, function: Unary) -> Op {
+    Op::new(name, by_role).role(Role::unary(function))
+}
+
+const fn binary_op(name: &'static str, function: Binary) -> Op {
+    Op::new(name, by_role).role(Role::binary(function))
+}
+
+fn by_role(call: &mut Call) -> Result<Outputs> {
+    match call.op.role {
+        Some(Role::Elementwise(Function::Unary(function))) => unary(call, function),
+        Some(Role::Elementwise(Function::Binary(function))) => binary(call, function),
+        _ => bail!("the operator is no elementwise function"),
+    }
+}
 
 fn unary(call: &Call, function: Unary) -> Result<Outputs> {
     one(math::unary(function, call.input(0)?)?)
@@ -201,5 +238,12 @@ fn mantissa_bits(dtype: DType) -> Option<u32> {
         DType::F16 => Some(10),
         DType::BF16 => Some(7),
         _ => SmallFloat::of(dtype).map(|format| format.mantissa_bits),
+    }
+}
+
+fn equal_shape(site: &Site) -> Inferred {
+    match site.attr_or("incompatible_shape_error", true)? {
+        true => broadcast_all(site),
+        false => known(None),
     }
 }

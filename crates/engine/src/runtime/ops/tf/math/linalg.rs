@@ -3,39 +3,49 @@
 use anyhow::{Context, Result, ensure};
 
 use crate::runtime::ops::tf::operands::{many, result_dtype, size_list};
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::ops::tf::shapes::matrix_dims;
+use crate::runtime::shape::{Dim, Inferred, Site, broadcast, known, least, ranked, single, unchanged, with_last};
+use crate::runtime::{Call, Op, OpTable, Outputs, one};
+use smallvec::smallvec;
+use tensorscope_core::tensor::Shape;
 use tensorscope_core::tensor::{DType, Tensor};
 use tensorscope_kernels::array;
 use tensorscope_kernels::linalg::{self, Triangle};
 use tensorscope_kernels::math::{self, Binary};
 
 pub const OPS: OpTable = &[
-    ("Cholesky", |call| one(linalg::cholesky(call.input(0)?)?)),
-    ("MatrixDeterminant", |call| one(linalg::determinant(call.input(0)?)?)),
-    ("LogMatrixDeterminant", |call| many(linalg::log_determinant(call.input(0)?)?)),
-    ("MatrixInverse", |call| one(linalg::inverse(call.input(0)?, call.attr_or("adjoint", false)?)?)),
-    ("MatrixSolve", |call| one(linalg::solve(call.input(0)?, call.input(1)?, call.attr_or("adjoint", false)?)?)),
-    ("MatrixTriangularSolve", triangular_solve),
-    ("MatrixSolveLs", least_squares),
-    ("Lu", lu),
-    ("Qr", |call| many(linalg::qr(call.input(0)?, call.attr_or("full_matrices", false)?)?)),
-    ("Svd", |call| {
+    Op::new("Cholesky", |call| one(linalg::cholesky(call.input(0)?)?)).shape(unchanged),
+    Op::new("MatrixDeterminant", |call| one(linalg::determinant(call.input(0)?)?))
+        .shape(|site| site.all(batched(matrix_dims(site, 0)?.0, &[]))),
+    Op::new("LogMatrixDeterminant", |call| many(linalg::log_determinant(call.input(0)?)?))
+        .shape(|site| site.all(batched(matrix_dims(site, 0)?.0, &[]))),
+    Op::new("MatrixInverse", |call| one(linalg::inverse(call.input(0)?, call.attr_or("adjoint", false)?)?))
+        .shape(unchanged),
+    Op::new("MatrixSolve", |call| one(linalg::solve(call.input(0)?, call.input(1)?, call.attr_or("adjoint", false)?)?))
+        .shape(matrix_solve_shape),
+    Op::new("MatrixTriangularSolve", triangular_solve).shape(matrix_solve_shape),
+    Op::new("MatrixSolveLs", least_squares).shape(matrix_solve_shape),
+    Op::new("Lu", lu).shape(lu_shape),
+    Op::new("Qr", |call| many(linalg::qr(call.input(0)?, call.attr_or("full_matrices", false)?)?)).shape(qr_shape),
+    Op::new("Svd", |call| {
         with_vectors(call, "compute_uv", linalg::svd(call.input(0)?, call.attr_or("full_matrices", false)?)?)
-    }),
-    ("SelfAdjointEigV2", |call| with_vectors(call, "compute_v", linalg::eigh(call.input(0)?)?)),
-    ("Cross", cross),
-    ("FFT", |call| fft(call, 1, false)),
-    ("FFT2D", |call| fft(call, 2, false)),
-    ("FFT3D", |call| fft(call, 3, false)),
-    ("IFFT", |call| fft(call, 1, true)),
-    ("IFFT2D", |call| fft(call, 2, true)),
-    ("IFFT3D", |call| fft(call, 3, true)),
-    ("RFFT", |call| real_fft(call, 1, false)),
-    ("RFFT2D", |call| real_fft(call, 2, false)),
-    ("RFFT3D", |call| real_fft(call, 3, false)),
-    ("IRFFT", |call| real_fft(call, 1, true)),
-    ("IRFFT2D", |call| real_fft(call, 2, true)),
-    ("IRFFT3D", |call| real_fft(call, 3, true)),
+    })
+    .shape(svd_shape),
+    Op::new("SelfAdjointEigV2", |call| with_vectors(call, "compute_v", linalg::eigh(call.input(0)?)?))
+        .shape(self_adjoint_eig_v2_shape),
+    Op::new("Cross", cross).shape(unchanged),
+    Op::new("FFT", |call| fft(call, 1, false)).shape(unchanged),
+    Op::new("FFT2D", |call| fft(call, 2, false)).shape(unchanged),
+    Op::new("FFT3D", |call| fft(call, 3, false)).shape(unchanged),
+    Op::new("IFFT", |call| fft(call, 1, true)).shape(unchanged),
+    Op::new("IFFT2D", |call| fft(call, 2, true)).shape(unchanged),
+    Op::new("IFFT3D", |call| fft(call, 3, true)).shape(unchanged),
+    Op::new("RFFT", |call| real_fft(call, 1, false)).shape(rfft_shape),
+    Op::new("RFFT2D", |call| real_fft(call, 2, false)).shape(rfft_shape),
+    Op::new("RFFT3D", |call| real_fft(call, 3, false)).shape(rfft_shape),
+    Op::new("IRFFT", |call| real_fft(call, 1, true)).shape(|site| single(with_last(site.dims(0)?, &site.sizes(1)?)?)),
+    Op::new("IRFFT2D", |call| real_fft(call, 2, true)).shape(|site| single(with_last(site.dims(0)?, &site.sizes(1)?)?)),
+    Op::new("IRFFT3D", |call| real_fft(call, 3, true)).shape(|site| single(with_last(site.dims(0)?, &site.sizes(1)?)?)),
 ];
 
 fn triangular_solve(call: &mut Call) -> Result<Outputs> {
@@ -97,4 +107,45 @@ fn real_fft(call: &Call, axes: usize, inverse: bool) -> Result<Outputs> {
         input.summary()
     );
     one(if inverse { linalg::irfft(input, &lengths)? } else { linalg::rfft(input, &lengths)? })
+}
+
+fn batched(batch: &[Dim], each: &[Dim]) -> Shape {
+    Shape::ranked([batch, each].concat())
+}
+
+fn matrix_solve_shape(site: &Site) -> Inferred {
+    let ((left, [_, unknowns]), (right, [_, systems])) = (matrix_dims(site, 0)?, matrix_dims(site, 1)?);
+    ranked(broadcast(left, right)?.into_iter().chain([unknowns, systems]))
+}
+
+fn lu_shape(site: &Site) -> Inferred {
+    let (batch, [size, _]) = matrix_dims(site, 0)?;
+    Ok(smallvec![batched(batch, &[size, size]), batched(batch, &[size])])
+}
+
+fn qr_shape(site: &Site) -> Inferred {
+    let (batch, [rows, columns]) = matrix_dims(site, 0)?;
+    let inner = if site.attr_or("full_matrices", false)? { rows } else { least(rows, columns) };
+    Ok(smallvec![batched(batch, &[rows, inner]), batched(batch, &[inner, columns])])
+}
+
+fn svd_shape(site: &Site) -> Inferred {
+    let (batch, sides @ [rows, columns]) = matrix_dims(site, 0)?;
+    let (count, is_full) = (least(rows, columns), site.attr_or("full_matrices", false)?);
+    let vectors = sides.map(|side| batched(batch, &[side, if is_full { side } else { count }]));
+    let vectors = site.attr_or("compute_uv", true)?.then_some(vectors);
+    Ok([batched(batch, &[count])].into_iter().chain(vectors.into_iter().flatten()).collect())
+}
+
+fn self_adjoint_eig_v2_shape(site: &Site) -> Inferred {
+    let (batch, [size, _]) = matrix_dims(site, 0)?;
+    let vectors = site.attr_or("compute_v", true)?.then(|| batched(batch, &[size, size]));
+    Ok([batched(batch, &[size])].into_iter().chain(vectors).collect())
+}
+
+fn rfft_shape(site: &Site) -> Inferred {
+    let mut lengths = site.sizes(1)?;
+    let last = known(lengths.last_mut())?;
+    *last = last.filter(|&length| length > 0).map(|length| length / 2 + 1);
+    single(with_last(site.dims(0)?, &lengths)?)
 }

@@ -6,7 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::runtime::objects::Variable;
 use crate::runtime::ops::tf::operands::{integer, many, result_dtype, scalar, size, size_list};
-use crate::runtime::{Call, OpTable, Outputs, StateKey, one};
+use crate::runtime::shape::{ranked, scalars, unchanged};
+use crate::runtime::{Call, Op, OpTable, Outputs, StateKey, one};
 use tensorscope_core::tensor::{DType, Handle, Object, Tensor, alloc};
 use tensorscope_kernels::array;
 use tensorscope_kernels::math::random::{self, Distribution, Philox};
@@ -16,30 +17,42 @@ const PHILOX: i32 = 1;
 const ANY_ALGORITHM: i32 = 3;
 
 pub const OPS: OpTable = &[
-    ("RandomUniform", |call| floats(call, stateful, Distribution::Uniform)),
-    ("RandomStandardNormal", |call| floats(call, stateful, Distribution::Normal)),
-    ("TruncatedNormal", |call| floats(call, stateful, Distribution::TruncatedNormal)),
-    ("RandomUniformInt", |call| bounded_integers(call, stateful, 1)),
-    ("RandomShuffle", |call| {
+    Op::new("RandomUniform", |call| floats(call, stateful, Distribution::Uniform)).shape(|site| ranked(site.sizes(0)?)),
+    Op::new("RandomStandardNormal", |call| floats(call, stateful, Distribution::Normal))
+        .shape(|site| ranked(site.sizes(0)?)),
+    Op::new("TruncatedNormal", |call| floats(call, stateful, Distribution::TruncatedNormal))
+        .shape(|site| ranked(site.sizes(0)?)),
+    Op::new("RandomUniformInt", |call| bounded_integers(call, stateful, 1)).shape(|site| ranked(site.sizes(0)?)),
+    Op::new("RandomShuffle", |call| {
         shuffle(call, |call| reserve(call, shuffled_rows(call)?.saturating_sub(1).div_ceil(4) as u64))
-    }),
-    ("Multinomial", |call| multinomial(call, reserve_samples)),
-    ("StatelessMultinomial", |call| multinomial(call, |call| scrambled(call.input(2)?))),
-    ("RngReadAndSkip", read_and_skip),
-    ("StatelessRandomUniform", |call| floats(call, seeded, Distribution::Uniform)),
-    ("StatelessRandomNormal", |call| floats(call, seeded, Distribution::Normal)),
-    ("StatelessTruncatedNormal", |call| floats(call, seeded, Distribution::TruncatedNormal)),
-    ("StatelessRandomUniformInt", |call| bounded_integers(call, seeded, 2)),
-    ("StatelessRandomUniformFullInt", |call| full_integers(call, seeded)),
-    ("StatelessRandomUniformV2", |call| floats(call, keyed, Distribution::Uniform)),
-    ("StatelessRandomNormalV2", |call| floats(call, keyed, Distribution::Normal)),
-    ("StatelessTruncatedNormalV2", |call| floats(call, keyed, Distribution::TruncatedNormal)),
-    ("StatelessRandomUniformIntV2", |call| bounded_integers(call, keyed, 4)),
-    ("StatelessRandomUniformFullIntV2", |call| full_integers(call, keyed)),
-    ("StatelessShuffle", |call| shuffle(call, keyed)),
-    ("StatelessRandomGetAlg", |_| one(Tensor::scalar(PHILOX))),
-    ("StatelessRandomGetKeyCounter", |call| many(key_and_counter(call)?)),
-    ("StatelessRandomGetKeyCounterAlg", |call| {
+    })
+    .shape(unchanged),
+    Op::new("Multinomial", |call| multinomial(call, reserve_samples))
+        .shape(|site| ranked([site.dims_of_rank(0, 2)?[0], site.size(1)])),
+    Op::new("StatelessMultinomial", |call| multinomial(call, |call| scrambled(call.input(2)?)))
+        .shape(|site| ranked([site.dims_of_rank(0, 2)?[0], site.size(1)])),
+    Op::new("RngReadAndSkip", read_and_skip),
+    Op::new("StatelessRandomUniform", |call| floats(call, seeded, Distribution::Uniform))
+        .shape(|site| ranked(site.sizes(0)?)),
+    Op::new("StatelessRandomNormal", |call| floats(call, seeded, Distribution::Normal))
+        .shape(|site| ranked(site.sizes(0)?)),
+    Op::new("StatelessTruncatedNormal", |call| floats(call, seeded, Distribution::TruncatedNormal))
+        .shape(|site| ranked(site.sizes(0)?)),
+    Op::new("StatelessRandomUniformInt", |call| bounded_integers(call, seeded, 2)).shape(|site| ranked(site.sizes(0)?)),
+    Op::new("StatelessRandomUniformFullInt", |call| full_integers(call, seeded)).shape(|site| ranked(site.sizes(0)?)),
+    Op::new("StatelessRandomUniformV2", |call| floats(call, keyed, Distribution::Uniform))
+        .shape(|site| ranked(site.sizes(0)?)),
+    Op::new("StatelessRandomNormalV2", |call| floats(call, keyed, Distribution::Normal))
+        .shape(|site| ranked(site.sizes(0)?)),
+    Op::new("StatelessTruncatedNormalV2", |call| floats(call, keyed, Distribution::TruncatedNormal))
+        .shape(|site| ranked(site.sizes(0)?)),
+    Op::new("StatelessRandomUniformIntV2", |call| bounded_integers(call, keyed, 4))
+        .shape(|site| ranked(site.sizes(0)?)),
+    Op::new("StatelessRandomUniformFullIntV2", |call| full_integers(call, keyed)).shape(|site| ranked(site.sizes(0)?)),
+    Op::new("StatelessShuffle", |call| shuffle(call, keyed)).shape(unchanged),
+    Op::new("StatelessRandomGetAlg", |_| one(Tensor::scalar(PHILOX))).shape(scalars),
+    Op::new("StatelessRandomGetKeyCounter", |call| many(key_and_counter(call)?)),
+    Op::new("StatelessRandomGetKeyCounterAlg", |call| {
         many(key_and_counter(call)?.into_iter().chain([Tensor::scalar(PHILOX)]))
     }),
 ];

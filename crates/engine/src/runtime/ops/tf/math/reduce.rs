@@ -3,36 +3,53 @@
 use anyhow::{Result, bail};
 
 use crate::runtime::ops::tf::operands::{axis_of, integer, many, result_dtype, scalar, size};
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::ops::tf::shapes::reduce_shape;
+use crate::runtime::ops::views::reduced_axes_input;
+use crate::runtime::shape::{Inferred, Site, axis, known, ranked, single, unchanged, with_last};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
 use tensorscope_core::tensor::DType;
 use tensorscope_kernels::array;
 use tensorscope_kernels::math::{self, Binary, Extreme, Reduction};
 
 pub const OPS: OpTable = &[
-    ("Sum", |call| reduce(call, Reduction::Sum)),
-    ("Prod", |call| reduce(call, Reduction::Prod)),
-    ("Max", |call| reduce(call, Reduction::Max)),
-    ("Min", |call| reduce(call, Reduction::Min)),
-    ("Mean", |call| reduce(call, Reduction::Mean)),
-    ("All", |call| reduce(call, Reduction::All)),
-    ("Any", |call| reduce(call, Reduction::Any)),
-    ("EuclideanNorm", |call| reduce(call, Reduction::EuclideanNorm)),
-    ("Cumsum", |call| scan(call, Binary::Add)),
-    ("Cumprod", |call| scan(call, Binary::Mul)),
-    ("CumulativeLogsumexp", |call| scan(call, Binary::LogAddExp)),
-    ("ArgMax", |call| arg_extreme(call, Extreme::Max)),
-    ("ArgMin", |call| arg_extreme(call, Extreme::Min)),
-    ("TopK", |call| top_k(call, call.attr("k")?)),
-    ("TopKV2", |call| top_k(call, size(scalar(call.input(1)?)?)?)),
-    ("InTopK", |call| one(math::in_top_k(call.input(0)?, call.input(1)?, call.attr("k")?)?)),
-    ("InTopKV2", |call| one(math::in_top_k(call.input(0)?, call.input(1)?, integer(call.input(2)?)?)?)),
-    ("NthElement", nth_element),
-    ("LowerBound", |call| search_sorted(call, false)),
-    ("UpperBound", |call| search_sorted(call, true)),
-    ("Bucketize", |call| one(math::bucketize(call.input(0)?, &call.attr::<Vec<f64>>("boundaries")?)?)),
+    reduction("Sum", Reduction::Sum),
+    reduction("Prod", Reduction::Prod),
+    reduction("Max", Reduction::Max),
+    reduction("Min", Reduction::Min),
+    reduction("Mean", Reduction::Mean),
+    reduction("All", Reduction::All),
+    reduction("Any", Reduction::Any),
+    reduction("EuclideanNorm", Reduction::EuclideanNorm),
+    Op::new("Cumsum", |call| scan(call, Binary::Add)).shape(unchanged),
+    Op::new("Cumprod", |call| scan(call, Binary::Mul)).shape(unchanged),
+    Op::new("CumulativeLogsumexp", |call| scan(call, Binary::LogAddExp)).shape(unchanged),
+    Op::new("ArgMax", |call| arg_extreme(call, Extreme::Max))
+        .shape(arg_extreme_shape)
+        .role(Role::ArgExtreme(Extreme::Max)),
+    Op::new("ArgMin", |call| arg_extreme(call, Extreme::Min))
+        .shape(arg_extreme_shape)
+        .role(Role::ArgExtreme(Extreme::Min)),
+    Op::new("TopK", |call| top_k(call, call.attr("k")?))
+        .shape(|site| site.all(with_last(site.dims(0)?, &[Some(site.attr("k")?)])?)),
+    Op::new("TopKV2", |call| top_k(call, size(scalar(call.input(1)?)?)?))
+        .shape(|site| site.all(with_last(site.dims(0)?, &[site.size(1)])?)),
+    Op::new("InTopK", |call| one(math::in_top_k(call.input(0)?, call.input(1)?, call.attr("k")?)?))
+        .shape(|site| single(site.shape(1)?.clone())),
+    Op::new("InTopKV2", |call| one(math::in_top_k(call.input(0)?, call.input(1)?, integer(call.input(2)?)?)?))
+        .shape(|site| single(site.shape(1)?.clone())),
+    Op::new("NthElement", nth_element).shape(|site| ranked(known(site.dims(0)?.split_last())?.1.iter().copied())),
+    Op::new("LowerBound", |call| search_sorted(call, false)).shape(|site| single(site.shape(1)?.clone())),
+    Op::new("UpperBound", |call| search_sorted(call, true)).shape(|site| single(site.shape(1)?.clone())),
+    Op::new("Bucketize", |call| one(math::bucketize(call.input(0)?, &call.attr::<Vec<f64>>("boundaries")?)?))
+        .shape(unchanged),
 ];
 
-fn reduce(call: &Call, reduction: Reduction) -> Result<Outputs> {
+const fn reduction(name: &'static str, reduction: Reduction) -> Op {
+    Op::new(name, reduce).shape(reduce_shape).role(Role::Reduce(Some(reduction), None)).view(reduced_axes_input)
+}
+
+fn reduce(call: &mut Call) -> Result<Outputs> {
+    let Some(Role::Reduce(Some(reduction), _)) = call.op.role else { bail!("the operator is no reduction") };
     let (input, axes) = (call.input(0)?, call.input(1)?);
     let axes = array::axes(&axes.integers()?, input.rank())?;
     if let Some(position) = (0..axes.len()).find(|&position| axes[..position].contains(&axes[position])) {
@@ -68,4 +85,10 @@ fn nth_element(call: &mut Call) -> Result<Outputs> {
 fn search_sorted(call: &Call, after_equals: bool) -> Result<Outputs> {
     let positions = math::search_sorted(call.input(0)?, call.input(1)?, after_equals)?;
     one(positions.cast(result_dtype(call, 0, "out_type", DType::I32)?)?)
+}
+
+fn arg_extreme_shape(site: &Site) -> Inferred {
+    let mut dims = site.dims(0)?.to_vec();
+    dims.remove(axis(site.int(1)?, dims.len())?);
+    ranked(dims)
 }

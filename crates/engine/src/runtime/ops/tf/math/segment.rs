@@ -3,36 +3,42 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::runtime::ops::tf::operands::{result_dtype, scalar, size, size_list, sparse};
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::ops::tf::shapes::segment_max_v2_shape;
+use crate::runtime::shape::{Inferred, Site, ranked, rows, single};
+use crate::runtime::{Call, Op, OpTable, Outputs, one};
 use tensorscope_core::tensor::{DType, Tensor};
 use tensorscope_kernels::array::{self, Ragged};
 use tensorscope_kernels::math::{self, Binary, Reduction, Unary};
 
 pub const OPS: OpTable = &[
-    ("SegmentSum", |call| sorted(call, Reduction::Sum)),
-    ("SegmentProd", |call| sorted(call, Reduction::Prod)),
-    ("SegmentMax", |call| sorted(call, Reduction::Max)),
-    ("SegmentMin", |call| sorted(call, Reduction::Min)),
-    ("SegmentMean", |call| sorted(call, Reduction::Mean)),
-    ("SegmentSumV2", |call| unsorted(call, Reduction::Sum)),
-    ("SegmentProdV2", |call| unsorted(call, Reduction::Prod)),
-    ("SegmentMaxV2", |call| unsorted(call, Reduction::Max)),
-    ("SegmentMinV2", |call| unsorted(call, Reduction::Min)),
-    ("UnsortedSegmentSum", |call| unsorted(call, Reduction::Sum)),
-    ("UnsortedSegmentProd", |call| unsorted(call, Reduction::Prod)),
-    ("UnsortedSegmentMax", |call| unsorted(call, Reduction::Max)),
-    ("UnsortedSegmentMin", |call| unsorted(call, Reduction::Min)),
-    ("SparseSegmentSum", |call| one(gathered(call, Reduction::Sum)?)),
-    ("SparseSegmentSumWithNumSegments", |call| one(gathered(call, Reduction::Sum)?)),
-    ("SparseSegmentMean", |call| one(gathered(call, Reduction::Mean)?)),
-    ("SparseSegmentMeanWithNumSegments", |call| one(gathered(call, Reduction::Mean)?)),
-    ("SparseSegmentSqrtN", gathered_over_root),
-    ("SparseSegmentSqrtNWithNumSegments", gathered_over_root),
-    ("Bincount", |call| count_into(call, call.input(0)?, 1, None, &|_| 0)),
-    ("DenseBincount", dense_bincount),
-    ("SparseBincount", sparse_bincount),
-    ("RaggedBincount", ragged_bincount),
-    ("HistogramFixedWidth", histogram),
+    Op::new("SegmentSum", |call| sorted(call, Reduction::Sum)).shape(|site| single(rows(None, site.dims(0)?, 1)?)),
+    Op::new("SegmentProd", |call| sorted(call, Reduction::Prod)).shape(|site| single(rows(None, site.dims(0)?, 1)?)),
+    Op::new("SegmentMax", |call| sorted(call, Reduction::Max)).shape(|site| single(rows(None, site.dims(0)?, 1)?)),
+    Op::new("SegmentMin", |call| sorted(call, Reduction::Min)).shape(|site| single(rows(None, site.dims(0)?, 1)?)),
+    Op::new("SegmentMean", |call| sorted(call, Reduction::Mean)).shape(|site| single(rows(None, site.dims(0)?, 1)?)),
+    Op::new("SegmentSumV2", |call| unsorted(call, Reduction::Sum)).shape(segment_max_v2_shape),
+    Op::new("SegmentProdV2", |call| unsorted(call, Reduction::Prod)).shape(segment_max_v2_shape),
+    Op::new("SegmentMaxV2", |call| unsorted(call, Reduction::Max)).shape(segment_max_v2_shape),
+    Op::new("SegmentMinV2", |call| unsorted(call, Reduction::Min)).shape(segment_max_v2_shape),
+    Op::new("UnsortedSegmentSum", |call| unsorted(call, Reduction::Sum)).shape(segment_max_v2_shape),
+    Op::new("UnsortedSegmentProd", |call| unsorted(call, Reduction::Prod)).shape(segment_max_v2_shape),
+    Op::new("UnsortedSegmentMax", |call| unsorted(call, Reduction::Max)).shape(segment_max_v2_shape),
+    Op::new("UnsortedSegmentMin", |call| unsorted(call, Reduction::Min)).shape(segment_max_v2_shape),
+    Op::new("SparseSegmentSum", |call| one(gathered(call, Reduction::Sum)?))
+        .shape(|site| single(rows(None, site.dims(0)?, 1)?)),
+    Op::new("SparseSegmentSumWithNumSegments", |call| one(gathered(call, Reduction::Sum)?))
+        .shape(sparse_segment_mean_with_num_segments_shape),
+    Op::new("SparseSegmentMean", |call| one(gathered(call, Reduction::Mean)?))
+        .shape(|site| single(rows(None, site.dims(0)?, 1)?)),
+    Op::new("SparseSegmentMeanWithNumSegments", |call| one(gathered(call, Reduction::Mean)?))
+        .shape(sparse_segment_mean_with_num_segments_shape),
+    Op::new("SparseSegmentSqrtN", gathered_over_root).shape(|site| single(rows(None, site.dims(0)?, 1)?)),
+    Op::new("SparseSegmentSqrtNWithNumSegments", gathered_over_root).shape(sparse_segment_mean_with_num_segments_shape),
+    Op::new("Bincount", |call| count_into(call, call.input(0)?, 1, None, &|_| 0)).shape(|site| ranked([site.size(1)])),
+    Op::new("DenseBincount", dense_bincount).shape(dense_bincount_shape),
+    Op::new("SparseBincount", sparse_bincount),
+    Op::new("RaggedBincount", ragged_bincount),
+    Op::new("HistogramFixedWidth", histogram).shape(|site| ranked([site.size(2)])),
 ];
 
 /// An empty segment is 0, or 1 for a product.
@@ -118,4 +124,15 @@ fn histogram(call: &mut Call) -> Result<Outputs> {
     let [values, range, bins] = call.inputs()?;
     let range = <[f64; 2]>::try_from(&*range.values()?).ok().context("the range must have two elements")?;
     one(math::histogram(values, range, size(bins)?)?.cast(result_dtype(call, 0, "dtype", DType::I32)?)?)
+}
+
+fn sparse_segment_mean_with_num_segments_shape(site: &Site) -> Inferred {
+    single(rows(site.size(3), site.dims(0)?, 1)?)
+}
+
+fn dense_bincount_shape(site: &Site) -> Inferred {
+    match site.dims(0)? {
+        &[batch, _] => ranked([batch, site.size(1)]),
+        _ => ranked([site.size(1)]),
+    }
 }

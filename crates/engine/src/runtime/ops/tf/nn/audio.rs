@@ -4,11 +4,18 @@ use anyhow::{Context, Result, bail, ensure};
 use smallvec::smallvec;
 
 use crate::runtime::ops::tf::operands::{optional_count, scalar_string};
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::ops::tf::shapes::positive;
+use crate::runtime::shape::{Inferred, Site, ranked};
+use crate::runtime::{Call, Op, OpTable, Outputs, one};
+use tensorscope_core::tensor::Shape;
 use tensorscope_core::tensor::{Tensor, alloc};
 use tensorscope_kernels::nn::audio::{self, MelBank};
 
-pub const OPS: OpTable = &[("AudioSpectrogram", spectrogram), ("Mfcc", mfcc), ("DecodeWav", decode_wav)];
+pub const OPS: OpTable = &[
+    Op::new("AudioSpectrogram", spectrogram).shape(audio_spectrogram_shape),
+    Op::new("Mfcc", mfcc).shape(mfcc_shape),
+    Op::new("DecodeWav", decode_wav).shape(decode_wav_shape),
+];
 
 fn spectrogram(call: &mut Call) -> Result<Outputs> {
     let (window, stride) = (call.attr("window_size")?, call.attr("stride")?);
@@ -60,4 +67,21 @@ fn decode_wav(call: &mut Call) -> Result<Outputs> {
     };
     let audio = Tensor::new(&shape, alloc::collect((0..alloc::element_count(&shape)?).map(value))?)?;
     Ok(smallvec![audio, Tensor::scalar(i32::from(field(4)) | i32::from(field(6)) << 16)])
+}
+
+fn audio_spectrogram_shape(site: &Site) -> Inferred {
+    let (sound, window) = (site.dims_of_rank(0, 2)?, site.attr::<usize>("window_size")?);
+    let stride = positive(site, "stride")?;
+    let count = |(length, stride): (usize, usize)| length.checked_sub(window).map_or(0, |room| room / stride + 1);
+    ranked([sound[1], sound[0].zip(stride).map(count), window.checked_next_power_of_two().map(|fft| fft / 2 + 1)])
+}
+
+fn mfcc_shape(site: &Site) -> Inferred {
+    let dims = site.dims_of_rank(0, 3)?;
+    ranked([dims[0], dims[1], Some(site.attr_or("dct_coefficient_count", 13)?)])
+}
+
+fn decode_wav_shape(site: &Site) -> Inferred {
+    let sound = Shape::ranked([positive(site, "desired_samples")?, positive(site, "desired_channels")?]);
+    Ok(smallvec![sound, Shape::fixed(&[])])
 }

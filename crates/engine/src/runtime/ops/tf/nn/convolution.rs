@@ -6,32 +6,59 @@ use super::fusion::apply_fused;
 use super::layout::{Format, check_windows};
 use super::lowest;
 use crate::runtime::ops::tf::operands::{image_size, mirror_mode};
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::ops::tf::shapes::{channel_axis, convolution_shape, slide};
+use crate::runtime::role::{Axes, Layer};
+use crate::runtime::shape::{Inferred, Site, known, ranked, single, unchanged};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
 use tensorscope_core::tensor::{DType, Dims, Tensor, alloc};
 use tensorscope_kernels::math::{self, Binary, Reduction};
 use tensorscope_kernels::nn::{Axis, Epilogue, Filter, Layout, Operation, Padding, Step, Windows};
 use tensorscope_kernels::{array, image};
 
 pub const OPS: OpTable = &[
-    ("Conv", any_rank),
-    ("Conv2D", |call| one(forward(call, Kind::Plane)?)),
-    ("Conv3D", |call| one(forward(call, Kind::Volume)?)),
-    ("DepthwiseConv2dNative", |call| one(forward(call, Kind::Depthwise)?)),
-    ("_FusedConv2D", |call| fused(call, Kind::Plane)),
-    ("_FusedDepthwiseConv2dNative", |call| fused(call, Kind::Depthwise)),
-    ("FusedPadConv2D", |call| mirrored(call, call.input(0)?, 1)),
-    ("FusedResizeAndPadConv2D", resized),
-    ("Conv2DBackpropInput", |call| input_gradient(call, Kind::Plane, &call.input(0)?.sizes()?)),
-    ("Conv2DBackpropInputV2", |call| input_gradient(call, Kind::Plane, call.input(0)?.shape())),
-    ("Conv3DBackpropInput", |call| input_gradient(call, Kind::Volume, call.input(0)?.shape())),
-    ("Conv3DBackpropInputV2", |call| input_gradient(call, Kind::Volume, &call.input(0)?.sizes()?)),
-    ("DepthwiseConv2dNativeBackpropInput", |call| input_gradient(call, Kind::Depthwise, &call.input(0)?.sizes()?)),
-    ("Conv2DBackpropFilter", |call| filter_gradient(call, Kind::Plane, &call.input(1)?.sizes()?)),
-    ("Conv2DBackpropFilterV2", |call| filter_gradient(call, Kind::Plane, call.input(1)?.shape())),
-    ("Conv3DBackpropFilter", |call| filter_gradient(call, Kind::Volume, call.input(1)?.shape())),
-    ("Conv3DBackpropFilterV2", |call| filter_gradient(call, Kind::Volume, &call.input(1)?.sizes()?)),
-    ("DepthwiseConv2dNativeBackpropFilter", |call| filter_gradient(call, Kind::Depthwise, &call.input(1)?.sizes()?)),
-    ("Dilation2D", dilation),
+    Op::new("Conv", any_rank).shape(any_rank_shape).view(|site| layer(site, site.rank(1)?)),
+    Op::new("Conv2D", |call| one(forward(call, Kind::Plane)?))
+        .shape(|site| convolution_shape(site, 4, false))
+        .view(|site| layer(site, 4)),
+    Op::new("Conv3D", |call| one(forward(call, Kind::Volume)?))
+        .shape(|site| convolution_shape(site, 5, false))
+        .view(|site| layer(site, 5)),
+    Op::new("DepthwiseConv2dNative", |call| one(forward(call, Kind::Depthwise)?))
+        .shape(|site| convolution_shape(site, 4, true))
+        .view(depthwise_layer),
+    Op::new("_FusedConv2D", |call| fused(call, Kind::Plane))
+        .shape(|site| convolution_shape(site, 4, false))
+        .view(|site| layer(site, 4)),
+    Op::new("_FusedDepthwiseConv2dNative", |call| fused(call, Kind::Depthwise))
+        .shape(|site| convolution_shape(site, 4, true))
+        .view(depthwise_layer),
+    Op::new("FusedPadConv2D", |call| mirrored(call, call.input(0)?, 1)),
+    Op::new("FusedResizeAndPadConv2D", resized),
+    Op::new("Conv2DBackpropInput", |call| input_gradient(call, Kind::Plane, &call.input(0)?.sizes()?))
+        .shape(conv2d_backprop_input_shape)
+        .view(|site| transposed_layer(site, 4)),
+    Op::new("Conv2DBackpropInputV2", |call| input_gradient(call, Kind::Plane, call.input(0)?.shape())).shape(unchanged),
+    Op::new("Conv3DBackpropInput", |call| input_gradient(call, Kind::Volume, call.input(0)?.shape())).shape(unchanged),
+    Op::new("Conv3DBackpropInputV2", |call| input_gradient(call, Kind::Volume, &call.input(0)?.sizes()?))
+        .shape(|site| ranked(site.sizes(0)?))
+        .view(|site| transposed_layer(site, 5)),
+    Op::new("DepthwiseConv2dNativeBackpropInput", |call| {
+        input_gradient(call, Kind::Depthwise, &call.input(0)?.sizes()?)
+    })
+    .shape(conv2d_backprop_input_shape),
+    Op::new("Conv2DBackpropFilter", |call| filter_gradient(call, Kind::Plane, &call.input(1)?.sizes()?))
+        .shape(|site| ranked(site.sizes(1)?)),
+    Op::new("Conv2DBackpropFilterV2", |call| filter_gradient(call, Kind::Plane, call.input(1)?.shape()))
+        .shape(|site| single(site.shape(1)?.clone())),
+    Op::new("Conv3DBackpropFilter", |call| filter_gradient(call, Kind::Volume, call.input(1)?.shape()))
+        .shape(|site| single(site.shape(1)?.clone())),
+    Op::new("Conv3DBackpropFilterV2", |call| filter_gradient(call, Kind::Volume, &call.input(1)?.sizes()?))
+        .shape(|site| ranked(site.sizes(1)?)),
+    Op::new("DepthwiseConv2dNativeBackpropFilter", |call| {
+        filter_gradient(call, Kind::Depthwise, &call.input(1)?.sizes()?)
+    })
+    .shape(|site| ranked(site.sizes(1)?)),
+    Op::new("Dilation2D", dilation).shape(dilation2d_shape),
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -189,4 +216,47 @@ fn dilation(call: &mut Call) -> Result<Outputs> {
     let raised = math::binary(Binary::Add, &patches, &filter.cast(dtype)?)?;
     let greatest = math::reduce(Reduction::Max, &raised, &[3, 4], false)?;
     one(math::binary(Binary::Max, &greatest, &Tensor::scalar(lowest(dtype)).cast(dtype)?)?.cast(input.dtype())?)
+}
+
+fn conv2d_backprop_input_shape(site: &Site) -> Inferred {
+    ranked(known(Some(site.sizes(0)?).filter(|dims| dims.len() == 4))?)
+}
+
+fn dilation2d_shape(site: &Site) -> Inferred {
+    let (dims, filter) = (site.dims_of_rank(0, 4)?, site.dims_of_rank(1, 3)?);
+    ranked(slide(site, dims, 3, &filter, site.attr("rates")?)?)
+}
+
+/// The axes after `batch_dims` are those of one image, whose rank the filter gives.
+fn any_rank_shape(site: &Site) -> Inferred {
+    let (batch, image) = known(site.dims(0)?.split_at_checked(site.attr_or("batch_dims", 1)?))?;
+    let rank = image.len() + 1;
+    let filter = site.dims_of_rank(1, rank)?;
+    let channels = channel_axis(site, rank)?;
+    let dilations = site.attr_or("dilations", Vec::<usize>::new())?;
+    let dilations = if dilations.is_empty() { vec![1; rank] } else { dilations };
+    let mut dims = slide(site, [&[None], image].concat(), channels, &filter, dilations)?;
+    dims[channels] = filter[rank - 1];
+    ranked([batch, &dims[1..]].concat())
+}
+
+/// A convolution whose filter has `rank` axes.
+fn filter_layer(site: &Site, rank: usize) -> Inferred<Layer> {
+    let more_batch_axes = site.attr_or("batch_dims", 1usize)?.saturating_sub(1);
+    known(Layer::outputs_last(rank, channel_axis(site, rank)?.saturating_add(more_batch_axes)))
+}
+
+fn layer(site: &Site, rank: usize) -> Inferred<Role> {
+    Ok(Role::Layer(filter_layer(site, rank)?))
+}
+
+fn depthwise_layer(site: &Site) -> Inferred<Role> {
+    let layer = filter_layer(site, 4)?;
+    Ok(Role::Layer(Layer { output_axis: 2, summed: layer.window, ..layer }))
+}
+
+fn transposed_layer(site: &Site, rank: usize) -> Inferred<Role> {
+    let layer = filter_layer(site, rank)?;
+    let summed = known(Axes::new(layer.window.iter().chain([rank - 1])))?;
+    Ok(Role::Layer(Layer { input: 2, output_axis: rank - 2, summed, transposed: true, ..layer }))
 }

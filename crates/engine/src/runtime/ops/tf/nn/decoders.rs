@@ -3,13 +3,13 @@
 use anyhow::{Result, ensure};
 
 use crate::runtime::ops::tf::operands::{by_part, many};
-use crate::runtime::{Call, OpTable, Outputs};
+use crate::runtime::{Call, Op, OpTable, Outputs};
 use tensorscope_core::tensor::{DType, Tensor, alloc};
 use tensorscope_kernels::array::{self, Ragged};
 use tensorscope_kernels::math::{self, Extreme};
 use tensorscope_kernels::{nn, text};
 
-pub const OPS: OpTable = &[("CTCBeamSearchDecoder", beam_search), ("CTCGreedyDecoder", greedy)];
+pub const OPS: OpTable = &[Op::new("CTCBeamSearchDecoder", beam_search), Op::new("CTCGreedyDecoder", greedy)];
 
 /// The number of steps that count in each sequence of the batch.
 fn lengths(call: &Call) -> Result<Vec<usize>> {

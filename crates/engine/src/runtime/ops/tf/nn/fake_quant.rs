@@ -4,29 +4,34 @@ use anyhow::{Result, bail, ensure};
 
 use super::lowest;
 use super::quantize::{Channels, limit, quantization_axis};
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
 use tensorscope_core::tensor::{DType, Tensor, bf16, f16};
 
 pub const OPS: OpTable = &[
-    ("FakeQuantWithMinMaxArgs", |call| {
+    Op::new("FakeQuantWithMinMaxArgs", |call| {
         let (least, greatest) = (call.attr_or("min", -6.0f32)?, call.attr_or("max", 6.0f32)?);
         ensure!(least < greatest, "the minimum {least} must be below the maximum {greatest}");
         fake_quant(call, None, &Tensor::scalar(least), &Tensor::scalar(greatest))
-    }),
-    ("FakeQuantWithMinMaxVars", |call| fake_quant(call, None, call.input(1)?, call.input(2)?)),
-    ("FakeQuantWithMinMaxVarsPerChannel", |call| {
+    })
+    .role(Role::FakeQuantize),
+    Op::new("FakeQuantWithMinMaxVars", |call| fake_quant(call, None, call.input(1)?, call.input(2)?))
+        .role(Role::FakeQuantize),
+    Op::new("FakeQuantWithMinMaxVarsPerChannel", |call| {
         let [input, least, greatest] = call.inputs()?;
         fake_quant(call, Some(input.rank().saturating_sub(1)), least, greatest)
-    }),
-    ("QuantizeAndDequantize", |call| {
+    })
+    .role(Role::FakeQuantize),
+    Op::new("QuantizeAndDequantize", |call| {
         let range = [call.attr_or("input_min", 0.0f32)?, call.attr_or("input_max", 0.0f32)?].map(Tensor::scalar);
         round_trip(call, [&range[0], &range[1]], call.attr_or("num_bits", 8)?, false)
-    }),
-    ("QuantizeAndDequantizeV2", round_trip_by_attribute),
-    ("QuantizeAndDequantizeV3", |call| {
+    })
+    .role(Role::FakeQuantize),
+    Op::new("QuantizeAndDequantizeV2", round_trip_by_attribute).role(Role::FakeQuantize),
+    Op::new("QuantizeAndDequantizeV3", |call| {
         round_trip(call, [call.input(1)?, call.input(2)?], call.input(3)?.item()?, true)
-    }),
-    ("QuantizeAndDequantizeV4", round_trip_by_attribute),
+    })
+    .role(Role::FakeQuantize),
+    Op::new("QuantizeAndDequantizeV4", round_trip_by_attribute).role(Role::FakeQuantize),
 ];
 
 fn fake_quant(call: &Call, axis: Option<usize>, least: &Tensor, greatest: &Tensor) -> Result<Outputs> {

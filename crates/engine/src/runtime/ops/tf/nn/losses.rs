@@ -3,15 +3,17 @@
 use anyhow::{Result, ensure};
 use smallvec::smallvec;
 
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::shape::{Inferred, Site, scalars};
+use crate::runtime::{Call, Op, OpTable, Outputs, one};
+use tensorscope_core::tensor::Shape;
 use tensorscope_core::tensor::{DType, Tensor};
 use tensorscope_kernels::math::{self, Binary, Reduction, Unary};
 use tensorscope_kernels::{array, nn};
 
 pub const OPS: OpTable = &[
-    ("L2Loss", half_square_sum),
-    ("SoftmaxCrossEntropyWithLogits", cross_entropy),
-    ("SparseSoftmaxCrossEntropyWithLogits", sparse_cross_entropy),
+    Op::new("L2Loss", half_square_sum).shape(scalars),
+    Op::new("SoftmaxCrossEntropyWithLogits", cross_entropy).shape(softmax_cross_entropy_with_logits_shape),
+    Op::new("SparseSoftmaxCrossEntropyWithLogits", sparse_cross_entropy).shape(softmax_cross_entropy_with_logits_shape),
 ];
 
 fn half_square_sum(call: &mut Call) -> Result<Outputs> {
@@ -45,4 +47,9 @@ fn sparse_cross_entropy(call: &mut Call) -> Result<Outputs> {
     let gain = array::gather(&logarithms, labels, 1, 1)?;
     let labels = array::one_hot(labels, classes, &Tensor::scalar(1.0f64), &Tensor::scalar(0.0f64), 1)?;
     with_gradient(logits.dtype(), &gain, &logarithms, &labels)
+}
+
+fn softmax_cross_entropy_with_logits_shape(site: &Site) -> Inferred {
+    let dims = site.dims_of_rank(0, 2)?;
+    Ok(smallvec![Shape::ranked([dims[0].filter(|&batch| batch != 1)])])
 }

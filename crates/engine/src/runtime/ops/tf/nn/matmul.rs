@@ -4,28 +4,42 @@ use anyhow::{Result, ensure};
 
 use super::fusion::apply_fused;
 use crate::runtime::ops::tf::operands::required_dtype;
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::ops::tf::shapes::{mat_mul_shape, matmul_shape};
+use crate::runtime::ops::views::batched_matrices;
+use crate::runtime::role::Layer;
+use crate::runtime::shape::{Inferred, Site, broadcast, known, ranked, same};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
+use rustc_hash::FxHashMap;
+use smallvec::smallvec;
 use tensorscope_core::tensor::{DType, Tensor};
 use tensorscope_kernels::math::{self, Unary};
 use tensorscope_kernels::nn::{self, Epilogue, Filter, Layout, Operation};
 
 pub const OPS: OpTable = &[
-    ("MatMul", |call| one(plain(call, call.input(0)?.dtype())?)),
-    ("SparseMatMul", |call| one(plain(call, DType::F32)?)),
-    ("_FusedMatMul", |call| {
+    Op::new("MatMul", |call| one(plain(call, call.input(0)?.dtype())?)).shape(mat_mul_shape).view(layer),
+    Op::new("SparseMatMul", |call| one(plain(call, DType::F32)?)).shape(mat_mul_shape).view(layer),
+    Op::new("_FusedMatMul", |call| {
         let product = plain(call, call.input(0)?.dtype())?;
         one(apply_fused(call, product)?)
-    }),
-    ("BatchMatMul", |call| {
+    })
+    .shape(mat_mul_shape)
+    .view(layer),
+    Op::new("BatchMatMul", |call| {
         let [a, b] = call.inputs()?;
         let same_batch = a.shape().iter().rev().skip(2).eq(b.shape().iter().rev().skip(2));
         ensure!(same_batch, "the batch dimensions of {} and {} differ", a.summary(), b.summary());
         batched(call, a.dtype())
-    }),
-    ("BatchMatMulV2", |call| batched(call, call.input(0)?.dtype())),
-    ("BatchMatMulV3", |call| batched(call, required_dtype(call, "Tout")?)),
-    ("Einsum", einsum),
-    ("XlaEinsum", einsum),
+    })
+    .shape(batch_mat_mul_shape)
+    .view(batched_matrices),
+    Op::new("BatchMatMulV2", |call| batched(call, call.input(0)?.dtype()))
+        .shape(batch_mat_mul_shape)
+        .view(batched_matrices),
+    Op::new("BatchMatMulV3", |call| batched(call, required_dtype(call, "Tout")?))
+        .shape(batch_mat_mul_shape)
+        .view(batched_matrices),
+    Op::new("Einsum", einsum).shape(einsum_shape),
+    Op::new("XlaEinsum", einsum).shape(einsum_shape),
 ];
 
 fn plain(call: &mut Call, dtype: DType) -> Result<Tensor> {
@@ -46,7 +60,7 @@ fn batched(call: &mut Call, dtype: DType) -> Result<Outputs> {
 
 /// `b` derives from the second input alone.
 fn multiply(call: &mut Call, a: &Tensor, b: &Tensor, [transpose_a, transpose_b]: [bool; 2]) -> Result<Tensor> {
-    let is_constant = call.operands.get(1).and_then(Option::as_ref).is_some_and(|operand| operand.constant);
+    let is_constant = call.operands.get(1).and_then(Option::as_ref).is_some_and(|operand| operand.is_constant());
     if !is_constant || b.rank() != 2 || a.rank() < 2 || transpose_a {
         return nn::matmul(a, b, transpose_a, transpose_b);
     }
@@ -56,4 +70,35 @@ fn multiply(call: &mut Call, a: &Tensor, b: &Tensor, [transpose_a, transpose_b]:
 
 fn einsum(call: &mut Call) -> Result<Outputs> {
     one(nn::einsum(call.attr("equation")?, &call.inputs_from(0)?)?)
+}
+
+fn batch_mat_mul_shape(site: &Site) -> Inferred {
+    matmul_shape(site.dims(0)?, site.dims(1)?, site.attr_or("adj_x", false)?, site.attr_or("adj_y", false)?)
+}
+
+fn einsum_shape(site: &Site) -> Inferred {
+    let equation = site.attr::<&str>("equation")?.replace("...", ".").replace(' ', "");
+    let (operands, result) = known(equation.split_once("->"))?;
+    let (mut sizes, mut batch) = (FxHashMap::default(), smallvec![]);
+    for (index, labels) in operands.split(',').enumerate() {
+        let mut dims = site.dims(index)?;
+        let batch_rank = (dims.len() + 1).checked_sub(labels.len());
+        for label in labels.bytes() {
+            let (taken, rest) = known(dims.split_at_checked(if label == b'.' { known(batch_rank)? } else { 1 }))?;
+            match (label, taken) {
+                (b'.', _) => batch = broadcast(&batch, taken)?,
+                (_, &[dim]) => {
+                    _ = sizes.insert(label, same(sizes.get(&label).copied().flatten(), dim, "the sizes of one label")?)
+                }
+                _ => {}
+            }
+            dims = rest;
+        }
+    }
+    let dims_of = |label| if label == b'.' { batch.to_vec() } else { vec![sizes.get(&label).copied().flatten()] };
+    ranked(result.bytes().flat_map(dims_of))
+}
+
+fn layer(site: &Site) -> Inferred<Role> {
+    Ok(Role::Layer(known(Layer::matrices(2, site.attr_or("transpose_b", false)?, 2))?))
 }

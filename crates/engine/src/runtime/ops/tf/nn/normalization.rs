@@ -5,23 +5,27 @@ use smallvec::smallvec;
 
 use super::fusion::activate;
 use super::layout::Format;
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::ops::tf::shapes::channel_axis;
+use crate::runtime::role::Function;
+use crate::runtime::shape::{Inferred, Site, ranked, same, unchanged};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
+use tensorscope_core::tensor::Shape;
 use tensorscope_core::tensor::{Dims, Tensor, alloc};
 use tensorscope_kernels::math::{self, Binary, Reduction};
 use tensorscope_kernels::nn;
 
 pub const OPS: OpTable = &[
-    ("BiasAdd", bias_add),
-    ("BiasAddV1", bias_add),
-    ("BiasAddGrad", bias_gradient),
-    ("FusedBatchNorm", fused_batch_norm),
-    ("FusedBatchNormV2", fused_batch_norm),
-    ("FusedBatchNormV3", fused_batch_norm),
-    ("_FusedBatchNormEx", fused_batch_norm),
-    ("BatchNormWithGlobalNormalization", global_batch_norm),
-    ("LRN", local_response),
-    ("Softmax", |call| one(nn::softmax(call.input(0)?, 1.0)?)),
-    ("LogSoftmax", |call| one(nn::log_softmax(call.input(0)?)?)),
+    Op::new("BiasAdd", bias_add).shape(bias_add_shape).role(Role::Elementwise(Function::BiasAdd)),
+    Op::new("BiasAddV1", bias_add).shape(unchanged).role(Role::Elementwise(Function::BiasAdd)),
+    Op::new("BiasAddGrad", bias_gradient).shape(bias_add_grad_shape),
+    Op::new("FusedBatchNorm", fused_batch_norm).shape(batch_norm_shape).role(Role::Normalize),
+    Op::new("FusedBatchNormV2", fused_batch_norm).shape(batch_norm_shape).role(Role::Normalize),
+    Op::new("FusedBatchNormV3", fused_batch_norm).shape(batch_norm_shape).role(Role::Normalize),
+    Op::new("_FusedBatchNormEx", fused_batch_norm).role(Role::Normalize),
+    Op::new("BatchNormWithGlobalNormalization", global_batch_norm).role(Role::Normalize),
+    Op::new("LRN", local_response).role(Role::Normalize),
+    Op::new("Softmax", |call| one(nn::softmax(call.input(0)?, 1.0)?)).role(Role::Softmax { log: false }),
+    Op::new("LogSoftmax", |call| one(nn::log_softmax(call.input(0)?)?)).role(Role::Softmax { log: true }),
 ];
 
 pub fn add_bias(input: &Tensor, bias: &Tensor, format: Format) -> Result<Tensor> {
@@ -125,4 +129,25 @@ fn local_response(call: &mut Call) -> Result<Outputs> {
         call.attr_or("alpha", 1.0)?,
         call.attr_or("beta", 0.5)?,
     )?)
+}
+
+fn bias_add_shape(site: &Site) -> Inferred {
+    let mut dims = site.dims(0)?.to_vec();
+    let channels = channel_axis(site, dims.len())?;
+    dims[channels] = same(dims[channels], site.dims_of_rank(1, 1)?[0], "the channels and the bias's length")?;
+    ranked(dims)
+}
+
+fn bias_add_grad_shape(site: &Site) -> Inferred {
+    site.dims(0).and_then(|dims| ranked([dims[channel_axis(site, dims.len())?]]))
+}
+
+fn batch_norm_shape(site: &Site) -> Inferred {
+    let (output, channels) = (bias_add_shape(site)?.remove(0), Shape::ranked(site.dims_of_rank(1, 1)?));
+    let mut shapes = smallvec![output, channels.clone(), channels.clone(), channels.clone(), channels];
+    // The last result is scratch space, which the CPU kernel leaves as a scalar when it only infers.
+    if !site.attr_or("is_training", true)? {
+        shapes.push(Shape::fixed(&[]));
+    }
+    Ok(shapes)
 }

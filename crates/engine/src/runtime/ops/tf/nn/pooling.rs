@@ -6,7 +6,9 @@ use smallvec::smallvec;
 use super::layout::{Format, check_windows};
 use super::lowest;
 use crate::runtime::ops::tf::operands::result_dtype;
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::ops::tf::shapes::pool_shape;
+use crate::runtime::shape::{Inferred, Site, known, ranked, unchanged};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
 use tensorscope_core::job::Job;
 use tensorscope_core::tensor::{DType, Tensor, alloc};
 use tensorscope_kernels::array;
@@ -14,17 +16,23 @@ use tensorscope_kernels::math::{self, Reduction};
 use tensorscope_kernels::nn::{self, Pooling, Step, Windows};
 
 pub const OPS: OpTable = &[
-    ("AvgPool", |call| one(pool(call, 4, Pooling::Average, call.input(0)?)?)),
-    ("AvgPool3D", |call| one(pool(call, 5, Pooling::Average, call.input(0)?)?)),
-    ("MaxPool", |call| max_pool(call, None)),
-    ("MaxPoolV2", |call| max_pool(call, Some(1))),
-    ("MaxPool3D", |call| one(pool(call, 5, Pooling::Max, call.input(0)?)?)),
-    ("MaxPoolWithArgmax", with_positions),
-    ("AvgPoolGrad", |call| average_gradient(call, 4)),
-    ("AvgPool3DGrad", |call| average_gradient(call, 5)),
-    ("MaxPoolGrad", |call| max_gradient(call, 4, None)),
-    ("MaxPoolGradV2", |call| max_gradient(call, 4, Some(3))),
-    ("MaxPool3DGrad", |call| max_gradient(call, 5, None)),
+    Op::new("AvgPool", |call| one(pool(call, 4, Pooling::Average, call.input(0)?)?))
+        .shape(avg_pool_shape)
+        .role(Role::Pool(Pooling::Average)),
+    Op::new("AvgPool3D", |call| one(pool(call, 5, Pooling::Average, call.input(0)?)?))
+        .shape(avg_pool_shape)
+        .role(Role::Pool(Pooling::Average)),
+    Op::new("MaxPool", |call| max_pool(call, None)).shape(avg_pool_shape).role(Role::Pool(Pooling::Max)),
+    Op::new("MaxPoolV2", |call| max_pool(call, Some(1))).shape(max_pool_v2_shape).role(Role::Pool(Pooling::Max)),
+    Op::new("MaxPool3D", |call| one(pool(call, 5, Pooling::Max, call.input(0)?)?))
+        .shape(avg_pool_shape)
+        .role(Role::Pool(Pooling::Max)),
+    Op::new("MaxPoolWithArgmax", with_positions).shape(avg_pool_shape).role(Role::Pool(Pooling::Max)),
+    Op::new("AvgPoolGrad", |call| average_gradient(call, 4)).shape(|site| ranked(site.sizes(0)?)),
+    Op::new("AvgPool3DGrad", |call| average_gradient(call, 5)).shape(|site| ranked(site.sizes(0)?)),
+    Op::new("MaxPoolGrad", |call| max_gradient(call, 4, None)).shape(unchanged),
+    Op::new("MaxPoolGradV2", |call| max_gradient(call, 4, Some(3))).shape(unchanged),
+    Op::new("MaxPool3DGrad", |call| max_gradient(call, 5, None)).shape(unchanged),
 ];
 
 /// The window's sizes and strides along every axis, from the attributes or from two inputs.
@@ -154,4 +162,12 @@ fn max_gradient(call: &mut Call, rank: usize, first_input: Option<usize>) -> Res
             result[element] += value;
         }
     })
+}
+
+fn avg_pool_shape(site: &Site) -> Inferred {
+    pool_shape(site, site.attr("ksize")?, site.attr("strides")?)
+}
+
+fn max_pool_v2_shape(site: &Site) -> Inferred {
+    pool_shape(site, known(site.sizes(1)?.into_iter().collect())?, known(site.sizes(2)?.into_iter().collect())?)
 }

@@ -4,11 +4,12 @@ use anyhow::{Result, bail, ensure};
 use smallvec::smallvec;
 
 use crate::runtime::ops::tf::operands::{required_dtype, result_dtype};
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
 use tensorscope_core::tensor::{DType, Element, Tensor, alloc};
 use tensorscope_kernels::array;
 
-pub const OPS: OpTable = &[("QuantizeV2", quantize), ("Dequantize", dequantize)];
+pub const OPS: OpTable =
+    &[Op::new("QuantizeV2", quantize).role(Role::Quantize), Op::new("Dequantize", dequantize).role(Role::Dequantize)];
 
 /// The parts of a tensor that have a range each: the indices along an axis, or the whole.
 pub struct Channels {

@@ -7,28 +7,33 @@ use super::layout::{Format, check_windows};
 use super::pooling::pool;
 use super::quantize::{Channels, Range, levels};
 use crate::runtime::ops::tf::operands::required_dtype;
-use crate::runtime::{Call, OpTable, Outputs};
+use crate::runtime::ops::tf::shapes::{convolution_shape, mat_mul_shape, pool_shape};
+use crate::runtime::role::Function;
+use crate::runtime::shape::{Inferred, Site, known, scalars, single, unchanged};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role};
 use tensorscope_core::tensor::{DType, Tensor};
 use tensorscope_kernels::array;
 use tensorscope_kernels::math::{self, Binary};
 use tensorscope_kernels::nn::{self, Filter, Layout, Operation, Pooling};
 
 pub const OPS: OpTable = &[
-    ("QuantizedMatMul", matmul),
-    ("QuantizedConv2D", convolve),
-    ("QuantizedMul", multiply),
-    ("QuantizedBiasAdd", add_bias),
-    ("QuantizedConcat", concat),
-    ("QuantizedRelu", |call| rectify(call, None)),
-    ("QuantizedRelu6", |call| rectify(call, Some(6.0))),
-    ("QuantizedMaxPool", |call| with_range(pool(call, 4, Pooling::Max, call.input(0)?)?, range(call, 0, 1)?)),
-    ("QuantizedAvgPool", average_pool),
-    ("QuantizedReshape", |call| {
+    Op::new("QuantizedMatMul", matmul).shape(mat_mul_shape),
+    Op::new("QuantizedConv2D", convolve).shape(|site| convolution_shape(site, 4, false)),
+    Op::new("QuantizedMul", multiply),
+    Op::new("QuantizedBiasAdd", add_bias).shape(unchanged).role(Role::Elementwise(Function::BiasAdd)),
+    Op::new("QuantizedConcat", concat),
+    Op::new("QuantizedRelu", |call| rectify(call, None)).shape(unchanged),
+    Op::new("QuantizedRelu6", |call| rectify(call, Some(6.0))).shape(unchanged),
+    Op::new("QuantizedMaxPool", |call| with_range(pool(call, 4, Pooling::Max, call.input(0)?)?, range(call, 0, 1)?))
+        .shape(quantized_avg_pool_shape),
+    Op::new("QuantizedAvgPool", average_pool).shape(quantized_avg_pool_shape),
+    Op::new("QuantizedReshape", |call| {
         with_range(array::reshape(call.input(0)?, &call.input(1)?.integers()?)?, range(call, 0, 2)?)
     }),
-    ("RequantizationRange", |call| Ok(used_range(call)?.into_iter().map(Tensor::scalar).collect())),
-    ("Requantize", |call| requantize(call, [call.input(3)?.item()?, call.input(4)?.item()?])),
-    ("QuantizeDownAndShrinkRange", |call| requantize(call, used_range(call)?)),
+    Op::new("RequantizationRange", |call| Ok(used_range(call)?.into_iter().map(Tensor::scalar).collect()))
+        .shape(scalars),
+    Op::new("Requantize", |call| requantize(call, [call.input(3)?.item()?, call.input(4)?.item()?])).shape(unchanged),
+    Op::new("QuantizeDownAndShrinkRange", |call| requantize(call, used_range(call)?)).shape(unchanged),
 ];
 
 /// The range of the input at `index`, whose minimum and maximum are the inputs from `bounds`.
@@ -179,4 +184,8 @@ fn requantize(call: &Call, [least, greatest]: [f32; 2]) -> Result<Outputs> {
     let offset = fixed(f64::from(middle) * ONE) - fixed(ONE * f64::from(least) * 255.0 / width) + (1 << 15);
     let convert = |_, value: i32| ((i128::from(value) * scale / (1 << 32) + offset) >> 16).clamp(0, 255) as i32;
     with_range(Channels::new(input, None)?.map(input, &convert)?.cast(DType::U8)?, Range { least, greatest, ..from })
+}
+
+fn quantized_avg_pool_shape(site: &Site) -> Inferred {
+    single(known(pool_shape(site, site.attr("ksize")?, site.attr("strides")?)?.into_iter().next())?)
 }

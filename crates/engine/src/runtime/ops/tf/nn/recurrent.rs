@@ -3,21 +3,24 @@
 use anyhow::{Result, ensure};
 use smallvec::smallvec;
 
-use crate::runtime::{Call, OpTable, Outputs};
+use crate::runtime::shape::{Inferred, Site};
+use crate::runtime::{Call, Op, OpTable, Outputs};
 use tensorscope_core::job::Job;
+use tensorscope_core::tensor::Shape;
 use tensorscope_core::tensor::Tensor;
 use tensorscope_kernels::array;
 use tensorscope_kernels::math::{Binary, Unary, binary, unary};
 use tensorscope_kernels::nn::{Epilogue, Filter, Layout, Operation};
 
 pub const OPS: OpTable = &[
-    ("LSTMBlockCell", |call| {
+    Op::new("LSTMBlockCell", |call| {
         let [input, cell, hidden] = call.inputs()?;
         Lstm::new(call, 3, false)?.step(input, cell, hidden)
-    }),
-    ("BlockLSTM", |call| sequence(call, false)),
-    ("BlockLSTMV2", |call| sequence(call, true)),
-    ("GRUBlockCell", gru),
+    })
+    .shape(|site| site.all(site.shape(1)?.clone())),
+    Op::new("BlockLSTM", |call| sequence(call, false)).shape(block_lstm_shape),
+    Op::new("BlockLSTMV2", |call| sequence(call, true)).shape(block_lstm_shape),
+    Op::new("GRUBlockCell", gru).shape(|site| site.all(site.shape(1)?.clone())),
 ];
 
 /// Where `Lstm::step` gives the cell and the output, and how many results it has.
@@ -123,4 +126,8 @@ fn gru(call: &mut Call) -> Result<Outputs> {
     let output =
         binary(Binary::Add, &binary(Binary::Mul, &update, &binary(Binary::Sub, hidden, &candidate)?)?, &candidate)?;
     Ok(smallvec![reset, update, candidate, output])
+}
+
+fn block_lstm_shape(site: &Site) -> Inferred {
+    site.all(Shape::ranked([site.dims_of_rank(1, 3)?[0]].into_iter().chain(site.dims_of_rank(2, 2)?)))
 }

@@ -5,16 +5,18 @@ use anyhow::{Context, Result, bail, ensure};
 use super::rows;
 use super::strings::keyed_hash;
 use crate::runtime::ops::tf::operands::{index_vector, many, result_dtype, scalar_string, size};
-use crate::runtime::{Call, OpTable, Outputs};
+use crate::runtime::ops::tf::shapes::sparse_shapes;
+use crate::runtime::{Call, Op, OpTable, Outputs};
 use tensorscope_core::tensor::{DType, Tensor, alloc};
 use tensorscope_kernels::array::{self, Ragged, Sparse};
 use tensorscope_kernels::text::{self, Crossing, NumberFormat, StringHash};
 
 pub const OPS: OpTable = &[
-    ("RaggedCross", ragged_cross),
-    ("SparseCross", |call| many(cross_by_attrs(call, columns(&call.inputs_from(0)?)?)?.to_sparse()?)),
-    ("SparseCrossHashed", hashed_cross),
-    ("SparseCrossV2", joined_cross),
+    Op::new("RaggedCross", ragged_cross),
+    Op::new("SparseCross", |call| many(cross_by_attrs(call, columns(&call.inputs_from(0)?)?)?.to_sparse()?))
+        .shape(|_| sparse_shapes(Some(2))),
+    Op::new("SparseCrossHashed", hashed_cross).shape(|_| sparse_shapes(Some(2))),
+    Op::new("SparseCrossV2", joined_cross).shape(|_| sparse_shapes(Some(2))),
 ];
 
 fn dense_column(input: &Tensor) -> Result<Ragged> {

@@ -7,28 +7,34 @@ use super::{rows, text_attr};
 use crate::runtime::ops::tf::operands::{
     index_vector, many, required_dtype, result_dtype, scalar, scalar_string, size,
 };
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::shape::{ranked, scalars, unchanged};
+use crate::runtime::{Call, Op, OpTable, Outputs, one};
 use tensorscope_core::protobuf::messages::TensorProto;
 use tensorscope_core::protobuf::tensor;
+use tensorscope_core::tensor::Shape;
 use tensorscope_core::tensor::{DType, Tensor};
 use tensorscope_kernels::text::{self, Compression, CsvDialect, Encoding, OnError, Repair};
 
 pub const OPS: OpTable = &[
-    ("DecodeBase64", |call| one(text::decode_base64(call.input(0)?)?)),
-    ("DecodeCSV", decode_csv),
-    ("DecodeCompressed", decompress),
-    ("DecodePaddedRaw", decode_padded_raw),
-    ("DecodeRaw", |call| {
+    Op::new("DecodeBase64", |call| one(text::decode_base64(call.input(0)?)?)).shape(unchanged),
+    Op::new("DecodeCSV", decode_csv).shape(|site| site.all(site.shape(0)?.clone())),
+    Op::new("DecodeCompressed", decompress).shape(unchanged),
+    Op::new("DecodePaddedRaw", decode_padded_raw).shape(|site| ranked([site.dims(0)?, &[None]].concat())),
+    Op::new("DecodeRaw", |call| {
         one(text::decode_raw(call.input(0)?, required_dtype(call, "out_type")?, little_endian(call)?)?)
-    }),
-    ("EncodeBase64", |call| one(text::encode_base64(call.input(0)?, call.attr_or("pad", false)?)?)),
-    ("ParseTensor", parse_tensor),
-    ("SerializeTensor", |call| one(Tensor::scalar_string(tensor::to_proto(call.input(0)?)?.encode_to_vec()))),
-    ("UnicodeDecode", |call| many(decode_text(call)?.into_iter().take(2))),
-    ("UnicodeDecodeWithOffsets", |call| many(decode_text(call)?)),
-    ("UnicodeEncode", encode_text),
-    ("UnicodeScript", |call| one(text::scripts(call.input(0)?)?)),
-    ("UnicodeTranscode", transcode),
+    })
+    .shape(|site| ranked([site.dims(0)?, &[None]].concat())),
+    Op::new("EncodeBase64", |call| one(text::encode_base64(call.input(0)?, call.attr_or("pad", false)?)?))
+        .shape(unchanged),
+    Op::new("ParseTensor", parse_tensor),
+    Op::new("SerializeTensor", |call| one(Tensor::scalar_string(tensor::to_proto(call.input(0)?)?.encode_to_vec())))
+        .shape(scalars),
+    Op::new("UnicodeDecode", |call| many(decode_text(call)?.into_iter().take(2)))
+        .shape(|site| site.all(Shape::ranked([None]))),
+    Op::new("UnicodeDecodeWithOffsets", |call| many(decode_text(call)?)).shape(|site| site.all(Shape::ranked([None]))),
+    Op::new("UnicodeEncode", encode_text).shape(|site| site.all(Shape::ranked([None]))),
+    Op::new("UnicodeScript", |call| one(text::scripts(call.input(0)?)?)).shape(unchanged),
+    Op::new("UnicodeTranscode", transcode).shape(unchanged),
 ];
 
 fn little_endian(call: &Call) -> Result<bool> {

@@ -7,19 +7,21 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 
 use crate::runtime::ops::tf::operands::{by_part, index_vector, scalar_string};
-use crate::runtime::{Call, OpTable, Outputs};
+use crate::runtime::shape::{Dim, Inferred, Site};
+use crate::runtime::{Call, Op, OpTable, Outputs};
 use tensorscope_core::model::Attr;
 use tensorscope_core::tensor::{DType, Shape, Tensor};
 use tensorscope_kernels::array::{self, Ragged};
 use tensorscope_kernels::text::example::Batch;
 
 pub const OPS: OpTable = &[
-    ("ParseExample", parse_example),
-    ("ParseExampleV2", parse_example_v2),
-    ("ParseSequenceExample", parse_sequence),
-    ("ParseSequenceExampleV2", parse_sequence_v2),
-    ("ParseSingleExample", parse_single_example),
-    ("ParseSingleSequenceExample", parse_single_sequence),
+    Op::new("ParseExample", parse_example)
+        .shape(|site| parse_example_shapes(site, "Nsparse", &site.dims_of_rank(0, 1)?)),
+    Op::new("ParseExampleV2", parse_example_v2).shape(|site| parse_example_shapes(site, "num_sparse", site.dims(0)?)),
+    Op::new("ParseSequenceExample", parse_sequence),
+    Op::new("ParseSequenceExampleV2", parse_sequence_v2),
+    Op::new("ParseSingleExample", parse_single_example).shape(|site| parse_example_shapes(site, "num_sparse", &[])),
+    Op::new("ParseSingleSequenceExample", parse_single_sequence),
 ];
 
 /// The features that are wanted, by the form of their results.
@@ -234,4 +236,14 @@ fn parse_single_sequence(call: &mut Call) -> Result<Outputs> {
     parser.features(&context, "context_dense_shapes", first_list + lists.sparse.len() + lists.dense.len())?;
     parser.lists(&lists, &|index| optional.contains(&lists.dense[index]), false)?;
     parser.finish()
+}
+
+fn parse_example_shapes(site: &Site, sparse_count_key: &str, batch: &[Dim]) -> Inferred {
+    let sparse = site.attr::<usize>(sparse_count_key)?.min(site.output_count());
+    let rank = Some(batch.len() + 1);
+    let sparse_parts = [Shape::ranked([None, rank]), Shape::ranked([None]), Shape::ranked([rank])];
+    let dense = site.attr::<&[Attr]>("dense_shapes")?.iter().map(|shape| {
+        shape.as_shape().and_then(|shape| Some(Shape::ranked([batch, shape.dims()?].concat()))).unwrap_or_default()
+    });
+    Ok(sparse_parts.into_iter().flat_map(|shape| std::iter::repeat_n(shape, sparse)).chain(dense).collect())
 }

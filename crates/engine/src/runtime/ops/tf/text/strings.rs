@@ -4,7 +4,11 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{rows, text_attr};
 use crate::runtime::ops::tf::operands::{index_vector, many, optional_count, result_dtype, scalar_string, size};
-use crate::runtime::{Call, OpTable, Outputs, one};
+use crate::runtime::ops::tf::shapes::{reduce_shape, segment_max_v2_shape};
+use crate::runtime::shape::{Inferred, Site, broadcast_all, ranked, scalars, unchanged};
+use crate::runtime::{Call, Op, OpTable, Outputs, one};
+use smallvec::smallvec;
+use tensorscope_core::tensor::Shape;
 use tensorscope_core::tensor::{DType, Tensor};
 use tensorscope_kernels::array;
 use tensorscope_kernels::text::{
@@ -12,28 +16,35 @@ use tensorscope_kernels::text::{
 };
 
 pub const OPS: OpTable = &[
-    ("AsString", as_string),
-    ("Fingerprint", fingerprint),
-    ("ReduceJoin", reduce_join),
-    ("RegexFullMatch", |call| full_match(call, scalar_string(call.input(1)?)?)),
-    ("RegexReplace", |call| replace(call, scalar_string(call.input(1)?)?, scalar_string(call.input(2)?)?)),
-    ("StaticRegexFullMatch", |call| full_match(call, call.attr("pattern")?)),
-    ("StaticRegexReplace", |call| replace(call, call.attr("pattern")?, call.attr("rewrite")?)),
-    ("StringFormat", format),
-    ("StringJoin", |call| one(text::join(&call.inputs_from(0)?, text_attr(call, "separator")?)?)),
-    ("StringLength", |call| one(text::lengths(call.input(0)?, unit(call)?)?)),
-    ("StringLower", |call| change_case(call, Case::Lower)),
-    ("StringNGrams", ngrams),
-    ("StringSplit", split_at_any),
-    ("StringSplitV2", split_at_separator),
-    ("StringStrip", |call| one(text::strip(call.input(0)?)?)),
-    ("StringToHashBucket", |call| buckets(call, StringHash::Murmur)),
-    ("StringToHashBucketFast", |call| buckets(call, StringHash::Fingerprint)),
-    ("StringToHashBucketStrong", |call| buckets(call, keyed_hash(&call.attr::<Vec<i64>>("key")?)?)),
-    ("StringToNumber", |call| one(text::to_number(call.input(0)?, result_dtype(call, 0, "out_type", DType::F32)?)?)),
-    ("StringUpper", |call| change_case(call, Case::Upper)),
-    ("Substr", |call| one(text::substrings(call.input(0)?, call.input(1)?, call.input(2)?, unit(call)?)?)),
-    ("UnsortedSegmentJoin", segment_join),
+    Op::new("AsString", as_string).shape(unchanged),
+    Op::new("Fingerprint", fingerprint).shape(|site| ranked([site.dims(0)?.first().copied().flatten(), Some(8)])),
+    Op::new("ReduceJoin", reduce_join).shape(reduce_shape),
+    Op::new("RegexFullMatch", |call| full_match(call, scalar_string(call.input(1)?)?)).shape(unchanged),
+    Op::new("RegexReplace", |call| replace(call, scalar_string(call.input(1)?)?, scalar_string(call.input(2)?)?))
+        .shape(unchanged),
+    Op::new("StaticRegexFullMatch", |call| full_match(call, call.attr("pattern")?)).shape(unchanged),
+    Op::new("StaticRegexReplace", |call| replace(call, call.attr("pattern")?, call.attr("rewrite")?)).shape(unchanged),
+    Op::new("StringFormat", format).shape(scalars),
+    Op::new("StringJoin", |call| one(text::join(&call.inputs_from(0)?, text_attr(call, "separator")?)?))
+        .shape(broadcast_all),
+    Op::new("StringLength", |call| one(text::lengths(call.input(0)?, unit(call)?)?)).shape(unchanged),
+    Op::new("StringLower", |call| change_case(call, Case::Lower)).shape(unchanged),
+    Op::new("StringNGrams", ngrams).shape(|site| Ok(smallvec![Shape::ranked([None]), site.shape(1)?.clone()])),
+    Op::new("StringSplit", split_at_any).shape(string_split_shape),
+    Op::new("StringSplitV2", split_at_separator).shape(string_split_shape),
+    Op::new("StringStrip", |call| one(text::strip(call.input(0)?)?)).shape(unchanged),
+    Op::new("StringToHashBucket", |call| buckets(call, StringHash::Murmur)).shape(unchanged),
+    Op::new("StringToHashBucketFast", |call| buckets(call, StringHash::Fingerprint)).shape(unchanged),
+    Op::new("StringToHashBucketStrong", |call| buckets(call, keyed_hash(&call.attr::<Vec<i64>>("key")?)?))
+        .shape(unchanged),
+    Op::new("StringToNumber", |call| {
+        one(text::to_number(call.input(0)?, result_dtype(call, 0, "out_type", DType::F32)?)?)
+    })
+    .shape(unchanged),
+    Op::new("StringUpper", |call| change_case(call, Case::Upper)).shape(unchanged),
+    Op::new("Substr", |call| one(text::substrings(call.input(0)?, call.input(1)?, call.input(2)?, unit(call)?)?))
+        .shape(broadcast_all),
+    Op::new("UnsortedSegmentJoin", segment_join).shape(segment_max_v2_shape),
 ];
 
 fn unit(call: &Call) -> Result<Unit> {
@@ -156,4 +167,8 @@ fn buckets(call: &mut Call, hash: StringHash) -> Result<Outputs> {
 fn fingerprint(call: &mut Call) -> Result<Outputs> {
     ensure!(scalar_string(call.input(1)?)? == "farmhash64", "the only method is \"farmhash64\"");
     one(text::fingerprint_rows(call.input(0)?)?)
+}
+
+fn string_split_shape(_: &Site) -> Inferred {
+    Ok(smallvec![Shape::ranked([None, Some(2)]), Shape::ranked([None]), Shape::fixed(&[2])])
 }

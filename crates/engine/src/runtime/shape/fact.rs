@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use tensorscope_core::model::Value;
 use tensorscope_core::tensor::{DType, Shape, Tensor, ValueType};
 
 /// Larger tensors are data, not shape arithmetic.
@@ -55,6 +56,17 @@ impl Elements {
     }
 }
 
+impl Fact {
+    /// What the file says of `value`.
+    pub fn of(value: &Value) -> Fact {
+        let small = value
+            .constant()
+            .filter(|constant| constant.element_count() <= LARGEST_FOLDED && constant.dtype().is_plain());
+        let elements = small.and_then(|constant| constant.load().ok()).map(|tensor| Rc::new(Elements::known(tensor)));
+        Fact { ty: value.ty.clone(), elements, held: None }
+    }
+}
+
 impl From<Arc<ValueType>> for Fact {
     fn from(ty: Arc<ValueType>) -> Fact {
         Fact { ty, elements: None, held: None }
@@ -80,18 +92,22 @@ impl Types {
         }
         let shape = match (left.shape.dims(), right.shape.dims()) {
             (Some(left), Some(right)) if left.len() == right.len() => {
-                Shape::ranked(left.iter().zip(right).map(|(&a, &b)| a.filter(|_| a == b)))
+                Shape::ranked(left.iter().zip(right).map(|(a, b)| if_equal(a, b)))
             }
             _ => Shape::UNRANKED,
         };
-        self.get(left.dtype.filter(|_| left.dtype == right.dtype), shape)
+        self.get(if_equal(&left.dtype, &right.dtype), shape)
     }
 
     pub fn either_fact(&mut self, left: &Fact, right: &Fact) -> Fact {
         Fact {
             ty: self.either(&left.ty, &right.ty),
-            elements: left.elements.clone().filter(|_| left.elements == right.elements),
+            elements: if_equal(&left.elements, &right.elements),
             held: left.held.as_ref().zip(right.held.as_ref()).map(|(left, right)| self.either(left, right)),
         }
     }
+}
+
+fn if_equal<T: PartialEq + Clone>(left: &Option<T>, right: &Option<T>) -> Option<T> {
+    if left == right { left.clone() } else { None }
 }
