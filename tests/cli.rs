@@ -232,3 +232,79 @@ fn nothing_can_call_the_network() {
         }
     }
 }
+
+#[test]
+fn a_closed_pipe_keeps_the_status_of_a_failure() {
+    let nodes: String = (0..5000).map(|index| format!("node {{ name: 'n{index}' op: 'NoOp' }}\n")).collect();
+    let folder = Folder::with(&format!("{nodes}node {{ name: "));
+    for (line, status) in [("inspect model.pbtxt --json", 2), ("diff sample:shapes sample:shapes-faulty --json", 1)] {
+        let mut command = Command::new(EXECUTABLE);
+        command.args(line.split(' ')).current_dir(folder.path()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut child = command.spawn().unwrap();
+        drop(child.stdout.take());
+        assert_eq!(child.wait().unwrap().code(), Some(status), "{line}");
+    }
+}
+
+#[test]
+fn out_replaces_no_input_and_is_checked_before_the_run() {
+    let folder = Folder::with(MODEL);
+    let files = [("feeds.json", r#"{"x": [[1, 4]]}"#), ("x.csv", "1,4"), ("model.json", MODEL)];
+    for (name, content) in files {
+        std::fs::write(folder.path().join(name), content).unwrap();
+    }
+    let lines = [
+        "run model.pbtxt --feeds feeds.json --out ./feeds.json",
+        "run model.pbtxt --feed x=@x.csv:header=no --out x.csv",
+        "run model.json --feed x=ones --out model.json",
+        "render model.json --out model.json",
+        "inspect model.json --node y --out model.json",
+    ];
+    for line in lines {
+        assert!(folder.error(line).contains("would overwrite the input"), "{line}");
+    }
+    for (name, content) in files {
+        assert_eq!(std::fs::read_to_string(folder.path().join(name)).unwrap(), content);
+    }
+    // The run itself would fail for want of a feed.
+    assert!(folder.error("run model.pbtxt --out absent/y.npy").contains("does not exist"));
+}
+
+#[cfg(unix)]
+#[test]
+fn ctrl_c_leaves_no_temporary_file() {
+    let folder = Folder::with(MODEL);
+    let mut command = Command::new(EXECUTABLE);
+    command.args("run model.pbtxt --feed x=ones:dynamic=8000000 --fetch x --out y.csv".split(' '));
+    let mut child = command.current_dir(folder.path()).stdout(Stdio::null()).spawn().unwrap();
+    while folder.path().read_dir().unwrap().flatten().all(|file| !is_being_written(&file)) {
+        assert_eq!(child.try_wait().unwrap(), None, "the command ended before it wrote");
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+    Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(130));
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+}
+
+#[cfg(unix)]
+fn is_being_written(file: &std::fs::DirEntry) -> bool {
+    file.file_name() != "model.pbtxt" && file.metadata().is_ok_and(|metadata| metadata.len() > 0)
+}
+
+#[test]
+fn a_feed_is_refused_before_it_is_made() {
+    let error = Folder::with(MODEL).error("run model.pbtxt --feed x=random:dynamic=100000000 --memory-limit 64");
+    assert!(error.contains("the feed for \"x:0\": 200000000 elements would take 762.9 MiB"), "{error}");
+}
+
+#[test]
+fn a_run_of_a_tflite_model_names_its_kernels_and_takes_another_batch() {
+    let folder = Folder::with("");
+    let input = folder.json("inspect sample:shapes-float", 0)["graphs"][0]["inputs"][0].clone();
+    let [_, height, width, channels] = &input["shape"].as_array().unwrap()[..] else { panic!("{input}") };
+    let feed = format!("--feed {}=ones:shape=3x{height}x{width}x{channels}", input["name"].as_str().unwrap());
+    for (flag, kernels) in [("", "default"), (" --kernels reference", "reference")] {
+        let report = folder.json(&format!("run sample:shapes-float {feed}{flag}"), 0);
+        assert_eq!((&report["kernels"], &report["outputs"][0]["shape"][0]), (&json!(kernels), &json!(3)));
+    }
+}

@@ -88,8 +88,10 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<Outcome> {
         true => vec![None; arguments.samples.into()],
         false => arguments.feeds.iter().map(Some).collect(),
     };
-    let samples =
-        files.into_iter().map(|file| feeding::gather(&a, a_entry, file, &arguments.feed)).collect::<Result<_>>();
+    let samples = files
+        .into_iter()
+        .map(|file| feeding::gather(&a, a_entry, file, &arguments.feed, &arguments.runtime.settings().memory))
+        .collect::<Result<_>>();
     let correction = |flag: &String| {
         let (converted, source) = flag.split_once('=').with_context(|| format!("--pair {flag:?} must be B=A"))?;
         let source = (!source.is_empty()).then(|| a.find_fetch(a_entry, source).with_context(|| a.name.clone()));

@@ -1,12 +1,12 @@
 //! The flags that `run` and `diff` share: feeds, and the limits of the runtime.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 
 use tensorscope_core::model::{Entry, Model, ValueId};
 use tensorscope_core::tensor::Tensor;
-use tensorscope_core::tensor::alloc::Budget;
+use tensorscope_core::tensor::alloc::{self, Budget};
 use tensorscope_engine::feeds;
 use tensorscope_engine::runtime::{KernelSet, Settings};
 
@@ -43,31 +43,50 @@ impl RuntimeArguments {
 
 pub type Feeds = Vec<(ValueId, Tensor)>;
 
-/// The feeds of a file, and then those of `NAME=VALUE` flags, which win.
-pub fn gather(model: &Model, entry: Entry, file: Option<&PathBuf>, flags: &[String]) -> Result<Feeds> {
+/// The feeds of a file, and then those of `NAME=VALUE` flags, which win. Together they must fit `memory`.
+pub fn gather(model: &Model, entry: Entry, file: Option<&PathBuf>, flags: &[String], memory: &Budget) -> Result<Feeds> {
     let mut gathered = Feeds::new();
-    let mut add = |value: ValueId, tensor: Tensor| {
-        gathered.retain(|(earlier, _)| *earlier != value);
-        gathered.push((value, tensor));
-    };
     if let Some(path) = file {
-        for (name, tensor) in feeds::read_file(path)? {
+        for (name, tensor) in alloc::with_allowance(memory.left(), || feeds::read_file(path))? {
             let place = || format!("{}: the feed {name:?}", path.display());
             let value = model.find_feed(entry, &name).with_context(place)?;
-            add(value, feeds::fit(tensor, &model[value].ty).with_context(place)?);
+            add(&mut gathered, value, memory, || feeds::fit(tensor, &model[value].ty)).with_context(place)?;
         }
     }
-    let named = flags.iter().map(|flag| split_flag(model, entry, flag)).collect::<Result<Vec<_>>>()?;
-    for (value, spec) in named {
-        let tensor = feeds::parse(spec, &model[value].ty);
-        add(value, tensor.with_context(|| format!("the feed for {:?}", model[value].name))?);
+    for flag in flags {
+        let (value, spec) = split_flag(model, entry, flag)?;
+        let added = add(&mut gathered, value, memory, || feeds::parse(spec, &model[value].ty));
+        added.with_context(|| format!("the feed for {:?}", model[value].name))?;
     }
     Ok(gathered)
 }
 
-/// A name may hold `=` itself, so the flag is split at the first one that leaves a known name.
+fn add(gathered: &mut Feeds, value: ValueId, memory: &Budget, make: impl FnOnce() -> Result<Tensor>) -> Result<()> {
+    gathered.retain(|(earlier, _)| *earlier != value);
+    let taken: usize = gathered.iter().map(|(_, tensor)| tensor.memory_size()).sum();
+    gathered.push((value, alloc::with_allowance(memory.left().saturating_sub(taken), make)?));
+    Ok(())
+}
+
+/// Each way to read a flag as `NAME=VALUE`, since a name may hold `=` itself.
+fn splits(flag: &str) -> impl Iterator<Item = (&str, &str)> {
+    const MOST_TRIED: usize = 5;
+    flag.match_indices('=').map(|(at, _)| (&flag[..at], &flag[at + 1..])).take(MOST_TRIED)
+}
+
+/// The files that a `--feed` flag may read.
+pub fn files_of(flag: &str) -> impl Iterator<Item = &Path> {
+    splits(flag).filter_map(|(_, spec)| feeds::file_of(spec))
+}
+
+/// Splits the flag at the first `=` that leaves a known name.
 fn split_flag<'f>(model: &Model, entry: Entry, flag: &'f str) -> Result<(ValueId, &'f str)> {
-    let mut splits = flag.match_indices('=').map(|(at, _)| Ok((model.find_feed(entry, &flag[..at])?, &flag[at + 1..])));
-    let first = splits.next().with_context(|| format!("--feed {flag:?} must be NAME=VALUE"))?;
-    first.or_else(|error| splits.take(4).find(Result::is_ok).unwrap_or(Err(error)))
+    let mut first_error = None;
+    for (name, spec) in splits(flag) {
+        match model.find_feed(entry, name) {
+            Ok(value) => return Ok((value, spec)),
+            Err(error) => _ = first_error.get_or_insert(error),
+        }
+    }
+    Err(first_error.unwrap_or_else(|| anyhow!("--feed {flag:?} must be NAME=VALUE")))
 }

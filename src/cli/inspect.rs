@@ -44,7 +44,10 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<Outcome> {
-    arguments.out.as_deref().map(FileKind::of).transpose()?;
+    if let Some(path) = &arguments.out {
+        FileKind::of(path)?;
+        super::saving::check(path, [&*arguments.file])?;
+    }
     let model = super::open(&arguments.file)?;
     terminal::report_diagnostics(&model, Severity::Error, terminal::error);
     if !arguments.json {

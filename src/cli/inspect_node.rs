@@ -40,7 +40,9 @@ pub fn print(model: &Model, entry: Entry, name: &str, arguments: &Arguments, out
         ensure!(!tensors.is_empty(), "{name:?} holds no tensor to save; `run --fetch` computes its result");
         let loaded = tensors.iter().map(|(_, constant)| view(constant)?.to_tensor()).collect::<Result<Vec<_>>>()?;
         model.ensure_unchanged()?;
-        export::save(path, &tensors.iter().map(|(value, _)| value.name.as_str()).zip(&loaded).collect::<Vec<_>>())?;
+        super::saving::save(|| {
+            export::save(path, &tensors.iter().map(|(value, _)| value.name.as_str()).zip(&loaded).collect::<Vec<_>>())
+        })?;
     }
     let printable = || {
         let views = tensors.iter().map(|(_, constant)| view(constant)).collect::<Result<Vec<_>>>()?;

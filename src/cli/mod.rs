@@ -9,6 +9,7 @@ mod inspect_node;
 mod ops;
 mod render;
 mod run;
+mod saving;
 mod tensors;
 mod terminal;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::terminal;
+use super::{saving, terminal};
 use crate::layout::{Diagram, Direction, Palette, Request, Scene, Style, export};
 
 #[derive(clap::Args)]
@@ -50,6 +50,7 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     export::Format::of(&arguments.out)?;
+    saving::check(&arguments.out, [&*arguments.file])?;
     let model = super::open(&arguments.file)?;
     terminal::warn_of_damage(&model);
     let entry = model.find_entry(arguments.graph.as_deref()).with_context(|| model.name.clone())?;
@@ -69,7 +70,6 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         };
         let scene = Scene::new(diagram, &Request { style, open, only: None }, job)?;
         job.begin_stage("Writing");
-        export::write(&scene, &Palette::new(arguments.dark), &arguments.out)?;
-        Ok(())
+        saving::save(|| export::write(&scene, &Palette::new(arguments.dark), &arguments.out))
     })
 }

@@ -1,8 +1,8 @@
 //! `tensorscope run`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,12 +11,13 @@ use serde::Serialize;
 
 use super::feeding::{self, RuntimeArguments};
 use super::tensors::print_view;
-use super::{ensure_printable, terminal};
-use tensorscope_core::model::{Model, ValueId};
+use super::{ensure_printable, saving, terminal};
+use tensorscope_core::job::Job;
+use tensorscope_core::model::{Entry, Model, ValueId, Vocabulary};
 use tensorscope_core::tensor::json::TensorJson;
 use tensorscope_core::tensor::{Quantization, Tensor, export};
 use tensorscope_engine::feeds;
-use tensorscope_engine::runtime::{Recorder, Request, Session};
+use tensorscope_engine::runtime::{KernelSet, Message, Messages, Recorder, Request, Session};
 
 const SLOWEST_SHOWN: usize = 15;
 
@@ -55,7 +56,7 @@ pub struct Arguments {
     /// Report the time of each operator and node
     #[arg(long)]
     profile: bool,
-    /// Fail at the first node that computes a NaN or an infinity
+    /// Fail at the first node where a NaN appears or a finite value overflows
     #[arg(long)]
     stop_at_nan: bool,
     /// Run N times, each from the file's own state, and report each wall time
@@ -74,93 +75,149 @@ struct Named<'a> {
     quantization: Option<&'a Arc<Quantization>>,
 }
 
-pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
-    arguments.out.as_deref().map(export::FileKind::of).transpose()?;
-    let model = super::open(&arguments.file)?;
-    terminal::warn_of_damage(&model);
-    let name = model.name.clone();
-    run_model(model, arguments, out).context(name)
+impl<'a> Named<'a> {
+    fn new(model: &'a Model, name: String, value: ValueId, tensor: &'a Tensor) -> Named<'a> {
+        Named { name, tensor, quantization: model[value].ty.quantization.as_ref() }
+    }
 }
 
-fn run_model(model: Arc<Model>, arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
+/// What the last run gave, and how long each took.
+#[derive(Default)]
+struct Runs {
+    results: Vec<Tensor>,
+    recorder: Recorder,
+    run_ms: Vec<f64>,
+}
+
+pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
+    if let Some(path) = &arguments.out {
+        export::FileKind::of(path)?;
+        let fed = arguments.feed.iter().flat_map(|flag| feeding::files_of(flag));
+        let inputs: Vec<&Path> = fed.chain(arguments.feeds.as_deref()).chain([&*arguments.file]).collect();
+        saving::check(path, inputs)?;
+    }
+    let model = super::open(&arguments.file)?;
+    terminal::warn_of_damage(&model);
+    run_model(&model, arguments, out).with_context(|| model.name.clone())
+}
+
+fn run_model(model: &Arc<Model>, arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let entry = model.find_entry(arguments.graph.as_deref())?;
-    let feeds = feeding::gather(&model, entry, arguments.feeds.as_ref(), &arguments.feed)?;
-    let fetches: Vec<(&str, ValueId)> = match arguments.fetch.is_empty() {
-        true => model.entry_outputs(entry),
-        false => arguments
-            .fetch
-            .iter()
-            .map(|name| Ok((name.as_str(), model.find_fetch(entry, name)?)))
-            .collect::<Result<_>>()?,
-    };
+    let settings = arguments.runtime.settings();
+    let feeds = feeding::gather(model, entry, arguments.feeds.as_ref(), &arguments.feed, &settings.memory)?;
+    let fetches = fetches(model, entry, arguments)?;
     let request = Request { graph: entry.graph, feeds, fetches: fetches.iter().map(|(_, value)| *value).collect() };
+    let kernels = has_kernel_sets(model).then_some(settings.kernels);
+
+    let mut session = Session::new(model.clone(), settings)?;
+    let runs = terminal::with_progress(|job| repeat(&mut session, &request, arguments, job));
+    // What a model printed may explain why it failed.
+    print_messages(model, session.messages());
+    let Runs { results, recorder, run_ms } = runs?;
+    if arguments.all_values && recorder.has_dropped_values() {
+        terminal::warning("the earliest values were dropped to stay within --memory-limit");
+    }
+
+    let named = fetches.iter().zip(&results);
+    let outputs: Vec<Named> =
+        named.map(|(&(name, value), tensor)| Named::new(model, name.to_owned(), value, tensor)).collect();
+    let values = if arguments.all_values { other_values(model, &request, &recorder) } else { Vec::new() };
+    if let Some(path) = &arguments.out {
+        let tensors: Vec<_> = outputs.iter().chain(&values).map(|named| (named.name.as_str(), named.tensor)).collect();
+        saving::save(|| export::save(path, &tensors))?;
+    }
+
+    let run_ms = arguments.repeat.map(|_| run_ms);
+    let profile = arguments.profile.then(|| profile(model, &recorder));
+    if arguments.json {
+        ensure_printable(outputs.iter().chain(&values).map(|named| named.tensor.len()))?;
+        let messages = session.messages().kept.iter();
+        let report = Report {
+            outputs: to_json(&outputs),
+            values: arguments.all_values.then(|| to_json(&values)),
+            run_ms,
+            profile,
+            kernels: kernels.map(KernelSet::id),
+            messages: messages.map(|Message { node, text }| MessageJson { node: &model[*node].name, text }).collect(),
+        };
+        return super::print_json(out, &report);
+    }
+    if let Some(kernels) = kernels {
+        writeln!(out, "Computed as by {}.", kernels.label())?;
+    }
+    for Named { name, tensor, quantization } in values.iter().chain(&outputs) {
+        print_view(out, name, &Tensor::clone(tensor).into(), *quantization)?;
+    }
+    print_times(out, profile.unwrap_or_default(), run_ms.unwrap_or_default())
+}
+
+fn has_kernel_sets(model: &Model) -> bool {
+    model.nodes.iter().any(|node| node.op.vocabulary == Vocabulary::Tflite)
+}
+
+fn fetches<'a>(model: &'a Model, entry: Entry, arguments: &'a Arguments) -> Result<Vec<(&'a str, ValueId)>> {
+    let mut fetches = Vec::new();
+    for name in &arguments.fetch {
+        fetches.push((name.as_str(), model.find_fetch(entry, name)?));
+    }
+    if fetches.is_empty() {
+        fetches = model.entry_outputs(entry);
+    }
     ensure!(
         !fetches.is_empty() || model[entry.graph].sequential,
         "the graph has no outputs; choose values with --fetch"
     );
 
+    // The file may tell, before the run, that the results are too large to print.
     if arguments.json {
-        let declared = request.fetches.iter().filter_map(|&value| model[value].ty.shape.to_fixed());
-        ensure_printable(declared.map(|shape| shape.iter().fold(1, |count: usize, &size| count.saturating_mul(size))))?;
+        let declared = fetches.iter().map(|&(_, value)| &model[value]).filter(|value| !value.inferred);
+        let shapes = declared.filter_map(|value| value.ty.shape.to_fixed());
+        ensure_printable(shapes.map(|shape| shape.into_iter().fold(1, usize::saturating_mul)))?;
     }
+    Ok(fetches)
+}
 
-    let settings = arguments.runtime.settings();
-    let budget = if arguments.all_values { settings.memory.limit() } else { 0 };
-    let mut session = Session::new(model.clone(), settings)?;
-    let (mut results, mut recorder, mut run_ms) = (Vec::new(), Recorder::default(), Vec::new());
-    terminal::with_progress(|job| {
-        job.begin_stage("Running");
-        for _ in 0..arguments.repeat.unwrap_or(1) {
-            if !arguments.keep_state {
-                session.reset_state();
-            }
-            let start = Instant::now();
-            recorder = Recorder::new(budget);
-            recorder.stop_at_non_finite = arguments.stop_at_nan;
-            results = match arguments.all_values || arguments.profile || arguments.stop_at_nan {
-                true => session.run_observed(&request, job, &mut recorder)?,
-                false => session.run(&request, job)?,
-            };
-            run_ms.push(milliseconds(start.elapsed()));
+fn repeat(session: &mut Session, request: &Request, arguments: &Arguments, job: &Job) -> Result<Runs> {
+    job.begin_stage("Running");
+    let budget = if arguments.all_values { session.settings().memory.limit() } else { 0 };
+    let mut runs = Runs::default();
+    for _ in 0..arguments.repeat.unwrap_or(1) {
+        if !arguments.keep_state {
+            session.reset_state();
         }
-        anyhow::Ok(())
-    })?;
-    if arguments.all_values && recorder.has_dropped_values() {
-        terminal::warning("the earliest values were dropped to stay within --memory-limit");
+        let start = Instant::now();
+        runs.recorder = Recorder::new(budget);
+        runs.recorder.stop_at_non_finite = arguments.stop_at_nan;
+        runs.results = if arguments.all_values || arguments.profile || arguments.stop_at_nan {
+            session.run_observed(request, job, &mut runs.recorder)?
+        } else {
+            session.run(request, job)?
+        };
+        runs.run_ms.push(milliseconds(start.elapsed()));
     }
+    Ok(runs)
+}
 
-    let named = |name: String, value: ValueId, tensor| Named {
-        name,
-        tensor,
-        quantization: model[value].ty.quantization.as_ref(),
-    };
-    let outputs: Vec<Named> =
-        fetches.iter().zip(&results).map(|(&(name, value), tensor)| named(name.to_owned(), value, tensor)).collect();
-    let kept = recorder.values().filter(|(value, _)| arguments.all_values && !request.fetches.contains(value));
-    let values: Vec<Named> = kept
-        .map(|(value, tensor)| match model.unwrapped_graph(model[value].graph) {
-            graph if graph == entry.graph => named(model[value].name.to_string(), value, tensor),
-            graph => named(format!("{}/{}", model[graph].name, model[value].name), value, tensor),
-        })
-        .collect();
+/// All that was computed and not fetched. A value of a called function goes by that function's name too.
+fn other_values<'a>(model: &'a Model, request: &Request, recorder: &'a Recorder) -> Vec<Named<'a>> {
+    let fetched: BTreeSet<&ValueId> = request.fetches.iter().collect();
+    let mut values = Vec::new();
+    for (value, tensor) in recorder.values().filter(|(value, _)| !fetched.contains(value)) {
+        let graph = model.unwrapped_graph(model[value].graph);
+        let name = &model[value].name;
+        let name = if graph == request.graph { name.to_string() } else { format!("{}/{name}", model[graph].name) };
+        values.push(Named::new(model, name, value, tensor));
+    }
+    values
+}
 
-    if let Some(path) = &arguments.out {
-        let tensors: Vec<_> = outputs.iter().chain(&values).map(|named| (named.name.as_str(), named.tensor)).collect();
-        export::save(path, &tensors)?;
+fn print_messages(model: &Model, messages: &Messages) {
+    for Message { node, text } in &messages.kept {
+        terminal::note(&format!("{}: {text}", model[*node].name));
     }
-    let run_ms = arguments.repeat.map(|_| run_ms);
-    let profile = arguments.profile.then(|| profile(&model, &recorder));
-    if arguments.json {
-        ensure_printable(outputs.iter().chain(&values).map(|named| named.tensor.len()))?;
-        let values = arguments.all_values.then(|| to_json(&values));
-        super::print_json(out, &Report { outputs: to_json(&outputs), values, run_ms, profile })?;
-    } else {
-        for Named { name, tensor, quantization } in values.iter().chain(&outputs) {
-            print_view(out, name, &Tensor::clone(tensor).into(), *quantization)?;
-        }
-        print_times(out, profile.unwrap_or_default(), run_ms.unwrap_or_default())?;
+    if messages.left_out > 0 {
+        terminal::note(&format!("and {} more messages", messages.left_out));
     }
-    Ok(())
 }
 
 fn milliseconds(duration: Duration) -> f64 {
@@ -176,6 +233,16 @@ struct Report<'a> {
     run_ms: Option<Vec<f64>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     profile: Option<Vec<NodeTime<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kernels: Option<&'static str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    messages: Vec<MessageJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct MessageJson<'a> {
+    node: &'a str,
+    text: &'a str,
 }
 
 #[derive(Serialize)]
@@ -212,7 +279,8 @@ fn print_times(out: &mut dyn Write, mut nodes: Vec<NodeTime>, mut run_ms: Vec<f6
     let mut by_operator: BTreeMap<&str, (f64, u64)> = BTreeMap::new();
     for node in &nodes {
         let (ms, executions) = by_operator.entry(node.op).or_default();
-        (*ms, *executions) = (*ms + node.ms, *executions + node.executions);
+        *ms += node.ms;
+        *executions += node.executions;
     }
     let mut operators: Vec<_> = by_operator.into_iter().collect();
     operators.sort_by(|a, b| b.1.0.total_cmp(&a.1.0));

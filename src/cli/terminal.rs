@@ -80,6 +80,10 @@ pub fn warning(message: &str) {
     report(CAUTION, "warning", message);
 }
 
+pub fn note(message: &str) {
+    report(BOLD, "note", message);
+}
+
 /// `model.pbtxt:3:7`, or the byte of a binary file.
 fn place(model: &Model, diagnostic: &Diagnostic) -> String {
     match (diagnostic.offset, &model.source) {

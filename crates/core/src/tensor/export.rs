@@ -45,6 +45,14 @@ pub fn write_atomically(path: &Path, write: impl FnOnce(&mut dyn Write) -> Resul
     replace_file(path, Box::new(write)).with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// Fails where `write_atomically` would for want of a folder, so that a command can say so before its work.
+pub fn check_writable(path: &Path) -> Result<()> {
+    let path = std::path::absolute(path)?;
+    let folder = path.parent().context("it is not a file's name")?;
+    ensure!(folder.is_dir(), "the folder {} does not exist", folder.display());
+    Ok(())
+}
+
 type Writing<'a> = Box<dyn FnOnce(&mut dyn Write) -> Result<()> + 'a>;
 
 fn replace_file(path: &Path, write: Writing) -> Result<()> {

@@ -24,7 +24,8 @@ pub fn fit(tensor: Tensor, ty: &ValueType) -> Result<Tensor> {
     let batched: Dims = [1].into_iter().chain(tensor.shape().iter().copied()).collect();
     let lacks_batch = !ty.shape.accepts(tensor.shape()) && ty.shape.accepts(&batched);
     let tensor = if lacks_batch { tensor.reshaped(&batched)? } else { tensor };
-    let (given, Some(wanted)) = (tensor.dtype(), ty.dtype) else { return Ok(tensor) };
+    let given = tensor.dtype();
+    let wanted = ty.dtype.unwrap_or(given);
     if given == wanted {
         return Ok(tensor);
     }
@@ -32,20 +33,42 @@ pub fn fit(tensor: Tensor, ty: &ValueType) -> Result<Tensor> {
     if tensor.is_empty() && !wanted.is_handle() {
         return Tensor::zeros(wanted, tensor.shape());
     }
-    let mismatch = || format!("expected {ty}, got {}", tensor.summary());
-    ensure!(given.is_plain() && wanted.is_plain() && (wanted.is_complex() || !given.is_complex()), mismatch());
-    if let Some(quantization) = ty.quantization.as_ref().filter(|_| given.is_float() && wanted.is_integer()) {
+    let converts = given.is_plain() && wanted.is_plain() && (wanted.is_complex() || !given.is_complex());
+    ensure!(converts, "expected {ty}, got {}", tensor.summary());
+    if let Some(quantization) = &ty.quantization
+        && given.is_float()
+        && wanted.is_integer()
+    {
         ensure!(!tensor.values::<f32>()?.iter().any(|value| value.is_nan()), "NaN cannot be quantized to {ty}");
         return quantization.quantize(&tensor, wanted);
     }
     let converted = tensor.cast(wanted)?;
-    let is_exact = wanted.is_integer() || wanted == DType::Bool;
-    let is_changed = |(before, after): (&f64, &f64)| match is_exact {
-        true => before != after,
-        false => before.is_finite() && !after.is_finite(),
-    };
-    if let Some(index) = tensor.values::<f64>()?.iter().zip(converted.values::<f64>()?.iter()).position(is_changed) {
-        bail!("{}, whose value {} does not fit {wanted}", mismatch(), text::element(&tensor, index));
+    if let Some(index) = first_lost(&tensor, &converted)? {
+        let value = text::element(&tensor, index);
+        let remedy =
+            if given.is_integer() && wanted.is_float() { "; give it as a float to have it rounded" } else { "" };
+        bail!("expected {ty}, got {}, whose value {value} does not fit {wanted}{remedy}", tensor.summary());
     }
     Ok(converted)
+}
+
+/// The first element that the conversion changed by more than the rounding of a float.
+fn first_lost(given: &Tensor, converted: &Tensor) -> Result<Option<usize>> {
+    let before = given.values::<f64>()?;
+    let after = converted.values::<f64>()?;
+    let mut pairs = before.iter().zip(after.iter());
+    if !is_whole(given.dtype()) && !is_whole(converted.dtype()) {
+        return Ok(pairs.position(|(before, after)| before.is_finite() && !after.is_finite()));
+    }
+    let changed = pairs.position(|(before, after)| before != after);
+    if changed.is_some() || !given.dtype().is_integer() {
+        return Ok(changed);
+    }
+    // Integers beyond 2^53 look equal as `f64`, but do not survive the way back.
+    let restored = converted.cast(given.dtype())?;
+    Ok(given.values::<i64>()?.iter().zip(restored.values::<i64>()?.iter()).position(|(given, back)| given != back))
+}
+
+fn is_whole(dtype: DType) -> bool {
+    dtype.is_integer() || dtype == DType::Bool
 }

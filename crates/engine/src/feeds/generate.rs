@@ -1,12 +1,14 @@
 //! Feeds that need no data: zeros, ones and seeded random values.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use fastrand::Rng;
 
 use super::fit::{concrete_shape, fill};
 use tensorscope_core::tensor::{Complex64, DType, Tensor, ValueType, alloc};
 
+/// Random values are drawn in a wide type, this many at a time, so that a feed takes no more than its own size.
+const CHUNK: usize = 1 << 12;
 const WORDS: [&str; 12] = ["the", "a", "red", "green", "small", "cat", "river", "model", "runs", "sees", "and", "well"];
 
 fn dtype_of(ty: &ValueType) -> Result<DType> {
@@ -19,21 +21,22 @@ fn dtype_of(ty: &ValueType) -> Result<DType> {
 pub fn zeros(ty: &ValueType) -> Result<Tensor> {
     match dtype_of(ty)? {
         DType::String => fill(&Tensor::scalar_string(""), ty),
-        dtype => from_real(&fill(&Tensor::scalar(0f32), ty)?, dtype, ty),
+        dtype => filled_with(0.0, dtype, ty),
     }
 }
 
 pub fn ones(ty: &ValueType) -> Result<Tensor> {
     match dtype_of(ty)? {
         DType::String => fill(&Tensor::scalar_string("1"), ty),
-        dtype => from_real(&fill(&Tensor::scalar(1f32), ty)?, dtype, ty),
+        dtype => filled_with(1.0, dtype, ty),
     }
 }
 
-fn from_real(real: &Tensor, dtype: DType, ty: &ValueType) -> Result<Tensor> {
-    match ty.quantization.as_ref().filter(|_| dtype.is_integer()) {
-        Some(quantization) => quantization.quantize(real, dtype),
-        None => real.cast(dtype),
+fn filled_with(real: f32, dtype: DType, ty: &ValueType) -> Result<Tensor> {
+    let real = Tensor::scalar(real);
+    match &ty.quantization {
+        Some(quantization) if dtype.is_integer() => quantization.quantize(&fill(&real, ty)?, dtype),
+        _ => fill(&real.cast(dtype)?, ty),
     }
 }
 
@@ -58,25 +61,35 @@ pub fn random(ty: &ValueType, seed: u64) -> Result<Tensor> {
 
 /// Uniform values from `low` to `high`. For an integer type both ends are included, and are stored values.
 pub fn random_between(ty: &ValueType, seed: u64, low: f64, high: f64) -> Result<Tensor> {
-    let (dtype, shape) = (dtype_of(ty)?, concrete_shape(ty));
-    let (mut random, positions) = (Rng::with_seed(seed), 0..alloc::element_count(&shape)?);
-    let between = |random: &mut Rng| low + (high - low) * random.f64();
+    let dtype = dtype_of(ty)?;
+    let shape = concrete_shape(ty);
+    let count = alloc::element_count(&shape)?;
+    let mut random = Rng::with_seed(seed);
+    if dtype == DType::String {
+        return Tensor::from_strings(&shape, alloc::collect((0..count).map(|_| sentence(&mut random)))?);
+    }
+    alloc::check(count, dtype.size())?;
+    let mut bytes: Vec<u8> = alloc::with_capacity(count * dtype.size())?;
+    for start in (0..count).step_by(CHUNK) {
+        let drawn = draw(&mut random, dtype, CHUNK.min(count - start), low, high)?;
+        bytes.extend_from_slice(drawn.cast(dtype)?.bytes()?);
+    }
+    Tensor::from_bytes(dtype, &shape, bytes.into())
+}
+
+/// `count` values for `dtype`, in the widest type of its kind.
+fn draw(random: &mut Rng, dtype: DType, count: usize, low: f64, high: f64) -> Result<Tensor> {
     let integer_range = if dtype == DType::Bool { Some((0, 1)) } else { dtype.integer_range() };
-    let tensor = if let Some((least, greatest)) = integer_range {
-        let (first, last) = ((low.ceil() as i128).max(least), (high.floor() as i128).min(greatest));
-        if first > last {
-            bail!("no {dtype} lies in {low}..{high}");
-        }
-        Tensor::new(&shape, alloc::collect(positions.map(|_| random.i128(first..=last) as i64))?)
-    } else if dtype == DType::String {
-        Tensor::from_strings(&shape, alloc::collect(positions.map(|_| sentence(&mut random)))?)
-    } else if dtype.is_complex() {
-        let values = positions.map(|_| Complex64::new(between(&mut random), between(&mut random)));
-        Tensor::new(&shape, alloc::collect(values)?)
-    } else {
-        Tensor::new(&shape, alloc::collect(positions.map(|_| between(&mut random)))?)
-    };
-    tensor?.cast(dtype)
+    if let Some((least, greatest)) = integer_range {
+        let range = (low.ceil() as i128).max(least)..=(high.floor() as i128).min(greatest);
+        ensure!(!range.is_empty(), "no {dtype} lies in {low}..{high}");
+        return Ok(Tensor::vector((0..count).map(|_| random.i128(range.clone()) as i64).collect()));
+    }
+    let mut next = || low + (high - low) * random.f64();
+    if dtype.is_complex() {
+        return Ok(Tensor::vector((0..count).map(|_| Complex64::new(next(), next())).collect()));
+    }
+    Ok(Tensor::vector((0..count).map(|_| next()).collect()))
 }
 
 fn sentence(random: &mut Rng) -> Bytes {

@@ -42,8 +42,10 @@ pub fn from_value(value: &Value, ty: &ValueType) -> Result<Tensor> {
         return fit(json::from_json(value)?, ty);
     }
     let (shape, mut elements) = flatten(value)?;
-    for element in elements.iter_mut().filter(|_| ty.dtype == Some(DType::String)) {
-        if let Some(example) = element.as_str().and_then(example_from_text) {
+    for element in &mut elements {
+        if ty.dtype == Some(DType::String)
+            && let Some(example) = element.as_str().and_then(example_from_text)
+        {
             *element = serde_json::to_value(json::BytesJson(&example?))?;
         }
     }
@@ -51,7 +53,8 @@ pub fn from_value(value: &Value, ty: &ValueType) -> Result<Tensor> {
     let dtype = match ty.dtype {
         // Whole numbers are stored values, and numbers with a point are real ones.
         Some(dtype) if dtype.is_integer() && ty.quantization.is_some() && natural == DType::F64 => natural,
-        // Read wide, so that `fit` notices an overflow.
+        // Read as they are written, so that `fit` notices an overflow or a whole number that is rounded.
+        Some(dtype) if dtype.is_float() && natural.is_integer() => natural,
         Some(dtype) if dtype.is_float() && natural.is_plain() => DType::F64,
         Some(DType::Bool) if natural == DType::I64 => natural,
         Some(dtype) => dtype,
@@ -78,7 +81,8 @@ pub fn from_value(value: &Value, ty: &ValueType) -> Result<Tensor> {
 
 /// The shape and the elements of nested lists, read one level at a time.
 fn flatten(value: &Value) -> Result<(Vec<usize>, Vec<Value>)> {
-    let (mut shape, mut level) = (Vec::new(), vec![value]);
+    let mut shape = Vec::new();
+    let mut level = vec![value];
     while let Some(size) = level.iter().find_map(|item| item.as_array()).map(Vec::len) {
         let mut next = Vec::new();
         for item in level {

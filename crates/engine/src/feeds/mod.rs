@@ -9,13 +9,14 @@ mod generate;
 mod literal;
 mod options;
 mod picture;
+mod table;
 #[cfg(test)]
 mod tests;
 
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-pub use files::{from_file, read_bytes, read_file};
+pub use files::{FileOptions, from_file, from_file_with, read_bytes, read_file};
 pub use fit::fit;
 pub use generate::{ones, random, random_between, zeros};
 pub use literal::from_literal;
@@ -32,18 +33,19 @@ zeros, ones          options: shape=2x3, dynamic=4 (each open size), dtype=f32
 random, random:SEED  the same options, and range=0..100
 @FILE                .npy, .npz, .json, .csv, a tf.Example as text, raw .bin, or a PNG or JPEG with the options
                      range=-1..1|imagenet|caffe, size=HxW, resize=stretch|crop, layout=nhwc|nchw, order=rgb|bgr
+                     a table takes header=yes|no, where its first line could be names or numbers
 Options follow a colon: random:7,shape=2x128,range=0..999 or @cat.jpg:range=-1..1,resize=crop";
 
 /// Makes the tensor that `spec` describes: the part after `=` in `--feed NAME=VALUE`. See `SYNTAX`.
 pub fn parse(spec: &str, ty: &ValueType) -> Result<Tensor> {
     if let Some(reference) = spec.strip_prefix('@') {
-        // A colon may be part of the path.
-        let split = reference.rsplit_once(':').filter(|(_, tail)| tail.contains('=') && !Path::new(reference).exists());
-        let (path, options) = split.unwrap_or((reference, ""));
+        let (path, options) = split_reference(reference);
         let mut options = Options::parse(options)?;
-        let (ty, image_options) = (options.take_type(ty)?, options.take_image_options()?);
+        let ty = options.take_type(ty)?;
+        let header = options.take_choice("header", [("yes", true), ("no", false)])?;
+        let file_options = FileOptions { picture: options.take_image_options()?, header };
         options.finish()?;
-        return from_file(Path::new(path), &ty, &image_options);
+        return from_file_with(path, &ty, &file_options);
     }
     let (word, options) = spec.trim().split_once(':').unwrap_or((spec.trim(), ""));
     if !matches!(word, "zeros" | "ones" | "random") {
@@ -64,6 +66,19 @@ pub fn parse(spec: &str, ty: &ValueType) -> Result<Tensor> {
     };
     options.finish()?;
     tensor
+}
+
+/// The file that `spec` reads, if it reads one.
+pub fn file_of(spec: &str) -> Option<&Path> {
+    Some(split_reference(spec.strip_prefix('@')?).0)
+}
+
+/// A file's path and its options. A colon may be part of the path.
+fn split_reference(reference: &str) -> (&Path, &str) {
+    match reference.rsplit_once(':') {
+        Some((path, options)) if options.contains('=') && !Path::new(reference).exists() => (Path::new(path), options),
+        _ => (Path::new(reference), ""),
+    }
 }
 
 /// The text of a file, in UTF-8 or as its byte order mark says.

@@ -26,12 +26,12 @@ impl<'a> Options<'a> {
         Some(self.0.remove(position).1)
     }
 
-    fn take_choice<T: Copy>(&mut self, key: &str, choices: [(&str, T); 2]) -> Result<Option<T>> {
-        let choose = |given: &str| {
-            let choice = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(given)).map(|choice| choice.1);
-            choice.with_context(|| format!("{key} must be {} or {}, not {given:?}", choices[0].0, choices[1].0))
-        };
-        self.take(key).map(choose).transpose()
+    pub fn take_choice<T: Copy>(&mut self, key: &str, choices: [(&str, T); 2]) -> Result<Option<T>> {
+        let Some(given) = self.take(key) else { return Ok(None) };
+        match choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(given)) {
+            Some(&(_, choice)) => Ok(Some(choice)),
+            None => bail!("{key} must be {} or {}, not {given:?}", choices[0].0, choices[1].0),
+        }
     }
 
     /// `ty` as `dtype`, `shape` and `dynamic` complete it.

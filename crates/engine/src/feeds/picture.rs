@@ -3,18 +3,22 @@
 use std::io::Cursor;
 
 use anyhow::{Context, Result, bail, ensure};
+use image::codecs::png::PngDecoder;
 use image::imageops::FilterType;
-use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits};
+use image::metadata::Orientation;
+use image::{DynamicImage, ImageBuffer, ImageDecoder, ImageFormat, Luma, RgbImage};
+use tensorscope_kernels::image::jpeg;
 
 use super::fit;
 use tensorscope_core::tensor::{DType, Dims, Tensor, ValueType, alloc};
 
 const LONGEST_SIDE: usize = 1 << 14;
 
-/// What a pixel's 0 to 255 becomes.
+/// What black and white become.
 #[derive(Clone, Copy, Default, PartialEq, Debug)]
 pub enum Normalization {
-    /// 0 to 1 for floats, the whole stored range for 8-bit and quantized integers, and 0 to 255 for other integers.
+    /// 0 to 1 for floats, the whole stored range for 8-bit and quantized integers, and the file's own numbers for
+    /// other integers.
     #[default]
     Automatic,
     /// Black becomes the first real value, and white the second.
@@ -57,16 +61,30 @@ pub fn is_image(bytes: &[u8]) -> bool {
 
 /// Decodes a PNG or a JPEG within a memory limit, and turns a photograph upright.
 pub fn decode_image(bytes: &[u8]) -> Result<DynamicImage> {
-    let mut decoder = ImageReader::new(Cursor::new(bytes)).with_guessed_format()?.into_decoder()?;
-    Limits::default().reserve(decoder.total_bytes()).context("the picture is too large")?;
-    let orientation = decoder.orientation()?;
-    let mut picture = DynamicImage::from_decoder(decoder)?;
-    picture.apply_orientation(orientation);
+    let (mut picture, orientation) = if image::guess_format(bytes)? == ImageFormat::Jpeg {
+        (decode_jpeg(bytes)?, jpeg::orientation(bytes).and_then(Orientation::from_exif))
+    } else {
+        let mut decoder = PngDecoder::new(Cursor::new(bytes))?;
+        alloc::check(decoder.total_bytes().try_into()?, 1).context("the picture is too large")?;
+        let orientation = decoder.orientation()?;
+        (DynamicImage::from_decoder(decoder)?, Some(orientation))
+    };
+    picture.apply_orientation(orientation.unwrap_or(Orientation::NoTransforms));
     Ok(picture)
 }
 
+/// With the choices that Pillow makes, so that the pixels are the same.
+fn decode_jpeg(bytes: &[u8]) -> Result<DynamicImage> {
+    let options =
+        jpeg::Options { channels: 3, ratio: 1, accurate_transform: true, interpolates_colour: true, window: None };
+    let pixels = jpeg::decode(bytes, &options)?;
+    let [height, width, _] = pixels.dims()?;
+    let picture = RgbImage::from_raw(width as u32, height as u32, pixels.elements()?.to_vec());
+    Ok(picture.context("the picture is incomplete")?.into())
+}
+
 /// The input's idea of a picture.
-struct Frame {
+struct Geometry {
     layout: Layout,
     height: Option<usize>,
     width: Option<usize>,
@@ -76,8 +94,8 @@ struct Frame {
     batch: usize,
 }
 
-impl Frame {
-    fn of(ty: &ValueType, layout: Option<Layout>) -> Result<Frame> {
+impl Geometry {
+    fn of(ty: &ValueType, layout: Option<Layout>) -> Result<Geometry> {
         let is_channels = |size: Option<usize>| matches!(size, Some(1 | 3 | 4));
         let dims = ty.shape.dims().unwrap_or(&[None; 4]);
         let (batch, [a, b, c]) = match *dims {
@@ -91,10 +109,10 @@ impl Frame {
             _ => bail!("{ty} is not the shape of a picture"),
         };
         let guess = if is_channels(a) && !is_channels(c) { Layout::ChannelsFirst } else { Layout::ChannelsLast };
-        let layout = layout.filter(|_| dims.len() > 2).unwrap_or(guess);
+        let layout = if dims.len() > 2 { layout.unwrap_or(guess) } else { guess };
         let (height, width, channels) = if layout == Layout::ChannelsLast { (a, b, c) } else { (b, c, a) };
         ensure!(channels.is_none() || is_channels(channels), "a picture has 1, 3 or 4 channels, and {ty} does not");
-        Ok(Frame {
+        Ok(Geometry {
             layout,
             height,
             width,
@@ -120,71 +138,113 @@ impl Frame {
 
 /// Makes an input of `ty` from an encoded picture. Every item of a fixed batch gets the same one.
 pub fn from_image(bytes: &[u8], ty: &ValueType, options: &ImageOptions) -> Result<Tensor> {
-    let (picture, frame) = (decode_image(bytes)?, Frame::of(ty, options.layout)?);
-    let own_size = (frame.height.unwrap_or(picture.height() as usize), frame.width.unwrap_or(picture.width() as usize));
-    let (height, width) = options.size.unwrap_or(own_size);
+    let mut picture = decode_image(bytes)?;
+    let geometry = Geometry::of(ty, options.layout)?;
+    let Geometry { channels, layout, batch, .. } = geometry;
+    let own_height = geometry.height.unwrap_or(picture.height() as usize);
+    let own_width = geometry.width.unwrap_or(picture.width() as usize);
+    let (height, width) = options.size.unwrap_or((own_height, own_width));
     ensure!(
         [height, width].iter().all(|side| (1..=LONGEST_SIDE).contains(side)),
         "a picture cannot be {height}×{width}"
     );
-    let shape = frame.shape(ty, height, width);
+    let shape = geometry.shape(ty, height, width);
     let mut values: Vec<f32> = alloc::with_capacity(alloc::element_count(&shape)?)?;
 
-    let picture = resized(picture, height as u32, width as u32, options.resize);
-    let pixels = match frame.channels {
-        1 => picture.into_luma8().into_raw(),
-        3 => picture.into_rgb8().into_raw(),
-        _ => picture.into_rgba8().into_raw(),
-    };
+    if channels == 1 {
+        picture = grey(picture);
+    }
+    let white = if has_16_bits(&picture) { u16::MAX } else { u8::MAX.into() };
+    let samples = samples(resized(picture, height as u32, width as u32, options.resize), channels);
     let dtype = ty.dtype.unwrap_or(DType::F32);
-    let (scales, offsets) = coefficients(options.normalization, dtype, ty);
-    let swaps_colours = frame.channels >= 3 && (options.bgr || options.normalization == Normalization::Caffe);
-    for index in (0..frame.batch).flat_map(|_| 0..pixels.len()) {
-        let (pixel, channel) = match frame.layout {
-            Layout::ChannelsLast => (index / frame.channels, index % frame.channels),
+    let (scales, offsets) = coefficients(options.normalization, white.into(), dtype, ty);
+    let swaps_colours = channels >= 3 && (options.bgr || options.normalization == Normalization::Caffe);
+    for index in (0..batch).flat_map(|_| 0..samples.len()) {
+        let (pixel, channel) = match layout {
+            Layout::ChannelsLast => (index / channels, index % channels),
             Layout::ChannelsFirst => (index % (height * width), index / (height * width)),
         };
         let channel = if swaps_colours && channel < 3 { 2 - channel } else { channel };
-        values.push((f64::from(pixels[pixel * frame.channels + channel]) * scales[channel] + offsets[channel]) as f32);
+        values.push((f64::from(samples[pixel * channels + channel]) * scales[channel] + offsets[channel]) as f32);
     }
     if dtype.is_integer() && (options.normalization == Normalization::Automatic || ty.quantization.is_none()) {
-        values.iter_mut().for_each(|value| *value = value.round());
-        return fit(Tensor::new(&shape, values)?, &ValueType { quantization: None, ..ty.clone() });
+        let stored = values.into_iter().map(f32::round).collect();
+        return fit(Tensor::new(&shape, stored)?, &ValueType { quantization: None, ..ty.clone() });
     }
     fit(Tensor::new(&shape, values)?, ty)
 }
 
-fn resized(picture: DynamicImage, height: u32, width: u32, resize: Resize) -> DynamicImage {
-    let (old_width, old_height) = (picture.width(), picture.height());
-    if (old_width, old_height) == (width, height) {
-        return picture;
-    }
-    let scale = (f64::from(old_width) / f64::from(width)).min(f64::from(old_height) / f64::from(height));
-    let kept = |new: u32, old: u32| match resize {
-        Resize::Stretch => old,
-        Resize::Crop => ((f64::from(new) * scale).round() as u32).max(1).min(old),
-    };
-    let (kept_width, kept_height) = (kept(width, old_width), kept(height, old_height));
-    let middle =
-        picture.crop_imm((old_width - kept_width) / 2, (old_height - kept_height) / 2, kept_width, kept_height);
-    middle.resize_exact(width, height, FilterType::Triangle)
+fn has_16_bits(picture: &DynamicImage) -> bool {
+    picture.color().bytes_per_pixel() > picture.color().channel_count()
 }
 
-/// What multiplies red, green, blue and alpha, and what is then added.
-fn coefficients(normalization: Normalization, dtype: DType, ty: &ValueType) -> ([f64; 4], [f64; 4]) {
+/// The brightness by ITU-R 601, as in Pillow, TensorFlow and OpenCV. The `image` crate has other weights.
+fn grey(picture: DynamicImage) -> DynamicImage {
+    if has_16_bits(&picture) {
+        let colour = picture.into_rgb16();
+        ImageBuffer::from_fn(colour.width(), colour.height(), |x, y| Luma([brightness(colour[(x, y)].0)])).into()
+    } else {
+        let colour = picture.into_rgb8();
+        let pixel = |x, y| Luma([brightness(colour[(x, y)].0.map(u16::from)) as u8]);
+        ImageBuffer::from_fn(colour.width(), colour.height(), pixel).into()
+    }
+}
+
+/// The weights are 0.299, 0.587 and 0.114 in 16 bits, which is how Pillow rounds.
+fn brightness(colour: [u16; 3]) -> u16 {
+    let [red, green, blue] = colour.map(u32::from);
+    ((19_595 * red + 38_470 * green + 7_471 * blue + (1 << 15)) >> 16) as u16
+}
+
+/// The file's own numbers, with `channels` for each pixel.
+fn samples(picture: DynamicImage, channels: usize) -> Vec<u16> {
+    if has_16_bits(&picture) {
+        return match channels {
+            1 => picture.into_luma16().into_raw(),
+            3 => picture.into_rgb16().into_raw(),
+            _ => picture.into_rgba16().into_raw(),
+        };
+    }
+    let bytes = match channels {
+        1 => picture.into_luma8().into_raw(),
+        3 => picture.into_rgb8().into_raw(),
+        _ => picture.into_rgba8().into_raw(),
+    };
+    bytes.into_iter().map(u16::from).collect()
+}
+
+fn resized(mut picture: DynamicImage, height: u32, width: u32, resize: Resize) -> DynamicImage {
+    let old_width = picture.width();
+    let old_height = picture.height();
+    if old_width == width && old_height == height {
+        return picture;
+    }
+    if resize == Resize::Crop {
+        let scale = (f64::from(old_width) / f64::from(width)).min(f64::from(old_height) / f64::from(height));
+        let kept_width = ((f64::from(width) * scale).round() as u32).clamp(1, old_width.max(1));
+        let kept_height = ((f64::from(height) * scale).round() as u32).clamp(1, old_height.max(1));
+        picture =
+            picture.crop_imm((old_width - kept_width) / 2, (old_height - kept_height) / 2, kept_width, kept_height);
+    }
+    picture.resize_exact(width, height, FilterType::Triangle)
+}
+
+/// What multiplies red, green, blue and alpha, and what is then added. `white` is the file's greatest number.
+fn coefficients(normalization: Normalization, white: f64, dtype: DType, ty: &ValueType) -> ([f64; 4], [f64; 4]) {
+    const IMAGENET_MEANS: [f64; 4] = [0.485, 0.456, 0.406, 0.0];
+    const IMAGENET_DEVIATIONS: [f64; 4] = [0.229, 0.224, 0.225, 1.0];
     let (low, high) = match (normalization, dtype.integer_range()) {
         (Normalization::ImageNet, _) => {
-            let (means, deviations) = ([0.485, 0.456, 0.406, 0.0], [0.229, 0.224, 0.225, 1.0]);
-            let offsets = std::array::from_fn(|channel| -means[channel] / deviations[channel]);
-            return (deviations.map(|deviation: f64| 1.0 / (255.0 * deviation)), offsets);
+            let offsets = std::array::from_fn(|channel| -IMAGENET_MEANS[channel] / IMAGENET_DEVIATIONS[channel]);
+            return (IMAGENET_DEVIATIONS.map(|deviation| 1.0 / (white * deviation)), offsets);
         }
-        (Normalization::Caffe, _) => return ([1.0; 4], [-123.68, -116.779, -103.939, 0.0]),
+        (Normalization::Caffe, _) => return ([255.0 / white; 4], [-123.68, -116.779, -103.939, 0.0]),
         (Normalization::Range(low, high), _) => (low.into(), high.into()),
         (Normalization::Automatic, None) => (0.0, 1.0),
         (Normalization::Automatic, Some((least, greatest))) if dtype.bits() <= 8 || ty.quantization.is_some() => {
             (least as f64, greatest as f64)
         }
-        (Normalization::Automatic, Some(_)) => (0.0, 255.0),
+        (Normalization::Automatic, Some(_)) => (0.0, white),
     };
-    ([(high - low) / 255.0; 4], [low; 4])
+    ([(high - low) / white; 4], [low; 4])
 }

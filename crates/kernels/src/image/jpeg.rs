@@ -1,5 +1,5 @@
 //! JPEG files. The format leaves rounding and the interpolation of colour to the decoder, so libjpeg's choices are
-//! parameters here. The `image` crate's decoder, which reads pictures for feeds, has none of them.
+//! parameters here.
 
 use anyhow::{Context, Result, ensure};
 use libjpeg_turbo_rs::{DecodeLimits, Decoder, PixelFormat, ScalingFactor};
@@ -27,6 +27,11 @@ pub fn shape(file: &[u8]) -> Result<[usize; 3]> {
     let decoder = Decoder::new_header_only(file, DecodeLimits::default()).context("the JPEG header cannot be read")?;
     let frame = decoder.header();
     Ok([frame.height.into(), frame.width.into(), frame.components.len()])
+}
+
+/// How a photograph must be turned to stand upright, as Exif numbers it.
+pub fn orientation(file: &[u8]) -> Option<u8> {
+    Decoder::new(file).ok()?.exif_orientation()
 }
 
 /// The pixels as `[height, width, channels]` of `u8`.
