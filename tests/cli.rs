@@ -306,5 +306,6 @@ fn a_run_of_a_tflite_model_names_its_kernels_and_takes_another_batch() {
     for (flag, kernels) in [("", "default"), (" --kernels reference", "reference")] {
         let report = folder.json(&format!("run sample:shapes-float {feed}{flag}"), 0);
         assert_eq!((&report["kernels"], &report["outputs"][0]["shape"][0]), (&json!(kernels), &json!(3)));
+        assert!(report["messages"][0]["text"].as_str().unwrap().contains("is resized from [1×"), "{report}");
     }
 }

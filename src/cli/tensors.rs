@@ -59,13 +59,15 @@ pub fn quantization_text(quantization: &Quantization) -> String {
 }
 
 fn string_rows(view: &View) -> Vec<[String; 2]> {
-    let row = |position| {
+    let mut rows = Vec::new();
+    for position in 0..view.len().min(MOST_STRINGS) {
         let length = view.string(position).map_or(0, |bytes| bytes.len());
-        [view.place(position), format!("{}  ({length} bytes)", view.text(position, LINE_CHARS))]
-    };
-    let hidden = view.len().saturating_sub(MOST_STRINGS);
-    let rest = (hidden > 0).then(|| ["…".into(), format!("{} more", text::grouped(hidden))]);
-    (0..view.len() - hidden).map(row).chain(rest).collect()
+        rows.push([view.place(position), format!("{}  ({length} bytes)", view.text(position, LINE_CHARS))]);
+    }
+    if view.len() > MOST_STRINGS {
+        rows.push(["…".into(), format!("{} more", text::grouped(view.len() - MOST_STRINGS))]);
+    }
+    rows
 }
 
 fn values_text(view: &View) -> String {

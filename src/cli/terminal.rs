@@ -126,7 +126,8 @@ pub fn with_progress<R>(work: impl FnOnce(&Job) -> R) -> R {
     std::thread::scope(|scope| {
         let watched = job.clone();
         scope.spawn(move || {
-            let (mut bar, mut pause) = (None, PROGRESS_DELAY);
+            let mut bar = None;
+            let mut pause = PROGRESS_DELAY;
             while waiting.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
                 let bar = bar.get_or_insert_with(new_bar);
                 bar.set_message(escape_controls(&watched.stage()).into_owned());

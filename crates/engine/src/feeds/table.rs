@@ -37,11 +37,14 @@ fn flattened(mut items: Vec<Value>) -> Value {
     if items.len() == 1 { items.remove(0) } else { Value::Array(items) }
 }
 
-/// The last line of numbers decides, since a title may hold any sign. A comma beside the others is a decimal one.
+/// Only lines of numbers decide, since a title may hold any sign. A comma beside another sign is a decimal one.
 fn delimiter(text: &str) -> char {
-    let last =
-        text.lines().rfind(|line| !line.starts_with(COMMENT) && line.contains(|sign: char| sign.is_alphanumeric()));
-    ['\t', ';', '|', ','].into_iter().find(|&sign| last.is_some_and(|line| line.contains(sign))).unwrap_or(' ')
+    let is_numbers =
+        |line: &&str| !line.trim_start_matches('"').starts_with(|sign: char| sign == COMMENT || sign.is_alphabetic());
+    // The last line counts in any case, for a table whose lines all begin with `nan` or `True`.
+    let last = text.lines().rfind(|line| !line.starts_with(COMMENT) && !line.trim().is_empty());
+    let is_used = |sign: &char| text.lines().filter(is_numbers).chain(last).any(|line| line.contains(*sign));
+    ['\t', ';', '|', ','].into_iter().find(is_used).unwrap_or(' ')
 }
 
 fn split(text: &str) -> Result<Vec<Row>> {

@@ -13,7 +13,7 @@ use super::initialize::initialize;
 use super::machine::{Kept, Machine, Store};
 use super::patch::Changes;
 use super::plan::{Goal, Needs, Plan};
-use super::{Messages, Observer, Operand, Patch, Settings, State, ops};
+use super::{Message, Messages, Observer, Operand, Patch, Settings, State, ops};
 
 /// Room for the deepest calls that the machine allows.
 const STACK_BYTES: usize = 32 << 20;
@@ -118,6 +118,8 @@ impl Session {
         let plan = self.plan(request)?;
         self.kept.messages = Messages::default();
         let model = self.model.clone();
+        let resized = request.feeds.iter().find_map(|(value, tensor)| note_on_resizing(&model, *value, tensor));
+        self.kept.messages.kept.extend(resized.clone());
         let module = model[request.graph].module;
         if plan.touches_state() && !self.initialized_modules.contains(&module) {
             let outcome = self.with_machine(job, |machine| initialize(&model, module, machine));
@@ -131,7 +133,10 @@ impl Session {
             machine.run(&plan, feeds)
         });
         model.ensure_unchanged()?;
-        results
+        match resized {
+            Some(Message { text, .. }) => results.context(text),
+            None => results,
+        }
     }
 
     fn with_machine<'o, T: Send>(&mut self, job: &Job, work: impl FnOnce(&mut Machine<'_, 'o>) -> T + Send) -> T {
@@ -170,6 +175,21 @@ pub fn feedable_shape(model: &Model, id: ValueId) -> Shape {
         }
         _ => value.ty.shape.clone(),
     }
+}
+
+/// Another size may be meant, or may be a slip such as the wrong order of axes, so the run mentions it.
+fn note_on_resizing(model: &Model, id: ValueId, tensor: &Tensor) -> Option<Message> {
+    let value = &model[id];
+    if value.inferred || value.ty.shape.accepts(tensor.shape()) {
+        return None;
+    }
+    let text = format!(
+        "the input {:?} is resized from [{}] to [{}]",
+        value.name,
+        value.ty.shape,
+        Shape::fixed(tensor.shape())
+    );
+    Some(Message { node: *model.consumers(id).first()?, text })
 }
 
 fn check_feed(model: &Model, id: ValueId, tensor: &Tensor) -> Result<()> {

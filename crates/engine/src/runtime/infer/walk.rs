@@ -110,10 +110,12 @@ impl Walker<'_> {
             };
             let is_sorted = model[graph].sequential
                 || flat.nodes.iter().all(|&node| producers(node).all(|producer| producer < node));
-            let sorted = (!is_sorted)
-                .then(|| dependencies_first(flat.nodes.clone(), |node, before, _| before.extend(producers(node))));
-            // In a cycle some facts are missing when they are read, which only leaves more unknown.
-            let nodes = sorted.and_then(Result::ok).unwrap_or_else(|| flat.nodes.clone());
+            let mut nodes = flat.nodes.clone();
+            if !is_sorted {
+                let sorted = dependencies_first(nodes.clone(), |node, before, _| before.extend(producers(node)));
+                // In a cycle some facts are missing when they are read, which only leaves more unknown.
+                nodes = sorted.unwrap_or(nodes);
+            }
             Rc::new(Ordered { has_back_edges: nodes.iter().any(|&node| is_back_edge(model, node)), nodes, flat })
         });
         ordered.clone()

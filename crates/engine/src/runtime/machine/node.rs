@@ -134,7 +134,7 @@ fn check_outputs(model: &Model, node: &Node, outputs: &[Tensor]) -> Result<()> {
     ensure!(outputs.len() >= count, "it gives {} results, but the file lists {count}", outputs.len());
     for (&value, tensor) in listed.zip(outputs) {
         let value = &model[value];
-        if let Some(declared) = value.ty.dtype.filter(|dtype| !dtype.is_handle() && !value.inferred) {
+        if let Some(declared) = value.ty.dtype.filter(|dtype| !dtype.is_handle()) {
             let fits = declared == tensor.dtype() || tensor.dtype().is_handle();
             ensure!(fits, "{:?} comes out as {}, but the file declares {declared}", value.name, tensor.dtype());
         }

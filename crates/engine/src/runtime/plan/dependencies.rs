@@ -25,6 +25,20 @@ pub struct Task {
     pub before: SmallVec<[usize; 4]>,
 }
 
+impl Task {
+    /// A task that reads nothing and waits for nothing.
+    pub fn new(node: NodeId, action: Action) -> Task {
+        Task {
+            node,
+            action,
+            inputs: SmallVec::new(),
+            captures: Vec::new(),
+            after: SmallVec::new(),
+            before: SmallVec::new(),
+        }
+    }
+}
+
 pub struct Pruned {
     /// Each after those that it waits for.
     pub tasks: Vec<Task>,
@@ -84,7 +98,8 @@ impl<'a> Dependencies<'a> {
                 model[model.unwrapped_graph(graph)].name
             );
         }
-        let (mut stored, mut unfed) = (Vec::new(), Vec::new());
+        let mut stored = Vec::new();
+        let mut unfed = Vec::new();
         let mut producer = |value: ValueId| {
             match self.supply(value) {
                 Supply::Node(node) => return Some(node),
@@ -116,12 +131,12 @@ impl<'a> Dependencies<'a> {
         let order = order.map_err(|node| anyhow!("the node {:?} depends on its own result", model[node].name))?;
 
         let position: FxHashMap<NodeId, usize> = order.iter().enumerate().map(|(index, &node)| (node, index)).collect();
-        let link = |(mut task, before, control_count): (Task, Vec<NodeId>, usize)| {
+        let mut tasks = Vec::with_capacity(order.len());
+        for (mut task, before, control_count) in order.iter().filter_map(|node| found.remove(node)) {
             task.before = before.iter().map(|node| position[node]).collect();
             task.after = task.before[..control_count].into();
-            task
-        };
-        let tasks = order.iter().filter_map(|node| found.remove(node)).map(link).collect();
+            tasks.push(task);
+        }
         for values in [&mut stored, &mut unfed] {
             values.sort_unstable();
             values.dedup();
@@ -131,21 +146,20 @@ impl<'a> Dependencies<'a> {
 
     fn supply(&self, id: ValueId) -> Supply {
         let value = &self.model[id];
-        let producer = value.producer().filter(|_| self.graphs.contains(&value.graph));
-        match producer {
-            _ if self.is_fed(id) => Supply::Fed,
-            Some(node) if is_placeholder(self.model, node) || self.model[node].op.is_wrapper() => {
-                match value.stored() {
-                    Some(_) => Supply::Stored,
-                    None => Supply::Unfed,
-                }
-            }
-            Some(node) if value.constant().is_none() || self.model[node].damaged || self.waits(node) => {
-                Supply::Node(node)
-            }
-            _ if value.stored().is_some() => Supply::Stored,
-            _ => Supply::Unfed,
+        if self.is_fed(id) {
+            return Supply::Fed;
         }
+        if let Some(node) = value.producer()
+            && self.graphs.contains(&value.graph)
+            && !is_placeholder(self.model, node)
+            && !self.model[node].op.is_wrapper()
+        {
+            // A constant is a step only if that can matter: it is damaged, or dead when its control inputs are.
+            if value.constant().is_none() || self.model[node].damaged || self.waits(node) {
+                return Supply::Node(node);
+            }
+        }
+        if value.stored().is_some() { Supply::Stored } else { Supply::Unfed }
     }
 
     fn waits(&self, node: NodeId) -> bool {
@@ -164,14 +178,7 @@ impl<'a> Dependencies<'a> {
         let model = self.model;
         let action = Action::of(model, node);
         let read = |value: ValueId| (value, self.resolve(value));
-        let mut task = Task {
-            node,
-            action,
-            inputs: SmallVec::new(),
-            captures: Vec::new(),
-            after: SmallVec::new(),
-            before: SmallVec::new(),
-        };
+        let mut task = Task::new(node, action);
         if !matches!(action, Action::Join) {
             let data = model[self.reader(node)]
                 .inputs
@@ -248,7 +255,9 @@ pub fn captured_by(model: &Model, region: GraphId) -> Vec<ValueId> {
     if model[region].kind != GraphKind::Region {
         return Vec::new();
     }
-    let (mut inside, mut pending, mut reads) = (FxHashSet::default(), vec![region], Vec::new());
+    let mut inside = FxHashSet::default();
+    let mut pending = vec![region];
+    let mut reads = Vec::new();
     while let Some(graph) = pending.pop() {
         inside.insert(graph);
         for node in model[graph].nodes.iter().map(|&node| &model[node]) {

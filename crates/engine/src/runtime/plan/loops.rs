@@ -1,8 +1,7 @@
 //! Turns TensorFlow's v1 frames into plain loops: the tasks of each frame become one run of steps.
 
 use anyhow::{Result, anyhow, bail, ensure};
-use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::dependencies::Task;
 use super::order::dependencies_first;
@@ -11,8 +10,9 @@ use tensorscope_core::model::{Attr, Model, ValueId};
 
 const ROOT: usize = 0;
 
+/// A v1 frame: the tasks of one loop, or at `ROOT` those outside all loops.
 #[derive(Default)]
-struct Frame {
+struct Scope {
     parent: usize,
     depth: usize,
     enters: Vec<usize>,
@@ -26,9 +26,9 @@ enum Item {
     End(usize),
 }
 
-/// The frame that a task runs in, and the frame that sees its results.
+/// The scope that a task runs in, and the scope that sees its results.
 #[derive(Clone, Copy)]
-struct Frames {
+struct Placement {
     runs_in: usize,
     seen_in: usize,
 }
@@ -37,10 +37,11 @@ pub fn arrange(model: &Model, tasks: Vec<Task>, fetches: &[ValueId]) -> Result<(
     if !tasks.iter().any(|task| matches!(task.action, Action::Enter | Action::NextIteration)) {
         return Ok((tasks, Vec::new()));
     }
-    let (frames, placed) = assign_frames(model, &tasks)?;
+    let (scopes, placed) = assign_scopes(model, &tasks)?;
+    let fetched: FxHashSet<_> =
+        fetches.iter().filter_map(|&fetch| model[model.unwrapped_value(fetch)].producer()).collect();
     for (task, place) in tasks.iter().zip(&placed) {
-        let is_fetched = |&fetch: &ValueId| model[model.unwrapped_value(fetch)].producer() == Some(task.node);
-        if place.seen_in != ROOT && fetches.iter().any(is_fetched) {
+        if place.seen_in != ROOT && fetched.contains(&task.node) {
             bail!(
                 "{:?} lies inside a loop and has a value for each iteration; fetch one of the loop's exits",
                 model[task.node].name
@@ -48,34 +49,35 @@ pub fn arrange(model: &Model, tasks: Vec<Task>, fetches: &[ValueId]) -> Result<(
         }
     }
 
-    let order = dependencies_first(frames[ROOT].members.clone(), |item, before, _| match item {
-        Item::Begin(frame) => before.extend(frames[frame].enters.iter().map(|&enter| Item::Task(enter))),
-        Item::End(frame) => before.extend([Item::Begin(frame)].iter().chain(&frames[frame].members)),
+    let order = dependencies_first(scopes[ROOT].members.clone(), |item, before, _| match item {
+        Item::Begin(scope) => before.extend(scopes[scope].enters.iter().map(|&enter| Item::Task(enter))),
+        Item::End(scope) => before.extend([Item::Begin(scope)].iter().chain(&scopes[scope].members)),
         Item::Task(task) => before.extend(tasks[task].before.iter().map(|&earlier| {
-            let Frames { runs_in, seen_in } = placed[earlier];
-            let leaves_loop = frames[seen_in].depth < frames[runs_in].depth;
+            let Placement { runs_in, seen_in } = placed[earlier];
+            let leaves_loop = scopes[seen_in].depth < scopes[runs_in].depth;
             if leaves_loop { Item::End(runs_in) } else { Item::Task(earlier) }
         })),
     });
     let order = order.map_err(|_| anyhow!("a loop depends on its own result"))?;
 
     let mut position = vec![0; tasks.len()];
-    let mut loops: Vec<Loop> = frames.iter().map(|_| Loop::default()).collect();
+    let mut loops: Vec<Loop> = scopes.iter().map(|_| Loop::default()).collect();
     let mut open = vec![ROOT];
     for (index, &item) in order.iter().enumerate() {
         match item {
-            Item::Begin(frame) => {
-                loops[frame].begin = index;
-                open.push(frame);
+            Item::Begin(scope) => {
+                loops[scope].begin = index;
+                open.push(scope);
             }
-            Item::End(frame) => ensure!(open.pop() == Some(frame), "two loops overlap"),
+            Item::End(scope) => ensure!(open.pop() == Some(scope), "two loops overlap"),
             Item::Task(task) => {
                 position[task] = index;
-                let (node, Frames { runs_in, seen_in }) = (&model[tasks[task].node], placed[task]);
+                let node = &model[tasks[task].node];
+                let Placement { runs_in, seen_in } = placed[task];
                 ensure!(open.contains(&runs_in), "{:?} is read outside its loop", node.name);
-                let invariant = || node.attrs.get("is_constant").and_then(Attr::as_bool) == Some(true);
+                let is_invariant = node.attrs.get("is_constant").and_then(Attr::as_bool) == Some(true);
                 match tasks[task].action {
-                    Action::Enter if !invariant() => loops[seen_in].first_only.push(index),
+                    Action::Enter if !is_invariant => loops[seen_in].first_only.push(index),
                     Action::NextIteration => loops[runs_in].next_iterations.push(index),
                     Action::Exit => loops[runs_in].exits.push(index),
                     _ => {}
@@ -85,49 +87,47 @@ pub fn arrange(model: &Model, tasks: Vec<Task>, fetches: &[ValueId]) -> Result<(
     }
 
     let first_enters: Vec<_> =
-        frames.iter().map(|frame| frame.enters.first().map(|&enter| tasks[enter].node)).collect();
-    let bound = |frame: usize, action| {
-        let (inputs, after, before) = (SmallVec::new(), SmallVec::new(), SmallVec::new());
-        Some(Task { node: first_enters[frame]?, action, inputs, captures: Vec::new(), after, before })
-    };
+        scopes.iter().map(|scope| scope.enters.first().map(|&enter| tasks[enter].node)).collect();
     let mut tasks: Vec<Option<Task>> = tasks.into_iter().map(Some).collect();
     let arranged = order.iter().filter_map(|&item| match item {
-        Item::Begin(frame) => bound(frame, Action::BeginLoop(frame)),
-        Item::End(frame) => bound(frame, Action::EndLoop(frame)),
+        Item::Begin(scope) => Some(Task::new(first_enters[scope]?, Action::BeginLoop(scope))),
+        Item::End(scope) => Some(Task::new(first_enters[scope]?, Action::EndLoop(scope))),
         Item::Task(index) => {
             let mut task = tasks[index].take()?;
-            task.after.iter_mut().for_each(|earlier| *earlier = position[*earlier]);
+            for earlier in &mut task.after {
+                *earlier = position[*earlier];
+            }
             Some(task)
         }
     });
     Ok((arranged.collect(), loops))
 }
 
-fn assign_frames(model: &Model, tasks: &[Task]) -> Result<(Vec<Frame>, Vec<Frames>)> {
-    let mut frames = vec![Frame::default()];
+fn assign_scopes(model: &Model, tasks: &[Task]) -> Result<(Vec<Scope>, Vec<Placement>)> {
+    let mut scopes = vec![Scope::default()];
     let mut by_name: FxHashMap<(usize, &[u8]), usize> = FxHashMap::default();
-    let mut placed: Vec<Frames> = Vec::with_capacity(tasks.len());
+    let mut placed: Vec<Placement> = Vec::with_capacity(tasks.len());
     for (index, task) in tasks.iter().enumerate() {
         let node = &model[task.node];
         let sources = task.before.iter().map(|&earlier| placed[earlier].seen_in);
-        let runs_in = sources.max_by_key(|&frame| frames[frame].depth).unwrap_or(ROOT);
+        let runs_in = sources.max_by_key(|&scope| scopes[scope].depth).unwrap_or(ROOT);
         let seen_in = match task.action {
             Action::Enter => {
                 let name = node.attrs.get("frame_name").and_then(Attr::as_bytes).unwrap_or_default();
-                let frame = *by_name.entry((runs_in, name)).or_insert(frames.len());
-                if frame == frames.len() {
-                    frames.push(Frame { parent: runs_in, depth: frames[runs_in].depth + 1, ..Frame::default() });
-                    frames[runs_in].members.push(Item::End(frame));
+                let scope = *by_name.entry((runs_in, name)).or_insert(scopes.len());
+                if scope == scopes.len() {
+                    scopes.push(Scope { parent: runs_in, depth: scopes[runs_in].depth + 1, ..Scope::default() });
+                    scopes[runs_in].members.push(Item::End(scope));
                 }
-                frames[frame].enters.push(index);
-                frame
+                scopes[scope].enters.push(index);
+                scope
             }
-            Action::Exit => frames[runs_in].parent,
+            Action::Exit => scopes[runs_in].parent,
             Action::NextIteration if runs_in == ROOT => bail!("{:?} lies in no loop", node.name),
             _ => runs_in,
         };
-        frames[runs_in].members.push(Item::Task(index));
-        placed.push(Frames { runs_in, seen_in });
+        scopes[runs_in].members.push(Item::Task(index));
+        placed.push(Placement { runs_in, seen_in });
     }
-    Ok((frames, placed))
+    Ok((scopes, placed))
 }

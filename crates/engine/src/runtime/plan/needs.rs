@@ -54,8 +54,10 @@ pub fn open_ends(model: &Model, nodes: &[NodeId]) -> (Vec<ValueId>, Vec<ValueId>
 fn is_derived_from_file(model: &Model, mut value: ValueId) -> bool {
     const LONGEST_CHAIN: usize = 8;
     for _ in 0..LONGEST_CHAIN {
+        if model[value].stored().is_some() {
+            return true;
+        }
         match model[value].producer().map(|node| &model[node].inputs[..]) {
-            _ if model[value].stored().is_some() => return true,
             Some(&[Some(operand)]) => value = model.unwrapped_value(operand),
             _ => break,
         }
@@ -71,7 +73,8 @@ impl Needs {
             .filter(|step| !matches!(step.action, Action::Join | Action::BeginLoop(_) | Action::EndLoop(_)));
         let mut needs =
             Needs { nodes: working.map(|step| step.node).collect(), unfed: plan.unfed.clone(), ..Needs::default() };
-        let (mut seen, mut pending) = (FxHashSet::default(), Vec::new());
+        let mut seen = FxHashSet::default();
+        let mut pending = Vec::new();
         needs.add_obstacles(model, plan, &mut pending);
         while let Some(graph) = pending.pop() {
             if seen.insert(graph) {
