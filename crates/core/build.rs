@@ -51,7 +51,8 @@ fn static_name(message: &str) -> String {
 }
 
 fn tables(descriptors: &FileDescriptorSet) -> Result<String, Box<dyn Error>> {
-    let (mut code, mut all) = (String::new(), String::new());
+    let mut code = String::new();
+    let mut all = String::new();
     for message in descriptors.file.iter().flat_map(|file| &file.message_type) {
         let table = static_name(message.name());
         writeln!(code, "pub static {table}: Message = Message {{ name: {:?}, fields: &[", message.name())?;
@@ -63,7 +64,9 @@ fn tables(descriptors: &FileDescriptorSet) -> Result<String, Box<dyn Error>> {
                 Type::String => "Bytes".to_owned(),
                 scalar => format!("{scalar:?}"),
             };
-            let (name, number, repeated) = (field.name(), field.number(), field.label() == Label::Repeated);
+            let name = field.name();
+            let number = field.number();
+            let repeated = field.label() == Label::Repeated;
             writeln!(code, "Field {{ name: {name:?}, number: {number}, kind: Kind::{kind}, repeated: {repeated} }},")?;
         }
         writeln!(code, "] }};")?;

@@ -144,8 +144,10 @@ impl Attr {
     pub fn as_ints(&self) -> Option<Vec<i64>> {
         match self {
             Attr::Tensor(constant) if constant.element_count() <= LONGEST_LIST_AS_TENSOR => {
-                let whole = constant.dtype().is_integer() || constant.dtype() == DType::Bool;
-                Some(whole.then(|| constant.load())?.ok()?.values().ok()?.into_owned())
+                if !constant.dtype().is_integer() && constant.dtype() != DType::Bool {
+                    return None;
+                }
+                Some(constant.load().ok()?.values().ok()?.into_owned())
             }
             _ => self.as_list()?.iter().map(Attr::as_int).collect(),
         }
@@ -173,7 +175,7 @@ impl Attrs {
     }
 
     pub fn get(&self, key: &str) -> Option<&Attr> {
-        self.entries().iter().rev().find_map(|(name, attr)| (name == key).then_some(attr))
+        self.entries().iter().rfind(|(name, _)| name == key).map(|(_, attr)| attr)
     }
 
     pub fn push(&mut self, key: impl Into<Name>, attr: Attr) {
@@ -192,8 +194,9 @@ impl Attrs {
 impl<K: Into<Name>> FromIterator<(K, Attr)> for Attrs {
     fn from_iter<I: IntoIterator<Item = (K, Attr)>>(entries: I) -> Attrs {
         let entries = entries.into_iter();
+        // Collecting would round the capacity up, and a model may have millions of these lists.
         let mut list = Entries::with_capacity(entries.size_hint().0);
-        entries.for_each(|(key, attr)| list.push((key.into(), attr)));
-        Attrs((!list.is_empty()).then(|| Arc::new(list)))
+        list.extend(entries.map(|(key, attr)| (key.into(), attr)));
+        if list.is_empty() { Attrs(None) } else { Attrs(Some(Arc::new(list))) }
     }
 }

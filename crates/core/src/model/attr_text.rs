@@ -61,7 +61,9 @@ impl Printer<'_, '_> {
     ) -> fmt::Result {
         self.out.write_str(open)?;
         for (index, (key, item)) in items.enumerate() {
-            self.out.write_str(if index > 0 { ", " } else { "" })?;
+            if index > 0 {
+                self.out.write_str(", ")?;
+            }
             if self.parts_left == 0 {
                 self.out.write_str("…")?;
                 break;

@@ -60,6 +60,8 @@ pub struct Graph {
     pub terminator: Option<NodeId>,
     /// Whether effects happen in the order of `nodes` (MLIR, tflite) rather than along control edges.
     pub sequential: bool,
+    /// It comes from a module that an attribute holds, so its nodes are not operations of the file itself.
+    pub embedded: bool,
     /// Empty unless the region has several blocks.
     pub blocks: Vec<Block>,
     pub attrs: Attrs,
@@ -78,6 +80,7 @@ impl Graph {
             control_outputs: Vec::new(),
             terminator: None,
             sequential: false,
+            embedded: false,
             blocks: Vec::new(),
             attrs: Attrs::default(),
         }
@@ -209,12 +212,16 @@ impl Value {
         }
     }
 
-    /// The same for all values that stand for one stored tensor, such as one variable. Equal constant operations may
-    /// share their elements in memory, but the file stores each.
+    /// The same for all values whose elements the file stores once: the uses of a variable, or of shared weights.
     pub fn storage_identity(&self) -> Option<usize> {
-        match (&self.content, self.origin) {
-            (Content::Constant(_), Origin::Node { .. }) => Some(std::ptr::from_ref(self).addr()),
-            _ => self.stored().map(Constant::identity),
+        let stored = self.stored()?;
+        if let Some(address) = stored.file_address() {
+            return Some(address);
         }
+        // Equal constant operations may share their elements in memory, but the file spells each of them out.
+        if self.constant().is_some() && self.producer().is_some() {
+            return Some(std::ptr::from_ref(self).addr());
+        }
+        Some(stored.identity())
     }
 }

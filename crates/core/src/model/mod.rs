@@ -61,10 +61,11 @@ impl Format {
     }
 }
 
-/// A namespace of functions: a chunk of a split MLIR file or pass dump, or a MetaGraph. Most files have one.
+/// A namespace of functions: a chunk of a split MLIR file or pass dump, a MetaGraph, or a model of a bundle.
+/// Most files have one.
 #[derive(Clone, Default, Debug)]
 pub struct Module {
-    /// The pass or the tags that tell it from the others.
+    /// The pass, the tags or the part's name that tell it from the others.
     pub label: Name,
     pub main: Option<GraphId>,
     /// What must run once before anything else, such as loading a vocabulary into its table.
@@ -91,7 +92,10 @@ pub struct Signature {
 /// The attribute in which a placeholder holds the value that its signatures give it unless it is fed.
 pub const SIGNATURE_DEFAULT: &str = "_signature_default";
 
-/// A file packed into the model, such as its labels.
+/// The attribute in which an `XlaCallModule` names the main function of its module. The readers add it.
+pub const ENTRY_FUNCTION: &str = "_entry_function";
+
+/// A file packed into the model, such as its labels, or a part of a bundle.
 #[derive(Clone, Debug)]
 pub struct Attachment {
     pub name: Name,
@@ -128,6 +132,30 @@ struct Consumers {
     nodes: Vec<NodeId>,
 }
 
+impl Consumers {
+    /// A counting sort of the operands by value.
+    fn of(model: &Model) -> Consumers {
+        let mut starts = vec![0u32; model.values.len() + 1];
+        for value in model.nodes.iter().flat_map(Node::operands) {
+            starts[value.index()] += 1;
+        }
+        let mut total = 0;
+        for start in &mut starts {
+            total += *start;
+            *start = total;
+        }
+        // Each entry is now the end of its value's run. Filling the runs backwards moves it to the start.
+        let mut nodes = vec![NodeId::from_index(0); total as usize];
+        for node in model.node_ids().rev() {
+            for value in model[node].operands() {
+                starts[value.index()] -= 1;
+                nodes[starts[value.index()] as usize] = node;
+            }
+        }
+        Consumers { starts, nodes }
+    }
+}
+
 impl Model {
     pub fn new(format: Format) -> Model {
         Model {
@@ -161,7 +189,7 @@ impl Model {
     }
 
     /// Appends `node` to its graph.
-    #[inline(always)]
+    #[inline]
     pub fn add_node(&mut self, node: Node) -> NodeId {
         let id = NodeId::from_index(self.nodes.len());
         self[node.graph].nodes.push(id);
@@ -169,14 +197,14 @@ impl Model {
         id
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn add_value(&mut self, value: Value) -> ValueId {
         self.values.push(value);
         ValueId::from_index(self.values.len() - 1)
     }
 
     /// Gives `node` one more output.
-    #[inline(always)]
+    #[inline]
     pub fn add_output(&mut self, node: NodeId, name: impl Into<Name>, ty: Arc<ValueType>) -> ValueId {
         let origin = Origin::Node { node, index: self[node].outputs.len() as u32 };
         let value = self.add_value(Value::new(self[node].graph, name, origin, ty));
@@ -209,6 +237,7 @@ impl Model {
     /// The function that `name` means to `caller`. Indexed on first use, so only for a finished model.
     pub fn function(&self, caller: NodeId, name: &str) -> Option<GraphId> {
         let functions = self.functions.get_or_init(|| {
+            // In reverse, so that the first of two functions with one name stays.
             let callable = self.graph_ids().rev().filter(|&id| self[id].kind == GraphKind::Function);
             callable.map(|id| ((self[id].module, self[id].name.clone()), id)).collect()
         });
@@ -218,8 +247,11 @@ impl Model {
     /// The library function that a GraphDef node calls by giving its name as the operator.
     pub fn function_as_operator(&self, node: NodeId) -> Option<GraphId> {
         let op = &self[node].op;
-        (self.graphs.len() > 1 && op.vocabulary == Vocabulary::TensorFlow && op.name == op.spelling)
-            .then(|| self.function(node, &op.name))?
+        let is_graphdef_operator = op.vocabulary == Vocabulary::TensorFlow && op.name == op.spelling;
+        if self.graphs.len() == 1 || !is_graphdef_operator {
+            return None;
+        }
+        self.function(node, &op.name)
     }
 
     /// The functions that `node` names, each with the attribute that names it, or with the operator.
@@ -234,23 +266,7 @@ impl Model {
 
     /// The nodes that read `value`, once for each operand. Indexed on first use, so only for a finished model.
     pub fn consumers(&self, value: ValueId) -> &[NodeId] {
-        let index = self.consumers.get_or_init(|| {
-            let mut starts = vec![0u32; self.values.len() + 1];
-            self.nodes.iter().flat_map(Node::operands).for_each(|value| starts[value.index()] += 1);
-            let mut total = 0;
-            for start in &mut starts {
-                total += *start;
-                *start = total;
-            }
-            let mut nodes = vec![NodeId::from_index(0); total as usize];
-            for node in self.node_ids().rev() {
-                for value in self[node].operands() {
-                    starts[value.index()] -= 1;
-                    nodes[starts[value.index()] as usize] = node;
-                }
-            }
-            Consumers { starts, nodes }
-        });
+        let index = self.consumers.get_or_init(|| Consumers::of(self));
         &index.nodes[index.starts[value.index()] as usize..index.starts[value.index() + 1] as usize]
     }
 }

@@ -28,8 +28,10 @@ impl SourceText {
 
     /// The offset of each line. The first call reads the whole text.
     pub fn line_starts(&self) -> &[usize] {
-        let after_newlines = || memchr::memchr_iter(b'\n', &self.bytes).map(|newline| newline + 1);
-        self.line_starts.get_or_init(|| std::iter::once(0).chain(after_newlines()).collect())
+        self.line_starts.get_or_init(|| {
+            let after_newlines = memchr::memchr_iter(b'\n', &self.bytes).map(|newline| newline + 1);
+            std::iter::once(0).chain(after_newlines).collect()
+        })
     }
 
     /// The line and the column in bytes, both counted from 1.

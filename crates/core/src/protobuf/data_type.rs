@@ -45,8 +45,11 @@ const TYPES: [(DataType, DType); 33] = [
 
 /// The number of a name such as `DT_FLOAT` or `DT_FLOAT_REF`.
 pub fn number(name: &[u8]) -> Option<i32> {
-    let (name, offset) = name.strip_suffix(b"_REF").map_or((name, 0), |name| (name, REFERENCE));
-    Some(DataType::from_str_name(str::from_utf8(name).ok()?)? as i32 + offset)
+    let name = str::from_utf8(name).ok()?;
+    match name.strip_suffix("_REF") {
+        Some(plain) => Some(DataType::from_str_name(plain)? as i32 + REFERENCE),
+        None => Some(DataType::from_str_name(name)? as i32),
+    }
 }
 
 pub fn number_of(dtype: DType) -> Option<i32> {

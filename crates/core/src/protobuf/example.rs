@@ -32,8 +32,10 @@ pub fn decode(serialized: Bytes) -> Result<Vec<(Name, Tensor)>> {
     ensure!(plausible, "this is not a serialized tf.Example with features");
     let mut features = Vec::new();
     for entry in entries {
-        let list =
-            values(entry.value.unwrap_or_default())?.map_or_else(|| Tensor::from_strings(&[0], Vec::new()), Ok)?;
+        let list = match values(entry.value.unwrap_or_default())? {
+            Some(list) => list,
+            None => Tensor::from_strings(&[0], Vec::new())?,
+        };
         features.push((String::from_utf8_lossy(&entry.key).into(), list));
     }
     Ok(features)
@@ -58,7 +60,8 @@ pub fn to_text(serialized: Bytes) -> Result<String> {
             (_, Ok(integers)) => ("int64", integers.iter().map(i64::to_string).collect()),
             _ => ("bytes", values.strings()?.iter().map(|value| quoted(value)).collect()),
         };
-        let (key, items) = (quoted(key.as_bytes()), items.join(", "));
+        let key = quoted(key.as_bytes());
+        let items = items.join(", ");
         writeln!(text, "  feature {{ key: {key} value {{ {kind}_list {{ value: [{items}] }} }} }}")?;
     }
     Ok(text + "}")
@@ -69,9 +72,10 @@ fn quoted(bytes: &[u8]) -> String {
     let mut literal = String::from('"');
     for chunk in bytes.utf8_chunks() {
         for character in chunk.valid().chars() {
-            match character.is_ascii() || character.is_control() {
-                true => literal.extend(character.to_string().as_bytes().escape_ascii().map(char::from)),
-                false => literal.push(character),
+            if character.is_ascii() || character.is_control() {
+                literal.extend(character.to_string().as_bytes().escape_ascii().map(char::from));
+            } else {
+                literal.push(character);
             }
         }
         literal.extend(chunk.invalid().escape_ascii().map(char::from));

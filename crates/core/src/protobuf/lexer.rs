@@ -62,7 +62,9 @@ impl<'a> Lexer<'a> {
     #[inline(always)]
     pub fn eat(&mut self, byte: u8) -> bool {
         let found = self.peek() == Some(byte);
-        self.at += usize::from(found);
+        if found {
+            self.at += 1;
+        }
         found
     }
 
@@ -105,6 +107,22 @@ impl<'a> Lexer<'a> {
         let closed = rest.get(length) == Some(&quote);
         self.at += 1 + length + usize::from(closed);
         Literal { body: &rest[..length], has_escapes, closed }
+    }
+
+    /// Moves past a run of adjacent literals, and tells whether all were closed. It stops after one that is not.
+    pub fn skip_string(&mut self) -> bool {
+        while let Some(literal) = self.literal() {
+            if !literal.closed {
+                return false;
+            }
+        }
+        true
+    }
+
+    pub fn skip_literal_or_byte(&mut self) {
+        if self.literal().is_none() {
+            self.at += 1;
+        }
     }
 
     /// Appends the bytes that the next run of adjacent literals stands for. It moves past the run even if it fails.
@@ -166,7 +184,10 @@ fn rare_escape<'a>(escape: &'a [u8], out: &mut Vec<u8>) -> Result<&'a [u8]> {
             rest = escape;
             u8::try_from(take_digits(&mut rest, 8, 3).0).ok()
         }
-        b'x' | b'X' => Some(take_digits(&mut rest, 16, 2)).filter(|&(_, count)| count > 0).map(|(byte, _)| byte as u8),
+        b'x' | b'X' => match take_digits(&mut rest, 16, 2) {
+            (_, 0) => None,
+            (byte, _) => Some(byte as u8),
+        },
         b'u' | b'U' => match code_point(&mut rest, if letter == b'u' { 4 } else { 8 }) {
             Some(character) => {
                 out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
@@ -184,28 +205,51 @@ fn rare_escape<'a>(escape: &'a [u8], out: &mut Vec<u8>) -> Result<&'a [u8]> {
 }
 
 fn code_point(text: &mut &[u8], digits: usize) -> Option<char> {
-    let (first, _) = Some(take_digits(text, 16, digits)).filter(|&(_, count)| count == digits)?;
-    char::from_u32(first).or_else(|| {
-        *text = text.strip_prefix(b"\\u")?;
-        char::decode_utf16([u16::try_from(first).ok()?, take_digits(text, 16, 4).0 as u16]).next()?.ok()
-    })
+    let (first, count) = take_digits(text, 16, digits);
+    if count != digits {
+        return None;
+    }
+    if let Some(character) = char::from_u32(first) {
+        return Some(character);
+    }
+    // It may be the first half of a surrogate pair.
+    *text = text.strip_prefix(b"\\u")?;
+    let (second, _) = take_digits(text, 16, 4);
+    char::decode_utf16([u16::try_from(first).ok()?, second as u16]).next()?.ok()
 }
 
-/// A decimal, hexadecimal or octal number with no sign.
-pub fn parse_magnitude(word: &[u8]) -> Option<u64> {
-    let (digits, radix) = match word {
-        [b'0', b'x' | b'X', digits @ ..] => (digits, 16),
-        [b'0', _, ..] => (word, 8),
-        _ => (word, 10),
-    };
-    digits.first()?;
-    digits.iter().try_fold(0u64, |value, &digit| {
-        value.checked_mul(radix.into())?.checked_add(char::from(digit).to_digit(radix)?.into())
-    })
+/// The text of a number, with its sign apart.
+pub struct Number<'a> {
+    pub negative: bool,
+    pub word: &'a [u8],
 }
 
-/// A real number with no sign: `1`, `.5f`, `1e-3`, `inf`, `nan`.
-pub fn parse_real(word: &[u8]) -> Option<f64> {
-    let word = str::from_utf8(word).ok().filter(|word| !word.starts_with('-'))?;
-    word.parse().ok().or_else(|| word.strip_suffix(['f', 'F'])?.parse().ok())
+impl Number<'_> {
+    /// The bits of a decimal, hexadecimal or octal integer that lies within the bounds.
+    pub fn integer(&self, least: i64, greatest: u64) -> Option<u64> {
+        let (digits, radix) = match self.word {
+            [b'0', b'x' | b'X', digits @ ..] => (digits, 16),
+            [b'0', _, ..] => (self.word, 8),
+            _ => (self.word, 10),
+        };
+        if digits.is_empty() {
+            return None;
+        }
+        let mut magnitude = 0u64;
+        for &digit in digits {
+            magnitude = magnitude.checked_mul(radix.into())?.checked_add(char::from(digit).to_digit(radix)?.into())?;
+        }
+        if self.negative {
+            (magnitude <= least.unsigned_abs()).then_some(magnitude.wrapping_neg())
+        } else {
+            (magnitude <= greatest).then_some(magnitude)
+        }
+    }
+
+    /// `1`, `.5f`, `1e-3`, `inf`, `nan`.
+    pub fn real(&self) -> Option<f64> {
+        let word = str::from_utf8(self.word).ok().filter(|word| !word.starts_with('-'))?;
+        let magnitude: f64 = word.parse().ok().or_else(|| word.strip_suffix(['f', 'F'])?.parse().ok())?;
+        Some(if self.negative { -magnitude } else { magnitude })
+    }
 }

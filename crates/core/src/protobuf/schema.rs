@@ -44,10 +44,7 @@ impl Message {
 
     #[inline]
     pub fn field_named(&self, name: &[u8]) -> Option<&'static Field> {
-        // Names are short, and a loop beats a call of memcmp on them.
-        let same =
-            |field: &&Field| field.name.len() == name.len() && field.name.bytes().zip(name).all(|(a, b)| a == *b);
-        self.fields.iter().find(same).filter(|field| field.number < FIRST_PRIVATE_FIELD)
+        self.fields.iter().find(|field| field.name.as_bytes() == name && field.number < FIRST_PRIVATE_FIELD)
     }
 
     #[inline]

@@ -8,13 +8,18 @@ pub const FIXED32: u8 = 5;
 /// Takes a variable-length integer off the front of `bytes`.
 #[inline(always)]
 pub fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
-    let value;
-    (value, *bytes) = match **bytes {
-        [low @ ..0x80, ref rest @ ..] => (low.into(), rest),
-        [low, high @ ..0x80, ref rest @ ..] => (u64::from(low & 0x7f) | u64::from(high) << 7, rest),
-        _ => return take_long_varint(bytes),
-    };
-    Some(value)
+    // Nearly all tags and lengths take one byte or two.
+    match **bytes {
+        [low @ ..0x80, ref rest @ ..] => {
+            *bytes = rest;
+            Some(low.into())
+        }
+        [low, high @ ..0x80, ref rest @ ..] => {
+            *bytes = rest;
+            Some(u64::from(low & 0x7f) | u64::from(high) << 7)
+        }
+        _ => take_long_varint(bytes),
+    }
 }
 
 #[inline(never)]

@@ -39,8 +39,11 @@ impl Tensor {
 
     /// The elements of an integer tensor that holds a shape or counts.
     pub fn sizes(&self) -> Result<Vec<usize>> {
-        let to_size = |&size: &i64| usize::try_from(size).ok().with_context(|| format!("the size {size} is negative"));
-        self.integers()?.iter().map(to_size).collect()
+        let mut sizes = Vec::new();
+        for &size in self.integers()?.iter() {
+            sizes.push(usize::try_from(size).ok().with_context(|| format!("the size {size} is negative"))?);
+        }
+        Ok(sizes)
     }
 
     /// Converts to `dtype`. Integers wrap, floats saturate into integers, and anything but zero is `true`.
@@ -50,9 +53,10 @@ impl Tensor {
         }
         let shape = self.shape();
         if dtype == DType::Bool {
-            let truth = match self.dtype().is_complex() {
-                true => self.values::<Complex64>()?.iter().map(|&value| value != Complex64::default()).collect(),
-                false => self.values::<f64>()?.iter().map(|&value| value != 0.0).collect(),
+            let truth = if self.dtype().is_complex() {
+                self.values::<Complex64>()?.iter().map(|&value| value != Complex64::default()).collect()
+            } else {
+                self.values::<f64>()?.iter().map(|&value| value != 0.0).collect()
             };
             return Tensor::from_bools(shape, truth);
         }
@@ -60,16 +64,23 @@ impl Tensor {
             let encoded = self.values::<f64>()?.iter().map(|&value| format.encode(value)).collect();
             return Tensor::from_bytes(dtype, shape, encoded);
         }
-        if let Some((least, greatest)) = dtype.integer_range().filter(|_| dtype.bits() < 8) {
-            let (least, greatest, saturates) = (least as i64, greatest as i64, self.dtype().is_float());
-            let narrow = |&value: &i64| match saturates {
-                true => value.clamp(least, greatest) as u8,
-                false => ((value.wrapping_sub(least) & (greatest - least)) + least) as u8,
-            };
-            return Tensor::from_bytes(dtype, shape, self.values::<i64>()?.iter().map(narrow).collect());
+        if let Some((least, greatest)) = dtype.integer_range()
+            && dtype.bits() < 8
+        {
+            return Tensor::from_bytes(dtype, shape, self.narrowed(least as i64, greatest as i64)?.into());
         }
         with_storage!(dtype, T => Tensor::new(shape, self.values::<T>()?.into_owned()),
             _ => bail!("{} cannot be converted to {dtype}", self.dtype()))
+    }
+
+    /// The elements as integers of fewer than eight bits, which no Rust type wraps or saturates for us.
+    fn narrowed(&self, least: i64, greatest: i64) -> Result<Vec<u8>> {
+        let values = self.values::<i64>()?;
+        if self.dtype().is_float() {
+            return Ok(values.iter().map(|&value| value.clamp(least, greatest) as u8).collect());
+        }
+        let mask = greatest - least;
+        Ok(values.iter().map(|&value| ((value.wrapping_sub(least) & mask) + least) as u8).collect())
     }
 }
 

@@ -14,6 +14,7 @@ struct Inner {
     dtype: DType,
     shape: Dims,
     source: Source,
+    file_address: Option<usize>,
 }
 
 enum Source {
@@ -41,8 +42,26 @@ impl Constant {
         Self::with_source(dtype, shape, Source::Lazy { decode: Box::new(decode), decoded: OnceLock::new() })
     }
 
+    /// As `lazy`, for elements that a file stores once, however many constants refer to them. `place` lies in the
+    /// file's bytes: it is the elements, or the name by which they are found.
+    pub fn lazy_at(
+        place: &[u8],
+        dtype: DType,
+        shape: &[usize],
+        decode: impl Fn() -> Result<Tensor> + Send + Sync + 'static,
+    ) -> Constant {
+        let source = Source::Lazy { decode: Box::new(decode), decoded: OnceLock::new() };
+        let file_address = place.first().map(|byte| std::ptr::from_ref(byte).addr());
+        Constant(Arc::new(Inner { dtype, shape: Dims::from_slice(shape), source, file_address }))
+    }
+
     fn with_source(dtype: DType, shape: &[usize], source: Source) -> Constant {
-        Constant(Arc::new(Inner { dtype, shape: Dims::from_slice(shape), source }))
+        Constant(Arc::new(Inner { dtype, shape: Dims::from_slice(shape), source, file_address: None }))
+    }
+
+    /// The same for all constants that were made with one `place`, whatever their types and shapes.
+    pub fn file_address(&self) -> Option<usize> {
+        self.0.file_address
     }
 
     pub fn dtype(&self) -> DType {

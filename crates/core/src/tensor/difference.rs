@@ -8,12 +8,12 @@ use crate::job::Job;
 
 /// The type of the difference.
 pub fn dtype(first: DType, second: DType) -> DType {
-    let both = |test: fn(DType) -> bool| test(first) && test(second);
+    let both = [first, second];
     if first.is_complex() || second.is_complex() {
         DType::C128
-    } else if both(|dtype| !dtype.is_float() && dtype.bits() <= 32) {
+    } else if both.iter().all(|dtype| !dtype.is_float() && dtype.bits() <= 32) {
         DType::I64
-    } else if both(|dtype| dtype == DType::F32 || dtype.bits() <= 16) {
+    } else if both.iter().all(|&dtype| dtype == DType::F32 || dtype.bits() <= 16) {
         DType::F32
     } else {
         DType::F64
@@ -22,8 +22,7 @@ pub fn dtype(first: DType, second: DType) -> DType {
 
 /// Axes of size 1 do not count.
 pub fn ensure_same_shape(first: &[usize], second: &[usize]) -> Result<()> {
-    let is_long = |size: &&usize| **size != 1;
-    let is_same = first.iter().filter(is_long).eq(second.iter().filter(is_long));
+    let is_same = first.iter().filter(|&&size| size != 1).eq(second.iter().filter(|&&size| size != 1));
     ensure!(is_same, "the shapes [{}] and [{}] differ", Shape::fixed(first), Shape::fixed(second));
     Ok(())
 }
@@ -43,13 +42,15 @@ fn in_chunks<T: Element>(first: &View, second: &View, job: &Job) -> Result<Tenso
     let mut elements: Vec<T> = alloc::with_capacity(first.len())?;
     for positions in chunks(0..first.len(), 1 << 14) {
         job.advance(positions.start, first.len())?;
-        let (left, right) = (first.values(positions.clone())?, second.values(positions)?);
+        let left = first.values(positions.clone())?;
+        let right = second.values(positions)?;
         if left.dtype().is_integer() && right.dtype().is_integer() {
             // Subtracted before they are rounded, 64-bit neighbours stay apart.
             let pairs = exact_integers(&left)?.into_iter().zip(exact_integers(&right)?);
             elements.extend(pairs.map(|(a, b)| T::from_f64((a - b) as f64)));
         } else {
-            let (left, right) = (left.values::<Complex64>()?, right.values::<Complex64>()?);
+            let left = left.values::<Complex64>()?;
+            let right = right.values::<Complex64>()?;
             elements.extend(left.iter().zip(right.iter()).map(|(a, b)| T::from_complex(a - b)));
         }
     }
@@ -58,8 +59,10 @@ fn in_chunks<T: Element>(first: &View, second: &View, job: &Job) -> Result<Tenso
 
 /// The elements of an integer tensor, in a type that holds those of every width and sign.
 pub(super) fn exact_integers(tensor: &Tensor) -> Result<Vec<i128>> {
-    let widen = |&bits: &i64| if tensor.dtype() == DType::U64 { i128::from(bits as u64) } else { i128::from(bits) };
-    Ok(tensor.integers()?.iter().map(widen).collect())
+    if tensor.dtype() == DType::U64 {
+        return Ok(tensor.elements::<u64>()?.iter().copied().map(i128::from).collect());
+    }
+    Ok(tensor.integers()?.iter().copied().map(i128::from).collect())
 }
 
 #[cfg(test)]

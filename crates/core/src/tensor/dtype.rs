@@ -120,8 +120,10 @@ impl DType {
         let bits = self.bits();
         if self.is_signed_integer() {
             Some((-(1 << (bits - 1)), (1 << (bits - 1)) - 1))
+        } else if self.is_unsigned_integer() {
+            Some((0, (1 << bits) - 1))
         } else {
-            self.is_unsigned_integer().then(|| (0, (1 << bits) - 1))
+            None
         }
     }
 }

@@ -27,8 +27,11 @@ impl Handle {
 
 impl PartialEq for Handle {
     fn eq(&self, other: &Handle) -> bool {
-        let address = |handle: &Handle| handle.0.as_ref().map(|object| Arc::as_ptr(object).cast::<()>());
-        address(self) == address(other)
+        match (&self.0, &other.0) {
+            (Some(this), Some(other)) => Arc::ptr_eq(this, other),
+            (None, None) => true,
+            _ => false,
+        }
     }
 }
 

@@ -29,9 +29,11 @@ impl Histogram {
     pub(super) fn add(&mut self, finite_values: &[f64]) {
         let last = self.counts.len().saturating_sub(1);
         // Halved, so that the distance between the largest floats does not overflow.
-        let (low, per_half) = (self.low * 0.5, self.counts.len() as f64 / (self.high * 0.5 - self.low * 0.5));
+        let half_low = self.low * 0.5;
+        let bins_per_half = self.counts.len() as f64 / (self.high * 0.5 - half_low);
         for value in finite_values {
-            self.counts[(((value * 0.5 - low) * per_half) as u32 as usize).min(last)] += 1;
+            let bin = ((value * 0.5 - half_low) * bins_per_half) as u32 as usize;
+            self.counts[bin.min(last)] += 1;
         }
     }
 

@@ -1,6 +1,8 @@
 //! Tensors in JSON: `{"dtype": "f32", "shape": [2], "values": [1.0, "nan"]}`.
 
-use anyhow::{Context, Result, bail, ensure};
+use std::io::{self, Write};
+
+use anyhow::{Context, Result, bail};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
@@ -8,7 +10,26 @@ use serde::ser::{Error, SerializeMap};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use super::{Complex32, Complex64, DType, Element, Tensor};
+use super::{Complex32, Complex64, DType, Element, Tensor, text};
+
+/// Writes compact JSON in which every control character is an escape, so that it is safe to print in a terminal.
+pub fn write(out: impl Write, value: &impl Serialize) -> serde_json::Result<()> {
+    value.serialize(&mut serde_json::Serializer::with_formatter(out, EscapingControls))
+}
+
+/// JSON itself requires escapes only below the space.
+struct EscapingControls;
+
+impl serde_json::ser::Formatter for EscapingControls {
+    fn write_string_fragment<W: Write + ?Sized>(&mut self, out: &mut W, fragment: &str) -> io::Result<()> {
+        let mut written = 0;
+        for (at, control) in fragment.char_indices().filter(|&(_, character)| text::is_control(character)) {
+            write!(out, "{}\\u{:04x}", &fragment[written..at], u32::from(control))?;
+            written = at + control.len_utf8();
+        }
+        out.write_all(&fragment.as_bytes()[written..])
+    }
+}
 
 /// The JSON form of a tensor.
 #[derive(Serialize)]
@@ -82,37 +103,49 @@ impl Serialize for Values<'_> {
 
 /// The flat list of values alone.
 pub fn values_to_string(tensor: &Tensor) -> String {
-    serde_json::to_string(&Values(tensor)).unwrap_or_else(|error| error.to_string())
+    let mut text = Vec::new();
+    match write(&mut text, &Values(tensor)) {
+        Ok(()) => String::from_utf8_lossy(&text).into_owned(),
+        Err(error) => error.to_string(),
+    }
 }
 
 /// Reads an object with `dtype`, `shape` and `values`.
 pub fn from_json(json: &Value) -> Result<Tensor> {
-    let field = |name: &str| json.get(name).with_context(|| format!("a tensor needs the field \"{name}\""));
-    let list = |name: &str| field(name)?.as_array().with_context(|| format!("\"{name}\" must be a list"));
-    let dtype = field("dtype")?;
+    let dtype = field(json, "dtype")?;
     let dtype = dtype.as_str().and_then(DType::from_name).with_context(|| format!("{dtype} is not an element type"))?;
-    let size = |size: &Value| size.as_u64().map(|size| size as usize).with_context(|| format!("{size} is not a size"));
-    let shape = list("shape")?.iter().map(size).collect::<Result<Vec<_>>>()?;
-    from_json_elements(dtype, &shape, list("values")?)
+    let mut shape = Vec::new();
+    for size in list_field(json, "shape")? {
+        shape.push(size.as_u64().with_context(|| format!("{size} is not a size"))? as usize);
+    }
+    from_json_elements(dtype, &shape, list_field(json, "values")?)
+}
+
+fn field<'a>(json: &'a Value, name: &str) -> Result<&'a Value> {
+    json.get(name).with_context(|| format!("a tensor needs the field \"{name}\""))
+}
+
+fn list_field<'a>(json: &'a Value, name: &str) -> Result<&'a Vec<Value>> {
+    field(json, name)?.as_array().with_context(|| format!("\"{name}\" must be a list"))
 }
 
 /// Reads flat elements. An integer that the type cannot hold is an error, not wrapped.
 pub fn from_json_elements(dtype: DType, shape: &[usize], elements: &[Value]) -> Result<Tensor> {
     fn each<T>(elements: &[Value], dtype: DType, read: impl Fn(&Value) -> Option<T>) -> Result<Vec<T>> {
-        let read_one = |(index, element)| {
-            read(element).with_context(|| format!("value {index} is {element}, which is not a valid {dtype}"))
-        };
-        elements.iter().enumerate().map(read_one).collect()
+        let mut values = Vec::with_capacity(elements.len());
+        for (index, element) in elements.iter().enumerate() {
+            let value = read(element);
+            values.push(value.with_context(|| format!("value {index} is {element}, which is not a valid {dtype}"))?);
+        }
+        Ok(values)
     }
 
-    ensure!(!dtype.is_handle(), "a {dtype} cannot be written as a value");
     let tensor = match (dtype, dtype.integer_range()) {
         (DType::String, _) => Tensor::from_strings(shape, each(elements, dtype, read_string)?),
         (DType::Bool, _) => Tensor::from_bools(shape, each(elements, dtype, Value::as_bool)?),
         (DType::C64 | DType::C128, _) => Tensor::new(shape, each(elements, dtype, read_complex)?),
         (_, Some((least, greatest))) => {
-            let read = |element: &Value| read_integer(element).filter(|value| (least..=greatest).contains(value));
-            Tensor::new(shape, each(elements, dtype, |element| read(element).map(|value| value as i64))?)
+            Tensor::new(shape, each(elements, dtype, |element| read_integer(element, least, greatest))?)
         }
         _ if dtype.is_float() => Tensor::new(shape, each(elements, dtype, read_float)?),
         _ => bail!("a {dtype} cannot be written as a value"),
@@ -127,9 +160,13 @@ fn read_string(element: &Value) -> Option<Bytes> {
     }
 }
 
-fn read_integer(element: &Value) -> Option<i128> {
-    let whole = || element.as_f64().filter(|value| value.fract() == 0.0 && value.abs() < 9e15);
-    element.as_number()?.as_i128().or_else(|| whole().map(|value| value as i128))
+/// The low 64 bits of an integer within bounds. A float counts if it is whole, and small enough to be exact.
+fn read_integer(element: &Value, least: i128, greatest: i128) -> Option<i64> {
+    let value = match element.as_number()?.as_i128() {
+        Some(value) => value,
+        None => element.as_f64().filter(|value| value.fract() == 0.0 && value.abs() < 9e15)? as i128,
+    };
+    (least..=greatest).contains(&value).then_some(value as i64)
 }
 
 fn read_float(element: &Value) -> Option<f64> {
@@ -161,6 +198,14 @@ mod tests {
             let tensor = from_json(&serde_json::from_str(text).unwrap()).unwrap();
             assert_eq!(serde_json::to_string(&TensorJson::from(&tensor)).unwrap(), text);
         }
+    }
+
+    #[test]
+    fn control_characters_are_escaped_and_read_back() {
+        let string = "\x1b[2J\x7f\u{9b}é\u{202e}\u{2028}.";
+        let text = values_to_string(&Tensor::scalar_string(string));
+        assert_eq!(text, r#"["\u001b[2J\u007f\u009bé\u202e\u2028."]"#);
+        assert_eq!(serde_json::from_str::<[String; 1]>(&text).unwrap(), [string]);
     }
 
     #[test]

@@ -64,7 +64,9 @@ impl Parser<'_> {
 
     /// The values up to `close` or the end of the text, set apart by commas or, as NumPy prints them, by spaces.
     fn items(&mut self, close: Option<char>, depth: usize) -> Result<(Vec<Value>, bool)> {
-        let (mut items, mut has_comma, mut has_gap) = (Vec::new(), false, false);
+        let mut items = Vec::new();
+        let mut has_comma = false;
+        let mut has_gap = false;
         loop {
             match close {
                 Some(close) if self.eat(close) => return Ok((items, has_comma)),
@@ -211,8 +213,9 @@ fn number(word: &str) -> Option<Value> {
         return serde_json::to_value(FloatJson(real)).ok();
     }
     let parts = word.strip_suffix('j')?;
-    let is_split = |&(at, _): &(usize, &str)| at > 0 && !parts[..at].ends_with(['e', 'E']);
-    let split = parts.rmatch_indices(['+', '-']).find(is_split).map(|(at, _)| parts.split_at(at));
+    // The sign of an exponent does not begin the imaginary part.
+    let mut signs = parts.rmatch_indices(['+', '-']).map(|(at, _)| at);
+    let split = signs.find(|&at| at > 0 && !parts[..at].ends_with(['e', 'E'])).map(|at| parts.split_at(at));
     let (re, im) = split.unwrap_or(("0", parts));
     Some(json!({"re": FloatJson(re.parse::<f64>().ok()?), "im": FloatJson(im.parse::<f64>().ok()?)}))
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use super::text::{escape_controls, quote_within};
+use super::text::{escape_controls, is_control, quote_within};
 use super::{DType, Tensor, View, alloc, literal};
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
@@ -83,20 +83,22 @@ pub fn read(bytes: Bytes) -> Result<Tensor> {
     View::from(read_elements(&header, data)?).permuted((0..header.shape.len()).rev()).to_tensor()
 }
 
+/// The bytes of all items, with each of their words in little-endian order.
+fn little_endian_items(header: &Header, data: Bytes, item_size: usize, word_size: usize) -> Result<Bytes> {
+    let needed = alloc::element_count(&header.shape)? as u128 * item_size as u128;
+    ensure!(needed <= data.len() as u128, "the array takes {needed} bytes, but the file holds {}", data.len());
+    let data = data.slice(..needed as usize);
+    if !header.big_endian {
+        return Ok(data);
+    }
+    Ok(data.chunks(word_size).flat_map(|word| word.iter().rev().copied()).collect())
+}
+
 fn read_elements(header: &Header, data: Bytes) -> Result<Tensor> {
     let count = alloc::element_count(&header.shape)?;
-    let take = |item_size: usize, word_size: usize| -> Result<Bytes> {
-        let needed = count as u128 * item_size as u128;
-        ensure!(needed <= data.len() as u128, "the array takes {needed} bytes, but the file holds {}", data.len());
-        let data = data.slice(..needed as usize);
-        if !header.big_endian {
-            return Ok(data);
-        }
-        Ok(data.chunks(word_size).flat_map(|word| word.iter().rev().copied()).collect())
-    };
     if let Some(&(_, dtype)) = TYPE_CODES.iter().find(|(code, _)| *code == header.code) {
         let word_size = if dtype.is_complex() { dtype.size() / 2 } else { dtype.size() };
-        return Tensor::from_bytes(dtype, &header.shape, take(dtype.size(), word_size)?);
+        return Tensor::from_bytes(dtype, &header.shape, little_endian_items(header, data, dtype.size(), word_size)?);
     }
     let (unit, width) = match header.code.split_at_checked(1).map(|(kind, width)| (kind, width.parse::<u32>())) {
         Some(("S" | "a", Ok(width))) => (1, width as usize),
@@ -107,11 +109,12 @@ fn read_elements(header: &Header, data: Bytes) -> Result<Tensor> {
     };
     // NumPy gives even empty strings a width of one. With none, a few bytes could claim any number of them.
     ensure!(width > 0 || count == 0, "the strings have a width of zero");
-    let data = take(width, unit)?;
+    let data = little_endian_items(header, data, width, unit)?;
     let mut strings = alloc::with_capacity(count)?;
     for index in 0..count {
         let padded = data.slice(index * width..(index + 1) * width);
-        let string = padded.slice(..padded.iter().rposition(|&byte| byte != 0).map_or(0, |at| (at / unit + 1) * unit));
+        let length = padded.iter().rposition(|&byte| byte != 0).map_or(0, |last| (last / unit + 1) * unit);
+        let string = padded.slice(..length);
         strings.push(if unit == 1 {
             string
         } else {
@@ -129,7 +132,8 @@ fn from_utf32(bytes: &[u8]) -> Result<Bytes> {
 /// Reads every array of an archive, compressed or not, in the archive's order.
 pub fn read_npz(bytes: Bytes) -> Result<Vec<(String, Tensor)>> {
     let mut archive = ZipArchive::new(Cursor::new(bytes)).context("this is not a whole .npz archive")?;
-    let (mut arrays, mut total) = (Vec::new(), 0usize);
+    let mut arrays = Vec::new();
+    let mut total = 0usize;
     for index in 0..archive.len() {
         let entry = archive.by_index(index)?;
         let name = entry.name()?.into_owned();
@@ -138,17 +142,49 @@ pub fn read_npz(bytes: Bytes) -> Result<Vec<(String, Tensor)>> {
         }
         let size = entry.size();
         total = total.saturating_add(size as usize);
-        let unpack = || {
-            alloc::check(total, 1)?;
-            // The vector grows with what is really there, not with what the archive claims.
-            let mut contents = Vec::new();
-            entry.take(size.saturating_add(1)).read_to_end(&mut contents)?;
-            read(contents.into())
-        };
-        let tensor = unpack().with_context(|| escape_controls(&name).into_owned())?;
-        arrays.push((name.strip_suffix(".npy").unwrap_or(&name).to_owned(), tensor));
+        let tensor = alloc::check(total, 1).and_then(|()| read_member(entry, size));
+        arrays.push((array_name(&name), tensor.with_context(|| escape_controls(&name).into_owned())?));
     }
     Ok(arrays)
+}
+
+fn read_member(member: impl Read, claimed_size: u64) -> Result<Tensor> {
+    // The vector grows with what is really there, not with what the archive claims.
+    let mut contents = Vec::new();
+    member.take(claimed_size.saturating_add(1)).read_to_end(&mut contents)?;
+    read(contents.into())
+}
+
+/// The name of the archive's member for an array. Names come from models, so whatever could lead out of the folder
+/// that the archive is unpacked in, or act on a terminal, becomes a character reference such as `&#47;`.
+fn member_name(name: &str) -> String {
+    let mut folders = name.split('/').rev().skip(1);
+    let leads_out = folders.any(|folder| folder.trim_matches(['.', ' ']).is_empty() || folder.ends_with(':'));
+    let mut member = String::new();
+    for (at, character) in name.char_indices() {
+        let looks_escaped = name[at..].starts_with("&#");
+        if looks_escaped || character == '\\' || is_control(character) || character == '/' && leads_out {
+            member += &format!("&#{};", u32::from(character));
+        } else {
+            member.push(character);
+        }
+    }
+    member + ".npy"
+}
+
+/// The name of the array that a member of an archive holds. It undoes `member_name`.
+pub fn array_name(member: &str) -> String {
+    let mut pieces = member.strip_suffix(".npy").unwrap_or(member).split("&#");
+    let mut name = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let reference =
+            piece.split_once(';').and_then(|(code, rest)| Some((char::from_u32(code.parse().ok()?)?, rest)));
+        match reference {
+            Some((character, rest)) => name += &format!("{character}{rest}"),
+            None => name += &format!("&#{piece}"),
+        }
+    }
+    name
 }
 
 /// Writes one array. A type that NumPy lacks is widened exactly: `bf16` and small floats to `f32`, `i4` to `i8`.
@@ -212,11 +248,8 @@ pub fn write_npz(out: &mut dyn Write, tensors: &[(&str, &Tensor)]) -> Result<()>
     let mut archive = ZipWriter::new_stream(out);
     let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
     for (name, tensor) in tensors {
-        let mut add = || {
-            archive.start_file(format!("{name}.npy"), options)?;
-            write(&mut archive, tensor)
-        };
-        add().with_context(|| escape_controls(name).into_owned())?;
+        archive.start_file(member_name(name), options).with_context(|| escape_controls(name).into_owned())?;
+        write(&mut archive, tensor).with_context(|| escape_controls(name).into_owned())?;
     }
     archive.finish()?;
     Ok(())

@@ -62,7 +62,10 @@ impl Quantization {
             _ => bail!("{} scales do not fit the shape {shape:?}", self.scales.len()),
         };
         alloc::element_count(shape)?;
-        let (mut axes, mut stride, mut blocks) = (Vec::new(), 1, 1);
+        // For each axis with several blocks: its stride, its size, a block's size, and its stride among the scales.
+        let mut axes = Vec::new();
+        let mut stride = 1;
+        let mut blocks = 1;
         for (&size, &block_size) in shape.iter().zip(&block_sizes).rev() {
             if block_size > 0 && size > block_size {
                 axes.push((stride, size, block_size, blocks));
@@ -85,7 +88,8 @@ impl Quantization {
 
     /// The real values, as `f32`.
     pub fn dequantize(&self, stored: &Tensor) -> Result<Tensor> {
-        let (parameters, values) = (self.parameters(stored.shape())?, stored.values::<f64>()?);
+        let parameters = self.parameters(stored.shape())?;
+        let values = stored.values::<f64>()?;
         let real = values.iter().enumerate().map(|(index, &value)| {
             let (scale, zero_point) = parameters(index);
             ((value - zero_point as f64) * scale) as f32
@@ -95,7 +99,8 @@ impl Quantization {
 
     /// The nearest stored values, with halves rounded away from zero.
     pub fn quantize(&self, real: &Tensor, dtype: DType) -> Result<Tensor> {
-        let (parameters, values) = (self.parameters(real.shape())?, real.values::<f32>()?);
+        let parameters = self.parameters(real.shape())?;
+        let values = real.values::<f32>()?;
         let (least, greatest) = self.storage_range.unwrap_or((i64::MIN, i64::MAX));
         let stored = values.iter().enumerate().map(|(index, &value)| {
             let (scale, zero_point) = parameters(index);

@@ -25,8 +25,7 @@ pub fn parse(expression: &str, shape: &[usize]) -> Result<Vec<Index>> {
     let expression = expression.trim();
     let inner = expression.strip_prefix('[').map_or(expression, |rest| rest.strip_suffix(']').unwrap_or(rest));
     let parts: Vec<&str> = inner.trim().split_terminator(',').map(str::trim).collect();
-    let is_ellipsis = |part: &str| matches!(part, "..." | "…");
-    let is_new_axis = |part: &str| matches!(part, "None" | "newaxis" | "np.newaxis");
+
     ensure!(parts.iter().filter(|part| is_ellipsis(part)).count() <= 1, "an index can hold only one ...");
     let given = parts.iter().filter(|part| !is_ellipsis(part) && !is_new_axis(part)).count();
     ensure!(given <= shape.len(), "there are {given} indices, but the rank is {}", shape.len());
@@ -44,6 +43,14 @@ pub fn parse(expression: &str, shape: &[usize]) -> Result<Vec<Index>> {
     }
     indices.extend(sizes.map(|(_, size)| Index::whole(size)));
     Ok(indices)
+}
+
+fn is_ellipsis(part: &str) -> bool {
+    matches!(part, "..." | "…")
+}
+
+fn is_new_axis(part: &str) -> bool {
+    matches!(part, "None" | "newaxis" | "np.newaxis")
 }
 
 fn resolve(part: &str, axis: usize, size: usize) -> Result<Index> {
@@ -69,11 +76,17 @@ fn from_start(index: i64, size: usize) -> i128 {
 
 /// The first position and the length of `start:stop:step` along an axis of `size`; none if the step is zero.
 pub fn span(size: usize, start: Option<i64>, stop: Option<i64>, step: i64) -> Option<(usize, usize)> {
-    let (first, last) = if step > 0 { (0, size as i128) } else { (size as i128 - 1, -1) };
-    let bound = |index: i64| from_start(index, size).clamp(first.min(last), first.max(last));
-    let (start, stop) = (start.map_or(first, bound), stop.map_or(last, bound));
+    if step == 0 {
+        return None;
+    }
+    // A walk backwards ends before the first element, at -1.
+    let (first, end) = if step > 0 { (0, size as i128) } else { (size as i128 - 1, -1) };
+    let lowest = first.min(end);
+    let highest = first.max(end);
+    let start = start.map_or(first, |index| from_start(index, size).clamp(lowest, highest));
+    let stop = stop.map_or(end, |index| from_start(index, size).clamp(lowest, highest));
     let distance = ((stop - start) * i128::from(step.signum())).max(0) as u64;
-    let len = (step != 0).then(|| distance.div_ceil(step.unsigned_abs()) as usize)?;
+    let len = distance.div_ceil(step.unsigned_abs()) as usize;
     Some((if len > 0 { start as usize } else { 0 }, len))
 }
 

@@ -59,7 +59,8 @@ impl SmallFloat {
     pub fn decode(self, bits: u8) -> f32 {
         let magnitude = u32::from(bits) & (self.sign_bit() - 1);
         let negative = u32::from(bits) & self.sign_bit() != 0;
-        let (exponent, mantissa) = (magnitude >> self.mantissa_bits, magnitude & ((1 << self.mantissa_bits) - 1));
+        let exponent = magnitude >> self.mantissa_bits;
+        let mantissa = magnitude & ((1 << self.mantissa_bits) - 1);
         let value = if magnitude > self.largest_finite() {
             if self.specials == Specials::Ieee && mantissa == 0 { f32::INFINITY } else { f32::NAN }
         } else if self.specials == Specials::NanForNegativeZero && negative && magnitude == 0 {

@@ -69,20 +69,22 @@ impl Statistics {
     }
 
     pub fn of_view(view: &View, channel_axis: Option<usize>, job: &Job) -> Result<Statistics> {
-        let (dtype, count, shape) = (view.dtype(), view.len(), view.shape());
+        let dtype = view.dtype();
+        let count = view.len();
+        let shape = view.shape();
         ensure!(!dtype.is_handle(), "a {dtype} has no statistics");
         // A splat is read once, and stands for all.
         let (read, repeats) = if view.is_uniform() { (count.min(1), count) } else { (count, 1) };
         let channel_axis = channel_axis.filter(|&axis| {
             !view.is_uniform() && count > 0 && shape.get(axis).is_some_and(|&size| size <= MOST_CHANNELS)
         });
-        let (channel_count, run) =
-            channel_axis.map_or((0, 1), |axis| (shape[axis], shape[axis + 1..].iter().product()));
+        let channel_count = channel_axis.map_or(0, |axis| shape[axis]);
+        let run = channel_axis.map_or(1, |axis| shape[axis + 1..].iter().product());
 
         let mut bounds = Bounds::new(channel_count);
-        let bound_piece = |piece| Bounds::of(view, piece, channel_count, run);
-        in_pieces(read, 0, job, bound_piece, |piece| bounds.merge(piece))?;
-        let (min, max) = (extreme(view, read, bounds.min, -1)?, extreme(view, read, bounds.max, 1)?);
+        in_pieces(read, 0, job, |piece| Bounds::of(view, piece, channel_count, run), |piece| bounds.merge(piece))?;
+        let min = extreme(view, read, bounds.min, -1)?;
+        let max = extreme(view, read, bounds.max, 1)?;
 
         let is_whole = !dtype.is_float() && !dtype.is_complex();
         let range = bounds.min.zip(bounds.max).map(|(min, max)| (min.0, max.0));
@@ -91,7 +93,9 @@ impl Statistics {
         if range.is_some() {
             in_pieces(read, read, job, |piece| empty.clone().with(view, piece), |piece| moments.merge(piece))?;
         }
-        moments.histogram.counts.iter_mut().for_each(|count| *count *= repeats);
+        for count in &mut moments.histogram.counts {
+            *count *= repeats;
+        }
 
         let ranges = bounds.channel_lows.into_iter().zip(bounds.channel_highs).collect();
         Ok(Statistics {
@@ -181,7 +185,9 @@ fn in_pieces<T: Send>(
     for batch in chunks(0..count, PIECE * 8) {
         job.advance(done_before + batch.start, count.saturating_mul(2))?;
         let pieces: Vec<_> = chunks(batch, PIECE).collect();
-        pieces.into_par_iter().map(&work).collect::<Result<Vec<T>>>()?.into_iter().for_each(&mut merge);
+        for result in pieces.into_par_iter().map(&work).collect::<Result<Vec<T>>>()? {
+            merge(result);
+        }
     }
     Ok(())
 }
@@ -197,7 +203,8 @@ fn extreme(view: &View, count: usize, found: Option<(f64, usize)>, sign: i128) -
             for (position, exact) in chunk.clone().zip(exact_integers(&view.values(chunk)?)?) {
                 let exact = sign * exact;
                 if exact > best {
-                    (best, index) = (exact, position);
+                    best = exact;
+                    index = position;
                 }
             }
         }
@@ -238,6 +245,17 @@ fn range_of(values: &[f64]) -> (f64, f64) {
     )
 }
 
+/// The value `wanted` with the position of its first occurrence, where `values` begin at `start`.
+fn locate(values: &[f64], wanted: f64, start: usize) -> Option<(f64, usize)> {
+    values.iter().position(|&value| value == wanted).map(|at| (wanted, start + at))
+}
+
+/// Counted as a sum of floats, which uses vector instructions.
+fn occurrences(values: &[f64], wanted: f64) -> usize {
+    sum(values, |value| if value == wanted { 1.0 } else { 0.0 }) as usize
+}
+
+/// Zero times an infinity or a NaN is NaN, which spoils the sum.
 fn all_finite(values: &[f64]) -> bool {
     sum(values, |value| value * 0.0) == 0.0
 }
@@ -257,8 +275,11 @@ struct Bounds {
 
 impl Bounds {
     fn new(channels: usize) -> Bounds {
-        let (channel_lows, channel_highs) = (vec![f64::INFINITY; channels], vec![f64::NEG_INFINITY; channels]);
-        Bounds { channel_lows, channel_highs, ..Bounds::default() }
+        Bounds {
+            channel_lows: vec![f64::INFINITY; channels],
+            channel_highs: vec![f64::NEG_INFINITY; channels],
+            ..Bounds::default()
+        }
     }
 
     /// `run` is the number of consecutive elements that share a channel.
@@ -270,12 +291,12 @@ impl Bounds {
                 bounds.count_and_hide_non_finite(&mut values, chunk.start);
             }
             let (low, high) = range_of(&values);
-            let find = |wanted| values.iter().position(|&value| value == wanted).map(|at| (wanted, chunk.start + at));
+
             if bounds.min.is_none_or(|(min, _)| low < min) {
-                bounds.min = find(low);
+                bounds.min = locate(&values, low, chunk.start);
             }
             if bounds.max.is_none_or(|(max, _)| high > max) {
-                bounds.max = find(high);
+                bounds.max = locate(&values, high, chunk.start);
             }
             if channels > 0 {
                 bounds.widen_channels(&values, chunk.start, run);
@@ -310,13 +331,18 @@ impl Bounds {
                 let (low, high) = range_of(head);
                 self.widen_from(channel, &[low], &[high]);
             }
-            (values, position) = (rest, position + taken);
+            values = rest;
+            position += taken;
         }
     }
 
     fn widen_from(&mut self, channel: usize, lows: &[f64], highs: &[f64]) {
-        self.channel_lows[channel..].iter_mut().zip(lows).for_each(|(bound, &low)| *bound = lower(*bound, low));
-        self.channel_highs[channel..].iter_mut().zip(highs).for_each(|(bound, &high)| *bound = higher(*bound, high));
+        for (bound, &low) in self.channel_lows[channel..].iter_mut().zip(lows) {
+            *bound = lower(*bound, low);
+        }
+        for (bound, &high) in self.channel_highs[channel..].iter_mut().zip(highs) {
+            *bound = higher(*bound, high);
+        }
     }
 
     fn merge(&mut self, later: Bounds) {
@@ -360,13 +386,13 @@ impl Moments {
             if !all_finite(&values) {
                 values.retain(|value| value.is_finite());
             }
-            let count_of = |wanted: f64| sum(&values, |value| if value == wanted { 1.0 } else { 0.0 }) as usize;
-            self.zeros += count_of(0.0);
-            self.at_min += count_of(self.range.0);
-            self.at_max += count_of(self.range.1);
+            self.zeros += occurrences(&values, 0.0);
+            self.at_min += occurrences(&values, self.range.0);
+            self.at_max += occurrences(&values, self.range.1);
             self.histogram.add(&values);
             // Measured from one of them, equal values give exactly their value as the mean.
-            let (count, first) = (values.len() as f64, values.first().map_or(0.0, |value| value * per_unit));
+            let first = values.first().map_or(0.0, |value| value * per_unit);
+            let count = values.len() as f64;
             let mean = first + sum(&values, |value| value * per_unit - first) / count;
             self.absorb(count, mean, sum(&values, |value| (value * per_unit - mean) * (value * per_unit - mean)));
         }
@@ -376,7 +402,8 @@ impl Moments {
     /// Chan's rule for the mean and the variance of two groups together.
     fn absorb(&mut self, count: f64, mean: f64, squares: f64) {
         if count > 0.0 {
-            let (share, distance) = (count / (self.count + count), mean - self.mean);
+            let share = count / (self.count + count);
+            let distance = mean - self.mean;
             self.squares += squares + distance * distance * self.count * share;
             self.mean += distance * share;
             self.count += count;
@@ -388,6 +415,8 @@ impl Moments {
         self.zeros += later.zeros;
         self.at_min += later.at_min;
         self.at_max += later.at_max;
-        self.histogram.counts.iter_mut().zip(later.histogram.counts).for_each(|(count, more)| *count += more);
+        for (count, more) in self.histogram.counts.iter_mut().zip(later.histogram.counts) {
+            *count += more;
+        }
     }
 }

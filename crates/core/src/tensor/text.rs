@@ -8,6 +8,11 @@ use anyhow::{Context, Result};
 use super::small_float::SmallFloat;
 use super::{Complex32, Complex64, Constant, DType, Tensor, View, bf16, f16};
 
+/// Whether `character` acts on a terminal, breaks a line, or changes the direction of the text around it.
+pub(super) fn is_control(character: char) -> bool {
+    character.is_control() || matches!(character as u32, 0x61c | 0x200e | 0x200f | 0x2028..=0x202e | 0x2066..=0x2069)
+}
+
 /// Whether `character` draws nothing, looks like a plain space, or changes how the text around it is shown.
 fn is_invisible(character: char) -> bool {
     if character.is_ascii() {
@@ -21,7 +26,7 @@ fn is_invisible(character: char) -> bool {
     blank || String::from_iter(['a', character]).escape_debug().count() > 2
 }
 
-fn push_escaped(text: &mut String, character: char) {
+pub(super) fn push_escaped(text: &mut String, character: char) {
     match character {
         '\n' | '\r' | '\t' => text.extend(character.escape_default()),
         _ if character.is_ascii() => _ = write!(text, "\\x{:02x}", character as u32),
@@ -54,7 +59,9 @@ pub fn quote_within(bytes: &[u8], max_chars: usize) -> String {
         .utf8_chunks()
         .flat_map(|chunk| chunk.valid().chars().map(Ok).chain(chunk.invalid().iter().map(|&byte| Err(byte))));
     let mut text = String::from('"');
-    let (mut width, mut cut) = (2, text.len());
+    // The width counts both quotes. Cut at `cut`, the text has room for the ellipsis.
+    let mut width = 2;
+    let mut cut = text.len();
     for piece in pieces {
         let start = text.len();
         match piece {
@@ -138,22 +145,23 @@ pub fn element(tensor: &Tensor, flat_index: usize) -> String {
 
 /// As `element`, with a string cut to `max_chars`. A number is never cut.
 pub fn element_within(tensor: &Tensor, flat_index: usize, max_chars: usize) -> String {
-    let write = || -> Result<String> {
-        let one = tensor.flat_slice(flat_index, &[])?;
-        Ok(match one.dtype() {
-            DType::String => quote_within(one.strings()?.first().context("no string")?, max_chars),
-            DType::Resource | DType::Variant => {
-                format!("<{}>", escape_controls(&one.handles()?.first().context("no handle")?.to_string()))
-            }
-            DType::Bool => (one.item::<u8>()? != 0).to_string(),
-            DType::U64 => one.item::<u64>()?.to_string(),
-            DType::C64 => one.item().map(|z: Complex32| complex(z.re.into(), z.im.into(), DType::C64))?,
-            DType::C128 => one.item().map(|z: Complex64| complex(z.re, z.im, DType::C128))?,
-            dtype if dtype.is_integer() => one.item::<i64>()?.to_string(),
-            dtype => float(one.item()?, dtype),
-        })
-    };
-    write().unwrap_or_else(|_| "?".into())
+    let text = tensor.flat_slice(flat_index, &[]).and_then(|one| scalar(&one, max_chars));
+    text.unwrap_or_else(|_| "?".into())
+}
+
+fn scalar(one: &Tensor, max_chars: usize) -> Result<String> {
+    Ok(match one.dtype() {
+        DType::String => quote_within(one.strings()?.first().context("no string")?, max_chars),
+        DType::Resource | DType::Variant => {
+            format!("<{}>", escape_controls(&one.handles()?.first().context("no handle")?.to_string()))
+        }
+        DType::Bool => (one.item::<u8>()? != 0).to_string(),
+        DType::U64 => one.item::<u64>()?.to_string(),
+        DType::C64 => one.item().map(|z: Complex32| complex(z.re.into(), z.im.into(), DType::C64))?,
+        DType::C128 => one.item().map(|z: Complex64| complex(z.re, z.im, DType::C128))?,
+        dtype if dtype.is_integer() => one.item::<i64>()?.to_string(),
+        dtype => float(one.item()?, dtype),
+    })
 }
 
 /// The sign, the exponent and the mantissa of a float scalar, in binary: `0 0111 010`.
@@ -198,16 +206,11 @@ pub(super) fn nested(shape: &[usize], max_chars: usize, item: &dyn Fn(usize) -> 
     if count > max_chars / 3 + 1 {
         return None;
     }
-    let boundaries_at = |index: usize| {
-        let spans = shape.iter().rev().scan(1, |span, &size| {
-            *span *= size;
-            Some(*span)
-        });
-        spans.take_while(|&span| index.is_multiple_of(span)).count()
-    };
-    let (mut text, mut width) = (String::new(), 0);
+    let mut text = String::new();
+    let mut width = 0;
     for index in 0..count {
-        let (open, close) = ("[".repeat(boundaries_at(index)), "]".repeat(boundaries_at(index + 1)));
+        let open = "[".repeat(axes_beginning_at(shape, index));
+        let close = "]".repeat(axes_beginning_at(shape, index + 1));
         let piece = format!("{}{open}{}{close}", if index > 0 { ", " } else { "" }, item(index));
         width += piece.chars().count();
         if width > max_chars {
@@ -216,6 +219,18 @@ pub(super) fn nested(shape: &[usize], max_chars: usize, item: &dyn Fn(usize) -> 
         text += &piece;
     }
     Some(text)
+}
+
+/// How many of the last axes begin anew at a row-major index.
+fn axes_beginning_at(shape: &[usize], index: usize) -> usize {
+    let mut span = 1;
+    for (axes, size) in shape.iter().rev().enumerate() {
+        span *= size;
+        if !index.is_multiple_of(span) {
+            return axes;
+        }
+    }
+    shape.len()
 }
 
 /// As many of `count` items as fit, in one flat list. `item` takes an index and the room for a string.

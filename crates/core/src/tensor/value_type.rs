@@ -52,8 +52,11 @@ impl Shape {
         let (Some(left), Some(right)) = (self.dims(), other.dims()) else {
             return Some(if self.0.is_some() { self } else { other }.clone());
         };
-        let agree = left.len() == right.len() && left.iter().zip(right).all(|(a, b)| a.and(*b).is_none() || a == b);
-        agree.then(|| Shape::ranked(left.iter().zip(right).map(|(a, b)| a.or(*b))))
+        let contradict = left.iter().zip(right).any(|(a, b)| a.is_some() && b.is_some() && a != b);
+        if left.len() != right.len() || contradict {
+            return None;
+        }
+        Some(Shape::ranked(left.iter().zip(right).map(|(a, b)| a.or(*b))))
     }
 }
 
@@ -62,7 +65,9 @@ impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some(dims) = self.dims() else { return f.write_str("*") };
         for (index, dim) in dims.iter().enumerate() {
-            f.write_str(if index > 0 { "×" } else { "" })?;
+            if index > 0 {
+                f.write_str("×")?;
+            }
             match dim {
                 Some(size) => write!(f, "{size}")?,
                 None => f.write_str("?")?,

@@ -49,12 +49,11 @@ impl From<Tensor> for View {
 impl View {
     fn whole(elements: Tensor, shape: &[usize], is_splat: bool) -> View {
         let mut stride = 1;
-        let describe = |(axis, &len): (usize, &usize)| {
-            let described = Axis { source: Some(axis), len, start: 0, step: 1, stride };
+        let mut axes = Vec::new();
+        for (axis, &len) in shape.iter().enumerate().rev() {
+            axes.push(Axis { source: Some(axis), len, start: 0, step: 1, stride });
             stride *= len.max(1) as isize;
-            described
-        };
-        let mut axes: Vec<Axis> = shape.iter().enumerate().rev().map(describe).collect();
+        }
         axes.reverse();
         View { elements, is_splat, whole_shape: Dims::from_slice(shape), offset: 0, axes, quantization: None }
     }
@@ -96,8 +95,14 @@ impl View {
             let Some(old) = old_axes.next() else { break };
             view.offset = view.offset.wrapping_add_signed(old.stride * start as isize);
             if let Some((step, len)) = range {
-                let (start, stride) = (old.coordinate(start), old.stride * step);
-                view.axes.push(Axis { source: old.source, len, start, step: old.step * step, stride });
+                let start = old.coordinate(start);
+                view.axes.push(Axis {
+                    source: old.source,
+                    len,
+                    start,
+                    step: old.step * step,
+                    stride: old.stride * step,
+                });
             }
         }
         view
@@ -220,16 +225,22 @@ impl View {
         let mut numbers = to_numbers(&self.gather(sources.len(), &|index| sources[index])?)?;
         if let Some(quantization) = &self.quantization {
             let parameters = quantization.parameters(&self.whole_shape)?;
-            numbers.chunks_mut(1).zip(sources).for_each(|(number, source)| dequantize(number, parameters(source)));
+            for (number, source) in numbers.chunks_mut(1).zip(sources) {
+                dequantize(number, parameters(source));
+            }
         }
         Ok(numbers)
     }
 
     fn is_contiguous(&self) -> bool {
-        let next_stride = |stride: isize, axis: &Axis| {
-            (axis.len == 1 || axis.stride == stride).then(|| stride.saturating_mul(axis.len as isize))
-        };
-        self.axes.iter().rev().try_fold(1, next_stride).is_some()
+        let mut expected_stride = 1isize;
+        for axis in self.axes.iter().rev() {
+            if axis.len != 1 && axis.stride != expected_stride {
+                return false;
+            }
+            expected_stride = expected_stride.saturating_mul(axis.len as isize);
+        }
+        true
     }
 
     /// The values at `positions`, as a vector of the view's type.
@@ -283,7 +294,9 @@ fn to_numbers(stored: &Tensor) -> Result<Vec<f64>> {
 
 /// Rounded to `f32`, which is what a run computes with.
 fn dequantize(numbers: &mut [f64], (scale, zero_point): (f64, i64)) {
-    numbers.iter_mut().for_each(|number| *number = f64::from(((*number - zero_point as f64) * scale) as f32));
+    for number in numbers {
+        *number = f64::from(((*number - zero_point as f64) * scale) as f32);
+    }
 }
 
 /// `range` in pieces of at most `size`.

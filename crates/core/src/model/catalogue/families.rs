@@ -33,7 +33,8 @@ const CATEGORIES: [Category; 13] = {
 };
 
 fn parse(text: &'static str) -> Option<Table> {
-    let (mut table, mut section) = (Table::default(), None);
+    let mut table = Table::default();
+    let mut section = None;
     for line in text.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
         if let Some(heading) = line.strip_prefix('[') {
             let (vocabulary, category) = heading.strip_suffix(']')?.split_once(' ')?;
@@ -47,10 +48,10 @@ fn parse(text: &'static str) -> Option<Table> {
         for name in names.split_whitespace() {
             let family = Family { category, stateful: name.ends_with('!'), operands, results };
             let name = name.trim_end_matches('!');
-            match name.split_once('*') {
-                Some((prefix, suffix)) => table.patterns.push((vocabulary, prefix, suffix, family)),
-                None if table.by_name.insert((vocabulary, name), family).is_some() => return None,
-                None => {}
+            if let Some((prefix, suffix)) = name.split_once('*') {
+                table.patterns.push((vocabulary, prefix, suffix, family));
+            } else if table.by_name.insert((vocabulary, name), family).is_some() {
+                return None;
             }
         }
     }
@@ -58,12 +59,17 @@ fn parse(text: &'static str) -> Option<Table> {
 }
 
 fn find(op: &Operator) -> Option<Family> {
+    // The annotation shortens the keys' lifetime, so that a borrowed name can be looked up.
     let by_name: &FxHashMap<(Vocabulary, &str), Family> = &TABLE.by_name;
-    by_name.get(&(op.vocabulary, op.name.as_str())).copied().or_else(|| {
-        let mut patterns = TABLE.patterns.iter().filter(|(vocabulary, ..)| *vocabulary == op.vocabulary);
-        let fitting = patterns.find(|(_, prefix, suffix, _)| op.name.starts_with(prefix) && op.name.ends_with(suffix));
-        fitting.map(|&(.., family)| family)
-    })
+    if let Some(&family) = by_name.get(&(op.vocabulary, op.name.as_str())) {
+        return Some(family);
+    }
+    for &(vocabulary, prefix, suffix, family) in &TABLE.patterns {
+        if vocabulary == op.vocabulary && op.name.starts_with(prefix) && op.name.ends_with(suffix) {
+            return Some(family);
+        }
+    }
+    None
 }
 
 pub fn category(op: &Operator) -> Category {

@@ -71,14 +71,14 @@ fn role(
 ) -> Option<Name> {
     let segments = segment_keys.into_iter().find_map(|key| node.attrs.get(key));
     let segments = segments.and_then(Attr::as_ints).filter(|segments| segments.len() == arguments.len());
-    let length = |(position, argument): (usize, &Argument)| match &segments {
-        Some(segments) => usize::try_from(segments[position]).ok(),
-        None => signature.length(argument, &node.attrs),
+    let lengths: Vec<Option<usize>> = match segments {
+        Some(segments) => segments.into_iter().map(|length| usize::try_from(length).ok()).collect(),
+        None => arguments.iter().map(|argument| signature.length(argument, &node.attrs)).collect(),
     };
-    let lengths = || arguments.iter().enumerate().map(length);
-    let (known, open) = (lengths().flatten().fold(0, usize::saturating_add), lengths().filter(Option::is_none).count());
-    for (argument, length) in arguments.iter().zip(lengths()) {
-        let length = length.unwrap_or_else(|| total.saturating_sub(known) / open);
+    let known_values = lengths.iter().flatten().copied().fold(0, usize::saturating_add);
+    let unknown_lists = lengths.iter().filter(|length| length.is_none()).count();
+    for (argument, length) in arguments.iter().zip(lengths) {
+        let length = length.unwrap_or_else(|| total.saturating_sub(known_values) / unknown_lists);
         if index < length {
             return Some(if argument.is_list() { member(&argument.name, index) } else { argument.name.clone() });
         }
@@ -96,10 +96,16 @@ pub fn omitted_defaults(node: &Node) -> Attrs {
     let Some(signature) = signature(&node.op) else { return Attrs::default() };
     // The `tf` dialect omits type attributes because its values carry the types, not because the defaults hold.
     let in_dialect = node.op.spelling.contains('.');
-    let is_type = |attr: &Attr| matches!(attr.as_list().and_then(<[_]>::first).unwrap_or(attr), Attr::Type(_));
-    let omitted =
-        signature.defaults.iter().filter(|(key, attr)| node.attrs.get(key).is_none() && !(in_dialect && is_type(attr)));
-    omitted.map(|(key, attr)| (key.clone(), attr.clone())).collect()
+    let omitted = signature.defaults.iter().filter(|(key, _)| node.attrs.get(key).is_none());
+    let shown = omitted.filter(|(_, attr)| !(in_dialect && holds_types(attr)));
+    shown.map(|(key, attr)| (key.clone(), attr.clone())).collect()
+}
+
+fn holds_types(attr: &Attr) -> bool {
+    match attr {
+        Attr::List(items) => matches!(items.first(), Some(Attr::Type(_))),
+        _ => matches!(attr, Attr::Type(_)),
+    }
 }
 
 /// Whether running the operator reads or changes anything but its operands and results.

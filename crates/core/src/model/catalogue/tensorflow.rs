@@ -97,11 +97,11 @@ pub fn signature(name: &str) -> Option<&'static Arc<OpSignature>> {
 
 fn parse_row(columns: &str) -> Option<OpSignature> {
     let [stateful, inputs, outputs, defaults] = columns.split('\t').collect::<Vec<_>>()[..] else { return None };
-    let arguments = |list: &str| list.split_whitespace().map(parse_argument).collect::<Option<Vec<_>>>();
+
     let defaults: serde_json::Map<String, Json> = serde_json::from_str(defaults).ok()?;
     Some(OpSignature {
-        inputs: arguments(inputs)?,
-        outputs: arguments(outputs)?,
+        inputs: inputs.split_whitespace().map(parse_argument).collect::<Option<_>>()?,
+        outputs: outputs.split_whitespace().map(parse_argument).collect::<Option<_>>()?,
         defaults: defaults.iter().map(|(key, value)| Some((key, parse_default(value)?))).collect::<Option<_>>()?,
         stateful: !stateful.is_empty(),
     })
@@ -109,11 +109,13 @@ fn parse_row(columns: &str) -> Option<OpSignature> {
 
 fn parse_argument(text: &str) -> Option<Argument> {
     let (name, ty) = text.split_once(':')?;
-    let (count, ty) = ty.split_once('*').map_or((None, ty), |(count, ty)| (Some(count.into()), ty));
+    let (count, ty) = match ty.split_once('*') {
+        Some((count, ty)) => (Some(count.into()), ty),
+        None => (None, ty),
+    };
     let ty = match ty.strip_prefix('$') {
-        Some(key) => {
-            key.strip_suffix("...").map_or(ArgumentType::Attr(key.into()), |key| ArgumentType::List(key.into()))
-        }
+        Some(key) if key.ends_with("...") => ArgumentType::List(key.trim_end_matches('.').into()),
+        Some(key) => ArgumentType::Attr(key.into()),
         None => ArgumentType::Fixed(parse_type(ty)),
     };
     Some(Argument { name: name.into(), ty, count })

@@ -4,7 +4,7 @@
 
 mod pieces;
 mod recovery;
-mod repeats;
+
 #[cfg(test)]
 mod tests;
 
@@ -12,7 +12,6 @@ use std::ops::Range;
 
 use anyhow::{Result, bail};
 use bytes::Bytes;
-use repeats::Repeats;
 
 use super::lexer::{self, Lexer};
 use super::schema::{self, Field, Kind, Message};
@@ -87,7 +86,7 @@ fn transcode_range(
     let mut parser = Parser {
         lexer: Lexer { text: &text[..range.end], at: range.start },
         out: std::mem::take(out),
-        repeats: Repeats::default(),
+
         frame: Frame::new(root, 0, 0),
         outer: Vec::new(),
         diagnostics,
@@ -124,10 +123,11 @@ pub fn field_names(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
     std::iter::from_fn(move || {
         loop {
             if !lexer::is_in_word(lexer.peek()?) {
-                lexer.at += usize::from(lexer.literal().is_none());
+                lexer.skip_literal_or_byte();
                 continue;
             }
-            let (start, word) = (lexer.at, lexer.word());
+            let start = lexer.at;
+            let word = lexer.word();
             if matches!(lexer.peek(), Some(b':' | b'{' | b'<')) {
                 return Some((start, word));
             }
@@ -170,7 +170,7 @@ impl Frame {
 struct Parser<'a> {
     lexer: Lexer<'a>,
     out: Vec<u8>,
-    repeats: Repeats<'a>,
+
     frame: Frame,
     /// The messages around `frame`, outermost first.
     outer: Vec<Frame>,
@@ -189,7 +189,6 @@ impl Parser<'_> {
         while let Some(byte) = self.lexer.peek() {
             let start = self.lexer.at;
             match (byte, self.frame.list) {
-                (b'a', None) if self.frame.is_node() && self.repeat_attr() => {}
                 (b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_', _) => self.field(),
                 (b'}' | b'>', _) if !self.outer.is_empty() => {
                     self.lexer.at += 1;
@@ -224,7 +223,8 @@ impl Parser<'_> {
 
     #[inline]
     fn field(&mut self) {
-        let (start, name) = (self.lexer.at, self.lexer.word());
+        let start = self.lexer.at;
+        let name = self.lexer.word();
         if !self.lexer.eat(b':') && !matches!(self.lexer.peek(), Some(b'{' | b'<' | b'[')) {
             return self.stray_text(start);
         }
@@ -276,9 +276,6 @@ impl Parser<'_> {
         }
         wire::end_delimited(&mut self.out, closed.body);
         self.last_closed = Some((closed.message, self.out.len()));
-        if self.frame.is_node() {
-            self.remember_attr(closed.start..end);
-        }
     }
 
     /// An extension, or the `[type.googleapis.com/tensorflow.Name] { ... }` form of an `Any`.
@@ -349,8 +346,7 @@ impl Parser<'_> {
     /// Notes where a long string lies instead of unescaping it.
     fn defer(&mut self) -> bool {
         let mut ahead = self.lexer;
-        let whole = std::iter::from_fn(|| ahead.literal()).all(|literal| literal.closed);
-        if !whole || ahead.at - self.lexer.at < SHORTEST_DEFERRED {
+        if !ahead.skip_string() || ahead.at - self.lexer.at < SHORTEST_DEFERRED {
             return false;
         }
         for offset in [self.lexer.at, ahead.at] {
@@ -367,17 +363,12 @@ impl Parser<'_> {
         let negative = self.lexer.eat(b'-');
         self.lexer.peek();
         let word = self.lexer.word();
-        let real = || lexer::parse_real(word).map(|value| if negative { -value } else { value });
-        let integer = |least: i64, greatest: u64| {
-            let magnitude = lexer::parse_magnitude(word)?;
-            let fits = magnitude <= if negative { least.unsigned_abs() } else { greatest };
-            fits.then_some(if negative { magnitude.wrapping_neg() } else { magnitude })
-        };
+        let number = lexer::Number { negative, word };
         let (wire_type, bits) = match field.kind {
-            Kind::Float => (wire::FIXED32, (real()? as f32).to_bits().into()),
-            Kind::Double => (wire::FIXED64, real()?.to_bits()),
-            Kind::Fixed32 => (wire::FIXED32, integer(0, u32::MAX.into())?),
-            Kind::Fixed64 => (wire::FIXED64, integer(0, u64::MAX)?),
+            Kind::Float => (wire::FIXED32, (number.real()? as f32).to_bits().into()),
+            Kind::Double => (wire::FIXED64, number.real()?.to_bits()),
+            Kind::Fixed32 => (wire::FIXED32, number.integer(0, u32::MAX.into())?),
+            Kind::Fixed64 => (wire::FIXED64, number.integer(0, u64::MAX)?),
             Kind::DataType if word.starts_with(b"DT_") && !negative => {
                 let number = data_type::number(word).unwrap_or_else(|| {
                     self.mark_damaged();
@@ -387,10 +378,10 @@ impl Parser<'_> {
                 });
                 (wire::VARINT, number as u64)
             }
-            Kind::Int32 | Kind::DataType => (wire::VARINT, integer(i32::MIN.into(), i32::MAX as u64)?),
-            Kind::Int64 => (wire::VARINT, integer(i64::MIN, i64::MAX as u64)?),
-            Kind::Uint32 => (wire::VARINT, integer(0, u32::MAX.into())?),
-            Kind::Uint64 => (wire::VARINT, integer(0, u64::MAX)?),
+            Kind::Int32 | Kind::DataType => (wire::VARINT, number.integer(i32::MIN.into(), i32::MAX as u64)?),
+            Kind::Int64 => (wire::VARINT, number.integer(i64::MIN, i64::MAX as u64)?),
+            Kind::Uint32 => (wire::VARINT, number.integer(0, u32::MAX.into())?),
+            Kind::Uint64 => (wire::VARINT, number.integer(0, u64::MAX)?),
             Kind::Bool if !negative && matches!(word, b"true" | b"True" | b"t" | b"1") => (wire::VARINT, 1),
             Kind::Bool if !negative && matches!(word, b"false" | b"False" | b"f" | b"0") => (wire::VARINT, 0),
             _ => return None,

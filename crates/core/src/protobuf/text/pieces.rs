@@ -17,12 +17,14 @@ const NODE_AT_LINE_START: &[u8] = b"\nnode {";
 
 /// Where the pieces of `text` end. Each but the last has at least `length` bytes.
 pub fn cuts(text: &[u8], length: usize) -> Vec<usize> {
-    let after = |&cut: &usize| {
+    let mut cuts = Vec::new();
+    let mut cut = 0;
+    while cut < text.len() {
         let from = text.len().min(cut + length);
-        let found = memmem::find(&text[from..], NODE_AT_LINE_START);
-        (cut < text.len()).then(|| found.map_or(text.len(), |offset| from + offset + 1))
-    };
-    std::iter::successors(Some(0), after).skip(1).collect()
+        cut = memmem::find(&text[from..], NODE_AT_LINE_START).map_or(text.len(), |offset| from + offset + 1);
+        cuts.push(cut);
+    }
+    cuts
 }
 
 /// The wire bytes of the pieces before the first one with a flaw, and the offset in `text` where they end.
@@ -32,28 +34,32 @@ pub fn transcode_flawless(
     cuts: Vec<usize>,
     job: &Job,
 ) -> Result<(Vec<u8>, usize), Cancelled> {
-    let (mut out, mut done) = (Vec::new(), 0);
     if cuts.len() < 2 {
-        return Ok((out, done));
+        return Ok((Vec::new(), 0));
     }
-    let (parsed, first_flawed) = (AtomicUsize::new(0), AtomicUsize::new(usize::MAX));
-    let piece = |index: usize| {
+    let bytes_parsed = AtomicUsize::new(0);
+    let first_flawed = AtomicUsize::new(usize::MAX);
+    let pieces = (0..cuts.len()).into_par_iter().map(|index| {
         if index > first_flawed.load(Ordering::Relaxed) {
             return Ok(None);
         }
-        let (mut wire, mut diagnostics) = (Vec::new(), Diagnostics::default());
-        let range = index.checked_sub(1).map_or(0, |before| cuts[before])..cuts[index];
-        transcode_range(root, text, range.clone(), &mut wire, &mut diagnostics, &|_| job.check())?;
-        job.advance(parsed.fetch_add(range.len(), Ordering::Relaxed) + range.len(), text.len())?;
+        let start = if index == 0 { 0 } else { cuts[index - 1] };
+        let length = cuts[index] - start;
+        let mut wire = Vec::new();
+        let mut diagnostics = Diagnostics::default();
+        transcode_range(root, text, start..cuts[index], &mut wire, &mut diagnostics, &|_| job.check())?;
+        job.advance(bytes_parsed.fetch_add(length, Ordering::Relaxed) + length, text.len())?;
         if diagnostics.total() > 0 {
             first_flawed.fetch_min(index, Ordering::Relaxed);
             return Ok(None);
         }
         Ok(Some(wire))
-    };
-    let pieces: Vec<_> = (0..cuts.len()).into_par_iter().map(piece).collect::<Result<_, Cancelled>>()?;
-    out.reserve_exact(pieces.iter().flatten().map(Vec::len).sum());
-    for (wire, end) in pieces.into_iter().map_while(|piece| piece).zip(cuts) {
+    });
+    let pieces: Vec<Option<Vec<u8>>> = pieces.collect::<Result<_, Cancelled>>()?;
+    let mut out = Vec::with_capacity(pieces.iter().flatten().map(Vec::len).sum());
+    let mut done = 0;
+    for (piece, end) in pieces.into_iter().zip(cuts) {
+        let Some(wire) = piece else { break };
         out.extend_from_slice(&wire);
         done = end;
     }

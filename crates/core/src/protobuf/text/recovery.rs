@@ -3,7 +3,7 @@
 use super::{Frame, Parser};
 use crate::model::Diagnostic;
 use crate::protobuf::lexer::{self, Lexer};
-use crate::protobuf::schema::{Field, Kind};
+use crate::protobuf::schema::{self, Field, Kind};
 
 /// The beginning of `text`, quoted, to show in a message.
 pub fn excerpt(text: &[u8]) -> String {
@@ -34,21 +34,26 @@ impl Parser<'_> {
     #[cold]
     pub(super) fn misplaced_field(&mut self, name: &[u8], start: usize) -> Option<&'static Field> {
         let opens_message = matches!(self.lexer.peek(), Some(b'{' | b'<'));
-        let belongs_to = |frame: &Frame| {
+        let home = self.frames().enumerate().find_map(|(levels, frame)| {
             let field = frame.message.field_named(name)?;
-            (opens_message && matches!(field.kind, Kind::Message(_)) || frame.is_node()).then_some(field)
-        };
-        let home = self.frames().enumerate().find_map(|(levels, frame)| Some((levels, belongs_to(frame)?)));
+            let fits = opens_message && matches!(field.kind, Kind::Message(_)) || frame.is_node();
+            fits.then_some((levels, field))
+        });
         if let Some((levels, field)) = home {
             self.error(start, format!("{} is not closed before {}", self.frame.message.name, field.name));
-            (0..levels).for_each(|_| self.close(start));
+            for _ in 0..levels {
+                self.close(start);
+            }
             return Some(field);
         }
         match self.last_closed {
             Some((message, end)) if end == self.out.len() && message.field_named(name).is_some() => {
                 self.error(start, format!("{} comes after the end of its {}", excerpt(name), message.name));
-                if let Some(flag) = self.out.last_mut().filter(|_| message.is(&crate::protobuf::schema::NODE_DEF)) {
-                    *flag = 1;
+                // A node's last byte is the flag of its `Place`.
+                if message.is(&schema::NODE_DEF)
+                    && let Some(is_damaged) = self.out.last_mut()
+                {
+                    *is_damaged = 1;
                 }
             }
             _ => self.unknown_field(name, start),
@@ -72,8 +77,8 @@ impl Parser<'_> {
             return;
         }
         let node = self.frame.message;
-        let holds_nodes = |field: &&Field| matches!(field.kind, Kind::Message(message) if message.is(node));
-        match self.outer.last().and_then(|parent| parent.message.fields.iter().find(holds_nodes)) {
+        let siblings = self.outer.last().map_or(&[][..], |parent| parent.message.fields);
+        match siblings.iter().find(|field| matches!(field.kind, Kind::Message(message) if message.is(node))) {
             Some(nodes) if self.frame.is_node() && field.name == "name" => {
                 self.error(start, "a node begins before the one above it has ended".to_owned());
                 self.close(start);
@@ -124,7 +129,7 @@ impl Parser<'_> {
             match self.lexer.peek() {
                 Some(b'{') => self.skip_value(),
                 Some(byte) if lexer::is_in_word(byte) => _ = self.lexer.word(),
-                Some(_) => self.lexer.at += usize::from(self.lexer.literal().is_none()),
+                Some(_) => self.lexer.skip_literal_or_byte(),
                 None => break,
             }
             let end = self.lexer.at;
@@ -164,7 +169,7 @@ impl Parser<'_> {
             }
             Some(b'"' | b'\'') => {
                 let start = self.lexer.at;
-                if !std::iter::from_fn(|| self.lexer.literal()).all(|literal| literal.closed) {
+                if !self.lexer.skip_string() {
                     self.error(start, "the string has no closing quote".to_owned());
                 }
             }
@@ -194,7 +199,11 @@ impl Parser<'_> {
                 }
             } else if self.lexer.literal().is_none() {
                 self.lexer.at += 1;
-                depth = depth + usize::from(matches!(byte, b'{' | b'<')) - usize::from(matches!(byte, b'}' | b'>'));
+                match byte {
+                    b'{' | b'<' => depth += 1,
+                    b'}' | b'>' => depth -= 1,
+                    _ => {}
+                }
                 if depth == 0 {
                     return;
                 }
