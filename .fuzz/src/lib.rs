@@ -1,45 +1,36 @@
-//! What each fuzz target does with its input. The parsers are included by path, so the product exports nothing.
-
-#![allow(dead_code, unused_imports, reason = "only the parsers of the included modules are used")]
-
-#[path = "../../src/formats/mod.rs"]
-mod formats;
-#[path = "../../src/job.rs"]
-mod job;
-#[path = "../../src/model/mod.rs"]
-mod model;
-#[path = "../../src/protobuf/mod.rs"]
-mod protobuf;
-#[path = "../../src/tensor/mod.rs"]
-mod tensor;
+//! What each fuzz target does with its input.
 
 use std::hint::black_box;
+use std::sync::Arc;
 
 use anyhow::Result;
 use bytes::Bytes;
-use formats::graphdef::{self, Envelope};
-use formats::savedmodel::checkpoint::Checkpoint;
-use formats::savedmodel::table;
-use job::Job;
-use model::{Attr, Model, catalogue};
+use tensorscope_core::job::Job;
+use tensorscope_core::model::{Attr, FlatGraph, Model, catalogue};
+use tensorscope_core::tensor::{self, DType, Tensor, ValueType};
+use tensorscope_engine::runtime::{self, Request, Session, Settings};
+use tensorscope_formats::graphdef::{self, Envelope};
+use tensorscope_formats::savedmodel::checkpoint::Checkpoint;
+use tensorscope_formats::savedmodel::table;
+use tensorscope_formats::{self as formats, Container};
 
 /// Keeps a constant that merely claims to be large from taking the fuzzer's time.
 const ALLOWANCE: usize = 1 << 20;
 
 pub fn pbtxt(data: &[u8]) {
     let envelope = Envelope::of_text(data).or_else(|| Envelope::of_excerpt(data)).unwrap_or(Envelope::Graph);
-    explore(data, |bytes, job| graphdef::read_text(bytes, envelope, None, job));
+    explore(data, |bytes, job| graphdef::read_text(bytes, envelope, &Container::default(), job));
 }
 
 /// A binary GraphDef, MetaGraphDef or SavedModel.
 pub fn protobuf(data: &[u8]) {
     let envelope = Envelope::of_binary(data).unwrap_or(Envelope::Graph);
-    explore(data, |bytes, job| graphdef::read_binary(bytes, envelope, None, job));
+    explore(data, |bytes, job| graphdef::read_binary(bytes, envelope, &Container::default(), job));
 }
 
 pub fn mlir(data: &[u8]) {
-    black_box(formats::mlir::looks_like(data));
-    explore(data, formats::mlir::read);
+    black_box(formats::mlir::text::looks_like(data));
+    explore(data, formats::mlir::text::read);
 }
 
 pub fn tflite(data: &[u8]) {
@@ -65,10 +56,35 @@ pub fn checkpoint(data: &[u8]) {
             |ending: &str| Ok(if ending == ".index" { index.clone() } else { Bytes::copy_from_slice(shard) });
         let checkpoint = Checkpoint::read(&mut load, &mut Vec::new());
         for ((key, _), slice) in entries.iter().flat_map(|entry| [(entry, ""), (entry, "4 2 1,2:-")]) {
-            let tensor = || checkpoint.tensor(key, slice.as_bytes())?.load();
-            black_box(tensor::alloc::with_allowance(ALLOWANCE, tensor).is_ok());
+            let loaded = tensor::alloc::with_allowance(ALLOWANCE, || checkpoint.tensor(key, slice.as_bytes())?.load());
+            black_box(loaded.is_ok());
         }
     }
+}
+
+/// A model of any format, whose shapes are inferred and which is then run on zeros.
+pub fn engine(data: &[u8]) {
+    black_box(tensor::alloc::with_allowance(ALLOWANCE, || run_on_zeros(data)).is_ok());
+}
+
+fn run_on_zeros(data: &[u8]) -> Result<Vec<Tensor>> {
+    let job = Job::default();
+    let mut model = formats::read("input", Bytes::copy_from_slice(data), &job)?;
+    runtime::infer_shapes(&mut model, &job)?;
+    let entry = model.find_entry(None)?;
+    let mut feeds = Vec::new();
+    for (_, input) in model.entry_inputs(entry) {
+        feeds.push((input, zeros(&model[input].ty)?));
+    }
+    let fetches = model.entry_outputs(entry).into_iter().map(|(_, output)| output).collect();
+    let settings = Settings { threads: 1, memory_limit: ALLOWANCE, loop_limit: Some(16), ..Settings::default() };
+    Session::new(Arc::new(model), settings)?.run(&Request { graph: entry.graph, feeds, fetches }, &job)
+}
+
+/// A size that is unknown is 1.
+fn zeros(ty: &ValueType) -> Result<Tensor> {
+    let shape: Vec<usize> = ty.shape.dims().unwrap_or_default().iter().map(|size| size.unwrap_or(1)).collect();
+    Tensor::zeros(ty.dtype.unwrap_or(DType::F32), &shape)
 }
 
 /// Reads a model, and then all that a viewer could ask of it.
@@ -93,7 +109,7 @@ fn explore(data: &[u8], read: impl FnOnce(&Bytes, &Job) -> Result<Model>) {
             ));
         }
         for graph in model.graph_ids() {
-            black_box(model::FlatGraph::new(&model, graph).nodes);
+            black_box(FlatGraph::new(&model, graph).nodes);
         }
     });
 }
