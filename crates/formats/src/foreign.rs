@@ -50,10 +50,22 @@ fn contains(bytes: &[u8], part: &str) -> bool {
     memchr::memmem::find(bytes, part.as_bytes()).is_some()
 }
 
+fn is_marked(bytes: &[u8], offset: usize, mark: &[u8]) -> bool {
+    bytes.get(offset..).is_some_and(|rest| rest.starts_with(mark))
+}
+
+/// Whether text in the protocol buffer format has a field of this name, at any depth.
+fn has_field(text: &[u8], wanted: &str) -> bool {
+    text::field_names(text).any(|(_, name)| name == wanted.as_bytes())
+}
+
+fn has_binary_field(message: &[u8], number: u32, wire_type: u8) -> bool {
+    Fields::new(message).take(64).any(|field| field.number == number && field.wire_type == wire_type)
+}
+
 /// For the kinds that a mark proves, whatever else the file holds.
 pub fn by_mark(bytes: &[u8]) -> Option<&'static str> {
-    let marked = |offset: usize, mark: &[u8]| bytes.get(offset..).is_some_and(|rest| rest.starts_with(mark));
-    if let Some(&(.., description)) = MARKS.iter().find(|(offset, mark, _)| marked(*offset, mark)) {
+    if let Some(&(.., description)) = MARKS.iter().find(|(offset, mark, _)| is_marked(bytes, *offset, mark)) {
         return Some(description);
     }
     let opening = bytes.trim_ascii_start().iter().take(16).map(u8::to_ascii_lowercase).collect::<Vec<_>>();
@@ -64,7 +76,7 @@ pub fn by_mark(bytes: &[u8]) -> Option<&'static str> {
             "NumPy arrays. Open a model first, and give it them as feeds"
         }
         [b'P', b'K', 3, 4, ..] => ARCHIVE,
-        _ if marked(257, b"ustar\0") || marked(257, b"ustar  \0") => ARCHIVE,
+        _ if is_marked(bytes, 257, b"ustar\0") || is_marked(bytes, 257, b"ustar  \0") => ARCHIVE,
         _ if opening.starts_with(b"<!doctype html") || opening.starts_with(b"<html") => {
             "a web page, not the model that it shows. Download the raw file instead"
         }
@@ -74,27 +86,27 @@ pub fn by_mark(bytes: &[u8]) -> Option<&'static str> {
 
 /// For text in the protocol buffer format that holds another message than a graph.
 pub fn by_field_names(bytes: &[u8]) -> Option<&'static str> {
-    let start = text::first_token(bytes);
-    let head = head(&bytes[start..]);
-    let (_, first) = text::field_names(head).next().filter(|&(offset, _)| offset == 0)?;
-    let has = |wanted: &str| text::field_names(head).any(|(_, name)| name == wanted.as_bytes());
+    let head = head(&bytes[text::first_token(bytes)..]);
+    let (0, first) = text::field_names(head).next()? else { return None };
     Some(match first {
         b"item" | b"entry" => {
             "a label map, which names a model's classes. Open the model beside it: a .pb or .tflite file"
         }
-        b"model" if has("num_classes") => {
+        b"model" if has_field(head, "num_classes") => {
             "the training configuration of a detection model. Open the exported model instead"
         }
         b"model_checkpoint_path" => "a list of checkpoints. Open the .meta file or the SavedModel that they belong to",
         b"ir_version" => ONNX,
-        b"op" if has("input_arg") || has("output_arg") => "a list of operator definitions, not a graph",
+        b"op" if has_field(head, "input_arg") || has_field(head, "output_arg") => {
+            "a list of operator definitions, not a graph"
+        }
         b"features" | b"feature" => "a tf.Example. Open a model first, and give it the example as a feed",
         // MLIR may begin like a message too, and a value's name before its type looks like a field.
-        _ if first == b"module" || first.contains(&b'.') || has("op") => return None,
-        _ if has("op_type") => ONNX,
-        _ if has("calculator") => "a MediaPipe graph. Open the .tflite files that it names",
-        _ if has("layer") && has("top") => "a Caffe network, which is not supported",
-        _ if has("max_batch_size") || has("model_config_list") => {
+        _ if first == b"module" || first.contains(&b'.') || has_field(head, "op") => return None,
+        _ if has_field(head, "op_type") => ONNX,
+        _ if has_field(head, "calculator") => "a MediaPipe graph. Open the .tflite files that it names",
+        _ if has_field(head, "layer") && has_field(head, "top") => "a Caffe network, which is not supported",
+        _ if has_field(head, "max_batch_size") || has_field(head, "model_config_list") => {
             "a model server's configuration. Open the model that it names"
         }
         _ => return None,
@@ -103,9 +115,6 @@ pub fn by_field_names(bytes: &[u8]) -> Option<&'static str> {
 
 /// For the kinds that are only likely, once every supported one is ruled out.
 pub fn by_likeness(name: &str, bytes: &[u8]) -> Option<&'static str> {
-    let has_field = |number, wire_type| {
-        Fields::new(bytes).take(64).any(|field| (field.number, field.wire_type) == (number, wire_type))
-    };
     Some(match bytes {
         _ if bytes.ends_with(&super::savedmodel::table::MAGIC) || name.contains(".data-0") => {
             "part of a checkpoint: weights without a graph. Open the SavedModel's folder, or the .meta file beside it"
@@ -119,7 +128,7 @@ pub fn by_likeness(name: &str, bytes: &[u8]) -> Option<&'static str> {
         _ if matches!(name, "keras_metadata.pb" | "fingerprint.pb") => {
             "a side file of a SavedModel. Open its folder instead"
         }
-        [8, ..] if has_field(1, VARINT) && has_field(7, DELIMITED) => ONNX,
+        [8, ..] if has_binary_field(bytes, 1, VARINT) && has_binary_field(bytes, 7, DELIMITED) => ONNX,
         [0x80, 2..=5, ..] => PYTORCH,
         [0x1b, b'[', ..] => "text with a terminal's colour codes. Save it without them",
         [_, _, _, _, 0, 0, 0, 0, b'{', b'"', ..] => WEIGHTS_ONLY,

@@ -2,49 +2,54 @@
 //!
 //! The format is found from the content alone. Compression and text encodings are undone here, once for all.
 
-mod file;
+#![deny(unsafe_code)]
+
+mod container;
+mod flatbuffer;
 mod foreign;
 pub mod graphdef;
 pub mod mlir;
 pub mod samples;
 pub mod savedmodel;
+mod stablehlo;
 #[cfg(test)]
 mod tests;
 pub mod tflite;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
+pub use container::Container;
 use graphdef::Envelope;
 
 use tensorscope_core::job::{Cancelled, Job};
-use tensorscope_core::model::{Diagnostic, Model, Severity, SourceText};
+use tensorscope_core::model::{Diagnostic, Model, Severity};
 
 const GZIP_MARK: [u8; 3] = [0x1f, 0x8b, 8];
 
 /// Reads the file or SavedModel folder at `path`. A damaged file gives a model with error diagnostics;
 /// this fails only when there is nothing to show.
 pub fn open(path: &Path, job: &Job) -> Result<Model> {
-    let named = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    let name = named.file_name().unwrap_or(path.as_os_str()).to_string_lossy();
-    let read_path = || {
-        job.begin_stage("Reading the file");
-        let file = model_file(path)?;
-        let (bytes, check) = file::load(&file, job)?;
-        let outcome = read_bytes(&name, bytes, Some(&file), job);
-        // If the file changed meanwhile, that is the cause of whatever else went wrong.
-        check.iter().try_for_each(|check| check())?;
-        let mut model = outcome?;
-        model.mapped_files.extend(check);
-        anyhow::Ok(model)
-    };
-    read_path().with_context(|| path.display().to_string())
+    read_path(path, job).with_context(|| path.display().to_string())
+}
+
+fn read_path(path: &Path, job: &Job) -> Result<Model> {
+    job.begin_stage("Reading the file");
+    let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let name = absolute.file_name().unwrap_or(path.as_os_str()).to_string_lossy();
+    let (container, bytes) = Container::open(&model_file(path)?, job)?;
+    let outcome = read_bytes(&name, bytes, &container, job);
+    // If a file changed meanwhile, that is the cause of whatever else went wrong.
+    container.ensure_unchanged()?;
+    let mut model = outcome?;
+    model.mapped_files = container.into_checks();
+    Ok(model)
 }
 
 /// Reads a model that is already in memory: a sample, or pasted text.
 pub fn read(name: &str, bytes: Bytes, job: &Job) -> Result<Model> {
-    read_bytes(name, bytes, None, job).with_context(|| name.to_owned())
+    read_bytes(name, bytes, &Container::default(), job).with_context(|| name.to_owned())
 }
 
 /// The file that holds the graphs of what lies at `path`: `path` itself, unless it is a folder. Among the numbered
@@ -53,19 +58,27 @@ pub fn model_file(path: &Path) -> Result<PathBuf> {
     if !path.is_dir() {
         return Ok(path.to_owned());
     }
-    let inside =
-        |folder: &Path| savedmodel::FILE_NAMES.iter().map(|name| folder.join(name)).find(|file| file.is_file());
-    let version =
-        |entry: std::fs::DirEntry| Some((entry.file_name().to_str()?.parse::<u64>().ok()?, inside(&entry.path())?));
-    let latest = || Some(path.read_dir().ok()?.flatten().filter_map(version).max()?.1);
-    (inside(path).or_else(latest).or_else(|| inside(&path.join("saved_model")))).context(
+    let file = saved_model_in(path).or_else(|| latest_version_in(path));
+    file.or_else(|| saved_model_in(&path.join("saved_model"))).context(
         "this folder holds no saved_model.pb or saved_model.pbtxt. Open a SavedModel's folder, or a model's file",
     )
 }
 
-fn read_bytes(name: &str, bytes: Bytes, path: Option<&Path>, job: &Job) -> Result<Model> {
+fn saved_model_in(folder: &Path) -> Option<PathBuf> {
+    savedmodel::FILE_NAMES.iter().map(|name| folder.join(name)).find(|file| file.is_file())
+}
+
+fn latest_version_in(folder: &Path) -> Option<PathBuf> {
+    let versions = folder.read_dir().ok()?.flatten().filter_map(|entry| {
+        let number: u64 = entry.file_name().to_str()?.parse().ok()?;
+        Some((number, saved_model_in(&entry.path())?))
+    });
+    versions.max().map(|(_, file)| file)
+}
+
+fn read_bytes(name: &str, bytes: Bytes, container: &Container, job: &Job) -> Result<Model> {
     let (bytes, loss) = unpacked(bytes, job)?;
-    let mut model = parse(name, &as_utf8(bytes), path, job)?;
+    let mut model = parse(name, &as_utf8(bytes), container, job)?;
     if let Some(loss) = loss {
         model.diagnostics.push(Diagnostic::error(format!("the compressed file is damaged: {loss}")));
     }
@@ -81,15 +94,17 @@ fn unpacked(bytes: Bytes, job: &Job) -> Result<(Bytes, Option<anyhow::Error>)> {
     }
     job.begin_stage("Unpacking");
     let mut content = Vec::new();
-    let is_damage = |error: &anyhow::Error| {
-        error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() != std::io::ErrorKind::OutOfMemory)
-    };
-    match file::read_stream(flate2::bufread::MultiGzDecoder::new(&bytes[..]), &mut content, job) {
+    match container::read_stream(flate2::bufread::MultiGzDecoder::new(&bytes[..]), &mut content, job) {
         Ok(()) => Ok((content.into(), None)),
         Err(error) if is_damage(&error) && !content.is_empty() => Ok((content.into(), Some(error))),
         Err(error) if error.is::<Cancelled>() => Err(error),
         Err(error) => Err(error.context("the compressed file cannot be unpacked")),
     }
+}
+
+/// Whether the stream itself is at fault, rather than a limit or a lack of memory.
+fn is_damage(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() != std::io::ErrorKind::OutOfMemory)
 }
 
 /// Text that begins with a byte order mark, as UTF-8 without one. Other bytes stay as they are.
@@ -110,35 +125,33 @@ fn with_line_feeds(text: &Bytes) -> Bytes {
 }
 
 /// Tries the surest signs first.
-fn parse(name: &str, bytes: &Bytes, path: Option<&Path>, job: &Job) -> Result<Model> {
-    let refuse = |description: &str| Err(anyhow!("this is {description}"));
+fn parse(name: &str, bytes: &Bytes, container: &Container, job: &Job) -> Result<Model> {
     ensure!(!bytes.trim_ascii().is_empty(), "the file is empty");
     if tflite::looks_like(bytes) {
         tflite::read(bytes, job)
     } else if let Some(description) = foreign::by_mark(bytes).or_else(|| foreign::by_field_names(bytes)) {
-        refuse(description)
+        bail!("this is {description}")
     } else if let Some(envelope) = Envelope::of_text(bytes) {
-        graphdef::read_text(&with_line_feeds(bytes), envelope, path, job)
+        graphdef::read_text(&with_line_feeds(bytes), envelope, container, job)
     } else if let Some(envelope) = Envelope::of_binary(bytes) {
-        graphdef::read_binary(bytes, envelope, path, job)
-    } else if mlir::looks_like(bytes) {
-        let text = with_line_feeds(bytes);
-        let mut model = mlir::read(&text, job)?;
-        model.source = Some(SourceText::new(text));
-        Ok(model)
+        graphdef::read_binary(bytes, envelope, container, job)
+    } else if mlir::text::looks_like(bytes) {
+        mlir::text::read(&with_line_feeds(bytes), job)
     } else if let Some(envelope) = Envelope::of_excerpt(bytes) {
-        graphdef::read_text(&with_line_feeds(bytes), envelope, path, job)
+        graphdef::read_text(&with_line_feeds(bytes), envelope, container, job)
     } else if let Some(description) = foreign::by_likeness(name, bytes) {
-        refuse(description)
+        bail!("this is {description}")
     } else {
         let opening = bytes[..bytes.len().min(24)].escape_ascii();
-        refuse(&format!("not a GraphDef, SavedModel, MLIR text or tflite file. It begins with \"{opening}\""))
+        bail!("this is not a GraphDef, SavedModel, MLIR or tflite file. It begins with \"{opening}\"")
     }
 }
 
 fn ensure_something_is_left(model: &Model) -> Result<()> {
-    let mut errors = model.diagnostics.iter().filter(|diagnostic| diagnostic.severity == Severity::Error);
-    let Some(error) = errors.next().filter(|_| model.nodes.is_empty() && model.values.is_empty()) else {
+    if !model.nodes.is_empty() || !model.values.is_empty() {
+        return Ok(());
+    }
+    let Some(error) = model.diagnostics.iter().find(|diagnostic| diagnostic.severity == Severity::Error) else {
         return Ok(());
     };
     match (error.offset, &model.source) {

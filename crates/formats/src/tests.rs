@@ -14,6 +14,17 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
+/// Reads a model that must have no errors.
+pub fn read_text(text: &str) -> Model {
+    let model = outcome(text.as_bytes()).unwrap();
+    assert!(!model.diagnostics.has_errors(), "{:?}", model.diagnostics);
+    model
+}
+
+fn names(model: &Model) -> Vec<&str> {
+    model.nodes.iter().map(|node| node.name.as_str()).collect()
+}
+
 fn outcome(bytes: &[u8]) -> Result<Model> {
     read("model.pb", Bytes::copy_from_slice(bytes), &Job::default())
 }
@@ -31,7 +42,7 @@ fn text_is_the_same_however_it_was_saved() {
             format!("{comment} old\n{text}").replace('\n', "\r").into_bytes(),
             [comment.as_bytes(), b" export\xe9\n\n", text.trim_end().as_bytes()].concat(),
         ];
-        let names = |model: &Model| model.nodes.iter().map(|node| node.name.clone()).collect::<Vec<_>>();
+
         for bytes in forms {
             let model = outcome(&bytes).unwrap();
             assert_eq!((model.format, model.diagnostics.has_errors()), (format, false));
@@ -64,10 +75,7 @@ fn other_files_are_named_for_what_they_are() {
         (b"PK\x03\x04 archive/data.pkl", "this is a PyTorch file"),
         (b"\x1b[32mmodule\x1b[0m {}", "this is text with a terminal's colour codes"),
         (b"{\"node\": []}", "this is JSON"),
-        (
-            b"Dear\x1b all",
-            "this is not a GraphDef, SavedModel, MLIR text or tflite file. It begins with \"Dear\\x1b all\"",
-        ),
+        (b"Dear\x1b all", "this is not a GraphDef, SavedModel, MLIR or tflite file. It begins with \"Dear\\x1b all\""),
         (b"\nnode {", "line 2, column 7: the text is cut off"),
     ];
     for (bytes, expected) in cases {

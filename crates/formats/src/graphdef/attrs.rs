@@ -13,11 +13,10 @@ use tensorscope_core::protobuf::{data_type, tensor};
 /// Names are meant to be UTF-8. One that is not is still worth showing.
 #[inline]
 pub fn name(bytes: &[u8]) -> Name {
-    if !bytes.is_ascii() {
-        return String::from_utf8_lossy(bytes).into();
+    match str::from_utf8(bytes) {
+        Ok(text) => Name::new(text),
+        Err(_) => String::from_utf8_lossy(bytes).into(),
     }
-    // SAFETY: ASCII is UTF-8. Checking for it is several times as fast on strings as short as names.
-    Name::new(unsafe { str::from_utf8_unchecked(bytes) })
 }
 
 /// `source` is the text that the entry was parsed from, if any. `flaws` gets the reason of each unreadable tensor.

@@ -13,21 +13,15 @@ const LONGEST_FRAME: usize = 512;
 impl Reader<'_> {
     /// Gives each node of the current module that has a trace the attribute `_stack_trace`.
     pub fn add_traces(&mut self, info: &GraphDebugInfo) {
-        let describe = |frame: &FileLineCol| {
-            let file = usize::try_from(frame.file_index).ok().and_then(|index| info.files.get(index));
-            let file = file.map_or("?", |file| &file[..file.floor_char_boundary(LONGEST_FRAME)]);
-            let place = format!("{file}:{}", frame.line);
-            Attr::string(&if frame.func.is_empty() { place } else { format!("{place} in {}", frame.func) })
-        };
-        let frames: FxHashMap<u64, Attr> =
-            info.frames_by_id.iter().filter_map(|entry| Some((entry.key, describe(entry.value.as_ref()?)))).collect();
-        let list = |trace: &StackTrace| {
-            let shared = trace.frame_id.iter().filter_map(|id| frames.get(id).cloned());
-            Attr::List(trace.file_line_cols.iter().map(describe).chain(shared).take(MOST_FRAMES).collect())
-        };
-        let by_id: FxHashMap<u64, Attr> =
-            info.traces_by_id.iter().filter_map(|entry| Some((entry.key, list(entry.value.as_ref()?)))).collect();
-        let inline = info.traces.iter().filter_map(|entry| Some((&entry.key, list(entry.value.as_ref()?))));
+        let frames =
+            info.frames_by_id.iter().filter_map(|entry| Some((entry.key, describe(info, entry.value.as_ref()?))));
+        let frames: FxHashMap<u64, Attr> = frames.collect();
+        let by_id =
+            info.traces_by_id.iter().filter_map(|entry| Some((entry.key, list(info, entry.value.as_ref()?, &frames))));
+        let by_id: FxHashMap<u64, Attr> = by_id.collect();
+        // Old files hold each node's trace inline, and new ones share traces by id. A key is `node@function`.
+        let inline =
+            info.traces.iter().filter_map(|entry| Some((&entry.key, list(info, entry.value.as_ref()?, &frames))));
         let shared =
             info.name_to_trace_id.iter().filter_map(|entry| Some((&entry.key, by_id.get(&entry.value)?.clone())));
         let traces: FxHashMap<(&str, &str), Attr> =
@@ -44,4 +38,17 @@ impl Reader<'_> {
             }
         }
     }
+}
+
+fn describe(info: &GraphDebugInfo, frame: &FileLineCol) -> Attr {
+    let file = usize::try_from(frame.file_index).ok().and_then(|index| info.files.get(index));
+    let file = file.map_or("?", |file| &file[..file.floor_char_boundary(LONGEST_FRAME)]);
+    let place = format!("{file}:{}", frame.line);
+    Attr::string(&if frame.func.is_empty() { place } else { format!("{place} in {}", frame.func) })
+}
+
+fn list(info: &GraphDebugInfo, trace: &StackTrace, shared_frames: &FxHashMap<u64, Attr>) -> Attr {
+    let own = trace.file_line_cols.iter().map(|frame| describe(info, frame));
+    let shared = trace.frame_id.iter().filter_map(|id| shared_frames.get(id).cloned());
+    Attr::List(own.chain(shared).take(MOST_FRAMES).collect())
 }

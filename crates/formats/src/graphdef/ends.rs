@@ -5,37 +5,46 @@ use tensorscope_core::model::{Attr, GraphId, Model, Node, NodeId, ValueId};
 pub(super) fn find_inputs_and_outputs(model: &mut Model, graph: GraphId) {
     let nodes = &model[graph].nodes;
     let Some(first) = nodes.first().map(|node| node.index()) else { return };
-    let (mut inputs, mut results) = (Vec::new(), Vec::new());
-    let (mut read, mut awaited) = (vec![false; nodes.len()], vec![false; nodes.len()]);
+    let mut inputs = Vec::new();
+    let mut results = Vec::new();
+    // A graph's nodes are numbered consecutively, so these lists count from its first.
+    let mut read = vec![false; nodes.len()];
+    let mut awaited = vec![false; nodes.len()];
     for &id in nodes {
         let node = &model[id];
         for producer in node.operands().filter_map(|value| model[value].producer()) {
             read[producer.index() - first] = true;
         }
-        node.control_inputs.iter().for_each(|producer| awaited[producer.index() - first] = true);
+        for producer in &node.control_inputs {
+            awaited[producer.index() - first] = true;
+        }
         match &*node.op.name {
             "Placeholder" | "PlaceholderV2" | "_Arg" | "_DeviceArg" => inputs.push(id),
             "_Retval" | "_DeviceRetval" => results.push(id),
             _ => {}
         }
     }
-    let position = |&node: &NodeId| model[node].attrs.get("index").and_then(Attr::as_int).unwrap_or(i64::MAX);
-    inputs.sort_by_key(position);
-    results.sort_by_key(position);
+    inputs.sort_by_key(|&node| position(&model[node]));
+    results.sort_by_key(|&node| position(&model[node]));
     // The name of a checkpoint's file is no input of the model.
     inputs.retain(|&node| model[node].name != "saver_filename");
 
-    let sinks = || nodes.iter().filter(|node| !read[node.index() - first]);
+    let sinks: Vec<NodeId> = nodes.iter().copied().filter(|node| !read[node.index() - first]).collect();
     let mut outputs: Vec<ValueId> = results.iter().flat_map(|&node| model[node].operands()).collect();
     if outputs.is_empty() {
-        let wanted = sinks().filter(|&&node| !awaited[node.index() - first] && !is_plumbing(&model[node]));
+        let wanted = sinks.iter().filter(|&&node| !awaited[node.index() - first] && !is_plumbing(&model[node]));
         outputs = wanted.flat_map(|&node| main_outputs(&model[node])).copied().collect();
     }
     if outputs.is_empty() {
-        outputs = sinks().flat_map(|&node| main_outputs(&model[node])).copied().collect();
+        outputs = sinks.iter().flat_map(|&node| main_outputs(&model[node])).copied().collect();
     }
     model[graph].inputs = inputs.iter().filter_map(|&node| model[node].outputs.first().copied()).collect();
     model[graph].outputs = outputs;
+}
+
+/// Arguments and results give their position. Placeholders have none, and keep the file's order.
+fn position(node: &Node) -> i64 {
+    node.attrs.get("index").and_then(Attr::as_int).unwrap_or(i64::MAX)
 }
 
 /// Whether the node computes nothing, or only serves to save, restore or initialize variables.

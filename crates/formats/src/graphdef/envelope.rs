@@ -40,7 +40,7 @@ impl Envelope {
     pub fn of_text(text: &[u8]) -> Option<Envelope> {
         let start = text::first_token(text);
         let head = head(&text[start..]);
-        let (_, first) = text::field_names(head).next().filter(|&(offset, _)| offset == 0)?;
+        let (0, first) = text::field_names(head).next()? else { return None };
         match first {
             b"name" | b"op" => has_operators(head).then(|| holder_of_nodes(head).unwrap_or(Envelope::Node)),
             // Other frameworks have a `node` too, but with other fields.
@@ -51,7 +51,7 @@ impl Envelope {
 
     /// For text that begins with something else, or in the middle of a node.
     pub fn of_excerpt(text: &[u8]) -> Option<Envelope> {
-        holder_of_nodes(head(text)).filter(|_| has_operators(head(text)))
+        if has_operators(head(text)) { holder_of_nodes(head(text)) } else { None }
     }
 
     pub fn of_binary(bytes: &[u8]) -> Option<Envelope> {
@@ -93,29 +93,28 @@ fn is_foreign(field: &[u8]) -> bool {
     matches!(field, b"calculator" | b"op_type")
 }
 
+/// Whether the fields with the numbers in `path`, one inside the other, lead to what looks like a NodeDef.
 fn leads_to_node(message: &[u8], path: &[u32]) -> bool {
-    match path.split_first() {
-        Some((&number, rest)) => {
-            Fields::new(message).delimited(number).take(FIELDS_SEARCHED).any(|inner| leads_to_node(inner, rest))
-        }
-        None => {
-            let text = |number| Fields::new(message).delimited(number).next().filter(|text| !text.is_empty());
-            let in_operator = |byte: &u8| byte.is_ascii_alphanumeric() || b"_>.-".contains(byte);
-            text(1).is_some() && text(2).is_some_and(|op| op.iter().all(in_operator))
-        }
+    if let Some((&number, rest)) = path.split_first() {
+        return Fields::new(message).delimited(number).take(FIELDS_SEARCHED).any(|inner| leads_to_node(inner, rest));
     }
+    let name = Fields::new(message).delimited(1).next().unwrap_or_default();
+    let op = Fields::new(message).delimited(2).next().unwrap_or_default();
+    !name.is_empty() && !op.is_empty() && op.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_>.-".contains(byte))
 }
 
 /// A sound graph or SavedModel with no node in it.
 fn without_nodes(bytes: &[u8]) -> Option<Envelope> {
-    let consists_of = |expected: &[(u32, u8)], last: u32| {
-        let mut fields = Fields::new(bytes);
-        fields.clone().last().is_some_and(|field| field.number == last)
-            && fields.all(|field| !field.cut && expected.contains(&(field.number, field.wire_type)))
-            && fields.rest.is_empty()
-    };
-    if bytes.starts_with(&[8, 1]) && consists_of(&[(1, VARINT), (2, DELIMITED)], 2) {
+    if bytes.starts_with(&[8, 1]) && consists_of(bytes, &[(1, VARINT), (2, DELIMITED)], 2) {
         return Some(Envelope::SavedModel);
     }
-    consists_of(&[(2, DELIMITED), (4, DELIMITED)], 4).then_some(Envelope::Graph)
+    consists_of(bytes, &[(2, DELIMITED), (4, DELIMITED)], 4).then_some(Envelope::Graph)
+}
+
+/// Whether the message is whole, has only fields of the `expected` numbers and wire types, and ends with `last`.
+fn consists_of(message: &[u8], expected: &[(u32, u8)], last: u32) -> bool {
+    let mut fields = Fields::new(message);
+    fields.clone().last().is_some_and(|field| field.number == last)
+        && fields.all(|field| !field.cut && expected.contains(&(field.number, field.wire_type)))
+        && fields.rest.is_empty()
 }

@@ -13,6 +13,7 @@ use tensorscope_core::model::catalogue::tensorflow::{self, Argument, ArgumentTyp
 use tensorscope_core::model::{Attr, Attrs, Diagnostic, Graph, GraphId, GraphKind, Model, Name, Origin, Value};
 use tensorscope_core::protobuf::messages::{ArgAttrEntry, ArgDef, GradientDef, OpDef, StringEntry};
 use tensorscope_core::protobuf::{data_type, schema};
+use tensorscope_core::tensor::Shape;
 
 /// A FunctionDef whose signature has been read, so that any node can call it.
 #[derive(Default)]
@@ -32,7 +33,8 @@ fn argument(proto: ArgDef) -> Argument {
         ("", key) => ArgumentType::Attr(key.into()),
         (key, _) => ArgumentType::List(key.into()),
     };
-    Argument { name: proto.name.into(), ty, count: Some(proto.number_attr.into()).filter(|key: &Name| !key.is_empty()) }
+    let count = if proto.number_attr.is_empty() { None } else { Some(proto.number_attr.into()) };
+    Argument { name: proto.name.into(), ty, count }
 }
 
 fn signature(proto: OpDef) -> Arc<OpSignature> {
@@ -94,7 +96,8 @@ impl<'a> Reader<'a> {
                 }
                 "signature" => {
                     if let Some(proto) = self.decode::<OpDef>("a function's signature", content) {
-                        (function.name, function.signature) = (Name::new(&proto.name), signature(proto));
+                        function.name = Name::new(&proto.name);
+                        function.signature = signature(proto);
                     }
                 }
                 "attr" => {
@@ -141,7 +144,7 @@ impl<'a> Reader<'a> {
 
     fn add_arguments(&mut self, scope: &mut Scope, function: &Function) {
         let no_attrs = Attrs::default();
-        let listed_shape = |attrs: &Attrs, key, index: usize| attrs.get(key)?.as_list()?.get(index)?.as_shape();
+
         for (index, argument) in function.signature.inputs.iter().enumerate() {
             let own_attrs = function.argument_attrs.get(&index).unwrap_or(&no_attrs);
             let shape = listed_shape(own_attrs, "_output_shapes", 0)
@@ -165,11 +168,13 @@ impl<'a> Reader<'a> {
             function.returned.iter().map(|entry| (&*entry.key, &*entry.value)).collect();
         for result in &function.signature.outputs {
             let reference = returned.get(result.name.as_bytes()).copied();
-            let add = |model: &mut Model, value| {
-                model[graph].outputs.push(value);
-                model[value].aliases.push(result.name.clone());
-            };
-            if !reference.is_some_and(|reference| self.resolve(scope, reference, add)) {
+            let is_found = reference.is_some_and(|reference| {
+                self.resolve(scope, reference, |model, value| {
+                    model[graph].outputs.push(value);
+                    model[value].aliases.push(result.name.clone());
+                })
+            });
+            if !is_found {
                 let message = format!("function {:?}: nothing produces its result {:?}", function.name, result.name);
                 self.model.diagnostics.push(Diagnostic::warning(message));
                 let ghost = self.missing(scope, reference.unwrap_or(result.name.as_bytes()));
@@ -181,17 +186,16 @@ impl<'a> Reader<'a> {
                 Some(node) => self.model[graph].control_outputs.push(node),
                 None if scope.arguments.contains_key(&attrs::name(&entry.value)) => {}
                 None => {
-                    let (function, node) = (&function.name, attrs::name(&entry.value));
-                    self.model
-                        .diagnostics
-                        .push(Diagnostic::warning(format!("function {function:?}: it has no node {node:?} to run")));
+                    let node = attrs::name(&entry.value);
+                    let message = format!("function {:?}: it has no node {node:?} to run", function.name);
+                    self.model.diagnostics.push(Diagnostic::warning(message));
                 }
             }
         }
     }
 }
 
-/// A function of each cycle of calls among `graphs`.
+/// A function of each cycle of calls among `graphs`, found by a depth-first search.
 fn recursive_functions(model: &Model, graphs: &[GraphId]) -> Vec<GraphId> {
     #[derive(Clone, Copy, PartialEq)]
     enum Visit {
@@ -201,33 +205,41 @@ fn recursive_functions(model: &Model, graphs: &[GraphId]) -> Vec<GraphId> {
     }
     let positions: FxHashMap<&Name, usize> =
         graphs.iter().enumerate().map(|(index, &id)| (&model[id].name, index)).collect();
-    let callees = |index: usize| -> Vec<usize> {
-        let names = model[graphs[index]].nodes.iter().flat_map(|&node| {
-            let items =
-                model[node].attrs.iter().flat_map(|(_, attr)| attr.as_list().unwrap_or(std::slice::from_ref(attr)));
-            items.filter_map(Attr::as_function).map(|function| &function.name).chain([&model[node].op.name])
-        });
-        names.filter_map(|name| positions.get(name).copied()).collect()
-    };
-    let (mut visits, mut recursive) = (vec![Visit::New; graphs.len()], Vec::new());
+    let mut visits = vec![Visit::New; graphs.len()];
+    let mut recursive = Vec::new();
+    // Each open function with the callees that are still to visit. The root calls them all.
     let mut path = vec![(None, (0..graphs.len()).rev().collect::<Vec<_>>())];
     while let Some((caller, pending)) = path.last_mut() {
-        match pending.pop().map(|callee| (callee, visits[callee])) {
-            Some((callee, Visit::New)) => {
+        let Some(callee) = pending.pop() else {
+            if let Some(caller) = *caller {
+                visits[caller] = Visit::Done;
+            }
+            path.pop();
+            continue;
+        };
+        match visits[callee] {
+            Visit::New => {
                 visits[callee] = Visit::Open;
-                path.push((Some(callee), callees(callee)));
+                let callees = called_names(model, graphs[callee]).filter_map(|name| positions.get(name).copied());
+                path.push((Some(callee), callees.collect()));
             }
-            Some((callee, Visit::Open)) => recursive.push(graphs[callee]),
-            Some(_) => {}
-            None => {
-                if let Some(caller) = *caller {
-                    visits[caller] = Visit::Done;
-                }
-                path.pop();
-            }
+            Visit::Open => recursive.push(graphs[callee]),
+            Visit::Done => {}
         }
     }
     recursive.sort();
     recursive.dedup();
     recursive
+}
+
+/// Every name by which the nodes of `graph` may call a function. `Model::callees` needs a finished model.
+fn called_names(model: &Model, graph: GraphId) -> impl Iterator<Item = &Name> {
+    model[graph].nodes.iter().flat_map(|&node| {
+        let items = model[node].attrs.iter().flat_map(|(_, attr)| attr.as_list().unwrap_or(std::slice::from_ref(attr)));
+        items.filter_map(Attr::as_function).map(|function| &function.name).chain([&model[node].op.name])
+    })
+}
+
+fn listed_shape(attrs: &Attrs, key: &str, index: usize) -> Option<Shape> {
+    attrs.get(key)?.as_list()?.get(index)?.as_shape()
 }

@@ -32,20 +32,33 @@ struct Reference<'r> {
 impl Reference<'_> {
     #[inline]
     fn parse(text: &[u8]) -> Reference<'_> {
-        let split = |text| memchr::memrchr(b':', text).map(|colon| (&text[..colon], &text[colon + 1..]));
-        let Some((head, last)) = split(text) else { return Reference { node: text, result: None, index: None } };
-        match (str::from_utf8(last).ok().and_then(|digits| digits.parse().ok()), split(head)) {
-            (None, _) => Reference { node: head, result: Some(last), index: None },
-            (index, Some((node, result))) => Reference { node, result: Some(result), index },
-            (index, None) => Reference { node: head, result: None, index },
+        let Some((head, last)) = split_at_last_colon(text) else {
+            return Reference { node: text, result: None, index: None };
+        };
+        let index = str::from_utf8(last).ok().and_then(|digits| digits.parse().ok());
+        if index.is_none() {
+            return Reference { node: head, result: Some(last), index };
+        }
+        match split_at_last_colon(head) {
+            Some((node, result)) => Reference { node, result: Some(result), index },
+            None => Reference { node: head, result: None, index },
         }
     }
 }
 
+fn split_at_last_colon(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    memchr::memrchr(b':', text).map(|colon| (&text[..colon], &text[colon + 1..]))
+}
+
 impl Scope<'_> {
     pub(super) fn new(graph: GraphId) -> Self {
-        let (nodes, arguments, missing, guessed_results) = Default::default();
-        Scope { graph, nodes, arguments, missing, guessed_results }
+        Scope {
+            graph,
+            nodes: IndexMap::default(),
+            arguments: FxHashMap::default(),
+            missing: FxHashMap::default(),
+            guessed_results: FxHashMap::default(),
+        }
     }
 
     pub(super) fn reserve(&mut self, nodes: usize) {
@@ -127,7 +140,10 @@ impl<'a> Reader<'a> {
         let Some(&producer) = scope.nodes.get(reference.node) else {
             // A name may hold a colon, though TensorFlow never writes one.
             let first_output = scope.nodes.get(text).and_then(|&producer| self.output(producer, 0));
-            return first_output.map(|value| found(&mut self.model, value)).is_some();
+            if let Some(value) = first_output {
+                found(&mut self.model, value);
+            }
+            return first_output.is_some();
         };
         let (first, length) = match reference.result {
             Some(result) => match self.named_result(scope, producer, attrs::name(result)) {
@@ -137,16 +153,19 @@ impl<'a> Reader<'a> {
             None => (0, None),
         };
         let positions = match (reference.index, length) {
+            (Some(usize::MAX), _) => return false,
             (Some(index), _) if length.is_some_and(|length| index >= length) => return false,
-            (Some(index), _) => index..index.saturating_add(1),
+            (Some(index), _) => index..index + 1,
             (None, length) => 0..length.unwrap_or(1),
         };
         // One short reference to a long list makes many operands, which count as outputs do.
         let Some(spare) = self.spare_outputs.checked_sub(positions.len().saturating_sub(1)) else { return false };
         self.spare_outputs = spare;
-        let mut values = positions.map(|position| first.saturating_add(position));
-        reference.index != Some(usize::MAX)
-            && values.all(|index| self.output(producer, index).map(|value| found(&mut self.model, value)).is_some())
+        for position in positions {
+            let Some(value) = self.output(producer, first.saturating_add(position)) else { return false };
+            found(&mut self.model, value);
+        }
+        true
     }
 
     /// Where the result called `name` begins among the outputs of `node`, and its length if that is known.
@@ -176,7 +195,8 @@ impl<'a> Reader<'a> {
 
     #[cold]
     fn unforeseen_output(&mut self, node: NodeId, index: usize) -> Option<ValueId> {
-        let (known, attrs) = (self.model[node].outputs.len(), &self.model[node].attrs);
+        let known = self.model[node].outputs.len();
+        let attrs = &self.model[node].attrs;
         let count_is_sure = self.signature(&self.model[node].op.name).is_some_and(|signature| {
             signature.outputs.iter().all(|argument| signature.length(argument, attrs).is_some())
         });
@@ -189,7 +209,10 @@ impl<'a> Reader<'a> {
                 Diagnostic::warning(format!("output {index} is read, but its operator has only {known}")),
             );
         }
-        (known..=index).try_fold(None, |_, _| self.add_output(node, self.unknown_type.clone()).map(Some))?
+        for _ in known..=index {
+            self.add_output(node, self.unknown_type.clone())?;
+        }
+        self.model[node].outputs.last().copied()
     }
 
     /// The stand-in for a value that nothing produces.

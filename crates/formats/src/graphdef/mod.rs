@@ -11,8 +11,6 @@ mod reader;
 #[cfg(test)]
 mod tests;
 
-use std::path::Path;
-
 use anyhow::{Result, bail};
 use bytes::Bytes;
 pub use envelope::Envelope;
@@ -20,7 +18,7 @@ pub use links::Scope;
 use prost::Message;
 pub use reader::{Reader, Walk};
 
-use super::savedmodel;
+use crate::{Container, savedmodel};
 use tensorscope_core::job::Job;
 use tensorscope_core::model::{Attrs, Diagnostics, Model, SourceText};
 use tensorscope_core::protobuf::messages::{AttrEntry, TensorShapeProto};
@@ -28,27 +26,27 @@ use tensorscope_core::protobuf::wire::Fields;
 use tensorscope_core::protobuf::{data_type, schema, tensor, text};
 use tensorscope_core::tensor::{Constant, Shape, ValueType};
 
-/// Reads text that holds an `envelope`. A checkpoint and assets are sought beside `path`.
-pub fn read_text(source: &Bytes, envelope: Envelope, path: Option<&Path>, job: &Job) -> Result<Model> {
+/// Reads text that holds an `envelope`. A checkpoint and assets are sought in `container`.
+pub fn read_text(source: &Bytes, envelope: Envelope, container: &Container, job: &Job) -> Result<Model> {
     job.begin_stage("Parsing the text");
     let mut diagnostics = Diagnostics::default();
     let wire = text::transcode(envelope.schema(), source, &mut diagnostics, job)?;
     let mut reader = Reader::new(envelope.format(), &wire, Some(source), job);
     reader.model.diagnostics = diagnostics;
     reader.model.source = Some(SourceText::new(source.clone()));
-    read(reader, envelope, path)
+    read(reader, envelope, container)
 }
 
-pub fn read_binary(wire: &Bytes, envelope: Envelope, path: Option<&Path>, job: &Job) -> Result<Model> {
-    read(Reader::new(envelope.format(), wire, None, job), envelope, path)
+pub fn read_binary(wire: &Bytes, envelope: Envelope, container: &Container, job: &Job) -> Result<Model> {
+    read(Reader::new(envelope.format(), wire, None, job), envelope, container)
 }
 
-fn read(mut reader: Reader, envelope: Envelope, path: Option<&Path>) -> Result<Model> {
+fn read(mut reader: Reader, envelope: Envelope, container: &Container) -> Result<Model> {
     reader.job.begin_stage("Building the graph");
     let wire = &reader.wire[..];
     match envelope {
-        Envelope::SavedModel => savedmodel::read(&mut reader, wire, path)?,
-        Envelope::MetaGraph => savedmodel::read_bare_meta_graph(&mut reader, wire, path)?,
+        Envelope::SavedModel => savedmodel::read(&mut reader, wire, container)?,
+        Envelope::MetaGraph => savedmodel::read_bare_meta_graph(&mut reader, wire, container)?,
         Envelope::Graph => _ = reader.graph(&[wire])?,
         Envelope::Library => reader.lone_parts(&[], &[wire], &[])?,
         Envelope::Function => reader.lone_parts(&[], &[], &[wire])?,
@@ -59,11 +57,12 @@ fn read(mut reader: Reader, envelope: Envelope, path: Option<&Path>) -> Result<M
 
 /// The attributes of a binary NodeDef.
 pub fn node_attrs(node_def: Bytes) -> Result<Attrs> {
-    let (mut attrs, mut flaws) = (Attrs::default(), Vec::new());
+    let mut attrs = Attrs::default();
     let mut fields = Fields::new(&node_def);
     for field in &mut fields {
         if schema::NODE_DEF.field_numbered(field.number).is_some_and(|known| known.name == "attr") {
-            let (key, attr) = attrs::entry(AttrEntry::decode(node_def.slice_ref(field.payload))?, None, &mut flaws);
+            let (key, attr) =
+                attrs::entry(AttrEntry::decode(node_def.slice_ref(field.payload))?, None, &mut Vec::new());
             attrs.push(key, attr);
         }
     }

@@ -18,7 +18,7 @@ use tensorscope_core::model::{Attr, Attrs, Content, Diagnostic, Name, Node, Node
 use tensorscope_core::protobuf::messages::{AttrEntry, NodeDebugInfo};
 use tensorscope_core::protobuf::schema;
 use tensorscope_core::protobuf::text::Place;
-use tensorscope_core::tensor::{Shape, ValueType};
+use tensorscope_core::tensor::{Constant, Shape, ValueType};
 
 const NODES_BETWEEN_PROGRESS_REPORTS: usize = 4096;
 /// An attribute is found by a linear search, once for each output and reader of its node.
@@ -89,7 +89,8 @@ impl<'a> Reader<'a> {
         let has_too_many_attrs = parts.attrs.len() > MOST_ATTRS;
         let mut node = Node::new(scope.graph, attrs::name(parts.name), known.op.clone());
         node.attrs = self.attrs(&mut parts);
-        (node.span, node.damaged) = (parts.span, parts.damaged || parts.op.is_empty() || has_too_many_attrs);
+        node.span = parts.span;
+        node.damaged = parts.damaged || parts.op.is_empty() || has_too_many_attrs;
         if !parts.device.is_empty() {
             node.device = Some(self.devices.entry(parts.device).or_insert_with(|| attrs::name(parts.device)).clone());
         }
@@ -120,7 +121,8 @@ impl<'a> Reader<'a> {
             parts.span = Span { start: self.offset(message), end: self.offset(message) + message.len() };
             parts.damaged = self.is_cut(message);
         }
-        let (mut walk, mut field_start) = (Walk::new(&schema::NODE_DEF, message), 0);
+        let mut walk = Walk::new(&schema::NODE_DEF, message);
+        let mut field_start = 0;
         let mut attr_start = None;
         while let Some((field, content)) = walk.next(self) {
             let field_end = message.len() - walk.rest().len();
@@ -136,7 +138,8 @@ impl<'a> Reader<'a> {
                 "experimental_debug_info" => parts.debug_info = Some(content),
                 "place" if self.source.is_some() => {
                     if let Some(place) = Place::read(content) {
-                        (parts.span, parts.damaged) = (place.span, parts.damaged || place.damaged);
+                        parts.span = place.span;
+                        parts.damaged |= place.damaged;
                     }
                 }
                 _ => {}
@@ -218,52 +221,68 @@ impl<'a> Reader<'a> {
 
     /// Gives the node the outputs that its operator and its `_output_shapes` tell of.
     fn add_outputs(&mut self, id: NodeId, KnownOperator { op, signature }: &KnownOperator) {
-        let node_attrs = std::mem::take(&mut self.model[id].attrs);
-        let listed_shapes = node_attrs.get("_output_shapes").and_then(Attr::as_list);
-        let constant =
-            node_attrs.get("value").and_then(Attr::as_tensor).filter(|_| matches!(&*op.name, "Const" | "HostConst"));
-        let mut own_shape =
-            constant.map(|constant| Shape::fixed(constant.shape())).or_else(|| self.declared_shape(op, &node_attrs));
-        let mut add = |reader: &mut Self, element: Option<&Arc<ValueType>>| {
-            let listed = listed_shapes.and_then(|shapes| shapes.get(reader.model[id].outputs.len())?.as_shape());
-            let shape = match (own_shape.take(), listed) {
-                (Some(own), Some(listed)) => Some(own.merge(&listed).unwrap_or(own)),
-                (own, listed) => own.or(listed),
-            };
-            let ty = reader.value_type(element, shape);
-            reader.add_output(id, ty).is_some()
-        };
-        match (constant, signature) {
-            (Some(constant), _) => {
-                let declared = match node_attrs.get("dtype") {
-                    Some(Attr::Type(ty)) if ty.dtype == Some(constant.dtype()) => ty.clone(),
-                    _ => Arc::new(ValueType::tensor(constant.dtype(), Shape::UNRANKED)),
-                };
-                add(self, Some(&declared));
-                let value = self.model[id].outputs[0];
-                self.model[value].content = Content::Constant(constant.clone());
-            }
-            (None, Some(signature)) => {
-                for argument in &signature.outputs {
-                    // Past a list of unknown length nothing is sure; readers add the outputs that they need.
-                    let Some(length) = signature.length(argument, &node_attrs) else { break };
-                    if !(0..length).all(|position| add(self, signature.member_type(argument, position, &node_attrs))) {
-                        break;
-                    }
+        let attrs = self.model[id].attrs.clone();
+        if matches!(&*op.name, "Const" | "HostConst")
+            && let Some(constant) = attrs.get("value").and_then(Attr::as_tensor)
+        {
+            return self.add_constant_output(id, constant, &attrs);
+        }
+        let mut own_shape = self.declared_shape(op, &attrs);
+        let Some(signature) = signature else {
+            for _ in 0..output_shapes(&attrs).map_or(1, <[_]>::len) {
+                if self.add_typed_output(id, None, own_shape.take(), &attrs).is_none() {
+                    return;
                 }
             }
-            (None, None) => _ = (0..listed_shapes.map_or(1, <[_]>::len)).all(|_| add(self, None)),
+            return;
+        };
+        for argument in &signature.outputs {
+            // Past a list of unknown length nothing is sure; readers add the outputs that they need.
+            let Some(length) = signature.length(argument, &attrs) else { return };
+            for position in 0..length {
+                let element = signature.member_type(argument, position, &attrs);
+                if self.add_typed_output(id, element, own_shape.take(), &attrs).is_none() {
+                    return;
+                }
+            }
         }
-        self.model[id].attrs = node_attrs;
+    }
+
+    fn add_constant_output(&mut self, id: NodeId, constant: &Constant, attrs: &Attrs) {
+        // Only the attribute tells a quantized type from its storage type.
+        let element = match attrs.get("dtype") {
+            Some(Attr::Type(ty)) if ty.dtype == Some(constant.dtype()) => ty.clone(),
+            _ => Arc::new(ValueType::tensor(constant.dtype(), Shape::UNRANKED)),
+        };
+        if let Some(value) = self.add_typed_output(id, Some(&element), Some(Shape::fixed(constant.shape())), attrs) {
+            self.model[value].content = Content::Constant(constant.clone());
+        }
+    }
+
+    /// The output's shape is all that `own_shape` and its entry in `_output_shapes` know.
+    fn add_typed_output(
+        &mut self,
+        id: NodeId,
+        element: Option<&Arc<ValueType>>,
+        own_shape: Option<Shape>,
+        attrs: &Attrs,
+    ) -> Option<ValueId> {
+        let listed = output_shapes(attrs).and_then(|shapes| shapes.get(self.model[id].outputs.len())?.as_shape());
+        let shape = match (own_shape, listed) {
+            (Some(own), Some(listed)) => Some(own.merge(&listed).unwrap_or(own)),
+            (own, listed) => own.or(listed),
+        };
+        let ty = self.value_type(element, shape);
+        self.add_output(id, ty)
     }
 
     /// The shape of the only output, for the operators that hold it in an attribute.
     fn declared_shape(&self, op: &Operator, attrs: &Attrs) -> Option<Shape> {
-        let is_legacy_unknown =
-            |shape: &Shape| shape.rank() == Some(0) && self.producer <= LAST_PRODUCER_WITHOUT_SCALAR_PLACEHOLDERS;
+        let has_scalar_placeholders = self.producer > LAST_PRODUCER_WITHOUT_SCALAR_PLACEHOLDERS;
         match &*op.name {
-            "Placeholder" => attrs.get("shape")?.as_shape().filter(|shape| !is_legacy_unknown(shape)),
-            "Variable" => attrs.get("shape")?.as_shape().filter(|shape| shape.rank() != Some(0)),
+            "Placeholder" if has_scalar_placeholders => attrs.get("shape")?.as_shape(),
+            // Here an empty shape means that it is unknown.
+            "Placeholder" | "Variable" => attrs.get("shape")?.as_shape().filter(|shape| shape.rank() != Some(0)),
             "PlaceholderV2" | "PlaceholderWithDefault" | "VariableV2" => attrs.get("shape")?.as_shape(),
             "VarHandleOp" => Some(Shape::fixed(&[])),
             _ => None,
@@ -307,6 +326,10 @@ impl<'a> Reader<'a> {
         let message = format!("node {name:?}: {}", diagnostic.message);
         self.model.diagnostics.push(Diagnostic { message, ..diagnostic }.at(self.model[node].span.start).on(node));
     }
+}
+
+fn output_shapes(attrs: &Attrs) -> Option<&[Attr]> {
+    attrs.get("_output_shapes")?.as_list()
 }
 
 fn remember<'a, T>(seen: &mut FxHashMap<&'a [u8], T>, bytes: &'a [u8], decoded: T) {

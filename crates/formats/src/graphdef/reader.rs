@@ -94,17 +94,21 @@ impl<'a> Walk<'a> {
     /// Gives the field's name if what there is of it is worth reading.
     #[cold]
     fn unusual(&mut self, field: RawField, reader: &mut Reader) -> Option<&'static str> {
-        let (known, message) = (self.schema.field_numbered(field.number), self.schema.name);
+        let known = self.schema.field_numbered(field.number);
+        let message = self.schema.name;
         if field.cut {
             self.damaged = true;
             let at_end = field.payload.as_ptr_range().end == reader.wire.as_ptr_range().end;
             if !at_end {
                 reader.report(Diagnostic::error(format!("a field overruns its {message}")), field.payload);
-            } else if !std::mem::replace(&mut reader.cut_reported, true) {
+            } else if !reader.cut_reported {
+                reader.cut_reported = true;
                 reader.report(Diagnostic::error("the file is cut off"), &field.payload[field.payload.len()..]);
             }
-            let holds_fields = |known: &&schema::Field| matches!(known.kind, Kind::Message(_));
-            return known.filter(holds_fields).filter(|_| field.wire_type == DELIMITED).map(|known| known.name);
+            // The beginning of a message is worth reading, but half a string is not.
+            let known = known?;
+            let is_message = matches!(known.kind, Kind::Message(_)) && field.wire_type == DELIMITED;
+            return is_message.then_some(known.name);
         }
         let diagnostic = match known {
             Some(known) if matches!(known.kind, Kind::Unread) => return None,
@@ -180,7 +184,9 @@ impl<'a> Reader<'a> {
 
     /// Reads a GraphDef into the current module. It may come in several parts, which add up.
     pub fn graph(&mut self, parts: &[&'a [u8]]) -> Result<Scope<'a>> {
-        let (mut nodes, mut libraries, mut debug_info) = (Vec::new(), Vec::new(), None);
+        let mut nodes = Vec::new();
+        let mut libraries = Vec::new();
+        let mut debug_info = None;
         for part in parts {
             let mut walk = Walk::new(&schema::GRAPH_DEF, part);
             while let Some((field, content)) = walk.next(self) {
@@ -218,7 +224,10 @@ impl<'a> Reader<'a> {
         super::ends::find_inputs_and_outputs(&mut self.model, graph);
         let graphs = self.define_functions(functions)?;
         // With nothing at the top level, the first function is what the file is about.
-        let main = graphs.first().copied().filter(|_| nodes.is_empty()).unwrap_or(graph);
+        let main = match graphs.first() {
+            Some(&function) if nodes.is_empty() => function,
+            _ => graph,
+        };
         self.model.modules[self.module as usize].main = Some(main);
         Ok(scope)
     }

@@ -1,9 +1,9 @@
 //! Graphs written as text, read sound and damaged, as text and in binary.
 
 use super::*;
+use crate::tests::read_text;
 use tensorscope_core::model::{Node, Origin, Severity};
 use tensorscope_core::testing::tensor;
-use tensorscope_engine::testing::read_text;
 
 const FUNCTIONS: &str = r#"
 node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } }

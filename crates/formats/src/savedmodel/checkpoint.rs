@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::slices::{self, Region};
 use super::table::{self, masked};
-use crate::file;
+use crate::Container;
 use tensorscope_core::model::{Diagnostic, Model};
 use tensorscope_core::protobuf::messages::{BundleEntryProto, BundleHeaderProto};
 use tensorscope_core::protobuf::{tensor, wire};
@@ -28,21 +28,17 @@ pub struct Checkpoint {
 
 impl Checkpoint {
     /// Opens `PREFIX.index` and its shards, if there is such a file. Damage is reported to `model`.
-    pub fn open(prefix: &Path, model: &mut Model) -> Option<Checkpoint> {
-        let path = |ending: &str| {
-            let mut path = prefix.as_os_str().to_owned();
-            path.push(ending);
-            PathBuf::from(path)
-        };
-        path(".index").exists().then(|| {
-            let mut problems = Vec::new();
-            let checkpoint = Checkpoint::read(&mut |ending| file::load_regular(&path(ending), model), &mut problems);
-            for (ending, error) in problems {
-                let name = path(&ending).file_name().unwrap_or_default().to_string_lossy().into_owned();
-                model.diagnostics.push(Diagnostic::error(format!("{name}: {error:#}")));
-            }
-            checkpoint
-        })
+    pub fn open(container: &Container, prefix: &Path, model: &mut Model) -> Option<Checkpoint> {
+        if !container.contains(&with_ending(prefix, ".index")) {
+            return None;
+        }
+        let mut problems = Vec::new();
+        let checkpoint = Checkpoint::read(&mut |ending| container.read(&with_ending(prefix, ending)), &mut problems);
+        let name = prefix.file_name().unwrap_or_default().to_string_lossy();
+        for (ending, error) in problems {
+            model.diagnostics.push(Diagnostic::error(format!("{name}{ending}: {error:#}")));
+        }
+        Some(checkpoint)
     }
 
     /// `load` gives the file with an ending; `problems` gets the endings of those that are damaged.
@@ -57,9 +53,18 @@ impl Checkpoint {
         let count = *shard_count.as_ref().unwrap_or(&0);
         let refusal = shard_count.as_ref().err().map(|error| format!("the checkpoint cannot be read: {error}"));
         problems.extend(outcome.and(shard_count).err().map(|error| (".index".to_owned(), error)));
-        let endings = (0..count).map(|shard| format!(".data-{shard:05}-of-{count:05}"));
-        let shards = endings.map(|ending| load(&ending).map_err(|error| problems.push((ending, error))).ok());
-        Checkpoint { entries, shards: shards.collect(), refusal }
+        let mut shards = Vec::new();
+        for shard in 0..count {
+            let ending = format!(".data-{shard:05}-of-{count:05}");
+            match load(&ending) {
+                Ok(bytes) => shards.push(Some(bytes)),
+                Err(error) => {
+                    problems.push((ending, error));
+                    shards.push(None);
+                }
+            }
+        }
+        Checkpoint { entries, shards, refusal }
     }
 
     pub fn contains(&self, key: &[u8]) -> bool {
@@ -93,16 +98,28 @@ impl Checkpoint {
         let (dtype, shape) = tensor::layout(entry.dtype, entry.shape.as_ref())?;
         let shard = usize::try_from(entry.shard_id).ok().and_then(|shard| self.shards.get(shard)?.as_ref());
         let Some(shard) = shard else {
-            let missing = || format!("shard {} of the checkpoint is missing", entry.shard_id);
-            return Ok(tensor::unreadable(dtype, &shape, self.refusal.clone().unwrap_or_else(missing)));
+            let missing = format!("shard {} of the checkpoint is missing", entry.shard_id);
+            return Ok(tensor::unreadable(dtype, &shape, self.refusal.clone().unwrap_or(missing)));
         };
         let mut rest = &shard[..];
         let bytes = wire::take(&mut rest, entry.offset as u64).and_then(|_| wire::take(&mut rest, entry.size as u64));
         let bytes =
             shard.slice_ref(bytes.with_context(|| format!("shard {} is cut off before its end", entry.shard_id))?);
-        let (checksum, sizes) = (entry.crc32c, shape.clone());
-        Ok(Constant::lazy(dtype, &shape, move || decode(dtype, &sizes, &bytes, checksum)))
+        let checksum = entry.crc32c;
+        Ok(Constant::lazy_at(&bytes.clone(), dtype, &shape.clone(), move || decode(dtype, &shape, &bytes, checksum)))
     }
+}
+
+/// A prefix such as `model.ckpt` has dots of its own, so the ending is no extension to replace.
+fn with_ending(prefix: &Path, ending: &str) -> PathBuf {
+    let mut name = prefix.as_os_str().to_owned();
+    name.push(ending);
+    name.into()
+}
+
+fn verify(crc: u32, checksum: u32) -> Result<()> {
+    ensure!(masked(crc) == checksum, "its bytes in the checkpoint are damaged: they fail their checksum");
+    Ok(())
 }
 
 fn shard_count(header: Option<&Bytes>) -> Result<i32> {
@@ -114,10 +131,6 @@ fn shard_count(header: Option<&Bytes>) -> Result<i32> {
 }
 
 fn decode(dtype: DType, shape: &[usize], bytes: &Bytes, checksum: u32) -> Result<Tensor> {
-    let verify = |crc: u32| {
-        ensure!(masked(crc) == checksum, "its bytes in the checkpoint are damaged: they fail their checksum");
-        Ok(())
-    };
     match dtype {
         DType::Resource | DType::Variant => bail!("a saved {dtype} cannot be decoded"),
         DType::String => {
@@ -125,12 +138,12 @@ fn decode(dtype: DType, shape: &[usize], bytes: &Bytes, checksum: u32) -> Result
             let mut rest = &bytes[..];
             let lengths = tensor::take_lengths(&mut rest, alloc::element_count(shape)?)?;
             let crc = lengths.iter().fold(0, |crc, &length| crc32c::crc32c_append(crc, &(length as u32).to_le_bytes()));
-            verify(crc32c::crc32c_append(crc, rest))?;
+            verify(crc32c::crc32c_append(crc, rest), checksum)?;
             wire::take(&mut rest, 4).context("the strings are cut off")?;
             tensor::split_strings(shape, &lengths, bytes.slice_ref(rest))
         }
         _ => {
-            verify(crc32c::crc32c(bytes))?;
+            verify(crc32c::crc32c(bytes), checksum)?;
             tensor::from_content(dtype, shape, bytes.clone())
         }
     }

@@ -8,13 +8,14 @@ pub mod table;
 mod tests;
 mod variables;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 use checkpoint::Checkpoint;
 use prost::Message;
 
-use super::graphdef::{Reader, Scope, Walk};
+use crate::Container;
+use crate::graphdef::{Reader, Scope, Walk};
 use tensorscope_core::model::{Attr, Content, Diagnostic, Initializer};
 use tensorscope_core::protobuf::messages::{
     AssetFileDef, CollectionDef, CollectionEntry, GraphDebugInfo, MetaInfoDef, SavedObjectGraph, SaverDef,
@@ -41,8 +42,8 @@ struct MetaGraph<'a> {
     objects: SavedObjectGraph,
 }
 
-/// Reads a SavedModel message, and the other files of the folder that `path` lies in.
-pub fn read<'a>(reader: &mut Reader<'a>, message: &'a [u8], path: Option<&Path>) -> Result<()> {
+/// Reads a SavedModel message, and the other files of the folder that it lies in.
+pub fn read<'a>(reader: &mut Reader<'a>, message: &'a [u8], container: &Container) -> Result<()> {
     let mut meta_graphs = Vec::new();
     let mut walk = Walk::new(&schema::SAVED_MODEL, message);
     while let Some((field, content)) = walk.next(reader) {
@@ -53,37 +54,38 @@ pub fn read<'a>(reader: &mut Reader<'a>, message: &'a [u8], path: Option<&Path>)
     // The graph for serving comes first, since the first is the one that is shown and run.
     meta_graphs.sort_by_key(|meta| (!meta.info.tags.iter().any(|tag| tag == "serve"), meta.info.tags.len()));
 
-    let folder = path.and_then(own_folder);
-    let checkpoint =
-        folder.as_ref().and_then(|folder| Checkpoint::open(&folder.join(CHECKPOINT_PREFIX), &mut reader.model));
-    let debug_info =
-        folder.as_ref().and_then(|folder| super::file::load_regular(&folder.join(DEBUG_INFO), &mut reader.model).ok());
-    reader.model.folder = folder;
+    let no_folder = Container::default();
+    let container = if is_own_folder(container) { container } else { &no_folder };
+    let checkpoint = Checkpoint::open(container, Path::new(CHECKPOINT_PREFIX), &mut reader.model);
+    reader.model.folder = container.folder().map(Path::to_owned);
     for (index, meta_graph) in meta_graphs.into_iter().enumerate() {
         if index > 0 {
             reader.begin_module();
         }
         meta_graph.read(reader, checkpoint.as_ref())?;
-        match debug_info.clone().filter(|_| index == 0).map(GraphDebugInfo::decode) {
-            Some(Ok(info)) => reader.add_traces(&info),
-            Some(Err(error)) => reader.model.diagnostics.push(Diagnostic::warning(format!("{DEBUG_INFO}: {error}"))),
-            None => {}
+        if index == 0
+            && let Ok(debug_info) = container.read(Path::new(DEBUG_INFO))
+        {
+            match GraphDebugInfo::decode(debug_info) {
+                Ok(info) => reader.add_traces(&info),
+                Err(error) => reader.model.diagnostics.push(Diagnostic::warning(format!("{DEBUG_INFO}: {error}"))),
+            }
         }
     }
     Ok(())
 }
 
 /// Reads a MetaGraphDef. For `model.ckpt.meta`, the checkpoint is `model.ckpt`.
-pub fn read_bare_meta_graph<'a>(reader: &mut Reader<'a>, message: &'a [u8], path: Option<&Path>) -> Result<()> {
-    let checkpoint = path.and_then(|path| Checkpoint::open(&path.with_extension(""), &mut reader.model));
+pub fn read_bare_meta_graph<'a>(reader: &mut Reader<'a>, message: &'a [u8], container: &Container) -> Result<()> {
+    let prefix = container.file_name().map(|name| name.with_extension(""));
+    let checkpoint = prefix.and_then(|prefix| Checkpoint::open(container, &prefix, &mut reader.model));
     MetaGraph::decode(reader, message).read(reader, checkpoint.as_ref())
 }
 
-/// The folder of `path`, if it is a SavedModel's own. A lone file among downloads gets no access to its neighbours.
-fn own_folder(path: &Path) -> Option<PathBuf> {
-    let folder = std::path::absolute(path).ok()?.parent()?.to_owned();
-    let has_standard_name = path.file_name()?.to_string_lossy().starts_with(FILE_NAMES[0]);
-    (has_standard_name || folder.join(CHECKPOINT_PREFIX).with_extension("index").is_file()).then_some(folder)
+/// Whether the folder is a SavedModel's own. A lone file among downloads gets no access to its neighbours.
+fn is_own_folder(container: &Container) -> bool {
+    let has_standard_name = container.file_name().is_some_and(|name| name.to_string_lossy().starts_with(FILE_NAMES[0]));
+    has_standard_name || container.contains(&Path::new(CHECKPOINT_PREFIX).with_extension("index"))
 }
 
 impl<'a> MetaGraph<'a> {
@@ -138,10 +140,17 @@ impl<'a> MetaGraph<'a> {
 
     /// The node that a loader runs once, by each of the conventions that TensorFlow has had.
     fn initializer(&self) -> Option<&String> {
-        let signature = self.signatures.iter().find(|entry| entry.key == INIT_SIGNATURE);
-        let by_signature = || Some(&signature?.value.as_ref()?.outputs.first()?.value.as_ref()?.name);
-        let by_collection = |key| self.collection(key)?.node_list.as_ref()?.value.first();
-        by_signature().or_else(|| by_collection("saved_model_main_op")).or_else(|| by_collection("legacy_init_op"))
+        let current = self.initializer_in_signature();
+        current.or_else(|| self.first_node_in("saved_model_main_op")).or_else(|| self.first_node_in("legacy_init_op"))
+    }
+
+    fn initializer_in_signature(&self) -> Option<&String> {
+        let signature = self.signatures.iter().find(|entry| entry.key == INIT_SIGNATURE)?.value.as_ref()?;
+        Some(&signature.outputs.first()?.value.as_ref()?.name)
+    }
+
+    fn first_node_in(&self, collection: &str) -> Option<&String> {
+        self.collection(collection)?.node_list.as_ref()?.value.first()
     }
 
     /// Gives each asset's value the file's path within the folder, as a loader would feed it.

@@ -18,12 +18,20 @@ impl Region {
 
     /// From a start and a length for each dimension; no length stands for all of it.
     fn new(extents: Vec<(i64, Option<i64>)>, shape: &[usize]) -> Option<Region> {
-        let range = |(&(start, length), &size): (&(i64, Option<i64>), &usize)| {
-            let Some(length) = length else { return Some(0..size) };
-            let start = usize::try_from(start).ok()?;
-            Some(start..start.checked_add(length.try_into().ok()?).filter(|&end| end <= size)?)
-        };
-        extents.iter().zip(shape).map(range).collect::<Option<_>>().filter(|_| extents.len() == shape.len()).map(Region)
+        if extents.len() != shape.len() {
+            return None;
+        }
+        let mut ranges = Vec::new();
+        for ((start, length), &size) in extents.into_iter().zip(shape) {
+            ranges.push(match length {
+                Some(length) => {
+                    let start = usize::try_from(start).ok()?;
+                    start..start.checked_add(length.try_into().ok()?).filter(|&end| end <= size)?
+                }
+                None => 0..size,
+            });
+        }
+        Some(Region(ranges))
     }
 
     pub fn of(slice: &TensorSliceProto, shape: &[usize]) -> Result<Region> {
@@ -35,12 +43,8 @@ impl Region {
     pub fn parse(text: &[u8], shape: &[usize]) -> Result<Region> {
         let text = String::from_utf8_lossy(text);
         let Some(extents) = text.split_whitespace().last() else { return Ok(Region::whole(shape)) };
-        let extent = |extent: &str| match extent.split_once(',') {
-            Some((start, length)) => Some((start.parse().ok()?, Some(length.parse().ok()?))),
-            None => (extent == "-").then_some((0, None)),
-        };
-        let region =
-            extents.split(':').map(extent).collect::<Option<_>>().and_then(|extents| Region::new(extents, shape));
+        let extents: Option<Vec<_>> = extents.split(':').map(parse_extent).collect();
+        let region = extents.and_then(|extents| Region::new(extents, shape));
         region.with_context(|| format!("{text:?} is no part of the shape {shape:?}"))
     }
 
@@ -50,18 +54,29 @@ impl Region {
 
     fn overlap(&self, other: &Region) -> Option<Region> {
         let ranges = self.0.iter().zip(&other.0).map(|(a, b)| a.start.max(b.start)..a.end.min(b.end));
-        Some(Region(ranges.collect())).filter(|overlap| !overlap.0.iter().any(Range::is_empty))
+        let ranges: Vec<_> = ranges.collect();
+        if ranges.iter().any(Range::is_empty) { None } else { Some(Region(ranges)) }
     }
 
     /// Where, among the elements of this region, the one lies that `inner` has at `index`.
     fn locate(&self, inner: &Region, mut index: usize) -> usize {
-        let (mut offset, mut stride) = (0, 1);
+        let mut offset = 0;
+        let mut stride = 1;
         for (outer, inner) in self.0.iter().zip(&inner.0).rev() {
             offset += (inner.start + index % inner.len() - outer.start) * stride;
-            (index, stride) = (index / inner.len(), stride * outer.len());
+            index /= inner.len();
+            stride *= outer.len();
         }
         offset
     }
+}
+
+fn parse_extent(text: &str) -> Option<(i64, Option<i64>)> {
+    if text == "-" {
+        return Some((0, None));
+    }
+    let (start, length) = text.split_once(',')?;
+    Some((start.parse().ok()?, Some(length.parse().ok()?)))
 }
 
 /// The index's key for one part of the tensor `name`, in an encoding that keeps the order of numbers.
@@ -69,7 +84,10 @@ pub fn key(name: &[u8], slice: &TensorSliceProto) -> Vec<u8> {
     let mut key = vec![0];
     for &byte in name {
         key.push(byte);
-        key.extend(matches!(byte, 0 | 0xff).then_some(!byte));
+        // These two bytes are escaped by their complement.
+        if matches!(byte, 0 | 0xff) {
+            key.push(!byte);
+        }
     }
     key.extend([0, 1]);
     let rank = slice.extent.len() as u8;
@@ -87,7 +105,9 @@ pub fn key(name: &[u8], slice: &TensorSliceProto) -> Vec<u8> {
 pub fn assemble(dtype: DType, wanted: Region, mut parts: Vec<(Region, Constant)>) -> Constant {
     parts.retain(|(region, _)| region.overlap(&wanted).is_some());
     Constant::lazy(dtype, &wanted.shape(), move || {
-        let (shape, mut tensors, mut covered) = (wanted.shape(), Vec::new(), 0usize);
+        let shape = wanted.shape();
+        let mut tensors = Vec::new();
+        let mut covered = 0usize;
         for (region, part) in &parts {
             ensure!(part.shape() == region.shape(), "a stored part is {part:?}, not {:?}", region.shape());
             tensors.push(part.load()?);
@@ -120,7 +140,8 @@ impl Rearrange for Assembly<'_> {
             let Some(overlap) = region.overlap(self.wanted) else { continue };
             let row = overlap.0.last().map_or(1, Range::len);
             for index in (0..overlap.shape().iter().product()).step_by(row) {
-                let (to, from) = (self.wanted.locate(&overlap, index), region.locate(&overlap, index));
+                let from = region.locate(&overlap, index);
+                let to = self.wanted.locate(&overlap, index);
                 elements[to..to + row].clone_from_slice(&input[from..from + row]);
                 ensure!(!is_set[to..to + row].contains(&true), "two stored parts overlap");
                 is_set[to..to + row].fill(true);

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 
-use tensorscope_core::protobuf::wire::{take, take_varint};
+use tensorscope_core::protobuf::wire::{put_varint, take, take_varint};
 
 pub const MAGIC: [u8; 8] = 0xdb47_7524_8b80_fb57u64.to_le_bytes();
 const FOOTER_LENGTH: usize = 48;
@@ -59,9 +59,13 @@ fn read_block(file: &Bytes, (offset, length): (u64, u64), entries: &mut Vec<(Vec
 fn block_entries(block: &Bytes, entries: &mut Vec<(Vec<u8>, Bytes)>) -> Option<()> {
     let (rest, restarts) = block.split_last_chunk()?;
     let mut rest = rest.get(..rest.len().checked_sub((u32::from_le_bytes(*restarts) as usize).checked_mul(4)?)?)?;
-    let (mut key, mut allowance) = (Vec::new(), block.len() * GREATEST_EXPANSION);
+    let mut key = Vec::new();
+    let mut allowance = block.len() * GREATEST_EXPANSION;
     while !rest.is_empty() {
-        let (shared, own, value_length) = (take_varint(&mut rest)?, take_varint(&mut rest)?, take_varint(&mut rest)?);
+        // A key begins with `shared` bytes of the key before it.
+        let shared = take_varint(&mut rest)?;
+        let own = take_varint(&mut rest)?;
+        let value_length = take_varint(&mut rest)?;
         key.truncate(usize::try_from(shared).ok().filter(|&shared| shared <= key.len())?);
         key.extend_from_slice(take(&mut rest, own)?);
         allowance = allowance.checked_sub(key.len())?;
@@ -73,17 +77,20 @@ fn block_entries(block: &Bytes, entries: &mut Vec<(Vec<u8>, Bytes)>) -> Option<(
 /// A whole table around one uncompressed block, for tests and the fuzzer.
 pub fn with_one_block(block: &[u8]) -> Vec<u8> {
     let mut file = Vec::new();
-    let mut append = |block: &[u8]| {
-        let (mut place, start) = (Vec::new(), file.len());
-        [start, block.len()]
-            .into_iter()
-            .for_each(|number| tensorscope_core::protobuf::wire::put_varint(&mut place, number as u64));
-        file.extend(block.iter().chain(&[0]));
-        file.extend(masked(crc32c::crc32c(&file[start..])).to_le_bytes());
-        place
-    };
-    let place = append(block);
-    let mut footer = append(&[&[0, 0, place.len() as u8], &place[..], &[0; 4]].concat()).repeat(2);
+    let place = append_block(&mut file, block);
+    let index = [&[0, 0, place.len() as u8], &place[..], &[0; 4]].concat();
+    let mut footer = append_block(&mut file, &index).repeat(2);
     footer.resize(FOOTER_LENGTH - MAGIC.len(), 0);
     [&file, &footer, &MAGIC[..]].concat()
+}
+
+/// Gives the encoded place of the block.
+fn append_block(file: &mut Vec<u8>, block: &[u8]) -> Vec<u8> {
+    let start = file.len();
+    file.extend(block.iter().chain(&[0]));
+    file.extend(masked(crc32c::crc32c(&file[start..])).to_le_bytes());
+    let mut place = Vec::new();
+    put_varint(&mut place, start as u64);
+    put_varint(&mut place, block.len() as u64);
+    place
 }

@@ -2,18 +2,19 @@
 
 use std::fs;
 
+use anyhow::Context;
 use bytes::Bytes;
 
 use super::*;
+use crate::tests::read_text;
 use tensorscope_core::job::Job;
-use tensorscope_core::model::Model;
+use tensorscope_core::model::{Model, SIGNATURE_DEFAULT};
 use tensorscope_core::protobuf::messages::{
     BundleEntryProto, BundleHeaderProto, Dim, Extent, TensorShapeProto, TensorSliceProto,
 };
 use tensorscope_core::protobuf::{data_type, wire};
 use tensorscope_core::tensor::DType;
 use tensorscope_core::testing::tensor;
-use tensorscope_engine::testing::{read_text, run_model, run_named, session};
 
 /// Reads `w` and `words`, which a function restores as TensorFlow 2 does.
 const SAVED_MODEL: &str = r#"
@@ -129,7 +130,9 @@ impl Bundle {
         for (key, value) in
             [header].into_iter().chain(self.entries.iter().map(|(key, entry)| (key.clone(), entry.encode_to_vec())))
         {
-            [0, key.len(), value.len()].into_iter().for_each(|number| wire::put_varint(&mut block, number as u64));
+            for number in [0, key.len(), value.len()] {
+                wire::put_varint(&mut block, number as u64);
+            }
             block.extend(key.into_iter().chain(value));
         }
         [block, vec![0; 4]].concat()
@@ -144,7 +147,8 @@ fn checkpoint(block: &[u8], shard: &[u8]) -> Checkpoint {
 
 /// Writes the folder, lets `spoil` change the index and the shard, and opens it. An empty file is left out.
 fn open(spoil: fn(&mut Vec<u8>, &mut Vec<u8>)) -> Model {
-    let (folder, mut bundle) = (tempfile::tempdir().unwrap(), Bundle::example());
+    let folder = tempfile::tempdir().unwrap();
+    let mut bundle = Bundle::example();
     let mut index = table::with_one_block(&bundle.block());
     spoil(&mut index, &mut bundle.shard);
     fs::create_dir(folder.path().join("variables")).unwrap();
@@ -157,6 +161,16 @@ fn open(spoil: fn(&mut Vec<u8>, &mut Vec<u8>)) -> Model {
     crate::open(folder.path(), &Job::default()).unwrap()
 }
 
+/// What the file stores for each output of the served signature, or for the variable that it reads.
+fn served_values(model: &Model) -> Result<Vec<Tensor>> {
+    let mut tensors = Vec::new();
+    for &(_, output) in &model.signatures[0].outputs {
+        let source = model[model[output].producer().unwrap()].operands().next().unwrap_or(output);
+        tensors.push(model[source].stored().context("it has no value")?.load()?);
+    }
+    Ok(tensors)
+}
+
 #[test]
 fn the_served_signature_reads_variables_and_assets() {
     let model = open(|_, _| {});
@@ -167,7 +181,7 @@ fn the_served_signature_reads_variables_and_assets() {
         tensor("string", &[2], r#"["", "café"]"#),
         Tensor::scalar_string("assets/words.txt"),
     ];
-    assert_eq!(run_model(model, Vec::new()).unwrap(), expected);
+    assert_eq!(served_values(&model).unwrap(), expected);
 }
 
 #[test]
@@ -183,7 +197,7 @@ fn a_damaged_checkpoint_is_reported_and_gives_no_values() {
     ];
     for (spoil, expected) in cases {
         let model = open(spoil);
-        let messages = format!("{:?} {:#}", model.diagnostics.clone(), run_model(model, Vec::new()).unwrap_err());
+        let messages = format!("{:?} {:#}", model.diagnostics, served_values(&model).unwrap_err());
         assert!(messages.contains(expected), "{messages}");
     }
 }
@@ -192,7 +206,7 @@ fn a_damaged_checkpoint_is_reported_and_gives_no_values() {
 fn a_big_endian_checkpoint_is_refused() {
     let model = Bundle { big_endian: true, ..Bundle::example() }.open(SAVED_MODEL);
     assert!(model.diagnostics.has_errors());
-    let error = format!("{:#}", run_model(model, Vec::new()).unwrap_err());
+    let error = format!("{:#}", served_values(&model).unwrap_err());
     assert!(error.ends_with("it was written on a big-endian machine, which is not supported"), "{error}");
 }
 
@@ -203,7 +217,7 @@ fn a_checkpoint_sharded_by_size_is_put_together() {
         let mut bundle = Bundle::default();
         bundle.add_sharded(b"a", 4, &[(0, numbers("[1, 2]")), (second_start, numbers("[3, 4]"))]);
         bundle.add_sharded(b"b", 2, &[(0, words(r#"["one"]"#)), (1, words(r#"["two"]"#))]);
-        run_model(bundle.open(SAVED_MODEL), Vec::new())
+        served_values(&bundle.open(SAVED_MODEL))
     };
     assert_eq!(
         run(2).unwrap()[..2],
@@ -221,7 +235,7 @@ fn an_empty_variable_need_not_be_in_the_checkpoint() {
         );
         let mut bundle = Bundle::example();
         bundle.entries.retain(|(key, _)| key == b"b");
-        run_model(bundle.open(&SAVED_MODEL.replace(r#"name: "w" op"#, &declared)), Vec::new())
+        served_values(&bundle.open(&SAVED_MODEL.replace(r#"name: "w" op"#, &declared)))
     };
     assert_eq!(run(0).unwrap()[0], tensor("i32", &[0], "[]"));
     assert!(run(1).is_err());
@@ -244,10 +258,9 @@ fn with_defaults(defaults: &[&str]) -> Model {
 }
 
 #[test]
-fn a_default_stands_in_for_a_feed_until_one_is_given() {
-    let mut session = session(with_defaults(&["dtype: DT_FLOAT float_val: 2"; 2]));
-    assert_eq!(run_named(&mut session, &[], &["out"]).unwrap(), [Tensor::scalar(-2f32)]);
-    assert_eq!(run_named(&mut session, &[("in", Tensor::scalar(5f32))], &["out"]).unwrap(), [Tensor::scalar(-5f32)]);
+fn a_default_that_all_signatures_share_goes_to_the_placeholder() {
+    let model = with_defaults(&["dtype: DT_FLOAT float_val: 2"; 2]);
+    assert_eq!(model.nodes[0].attrs.get(SIGNATURE_DEFAULT).unwrap().as_float(), Some(2.0));
 }
 
 #[test]
@@ -262,7 +275,7 @@ fn a_doubtful_default_is_not_used() {
     for (defaults, warning) in cases {
         let model = with_defaults(defaults);
         assert!(model.diagnostics.iter().any(|diagnostic| diagnostic.message.contains(warning)), "{warning}");
-        assert!(run_model(model, Vec::new()).unwrap_err().to_string().starts_with("a feed is needed"));
+        assert!(model.nodes[0].attrs.get(SIGNATURE_DEFAULT).is_none());
     }
 }
 
@@ -295,13 +308,15 @@ fn the_object_graph_finds_variables_that_no_saver_restores() {
 
 #[test]
 fn random_damage_to_a_shard_never_changes_a_value() {
-    let (mut rng, bundle) = (fastrand::Rng::with_seed(4), Bundle::example());
+    let mut rng = fastrand::Rng::with_seed(4);
+    let bundle = Bundle::example();
     let values = |block: &[u8], shard: &[u8]| {
         [b"a", b"b"].map(|key| checkpoint(block, shard).tensor(key, b"").ok()?.load().ok())
     };
     let sound = values(&bundle.block(), &bundle.shard);
     for _ in 0..500 {
-        let (mut block, mut shard) = (bundle.block(), bundle.shard.clone());
+        let mut block = bundle.block();
+        let mut shard = bundle.shard.clone();
         shard[rng.usize(..bundle.shard.len())] ^= rng.u8(1..);
         let read = values(&block, &shard);
         assert!(read.contains(&None) && read.iter().zip(&sound).all(|(read, sound)| read.is_none() || read == sound));

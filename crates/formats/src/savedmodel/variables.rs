@@ -27,6 +27,12 @@ struct Saved {
     slice: Bytes,
 }
 
+impl Saved {
+    fn whole(key: &str) -> Saved {
+        Saved { key: Bytes::copy_from_slice(key.as_bytes()), slice: Bytes::new() }
+    }
+}
+
 /// What a node takes from the checkpoint.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Role {
@@ -53,18 +59,15 @@ pub(super) fn restore(
                 .push(Diagnostic::warning("no checkpoint lies beside the model, so its variables have no values"));
         }
         // Reading a variable with no value fails by itself, but an empty table would give its default.
-        bindings
-            .iter()
-            .filter(|(_, role, _)| *role != Role::Value)
-            .for_each(|&(table, ..)| model[table].damaged = true);
+        for (node, role, _) in bindings {
+            model[node].damaged |= role != Role::Value;
+        }
         return;
     };
     bindings.extend(follow_objects(model, graph, objects, checkpoint).unwrap_or_default());
     if restore.is_none() {
-        let whole =
-            |node: NodeId| Saved { key: Bytes::copy_from_slice(model[node].name.as_bytes()), slice: Bytes::new() };
         let named = variables(model, graph).filter(|&node| checkpoint.contains(model[node].name.as_bytes()));
-        bindings.extend(named.map(|node| (node, Role::Value, whole(node))));
+        bindings.extend(named.map(|node| (node, Role::Value, Saved::whole(&model[node].name))));
     }
     let mut bound = FxHashSet::default();
     for (node, role, saved) in bindings.into_iter().filter(|(node, role, _)| bound.insert((*node, *role))) {
@@ -109,12 +112,9 @@ fn variables(model: &Model, graph: GraphId) -> impl Iterator<Item = NodeId> {
 
 /// Nodes with one container and shared name are one variable, though only one of them is restored.
 fn share_by_name(model: &mut Model, graph: GraphId) {
-    let identity = |node: NodeId| {
-        let text = |key| model[node].attrs.get(key).and_then(Attr::as_str).map(Name::new).unwrap_or_default();
-        let identity = (text("container"), text("shared_name"));
-        (!identity.1.is_empty()).then_some((identity, *model[node].outputs.first()?))
-    };
-    let named: Vec<_> = variables(model, graph).filter_map(identity).collect();
+    let named: Vec<_> = variables(model, graph)
+        .filter_map(|node| Some((shared_name(&model[node])?, *model[node].outputs.first()?)))
+        .collect();
     let saved: FxHashMap<_, _> =
         named.iter().filter_map(|(name, value)| Some((name, model[*value].stored()?.clone()))).collect();
     for (name, value) in &named {
@@ -124,13 +124,22 @@ fn share_by_name(model: &mut Model, graph: GraphId) {
     }
 }
 
+/// The container and the shared name of a variable that has one.
+fn shared_name(variable: &Node) -> Option<(Name, Name)> {
+    let name = variable.attrs.get("shared_name")?.as_str().filter(|name| !name.is_empty())?;
+    let container = variable.attrs.get("container").and_then(Attr::as_str).unwrap_or_default();
+    Some((container.into(), name.into()))
+}
+
 fn callee(node: &Node) -> Option<&Name> {
     node.attrs.get("f").and_then(Attr::as_function).map(|function| &function.name)
 }
 
 /// `node` and all that it depends on.
 fn ancestors(model: &Model, node: NodeId) -> Vec<NodeId> {
-    let (mut found, mut seen, mut next) = (vec![node], FxHashSet::from_iter([node]), 0);
+    let mut found = vec![node];
+    let mut seen = FxHashSet::from_iter([node]);
+    let mut next = 0;
     while let Some(&node) = found.get(next) {
         let producers = model[node].operands().filter_map(|value| model[value].producer());
         found.extend(producers.chain(model[node].control_inputs.iter().copied()).filter(|&node| seen.insert(node)));
@@ -152,20 +161,18 @@ fn follow_restore(model: &Model, restore: NodeId) -> Bindings {
         for node in nodes.iter().map(|&node| &model[node]) {
             let Some(steps) = steps_left.checked_sub(1) else { return bindings };
             steps_left = steps;
-            let source = |index: usize| {
-                let value = behind_identities(model, node.inputs.get(index).copied()??);
-                Some(arguments.get(&value).copied().unwrap_or(value))
-            };
-            let binding = |role, index| Some((model[source(0)?].producer()?, role, restored(model, source(index)?)?));
+            let sources: Vec<ValueId> = (node.operands().map(|operand| behind_identities(model, operand)))
+                .map(|value| arguments.get(&value).copied().unwrap_or(value))
+                .collect();
             match &*node.op.name {
-                "Assign" | "AssignVariableOp" => bindings.extend(binding(Role::Value, 1)),
+                "Assign" | "AssignVariableOp" => bindings.extend(binding(model, &sources, Role::Value, 1)),
                 "LookupTableImport" | "LookupTableImportV2" => {
-                    bindings.extend(binding(Role::TableKeys, 1).into_iter().chain(binding(Role::TableValues, 2)));
+                    bindings.extend(binding(model, &sources, Role::TableKeys, 1));
+                    bindings.extend(binding(model, &sources, Role::TableValues, 2));
                 }
                 _ => {
                     if let Some(&function) = functions.get(callee(node).unwrap_or(&node.op.name)) {
-                        let parameters = model[function].inputs.iter().take(node.inputs.len()).enumerate();
-                        let passed = parameters.filter_map(|(index, &parameter)| Some((parameter, source(index)?)));
+                        let passed = model[function].inputs.iter().copied().zip(sources);
                         pending.push((&model[function].nodes, passed.collect()));
                     }
                 }
@@ -175,26 +182,39 @@ fn follow_restore(model: &Model, restore: NodeId) -> Bindings {
     bindings
 }
 
-fn behind_identities(model: &Model, value: ValueId) -> ValueId {
-    let source = |&value: &ValueId| {
-        let producer = &model[model[value].producer()?];
-        producer.operands().next().filter(|_| producer.op.name == "Identity")
-    };
-    std::iter::successors(Some(value), source).take(MOST_IDENTITIES).last().unwrap_or(value)
+/// The variable or table that is the first of a node's `sources`, with the saved tensor that the one at `index` is.
+fn binding(model: &Model, sources: &[ValueId], role: Role, index: usize) -> Option<(NodeId, Role, Saved)> {
+    Some((model[*sources.first()?].producer()?, role, restored(model, *sources.get(index)?)?))
+}
+
+fn behind_identities(model: &Model, mut value: ValueId) -> ValueId {
+    for _ in 0..MOST_IDENTITIES {
+        let identity = model[value].producer().filter(|&node| model[node].op.name == "Identity");
+        let Some(source) = identity.and_then(|node| model[node].operands().next()) else { break };
+        value = source;
+    }
+    value
 }
 
 /// What `value` holds, if a restore operator produces it.
 fn restored(model: &Model, value: ValueId) -> Option<Saved> {
     let Origin::Node { node, index } = model[value].origin else { return None };
-    let string = |operand: usize| {
-        let list = model[behind_identities(model, model[node].inputs.get(operand).copied()??)].constant()?;
-        match list.splat_element() {
-            Some(element) => element.strings().ok()?.first().cloned(),
-            None if list.element_count() > model[node].outputs.len() => None,
-            None => list.load().ok()?.strings().ok()?.get(index as usize).cloned(),
-        }
-    };
-    (model[node].op.name == "RestoreV2").then(|| Some(Saved { key: string(1)?, slice: string(2)? }))?
+    let restore = &model[node];
+    if restore.op.name != "RestoreV2" {
+        return None;
+    }
+    let key = listed_string(model, restore, 1, index as usize)?;
+    Some(Saved { key, slice: listed_string(model, restore, 2, index as usize)? })
+}
+
+/// The string at `index` of a constant operand that has one for each output of `restore`.
+fn listed_string(model: &Model, restore: &Node, operand: usize, index: usize) -> Option<Bytes> {
+    let list = model[behind_identities(model, restore.inputs.get(operand).copied()??)].constant()?;
+    match list.splat_element() {
+        Some(element) => element.strings().ok()?.first().cloned(),
+        None if list.element_count() > restore.outputs.len() => None,
+        None => list.load().ok()?.strings().ok()?.get(index).cloned(),
+    }
 }
 
 /// The last operands of a call are the objects that its function has captured, and the checkpoint's own copy of
@@ -211,21 +231,23 @@ fn follow_objects(
     let functions = objects.concrete_functions.iter();
     let captures: FxHashMap<&str, &[i32]> =
         functions.filter_map(|entry| Some((&*entry.key, &*entry.value.as_ref()?.bound_inputs))).collect();
-    let binding = |(operand, &object): (&Option<ValueId>, &i32)| {
-        let variable = model[(*operand)?].producer().filter(|&node| is_variable(&model[node]))?;
-        let attributes = &tracked.nodes.get(usize::try_from(object).ok()?)?.attributes;
-        let key = &attributes.iter().find(|attribute| attribute.name == "VARIABLE_VALUE")?.checkpoint_key;
-        checkpoint
-            .contains(key.as_bytes())
-            .then(|| (variable, Role::Value, Saved { key: key.clone().into(), slice: Bytes::new() }))
-    };
-    let calls = model[graph]
-        .nodes
-        .iter()
-        .filter_map(|&node| Some((&model[node], *captures.get(callee(&model[node])?.as_str())?)));
-    Some(
-        calls
-            .flat_map(|(call, captured)| call.inputs.iter().rev().zip(captured.iter().rev()).filter_map(binding))
-            .collect(),
-    )
+    let mut bindings = Vec::new();
+    for call in model[graph].nodes.iter().map(|&node| &model[node]) {
+        let Some(captured) = callee(call).and_then(|name| captures.get(name.as_str())) else { continue };
+        for (operand, &object) in call.inputs.iter().rev().zip(captured.iter().rev()) {
+            if let Some(variable) = operand.and_then(|value| model[value].producer())
+                && is_variable(&model[variable])
+                && let Some(key) = variable_key(&tracked, object)
+                && checkpoint.contains(key.as_bytes())
+            {
+                bindings.push((variable, Role::Value, Saved::whole(key)));
+            }
+        }
+    }
+    Some(bindings)
+}
+
+fn variable_key(tracked: &TrackableObjectGraph, object: i32) -> Option<&str> {
+    let attributes = &tracked.nodes.get(usize::try_from(object).ok()?)?.attributes;
+    Some(&attributes.iter().find(|attribute| attribute.name == "VARIABLE_VALUE")?.checkpoint_key)
 }

@@ -1,9 +1,13 @@
 //! Where a constant's bytes are: in the flatbuffer, after it, or in another file.
 
+use std::cell::RefCell;
+
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
-use super::table::{Read, Table, Tables};
+use super::payload;
+use crate::flatbuffer::{Read, Table, Tables};
+use tensorscope_core::tensor::{Constant, DType, Dims};
 
 // The slots of a `Model`.
 const BUFFERS: usize = 4;
@@ -25,14 +29,31 @@ pub struct Buffers<'a> {
     stored: Read<Tables<'a>>,
     /// The index of each external buffer's group, by the buffer's id.
     groups: FxHashMap<u32, u32>,
+    constants: RefCell<FxHashMap<ConstantKey, Constant>>,
 }
+
+/// The address and the length of a constant's bytes, with its type and shape.
+type ConstantKey = (usize, usize, DType, Dims);
 
 impl<'a> Buffers<'a> {
     pub fn new(root: Table<'a>) -> Buffers<'a> {
         // The groups only put a name into a message, so damage to them loses nothing.
         let external = root.tables(EXTERNAL_BUFFERS).into_iter().flat_map(Tables::iter).flatten();
-        let entry = |buffer: Table| buffer.number(EXTERNAL_ID).ok().zip(buffer.number(EXTERNAL_GROUP).ok());
-        Buffers { root, stored: root.tables(BUFFERS), groups: external.filter_map(entry).collect() }
+        let groups =
+            external.filter_map(|buffer| buffer.number(EXTERNAL_ID).ok().zip(buffer.number(EXTERNAL_GROUP).ok()));
+        Buffers { root, stored: root.tables(BUFFERS), groups: groups.collect(), constants: RefCell::default() }
+    }
+
+    /// The dense constant that `bytes` hold. The subgraphs of several signatures share their weights, which are then
+    /// decoded and counted once.
+    pub fn constant(&self, bytes: Bytes, dtype: DType, shape: &[usize]) -> Constant {
+        let dims = Dims::from_slice(shape);
+        let key = (bytes.as_ptr().addr(), bytes.len(), dtype, dims.clone());
+        let mut constants = self.constants.borrow_mut();
+        let constant = constants.entry(key).or_insert_with(|| {
+            Constant::lazy_at(&bytes.clone(), dtype, shape, move || payload::dense(dtype, &dims, &bytes))
+        });
+        constant.clone()
     }
 
     /// The bytes of a buffer, which lie after the flatbuffer in a file too large for 32-bit offsets.

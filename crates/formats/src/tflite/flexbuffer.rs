@@ -47,7 +47,10 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn unsigned(&self, at: usize, width: usize) -> Option<u64> {
-        let stored = self.bytes.get(at..at.checked_add(width)?).filter(|_| matches!(width, 1 | 2 | 4 | 8))?;
+        if !matches!(width, 1 | 2 | 4 | 8) {
+            return None;
+        }
+        let stored = self.bytes.get(at..at.checked_add(width)?)?;
         Some(stored.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte)))
     }
 
@@ -66,8 +69,12 @@ impl Reader<'_> {
 
     /// `packed_type` holds the kind and, in its two low bits, the width of what an offset leads to.
     fn value(&mut self, at: usize, slot_width: usize, packed_type: u8, depth: usize) -> Option<Attr> {
-        self.spend(1).filter(|()| depth < DEEPEST)?;
-        let (kind, width) = (packed_type >> 2, 1 << (packed_type & 3));
+        if depth >= DEEPEST {
+            return None;
+        }
+        self.spend(1)?;
+        let kind = packed_type >> 2;
+        let width = 1 << (packed_type & 3);
         let inline = self.unsigned(at, slot_width)?;
         let unused_bits = 64 - 8 * slot_width;
         match kind {
@@ -113,11 +120,15 @@ impl Reader<'_> {
     /// Without a common `kind`, a type for each item follows the items.
     fn items(&mut self, start: usize, width: usize, count: usize, kind: Option<u8>, depth: usize) -> Option<Vec<Attr>> {
         let end = start.checked_add(count.checked_mul(width)?).filter(|&end| end <= self.bytes.len())?;
-        let item = |index: usize| {
-            let packed_type = kind.map(|kind| kind << 2).or_else(|| self.bytes.get(end + index).copied())?;
-            self.value(start + index * width, width, packed_type, depth + 1)
-        };
-        (0..count).map(item).collect()
+        let mut items = Vec::new();
+        for index in 0..count {
+            let packed_type = match kind {
+                Some(kind) => kind << 2,
+                None => *self.bytes.get(end + index)?,
+            };
+            items.push(self.value(start + index * width, width, packed_type, depth + 1)?);
+        }
+        Some(items)
     }
 
     /// Before the values lie the offset of the keys, their width, and the count.

@@ -7,19 +7,18 @@ mod operators;
 mod payload;
 mod schema;
 mod subgraph;
-mod table;
 mod tensors;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
+use crate::flatbuffer::{Buffer, Damage, Read, Table, Tables};
 use anyhow::{Context, Result, bail};
 use buffers::Buffers;
 use bytes::Bytes;
 pub use operators::{custom_attrs, flex_attrs};
 use rustc_hash::FxHashSet;
-use table::{Buffer, Damage, Read, Table, Tables};
 
 use tensorscope_core::job::Job;
 use tensorscope_core::model::{
@@ -64,12 +63,22 @@ fn read_each<T>(
     model: &mut Model,
     mut read: impl FnMut(Table) -> Read<T>,
 ) -> Vec<Option<T>> {
-    let mut lose = |part: String, damage: Damage| model.diagnostics.push(report(&part, &damage));
-    let Ok(list) = list.map_err(|damage| lose(format!("the {item_name} list"), damage)) else { return Vec::new() };
-    let item = |(index, table): (usize, Read<Table>)| {
-        table.and_then(&mut read).map_err(|damage| lose(format!("{item_name} {index}"), damage)).ok()
+    let list = match list {
+        Ok(list) => list,
+        Err(damage) => {
+            model.diagnostics.push(report(&format!("the {item_name} list"), &damage));
+            return Vec::new();
+        }
     };
-    list.iter().enumerate().map(item).collect()
+    let mut items = Vec::new();
+    for (index, table) in list.iter().enumerate() {
+        let item = table.and_then(&mut read);
+        if let Err(damage) = &item {
+            model.diagnostics.push(report(&format!("{item_name} {index}"), damage));
+        }
+        items.push(item.ok());
+    }
+    items
 }
 
 pub fn read(bytes: &Bytes, job: &Job) -> Result<Model> {
@@ -122,7 +131,8 @@ fn read_operators(root: Table, model: &mut Model) -> Vec<Option<Arc<Operator>>> 
 /// Subgraphs are called by name here and by index in the file, where names may be missing or repeated.
 fn unique_names(subgraphs: &[Read<Table>]) -> Vec<Name> {
     let mut taken = FxHashSet::default();
-    let name = |(index, subgraph): (usize, &Read<Table>)| {
+    let mut names = Vec::new();
+    for (index, subgraph) in subgraphs.iter().enumerate() {
         let mut name = subgraph.clone().and_then(|table| table.string(subgraph::NAME)).unwrap_or_default();
         if name.is_empty() {
             name = if index == 0 { "main".into() } else { format!("subgraph#{index}") };
@@ -130,26 +140,32 @@ fn unique_names(subgraphs: &[Read<Table>]) -> Vec<Name> {
         while !taken.insert(name.clone()) {
             name = format!("{name}#{index}");
         }
-        Name::from(name)
-    };
-    subgraphs.iter().enumerate().map(name).collect()
+        names.push(Name::from(name));
+    }
+    names
 }
 
 /// `values` holds the value of each tensor of each subgraph.
 fn signature(table: Table, values: &[Vec<ValueId>]) -> Read<Signature> {
-    let lacks = |what: &str, index: usize| Damage::new(table.position, format!("there is no {what} {index}"));
     let graph = table.number::<u32>(SIGNATURE_SUBGRAPH)? as usize;
-    let values = values.get(graph).ok_or_else(|| lacks("subgraph", graph))?;
-    let entry = |entry: Read<Table>| {
-        let entry = entry?;
-        let index = entry.number::<u32>(ENTRY_TENSOR)? as usize;
-        Ok((entry.string(ENTRY_KEY)?.into(), *values.get(index).ok_or_else(|| lacks("tensor", index))?))
-    };
-    let entries = |slot: usize| table.tables(slot)?.iter().map(entry).collect::<Read<_>>();
+    let values =
+        values.get(graph).ok_or_else(|| Damage::new(table.position, format!("there is no subgraph {graph}")))?;
     Ok(Signature {
         name: table.string(SIGNATURE_KEY)?.into(),
         graph: GraphId::from_index(graph),
-        inputs: entries(SIGNATURE_INPUTS)?,
-        outputs: entries(SIGNATURE_OUTPUTS)?,
+        inputs: keyed_values(table.tables(SIGNATURE_INPUTS)?, values)?,
+        outputs: keyed_values(table.tables(SIGNATURE_OUTPUTS)?, values)?,
     })
+}
+
+fn keyed_values(entries: Tables, values: &[ValueId]) -> Read<Vec<(Name, ValueId)>> {
+    let mut keyed = Vec::new();
+    for entry in entries.iter() {
+        let entry = entry?;
+        let index = entry.number::<u32>(ENTRY_TENSOR)? as usize;
+        let value =
+            values.get(index).ok_or_else(|| Damage::new(entry.position, format!("there is no tensor {index}")))?;
+        keyed.push((entry.string(ENTRY_KEY)?.into(), *value));
+    }
+    Ok(keyed)
 }

@@ -6,8 +6,8 @@ use bytes::Bytes;
 
 use super::flexbuffer;
 use super::schema::{self, Decoder};
-use super::table::{Damage, Read, Table};
-use crate::graphdef;
+use crate::flatbuffer::{Damage, Read, Table};
+use crate::{graphdef, stablehlo};
 use tensorscope_core::model::{Attr, Attrs, Operator, Vocabulary};
 
 // The slots of an `OperatorCode`.
@@ -50,7 +50,10 @@ pub fn operator(code: Table) -> Read<Arc<Operator>> {
 
 /// The number of a builtin operator that is newer than the schema.
 pub fn unknown_number(op: &Operator) -> Option<&str> {
-    op.spelling.strip_prefix(UNKNOWN)?.strip_prefix('_').filter(|_| op.vocabulary == Vocabulary::Other)
+    match op.vocabulary {
+        Vocabulary::Other => op.spelling.strip_prefix(UNKNOWN)?.strip_prefix('_'),
+        _ => None,
+    }
 }
 
 pub struct Options {
@@ -63,7 +66,10 @@ pub struct Options {
 pub fn options(table: Table, op: &Operator, decoder: &Decoder) -> Read<Options> {
     for (union, slot) in OPTION_UNIONS {
         let number = table.number::<u8>(slot)?;
-        let Some(options) = table.table(slot + 1)?.filter(|_| number != 0) else { continue };
+        let Some(options) = table.table(slot + 1)? else { continue };
+        if number == 0 {
+            continue;
+        }
         match schema::member(union, number.into()) {
             Some(name) => {
                 let attrs = decoder.table(options, name)?;
@@ -106,20 +112,9 @@ pub fn flex_attrs(bytes: &Bytes) -> Option<Attrs> {
 
 /// Gives a StableHLO operator's options the names and the grouping that MLIR has for them.
 fn as_in_mlir(op: &str, options: &Attrs) -> Attrs {
-    let (group_name, grouped): (&str, fn(&str) -> bool) = match op {
-        "dot_general" => ("dot_dimension_numbers", |key| key.ends_with("_dimensions")),
-        "convolution" => ("dimension_numbers", |key| key.contains("_dimension")),
-        "gather" => ("dimension_numbers", |key| key.contains("_dim") || key == "start_index_map"),
-        "scatter" => ("scatter_dimension_numbers", |key| key.contains("_dim")),
-        _ => ("", |_| false),
-    };
-    let (mut attrs, mut group) = (Attrs::default(), Attrs::default());
-    for (key, attr) in options.iter() {
+    let renamed = options.iter().map(|(key, attr)| {
         let key = if key == "branch_subgraph_indices" { "branches" } else { key.trim_end_matches("_subgraph_index") };
-        if grouped(key) { &mut group } else { &mut attrs }.push(key, attr.clone());
-    }
-    if !group_name.is_empty() {
-        attrs.push(group_name, Attr::Dict(Arc::new(group)));
-    }
-    attrs
+        (key.into(), attr.clone())
+    });
+    stablehlo::grouped(op, renamed.collect()).into_iter().collect()
 }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 
-use super::table::{Buffer, Table};
+use crate::flatbuffer::{Buffer, Table};
 use tensorscope_core::tensor::{DType, Tensor, alloc};
 
 // The slots of `SparsityParameters`.
@@ -27,11 +27,11 @@ pub fn dense(dtype: DType, shape: &[usize], bytes: &Bytes) -> Result<Tensor> {
         return Tensor::from_bytes(dtype, shape, bytes.slice(..size));
     }
     // Elements fill each byte from its low end.
-    let unpack = |index: usize| {
+    let elements = (0..count).map(|index| {
         let at_top = bytes[index * bits / 8] << (8 - bits - index * bits % 8);
         if dtype.is_signed_integer() { (at_top as i8 >> (8 - bits)) as u8 } else { at_top >> (8 - bits) }
-    };
-    Tensor::from_bytes(dtype, shape, alloc::collect((0..count).map(unpack))?.into())
+    });
+    Tensor::from_bytes(dtype, shape, alloc::collect(elements)?.into())
 }
 
 /// The bytes that `count` elements take in a file, if they have a fixed size.
@@ -46,62 +46,77 @@ pub fn stored_size(dtype: DType, count: usize) -> Option<usize> {
 /// A count, then the offset of each string and of the end, then the strings.
 fn strings(dtype: DType, shape: &[usize], bytes: &Bytes) -> Result<Tensor> {
     ensure!(dtype == DType::String, "a {dtype} tensor cannot be stored in a file");
-    let buffer = Buffer::new(bytes.clone());
-    let word = |index: usize| buffer.number::<u32>(4 * index).map(u64::from);
-    let string = |index: usize| {
-        let (start, end) = (word(index + 1)?, word(index + 2)?);
-        Ok(buffer.slice(start, end.checked_sub(start).context("a string ends before it begins")?)?)
-    };
-    let strings = (0..word(0)? as usize).map(string).collect::<Result<_>>();
+    let strings = split_strings(&Buffer::new(bytes.clone()));
     Tensor::from_strings(shape, strings.context("the buffer holds no list of strings")?)
+}
+
+fn split_strings(buffer: &Buffer) -> Result<Vec<Bytes>> {
+    let mut strings = Vec::new();
+    for index in 0..buffer.number::<u32>(0)? as usize {
+        let [start, end] = buffer.number::<[u32; 2]>(4 + 4 * index)?;
+        let length = end.checked_sub(start).context("a string ends before it begins")?;
+        strings.push(buffer.slice(start.into(), length.into())?);
+    }
+    Ok(strings)
 }
 
 /// Expands stored elements by their `SparsityParameters`, a tree with one level for each axis and block axis.
 pub fn sparse(dtype: DType, shape: &[usize], bytes: &Bytes, parameters: Table) -> Result<Tensor> {
     let count = alloc::element_count(shape)?;
-    let (order, block_axes) = (parameters.numbers::<u32>(TRAVERSAL_ORDER)?, parameters.numbers::<u32>(BLOCK_MAP)?);
+    let order = parameters.numbers::<u32>(TRAVERSAL_ORDER)?;
+    let block_axes = parameters.numbers::<u32>(BLOCK_MAP)?;
     let levels = parameters.tables(LEVELS)?;
     let rank = shape.len();
     ensure!(
         order.len() == levels.count && order.len() == rank + block_axes.len(),
         "the sparse layout does not fit the shape {shape:?}"
     );
-    // An entry of the order is an axis, or counts on from the rank to name a block axis.
-    let axis_of = |entry: u32| {
-        let axis = (entry as usize).checked_sub(rank).map_or(Some(entry), |block| block_axes.get(block).copied());
-        axis.map(|axis| axis as usize).filter(|&axis| axis < rank).context("the sparse layout names no axis")
-    };
+
     let mut block_sizes = vec![1; rank];
     for (level, &entry) in order.iter().enumerate().filter(|&(_, &entry)| entry as usize >= rank) {
-        block_sizes[axis_of(entry)?] = levels.get(level)?.number::<u32>(DENSE_SIZE)? as usize;
+        block_sizes[axis_of(entry, rank, &block_axes)?] = levels.get(level)?.number::<u32>(DENSE_SIZE)? as usize;
     }
     let mut offsets = vec![0usize];
     for (level, &entry) in order.iter().enumerate() {
-        let axis = axis_of(entry)?;
+        let axis = axis_of(entry, rank, &block_axes)?;
         let block = if (entry as usize) < rank { block_sizes[axis] } else { 1 };
         let stride = shape[axis + 1..].iter().product::<usize>().saturating_mul(block);
         offsets = descend(levels.get(level)?, &offsets, stride, count)?;
     }
     let stored = dense(dtype, &[offsets.len()], bytes)?;
-    let (stored, size) = (stored.bytes()?, dtype.size());
+    let size = dtype.size();
     let mut expanded = alloc::filled(&[count, size], 0u8)?;
-    for (&offset, element) in offsets.iter().zip(stored.chunks_exact(size)) {
+    for (&offset, element) in offsets.iter().zip(stored.bytes()?.chunks_exact(size)) {
         ensure!(offset < count, "a sparse index lies outside the shape {shape:?}");
         expanded[offset * size..][..size].copy_from_slice(element);
     }
     Tensor::from_bytes(dtype, shape, expanded.into())
 }
 
+/// An entry of the traversal order is an axis, or counts on from the rank to name a block axis.
+fn axis_of(entry: u32, rank: usize, block_axes: &[u32]) -> Result<usize> {
+    let axis = match (entry as usize).checked_sub(rank) {
+        Some(block) => block_axes.get(block).copied(),
+        None => Some(entry),
+    };
+    axis.map(|axis| axis as usize).filter(|&axis| axis < rank).context("the sparse layout names no axis")
+}
+
+/// It saturates, so that an absurd index ends up outside the tensor.
+fn child_offset(parent: usize, index: usize, stride: usize) -> usize {
+    parent.saturating_add(index.saturating_mul(stride))
+}
+
 /// The flat offsets of the children that `level` gives to `parents`; at most `most` of them.
 fn descend(level: Table, parents: &[usize], stride: usize, most: usize) -> Result<Vec<usize>> {
-    let child = |parent: usize, index: usize| parent.saturating_add(index.saturating_mul(stride));
     if !level.flag(IS_COMPRESSED)? {
         let size = level.number::<u32>(DENSE_SIZE)? as usize;
         let total = parents.len().saturating_mul(size);
         ensure!(total <= most, "the sparse layout has more elements than its tensor");
-        return alloc::collect((0..total).map(|index| child(parents[index / size], index % size)));
+        return alloc::collect((0..total).map(|index| child_offset(parents[index / size], index % size, stride)));
     }
-    let (segments, indices) = (index_vector(level, SEGMENTS)?, index_vector(level, INDICES)?);
+    let segments = index_vector(level, SEGMENTS)?;
+    let indices = index_vector(level, INDICES)?;
     ensure!(
         segments.len() == parents.len() + 1 && segments[0] == 0 && segments.is_sorted(),
         "the segments of a sparse axis do not fit the axis before it"
@@ -109,7 +124,7 @@ fn descend(level: Table, parents: &[usize], stride: usize, most: usize) -> Resul
     let mut children = Vec::new();
     for (&parent, segment) in parents.iter().zip(segments.windows(2)) {
         let indices = indices.get(segment[0]..segment[1]).context("a sparse segment runs past its indices")?;
-        children.extend(indices.iter().map(|&index| child(parent, index)));
+        children.extend(indices.iter().map(|&index| child_offset(parent, index, stride)));
     }
     Ok(children)
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use rustc_hash::FxHashMap;
 
 use super::flexbuffer;
-use super::table::{Buffer, Damage, Read, Table};
+use crate::flatbuffer::{Buffer, Damage, Read, Table};
 use tensorscope_core::model::{Attr, Attrs, Name};
 use tensorscope_core::tensor::DType;
 
@@ -35,36 +35,43 @@ fn parse(text: &'static str) -> FxHashMap<&'static str, Definition> {
             _ => entries.push(line.split_whitespace().collect()),
         }
     }
-    let definition = |words: &Vec<&'static str>| match words[..] {
+    entries.iter().map(|words| definition(words)).collect()
+}
+
+fn definition(words: &[&'static str]) -> (&'static str, Definition) {
+    match *words {
         ["enum", name, storage, ref rest @ ..] => (name, Definition::Enum { storage, members: members(rest) }),
         ["union", name, ref rest @ ..] => (name, Definition::Union(members(rest))),
         ["table", name, ref rest @ ..] => (name, Definition::Table(rest.iter().copied().map(field).collect())),
         _ => unreachable!("the built-in schema has a definition of an unknown kind"),
-    };
-    entries.iter().map(definition).collect()
+    }
 }
 
 fn members(words: &[&'static str]) -> Members {
+    let mut members = Members::new();
     let mut number = -1;
-    let member = |word: &&'static str| {
+    for word in words {
         let (start, name) = word.split_once('=').unwrap_or(("", word));
         number = start.parse().unwrap_or(number + 1);
-        (number, name)
-    };
-    words.iter().map(member).collect()
+        members.push((number, name));
+    }
+    members
 }
 
 fn field(word: &'static str) -> Field {
     let (name, ty) = word.split_once(':').unwrap_or((word, ""));
     let (ty, default) = ty.split_once('=').unwrap_or((ty, "0"));
-    Field { name, ty: ty.trim_end_matches('?'), default: default.parse().ok().filter(|_| !ty.ends_with('?')) }
+    match ty.strip_suffix('?') {
+        Some(ty) => Field { name, ty, default: None },
+        None => Field { name, ty, default: default.parse().ok() },
+    }
 }
 
 /// The name of an enumeration's or union's member.
 pub fn member(definition: &str, number: i64) -> Option<&'static str> {
     match SCHEMA.get(definition)? {
         Definition::Enum { members, .. } | Definition::Union(members) => {
-            members.iter().find_map(|&(member, name)| (member == number).then_some(name))
+            members.iter().find(|&&(member, _)| member == number).map(|&(_, name)| name)
         }
         Definition::Table(_) => None,
     }

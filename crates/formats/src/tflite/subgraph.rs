@@ -6,9 +6,9 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::operators::{self, UNKNOWN};
-use super::table::{Damage, Read, Table, Tables};
 use super::tensors::{self, TensorInfo};
 use super::{File, report, schema};
+use crate::flatbuffer::{Damage, Read, Table, Tables};
 use tensorscope_core::job::Job;
 use tensorscope_core::model::{
     Attr, Content, Diagnostic, GraphId, Model, Name, Node, NodeId, Operator, Origin, Span, Value, ValueId, Vocabulary,
@@ -24,6 +24,9 @@ pub const NAME: usize = 4;
 
 const OPERATOR_CODE: usize = 0;
 const OPERATOR_INTERMEDIATES: usize = 8;
+
+/// The index that stands for an optional tensor that is left out.
+const ABSENT: i32 = -1;
 
 /// A tensor, as the operators see it.
 struct Slot {
@@ -89,7 +92,9 @@ impl Builder<'_> {
             infos.push(tensors::read(&self.file.buffers, tables, table));
         }
         let mut uses: FxHashMap<Name, usize> = FxHashMap::default();
-        infos.iter().for_each(|info| *uses.entry(info.name.clone()).or_default() += 1);
+        for info in &infos {
+            *uses.entry(info.name.clone()).or_default() += 1;
+        }
         for (index, info) in infos.into_iter().enumerate() {
             let alias = smol_str::format_smolstr!("#{index}");
             let is_unique = !info.name.is_empty() && uses[&info.name] == 1;
@@ -101,9 +106,12 @@ impl Builder<'_> {
                 self.model.diagnostics.push(Diagnostic::warning(format!("the tensor {name:?}: {oddity}")));
             }
             let origin = if matches!(info.content, Content::None) { Origin::Missing } else { Origin::Stored };
-            let aliases = (name != alias).then_some(alias).into_iter().collect();
-            let value = Value::new(self.graph, name, origin, Arc::new(info.ty));
-            let value = self.model.add_value(Value { aliases, content: info.content, ..value });
+            let mut value = Value::new(self.graph, name, origin, Arc::new(info.ty));
+            value.content = info.content;
+            if value.name != alias {
+                value.aliases.push(alias);
+            }
+            let value = self.model.add_value(value);
             let usable = info.damage.is_none() && !info.is_opaque;
             self.slots.push(Slot { value, usable, stray_quantization: info.stray_quantization });
         }
@@ -122,7 +130,7 @@ impl Builder<'_> {
 
     fn listed(&mut self, part: &str, table: Table, slot: usize) -> Vec<ValueId> {
         let indices = self.keep(part, table.numbers::<i32>(slot)).unwrap_or_default();
-        let present = indices.into_iter().filter(|&index| index != -1);
+        let present = indices.into_iter().filter(|&index| index != ABSENT);
         present.map(|index| self.find(index, part, table.position).0).collect()
     }
 
@@ -149,11 +157,15 @@ impl Builder<'_> {
     fn connect(&mut self, node: NodeId, part: &str, table: Table) -> Read<()> {
         let [inputs, outputs] = [INPUTS, OUTPUTS].map(|slot| table.numbers::<i32>(slot));
         for &index in inputs.iter().flatten() {
-            let found = (index != -1).then(|| self.find(index, part, table.position));
-            self.model[node].inputs.push(found.map(|(value, _)| value));
-            self.model[node].damaged |= found.is_some_and(|(_, usable)| !usable);
+            if index == ABSENT {
+                self.model[node].inputs.push(None);
+                continue;
+            }
+            let (value, usable) = self.find(index, part, table.position);
+            self.model[node].inputs.push(Some(value));
+            self.model[node].damaged |= !usable;
         }
-        for &index in outputs.iter().flatten().filter(|&&index| index != -1) {
+        for &index in outputs.iter().flatten().filter(|&&index| index != ABSENT) {
             let (mut value, usable) = self.find(index, part, table.position);
             self.model[node].damaged |= !usable;
             if self.model[value].origin == Origin::Missing {
@@ -200,9 +212,12 @@ impl Builder<'_> {
         // Integer LSTM cells keep the scales of their gates in tensors that no edge carries.
         let intermediates = table.numbers::<u32>(OPERATOR_INTERMEDIATES)?;
         if !intermediates.is_empty() {
-            let ty = |&index: &u32| self.slots.get(index as usize).map(|slot| self.model[slot.value].ty.clone());
-            let types = intermediates.iter().map(|index| Attr::Type(ty(index).unwrap_or_default())).collect();
-            self.model[node].attrs.push("intermediates", Attr::List(types));
+            let types = intermediates.iter().map(|&index| match self.slots.get(index as usize) {
+                Some(slot) => Attr::Type(self.model[slot.value].ty.clone()),
+                None => Attr::Type(Arc::default()),
+            });
+            let types = Attr::List(types.collect());
+            self.model[node].attrs.push("intermediates", types);
         }
         Ok(())
     }

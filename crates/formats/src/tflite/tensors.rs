@@ -5,8 +5,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::buffers::Buffers;
-use super::table::{Buffer, Damage, Read, Table, Tables};
 use super::{payload, schema};
+use crate::flatbuffer::{Buffer, Damage, Read, Table, Tables};
 use tensorscope_core::model::{Content, Name};
 use tensorscope_core::tensor::{Constant, DType, Dims, Granularity, Quantization, Shape, Tensor, ValueType};
 
@@ -65,7 +65,8 @@ pub fn read(buffers: &Buffers, tensors: Tables, table: Read<Table>) -> TensorInf
 impl TensorInfo {
     fn fill(&mut self, buffers: &Buffers, tensors: Tables, table: Table) -> Read<()> {
         self.name = table.string(NAME)?.into();
-        let (sizes, signature) = (table.numbers::<i32>(SHAPE)?, table.numbers::<i32>(SHAPE_SIGNATURE)?);
+        let sizes = table.numbers::<i32>(SHAPE)?;
+        let signature = table.numbers::<i32>(SHAPE_SIGNATURE)?;
         let declared = if signature.is_empty() { &sizes } else { &signature };
         // An empty shape is a scalar's only where `has_rank` says so.
         if !declared.is_empty() || table.flag(HAS_RANK)? {
@@ -84,7 +85,11 @@ impl TensorInfo {
         let is_variable = table.flag(IS_VARIABLE)?;
         let shape = fixed_shape(&sizes);
         match (self.stored(buffers, table, dtype, shape.as_deref())?, shape) {
-            (Some(constant), _) if is_variable => self.content = Content::Variable(constant),
+            (Some(initial), _) if is_variable => {
+                // A variable's state goes by its constant, and two variables may begin with the same bytes.
+                let own = Constant::lazy(dtype, initial.clone().shape(), move || initial.load());
+                self.content = Content::Variable(own);
+            }
             (Some(constant), _) => {
                 self.ty.shape = Shape::fixed(constant.shape());
                 self.content = Content::Constant(constant);
@@ -106,12 +111,13 @@ impl TensorInfo {
         shape: Option<&[usize]>,
     ) -> Read<Option<Constant>> {
         let bytes = buffers.bytes(table.number(BUFFER)?)?;
-        let (external, sparsity) = (table.number::<u32>(EXTERNAL_BUFFER)?, table.table(SPARSITY)?);
+        let external = table.number::<u32>(EXTERNAL_BUFFER)?;
+        let sparsity = table.table(SPARSITY)?;
         if bytes.is_empty() && external == 0 && (sparsity.is_none() || table.number::<u32>(BUFFER)? == 0) {
             return Ok(None);
         }
         let shape = shape.ok_or_else(|| Damage::new(table.position, "a constant has a negative size"))?;
-        let dims = Dims::from_slice(shape);
+
         if external != 0 {
             let reason = format!("its elements are in {}", buffers.external_place(external));
             self.oddity = Some(reason.clone());
@@ -120,11 +126,13 @@ impl TensorInfo {
         if let Some(position) = sparsity.map(|sparsity| sparsity.position) {
             self.ty.spelling = Some(format!("sparse {dtype}").into());
             let whole = table.buffer.bytes().clone();
-            let decode = move || payload::sparse(dtype, &dims, &bytes, Buffer::new(whole.clone()).table(position)?);
-            return Ok(Some(Constant::lazy(dtype, shape, decode)));
+            let dims = Dims::from_slice(shape);
+            return Ok(Some(Constant::lazy_at(&bytes.clone(), dtype, shape, move || {
+                payload::sparse(dtype, &dims, &bytes, Buffer::new(whole.clone()).table(position)?)
+            })));
         }
         let length = bytes.len();
-        let constant = Constant::lazy(dtype, shape, move || payload::dense(dtype, &dims, &bytes));
+        let constant = buffers.constant(bytes, dtype, shape);
         if let Some(needed) = payload::stored_size(dtype, constant.element_count()).filter(|&needed| needed > length) {
             self.oddity = Some(format!("{constant:?} takes {needed} bytes, but its buffer has {length}"));
         }
@@ -190,7 +198,8 @@ fn block_quantization(
     rank: usize,
 ) -> Result<Quantization> {
     ensure!(kind == BLOCKWISE || kind == MULTI_AXIS, "it is of a custom kind");
-    let (block_size, list) = (details.number::<u32>(BLOCK_SIZE)? as usize, details.numbers::<u32>(BLOCK_AXES)?);
+    let block_size = details.number::<u32>(BLOCK_SIZE)? as usize;
+    let list = details.numbers::<u32>(BLOCK_AXES)?;
     let block: Vec<usize> = match kind {
         BLOCKWISE if list.is_empty() => (1..=rank).map(|axis| if axis == rank { block_size } else { 1 }).collect(),
         BLOCKWISE => list.iter().map(|&size| size as usize).collect(),
@@ -199,24 +208,28 @@ fn block_quantization(
         }
         _ => bail!("it has blocks of {block_size} over the axes {list:?}"),
     };
-    let load = |slot: usize| -> Result<Option<Tensor>> {
-        let Ok(index) = usize::try_from(details.number::<i32>(slot)?) else { return Ok(None) };
-        let table = tensors.get(index)?;
-        let dtype = schema::dtype(table.number::<i8>(TYPE)?.into()).context("an element type is unknown")?;
-        let shape = fixed_shape(&table.numbers(SHAPE)?).context("a size is negative")?;
-        let (bytes, external) = (buffers.bytes(table.number(BUFFER)?)?, table.number(EXTERNAL_BUFFER)?);
-        ensure!(external == 0, "its parameters are in {}", buffers.external_place(external));
-        // A writer that has no zero points may leave the field out, which then names the first tensor.
-        if bytes.is_empty() && details.field(slot).is_none() {
-            return Ok(None);
-        }
-        table.buffer.charge(table.position, bytes.len())?;
-        payload::dense(dtype, &shape, &bytes).map(Some)
-    };
-    let scales = load(SCALES_TENSOR)?.context("it has no scales")?.values()?.into_owned();
-    let zero_points = match load(ZERO_POINTS_TENSOR)? {
+    let scales = parameter_tensor(buffers, tensors, details, SCALES_TENSOR)?;
+    let scales = scales.context("it has no scales")?.values()?.into_owned();
+    let zero_points = match parameter_tensor(buffers, tensors, details, ZERO_POINTS_TENSOR)? {
         Some(zero_points) if !zero_points.is_empty() => zero_points.values()?.into_owned(),
         _ => vec![0],
     };
     Ok(Quantization { scales, zero_points, granularity: Granularity::Blocks(block), storage_range: None })
+}
+
+/// The elements of the tensor whose index the field `slot` of `details` holds.
+fn parameter_tensor(buffers: &Buffers, tensors: Tables, details: Table, slot: usize) -> Result<Option<Tensor>> {
+    let Ok(index) = usize::try_from(details.number::<i32>(slot)?) else { return Ok(None) };
+    let table = tensors.get(index)?;
+    let dtype = schema::dtype(table.number::<i8>(TYPE)?.into()).context("an element type is unknown")?;
+    let shape = fixed_shape(&table.numbers(SHAPE)?).context("a size is negative")?;
+    let bytes = buffers.bytes(table.number(BUFFER)?)?;
+    let external = table.number(EXTERNAL_BUFFER)?;
+    ensure!(external == 0, "its parameters are in {}", buffers.external_place(external));
+    // A writer that has no zero points may leave the field out, which then names the first tensor.
+    if bytes.is_empty() && details.field(slot).is_none() {
+        return Ok(None);
+    }
+    table.buffer.charge(table.position, bytes.len())?;
+    payload::dense(dtype, &shape, &bytes).map(Some)
 }

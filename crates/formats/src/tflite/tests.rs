@@ -3,7 +3,7 @@
 use std::io::{Cursor, Write};
 
 use super::*;
-use tensorscope_core::model::{Content, Origin, Severity, Vocabulary};
+use tensorscope_core::model::{Attr, Content, Origin, Severity, Vocabulary};
 use tensorscope_core::tensor::{DType, Granularity, Tensor};
 
 #[derive(Clone)]
@@ -60,13 +60,17 @@ fn write(file: &mut Vec<u8>, item: &Item) -> usize {
         Item::Repeated(count, item) => {
             list(*count, 4 * count);
             let target = write(file, item);
-            (0..*count).for_each(|index| link(file, start + 4 + 4 * index, target));
+            for index in 0..*count {
+                link(file, start + 4 + 4 * index, target);
+            }
         }
         Item::Table(fields) => {
             let mut vtable = vec![0u16; fields.iter().map(|field| field.0 + 3).max().unwrap_or(2)];
             vtable[0] = 2 * vtable.len() as u16;
             vtable[1] = 4 + 8 * fields.len() as u16;
-            fields.iter().enumerate().for_each(|(index, field)| vtable[field.0 + 2] = 4 + 8 * index as u16);
+            for (index, (slot, _)) in fields.iter().enumerate() {
+                vtable[slot + 2] = 4 + 8 * index as u16;
+            }
             file.extend(bytemuck::cast_slice::<u16, u8>(&vtable));
             let position = file.len();
             file.extend(i32::from(vtable[0]).to_le_bytes());
@@ -200,7 +204,7 @@ fn decodes_every_form_of_constant() {
 }
 
 #[test]
-fn stablehlo_operators_run_with_their_options_and_bodies() {
+fn stablehlo_options_are_named_and_grouped_as_in_mlir() {
     let integers = |shape: &[i32]| tensor("", 2, shape, 0, &[(8, number(1))]);
     let graph = |tensors, inputs: &[i32], output: i32, operators| {
         table([(0, Item::Tables(tensors)), (1, vector(inputs)), (2, vector(&[output])), (3, Item::Tables(operators))])
@@ -214,8 +218,32 @@ fn stablehlo_operators_run_with_their_options_and_bodies() {
     // `STABLEHLO_DOT_GENERAL`, `STABLEHLO_REDUCE` and `STABLEHLO_ADD`.
     let codes = [197, 174, 163].map(|code| table([(3, number(code))]));
     let model = open(file(&table([(1, Item::Tables(codes.into())), (2, Item::Tables(vec![main, body]))]))).unwrap();
-    let inputs = vec![Tensor::new(&[2, 2], vec![1, 2, 3, 4]).unwrap(), Tensor::scalar(100)];
-    assert_eq!(tensorscope_engine::testing::run_model(model, inputs).unwrap(), [Tensor::vector(vec![122, 132])]);
+    let attrs = |node: usize| Attr::Dict(Arc::new(model.nodes[node].attrs.clone())).to_string();
+    let axes = "{lhs_contracting_dimensions = [0], rhs_contracting_dimensions = [1]}";
+    assert_eq!(attrs(0), format!("{{dot_dimension_numbers = {axes}}}"));
+    assert_eq!(attrs(1), "{dimensions = [1], body = @subgraph#1}");
+}
+
+#[test]
+fn weights_that_subgraphs_share_are_stored_once() {
+    let variable = [(5, number(1))];
+    let first = vec![tensor("w", 9, &[4], 1, &[]), tensor("v", 9, &[4], 1, &variable)];
+    let second = vec![
+        tensor("w", 9, &[4], 1, &[]),
+        tensor("v", 9, &[4], 1, &variable),
+        tensor("reshaped", 9, &[2, 2], 1, &[]),
+        tensor("equal", 9, &[4], 2, &[]),
+    ];
+    let subgraphs = [first, second].map(|tensors| table([(0, Item::Tables(tensors))]));
+    let data = table([(0, vector(&[1u8, 2, 3, 4]))]);
+    let buffers = Item::Tables(vec![table([]), data.clone(), data]);
+    let model = open(file(&table([(2, Item::Tables(subgraphs.into())), (4, buffers)]))).unwrap();
+    let [weights, variable, same_weights, other_variable, reshaped, equal] = &model.values[..] else { panic!() };
+    assert_eq!(weights.storage_identity(), same_weights.storage_identity());
+    assert_eq!(weights.storage_identity(), reshaped.storage_identity());
+    assert_ne!(weights.storage_identity(), equal.storage_identity());
+    assert_eq!(weights.stored().unwrap().identity(), same_weights.stored().unwrap().identity());
+    assert_ne!(variable.stored().unwrap().identity(), other_variable.stored().unwrap().identity());
 }
 
 #[test]
@@ -349,7 +377,8 @@ fn reads_the_options_of_custom_and_flex_operators() {
 
 #[test]
 fn random_damage_leaves_a_consistent_model() {
-    let (whole, mut random) = (sample(), fastrand::Rng::with_seed(7));
+    let whole = sample();
+    let mut random = fastrand::Rng::with_seed(7);
     for _ in 0..1000 {
         let mut bytes = whole.clone();
         for _ in 0..random.usize(1..6) {

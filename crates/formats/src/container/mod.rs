@@ -1,0 +1,84 @@
+//! What a model's bytes lie in: a file in a folder, a zip archive or a bundle. A container lends the readers the
+//! files beside the model by name, and notices when one of them changes.
+
+#[expect(unsafe_code, reason = "mapping a file")]
+mod file;
+#[cfg(unix)]
+#[expect(unsafe_code, reason = "handling the signal of a mapped file that was cut short")]
+mod guard;
+pub mod zip;
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use bytes::Bytes;
+use file::ChangeCheck;
+pub use file::read_stream;
+
+use tensorscope_core::job::Job;
+
+/// The default lends nothing, as for a sample or pasted text.
+#[derive(Default)]
+pub struct Container {
+    place: Place,
+    /// One for each file that is mapped rather than read.
+    checks: RefCell<Vec<ChangeCheck>>,
+}
+
+#[derive(Default)]
+enum Place {
+    #[default]
+    Memory,
+    /// The absolute path of the model's own file.
+    File(PathBuf),
+}
+
+impl Container {
+    /// The container of the file at `path`, which may be a pipe, and that file's bytes.
+    pub fn open(path: &Path, job: &Job) -> Result<(Container, Bytes)> {
+        let (bytes, check) = file::load(path, job)?;
+        let place = Place::File(std::path::absolute(path)?);
+        Ok((Container { place, checks: RefCell::new(check.into_iter().collect()) }, bytes))
+    }
+
+    /// The name of the model's own file.
+    pub fn file_name(&self) -> Option<&Path> {
+        match &self.place {
+            Place::File(path) => path.file_name().map(Path::new),
+            _ => None,
+        }
+    }
+
+    pub fn folder(&self) -> Option<&Path> {
+        match &self.place {
+            Place::File(path) => path.parent(),
+            _ => None,
+        }
+    }
+
+    pub fn contains(&self, name: &Path) -> bool {
+        self.folder().is_some_and(|folder| folder.join(name).exists())
+    }
+
+    /// A file whose name the format fixes. It may be a link, as in a download cache.
+    pub fn read(&self, name: &Path) -> Result<Bytes> {
+        let Some(folder) = self.folder() else { bail!("the model was not opened from a folder") };
+        let path = folder.join(name);
+        // Opening a pipe could wait for ever.
+        ensure!(path.metadata()?.is_file(), "it is not a regular file");
+        let (bytes, check) = file::load(&path, &Job::default())?;
+        self.checks.borrow_mut().extend(check);
+        Ok(bytes)
+    }
+
+    /// Fails if a file has changed since its bytes were lent.
+    pub fn ensure_unchanged(&self) -> Result<()> {
+        self.checks.borrow().iter().try_for_each(|check| check())
+    }
+
+    /// The checks that the model keeps, since its weights still lie in the files.
+    pub fn into_checks(self) -> Vec<ChangeCheck> {
+        self.checks.into_inner()
+    }
+}
