@@ -33,8 +33,17 @@ pub fn mlir(data: &[u8]) {
     explore(data, formats::mlir::text::read);
 }
 
+pub fn bytecode(data: &[u8]) {
+    explore(data, formats::mlir::bytecode::read);
+}
+
 pub fn tflite(data: &[u8]) {
-    explore(data, formats::tflite::read);
+    explore(data, |bytes, job| formats::tflite::read(bytes, &Container::default(), job));
+}
+
+/// A `.litertlm` or `.task` file or a C array, through the detection of formats.
+pub fn bundle(data: &[u8]) {
+    black_box(formats::read("input", Bytes::copy_from_slice(data), &Job::default()).is_ok());
 }
 
 pub fn npy(data: &[u8]) {

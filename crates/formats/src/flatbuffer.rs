@@ -1,11 +1,13 @@
 //! Bounds-checked access to a flatbuffer. Nothing is verified ahead, so damage costs only what it touches.
 
 use std::cell::Cell;
-use std::fmt;
+
 use std::ops::Range;
 
 use bytemuck::Pod;
 use bytes::Bytes;
+
+use crate::damage::{Damage, Read};
 
 /// Offsets may share their targets, so a small file can describe a vast model. Reading stops after this many times
 /// the file's size.
@@ -16,29 +18,6 @@ const FREE_READING: usize = 1 << 20;
 const TABLE_COST: usize = 16;
 
 const NO_TABLE: &str = "no table begins here";
-
-/// What is wrong, and at which byte. The byte lies within the buffer, or just after its last.
-#[derive(Clone, Debug)]
-pub struct Damage {
-    pub offset: usize,
-    pub cause: String,
-}
-
-impl Damage {
-    pub fn new(offset: usize, cause: impl Into<String>) -> Damage {
-        Damage { offset, cause: cause.into() }
-    }
-}
-
-impl fmt::Display for Damage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "at byte {}, {}", self.offset, self.cause)
-    }
-}
-
-impl std::error::Error for Damage {}
-
-pub type Read<T> = Result<T, Damage>;
 
 pub struct Buffer {
     bytes: Bytes,
@@ -53,6 +32,11 @@ impl Buffer {
 
     pub fn bytes(&self) -> &Bytes {
         &self.bytes
+    }
+
+    /// Raises the allowance for a file of `size` bytes that this one refers to.
+    pub fn allow_reading(&self, size: usize) {
+        self.allowance.set(self.allowance.get().saturating_add(size.saturating_mul(MOST_REREADS)));
     }
 
     /// Counts `size` bytes as read.

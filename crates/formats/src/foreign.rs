@@ -1,5 +1,6 @@
 //! Files of other kinds that get dropped on a model viewer: what each is, and what to do about it.
 
+use crate::container::zip;
 use tensorscope_core::protobuf::text;
 use tensorscope_core::protobuf::wire::{DELIMITED, Fields, VARINT};
 
@@ -12,13 +13,10 @@ const PICTURE: &str = "a picture. Open a model first, and give it the picture as
 const WEIGHTS_ONLY: &str = "weights without a graph. Export the whole model as a SavedModel, tflite or StableHLO";
 const KERAS: &str = "a Keras model. Load it in Keras, call model.export(FOLDER), and open that folder";
 
+const CAFFE2: &str = "a Caffe2 network, which is not supported. Convert it to ONNX, and that to tflite";
+
 /// What begins at a fixed offset in each kind of file.
-const MARKS: [(usize, &[u8], &str); 18] = [
-    (
-        0,
-        b"ML\xefR",
-        "MLIR bytecode. Turn it into text with mlir-opt, stablehlo-opt or stablehlo-translate --deserialize",
-    ),
+const MARKS: &[(usize, &[u8], &str)] = &[
     (
         0,
         b"\x89HDF\r\n",
@@ -75,7 +73,8 @@ pub fn by_mark(bytes: &[u8]) -> Option<&'static str> {
         [b'P', b'K', 3, 4, ..] if contains(head(bytes), ".npy") => {
             "NumPy arrays. Open a model first, and give it them as feeds"
         }
-        [b'P', b'K', 3, 4, ..] => ARCHIVE,
+        _ if zip::begins(bytes) && !zip::is_at_end_of(bytes) => "a zip archive or a bundle that is cut off or damaged",
+        _ if zip::begins(bytes) => ARCHIVE,
         _ if is_marked(bytes, 257, b"ustar\0") || is_marked(bytes, 257, b"ustar  \0") => ARCHIVE,
         _ if opening.starts_with(b"<!doctype html") || opening.starts_with(b"<html") => {
             "a web page, not the model that it shows. Download the raw file instead"
@@ -101,6 +100,7 @@ pub fn by_field_names(bytes: &[u8]) -> Option<&'static str> {
             "a list of operator definitions, not a graph"
         }
         b"features" | b"feature" => "a tf.Example. Open a model first, and give it the example as a feed",
+        b"name" | b"op" | b"external_input" if is_caffe2(head) => CAFFE2,
         // MLIR may begin like a message too, and a value's name before its type looks like a field.
         _ if first == b"module" || first.contains(&b'.') || has_field(head, "op") => return None,
         _ if has_field(head, "op_type") => ONNX,
@@ -113,8 +113,46 @@ pub fn by_field_names(bytes: &[u8]) -> Option<&'static str> {
     })
 }
 
+/// In a GraphDef `op` holds a string. Here it opens a message, which names its outputs.
+fn is_caffe2(text: &[u8]) -> bool {
+    let mut operators = text::field_names(text).filter(|(_, name)| name == b"op");
+    let opens_message = operators.next().is_some_and(|(at, name)| {
+        let next = text[at + name.len()..].iter().find(|&&byte| !byte.is_ascii_whitespace() && byte != b':');
+        matches!(next, Some(b'{' | b'<'))
+    });
+    opens_message && has_field(text, "output")
+}
+
+/// A NetDef's operators are its field 2, and name their outputs and their type in the fields 2 and 4.
+fn is_binary_caffe2(bytes: &[u8]) -> bool {
+    let Some(operator) = Fields::new(bytes).delimited(2).next() else { return false };
+    let ty = Fields::new(operator).delimited(4).next().unwrap_or_default();
+    has_binary_field(operator, 2, DELIMITED) && !ty.is_empty() && ty.iter().all(u8::is_ascii_alphanumeric)
+}
+
+/// For programs, whose comments and strings may hold scraps of a model that are no model.
+pub fn source_code(bytes: &[u8]) -> Option<&'static str> {
+    head(bytes).split(|&byte| byte == b'\n').find_map(|line| {
+        let words: Vec<&str> = str::from_utf8(line).ok()?.trim_end().split(' ').take(3).collect();
+        Some(match words[..] {
+            ["#include" | "#ifndef" | "#ifdef" | "#pragma" | "#define", _, ..] | ["namespace", _, "{"] => {
+                "C or C++ source code, with no tflite model in an array"
+            }
+            ["include", file] if file.ends_with(".td\"") => {
+                "TableGen source code, which defines operations. Open a model"
+            }
+            ["import", _] | ["import", _, "as"] | ["from", _, "import"] => {
+                "Python source code. Run it, and open the model that it saves"
+            }
+            [first, ..] if first.starts_with("#!/") => "a script. Run it, and open the model that it saves",
+            _ => return None,
+        })
+    })
+}
+
 /// For the kinds that are only likely, once every supported one is ruled out.
 pub fn by_likeness(name: &str, bytes: &[u8]) -> Option<&'static str> {
+    let is_object = bytes.trim_ascii_start().starts_with(b"{");
     Some(match bytes {
         _ if bytes.ends_with(&super::savedmodel::table::MAGIC) || name.contains(".data-0") => {
             "part of a checkpoint: weights without a graph. Open the SavedModel's folder, or the .meta file beside it"
@@ -129,6 +167,7 @@ pub fn by_likeness(name: &str, bytes: &[u8]) -> Option<&'static str> {
             "a side file of a SavedModel. Open its folder instead"
         }
         [8, ..] if has_binary_field(bytes, 1, VARINT) && has_binary_field(bytes, 7, DELIMITED) => ONNX,
+        [0x0a | 0x12, ..] if is_binary_caffe2(bytes) => CAFFE2,
         [0x80, 2..=5, ..] => PYTORCH,
         [0x1b, b'[', ..] => "text with a terminal's colour codes. Save it without them",
         [_, _, _, _, 0, 0, 0, 0, b'{', b'"', ..] => WEIGHTS_ONLY,
@@ -136,9 +175,13 @@ pub fn by_likeness(name: &str, bytes: &[u8]) -> Option<&'static str> {
             "a TensorFlow.js model. Open the SavedModel that it was converted from"
         }
         _ if contains(head(bytes), "<net ") => "an OpenVINO model. Open the model that it was converted from",
-        _ if bytes.trim_ascii_start().starts_with(b"{") && contains(head(bytes), "\":") => {
-            "JSON. A GraphDef can be opened in its binary or its text format"
+        _ if is_object && contains(head(bytes), "operator_codes") && contains(head(bytes), "subgraphs") => {
+            "a tflite model as JSON. Turn it back into a model with flatc -b schema.fbs FILE.json"
         }
+        _ if is_object && contains(head(bytes), "\"node\"") && contains(head(bytes), "\"op\"") => {
+            "a GraphDef as JSON. Save it in its binary or its text format"
+        }
+        _ if is_object && contains(head(bytes), "\":") => "JSON, and no model. Open the model's own file",
         [1..=0x7f, 0, 1..=0x7f, 0, 1..=0x7f, 0, ..] | [0, 1..=0x7f, 0, 1..=0x7f, 0, 1..=0x7f, ..] => {
             "probably UTF-16 text without a byte order mark. Save it as UTF-8"
         }

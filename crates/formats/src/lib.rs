@@ -4,9 +4,13 @@
 
 #![deny(unsafe_code)]
 
+mod bundle;
 mod container;
+mod damage;
+mod embedded;
 mod flatbuffer;
 mod foreign;
+mod graft;
 pub mod graphdef;
 pub mod mlir;
 pub mod samples;
@@ -18,7 +22,7 @@ pub mod tflite;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
 pub use container::Container;
 use graphdef::Envelope;
@@ -82,7 +86,13 @@ fn read_bytes(name: &str, bytes: Bytes, container: &Container, job: &Job) -> Res
     if let Some(loss) = loss {
         model.diagnostics.push(Diagnostic::error(format!("the compressed file is damaged: {loss}")));
     }
-    ensure_something_is_left(&model)?;
+    if model.nodes.is_empty()
+        && model.values.is_empty()
+        && let Some(error) = first_error(&model)
+    {
+        return Err(error);
+    }
+    embedded::open_modules(&mut model, job)?;
     model.name = name.to_owned();
     Ok(model)
 }
@@ -128,13 +138,25 @@ fn with_line_feeds(text: &Bytes) -> Bytes {
 fn parse(name: &str, bytes: &Bytes, container: &Container, job: &Job) -> Result<Model> {
     ensure!(!bytes.trim_ascii().is_empty(), "the file is empty");
     if tflite::looks_like(bytes) {
-        tflite::read(bytes, job)
+        tflite::read(bytes, container, job)
+    } else if mlir::bytecode::looks_like(bytes) {
+        mlir::bytecode::read(bytes, job)
+    } else if bundle::litertlm::looks_like(bytes) {
+        bundle::litertlm::open(bytes)?.read(job)
+    } else if bundle::task::looks_like(bytes) {
+        bundle::task::open(bytes)?.read(job)
     } else if let Some(description) = foreign::by_mark(bytes).or_else(|| foreign::by_field_names(bytes)) {
         bail!("this is {description}")
     } else if let Some(envelope) = Envelope::of_text(bytes) {
         graphdef::read_text(&with_line_feeds(bytes), envelope, container, job)
     } else if let Some(envelope) = Envelope::of_binary(bytes) {
         graphdef::read_binary(bytes, envelope, container, job)
+    } else if mlir::text::begins_like(bytes) {
+        mlir::text::read(&with_line_feeds(bytes), job)
+    } else if let Some(bundle) = bundle::c_array::open(&with_line_feeds(bytes)) {
+        bundle.read(job)
+    } else if let Some(description) = foreign::source_code(bytes) {
+        bail!("this is {description}")
     } else if mlir::text::looks_like(bytes) {
         mlir::text::read(&with_line_feeds(bytes), job)
     } else if let Some(envelope) = Envelope::of_excerpt(bytes) {
@@ -147,19 +169,15 @@ fn parse(name: &str, bytes: &Bytes, container: &Container, job: &Job) -> Result<
     }
 }
 
-fn ensure_something_is_left(model: &Model) -> Result<()> {
-    if !model.nodes.is_empty() || !model.values.is_empty() {
-        return Ok(());
-    }
-    let Some(error) = model.diagnostics.iter().find(|diagnostic| diagnostic.severity == Severity::Error) else {
-        return Ok(());
-    };
-    match (error.offset, &model.source) {
+/// The first error among a model's diagnostics, with its place.
+fn first_error(model: &Model) -> Option<anyhow::Error> {
+    let error = model.diagnostics.iter().find(|diagnostic| diagnostic.severity == Severity::Error)?;
+    Some(match (error.offset, &model.source) {
         (Some(offset), Some(source)) => {
             let (line, column) = source.line_and_column(offset);
-            bail!("line {line}, column {column}: {}", error.message)
+            anyhow!("line {line}, column {column}: {}", error.message)
         }
-        (Some(offset), None) => bail!("byte {offset}: {}", error.message),
-        (None, _) => bail!("{}", error.message),
-    }
+        (Some(offset), None) => anyhow!("byte {offset}: {}", error.message),
+        (None, _) => anyhow!("{}", error.message),
+    })
 }

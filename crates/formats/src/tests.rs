@@ -63,10 +63,18 @@ fn a_cut_gzip_file_shows_what_it_holds() {
 
 #[test]
 fn other_files_are_named_for_what_they_are() {
-    let cases: [(&[u8], &str); 13] = [
+    let cases: [(&[u8], &str); 21] = [
+        (b"name: 'net'\nop {\n  input: 'x'\n  output: 'y'\n  type: 'Relu'\n}", "this is a Caffe2 network"),
+        (b"\x0a\x01n\x12\x0c\x0a\x01x\x12\x01y\x22\x04Relu", "this is a Caffe2 network"),
+        (b"{\n  version: 3,\n  operator_codes: [],\n  subgraphs: []\n}", "this is a tflite model as JSON"),
+        (b"{\"node\": [{\"op\": \"NoOp\"}]}", "this is a GraphDef as JSON"),
+        (b"/* Turns\n  %0 = a.b : i1\nFalse. */\n#include <vector>\n", "this is C or C++ source code"),
+        (b"import jax\nTEXT = '''\nfunc.func @main() {}\n'''", "this is Python source code"),
+        (b"import os\nGRAPH = '''\nnode { name: 'a' op: 'NoOp' }\n'''", "this is Python source code"),
+        (b"\0\0PK\x03\x04 cut", "this is a zip archive or a bundle that is cut off"),
         (b" \n", "the file is empty"),
         (b"\x08\x07\x12\x07pytorch\x3a\x02\x0a\x00", "this is an ONNX model"),
-        (b"ML\xefR\x0dMLIR", "this is MLIR bytecode"),
+        (b"ML\xefR\x0dMLIR", "the MLIR bytecode cannot be read: at byte 9"),
         (b"\x89HDF\r\n\x1a\n", "this is an HDF5 file"),
         (b"item {\n  id: 1\n  name: 'cat'\n}", "this is a label map"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0", "this is a Git LFS pointer"),
@@ -99,6 +107,38 @@ fn a_folder_means_its_saved_model_or_its_latest_version() {
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(&path, "").unwrap();
         assert_eq!(model_file(folder.path()).unwrap(), path);
+    }
+}
+
+/// A GraphDef with one `XlaCallModule` for each module.
+fn calls_of(modules: &[&[u8]]) -> Model {
+    let node = |(index, module): (usize, &&[u8])| {
+        let module = module.escape_ascii();
+        format!("node {{ name: 'n{index}' op: 'XlaCallModule' attr {{ key: 'module' value {{ s: '{module}' }} }} }}\n")
+    };
+    read_text(&modules.iter().enumerate().map(node).collect::<String>())
+}
+
+#[test]
+fn the_module_of_an_xla_call_opens_as_functions() {
+    let portable = include_bytes!("mlir/bytecode/fixtures/vhlo-1.17.0.mlirbc");
+    let same_name = b"module @portable { func.func @main() { return } }";
+    let model = calls_of(&[portable, same_name, portable]);
+    let callees = |node| model.callees(node).map(|(_, graph)| model[graph].name.as_str());
+    let callees: Vec<_> = model.node_ids().flat_map(callees).collect();
+    assert_eq!(callees, ["portable/main", "portable_1/main", "portable/main", "portable/transposed"]);
+    assert_eq!(model.modules.len(), 1);
+    assert!(!model.graphs[0].embedded && model.graphs[1..].iter().all(|graph| graph.embedded));
+}
+
+#[test]
+fn a_damaged_module_is_not_called() {
+    let portable = include_bytes!("mlir/bytecode/fixtures/vhlo-1.17.0.mlirbc");
+    for module in [&portable[..portable.len() - 1], b"func.func @main() {", b"\x01\x02"] {
+        let model = calls_of(&[module]);
+        assert_eq!(model.graphs.len(), 1);
+        let warning = &model.diagnostics.iter().next().unwrap().message;
+        assert!(warning.starts_with("the module of \"n0\" cannot be called: "), "{warning}");
     }
 }
 

@@ -10,13 +10,16 @@ pub mod zip;
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use file::ChangeCheck;
 pub use file::read_stream;
+use rustc_hash::FxHashMap;
 
 use tensorscope_core::job::Job;
+use tensorscope_core::model::Attachment;
 
 /// The default lends nothing, as for a sample or pasted text.
 #[derive(Default)]
@@ -24,6 +27,8 @@ pub struct Container {
     place: Place,
     /// One for each file that is mapped rather than read.
     checks: RefCell<Vec<ChangeCheck>>,
+    /// The files that the model has named, by their real paths. Each is loaded once, under whatever names.
+    named_files: RefCell<FxHashMap<PathBuf, Bytes>>,
 }
 
 #[derive(Default)]
@@ -32,6 +37,8 @@ enum Place {
     Memory,
     /// The absolute path of the model's own file.
     File(PathBuf),
+    /// The members of an archive, or the sections of a bundle.
+    Parts(Rc<[Attachment]>),
 }
 
 impl Container {
@@ -39,7 +46,11 @@ impl Container {
     pub fn open(path: &Path, job: &Job) -> Result<(Container, Bytes)> {
         let (bytes, check) = file::load(path, job)?;
         let place = Place::File(std::path::absolute(path)?);
-        Ok((Container { place, checks: RefCell::new(check.into_iter().collect()) }, bytes))
+        Ok((Container { place, checks: RefCell::new(check.into_iter().collect()), ..Container::default() }, bytes))
+    }
+
+    pub(crate) fn of_parts(parts: Rc<[Attachment]>) -> Container {
+        Container { place: Place::Parts(parts), ..Container::default() }
     }
 
     /// The name of the model's own file.
@@ -69,6 +80,24 @@ impl Container {
         ensure!(path.metadata()?.is_file(), "it is not a regular file");
         let (bytes, check) = file::load(&path, &Job::default())?;
         self.checks.borrow_mut().extend(check);
+        Ok(bytes)
+    }
+
+    /// A file whose name the model gives. A model must not get at its user's other files, so this one has to lie
+    /// within the model's own folder or bundle, also once links are followed.
+    pub fn read_named(&self, name: &str) -> Result<Bytes> {
+        if let Place::Parts(parts) = &self.place {
+            let part = parts.iter().find(|part| part.name == name);
+            return Ok(part.context("the bundle has no such part")?.bytes.clone());
+        }
+        let folder = self.folder().context("the model was not opened from a folder")?.canonicalize()?;
+        let path = folder.join(name).canonicalize()?;
+        ensure!(path.starts_with(&folder), "it lies outside the model's folder, or is a link that leads there");
+        if let Some(bytes) = self.named_files.borrow().get(&path) {
+            return Ok(bytes.clone());
+        }
+        let bytes = self.read(&path)?;
+        self.named_files.borrow_mut().insert(path, bytes.clone());
         Ok(bytes)
     }
 

@@ -1,6 +1,8 @@
 //! The MLIR readers. They decode what the file says, and feed it to one builder that gives it its meaning.
 
 mod builder;
+pub mod bytecode;
+mod extent;
 mod raw_elements;
 pub mod text;
 

@@ -2,11 +2,14 @@
 
 use std::cell::RefCell;
 
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::payload;
-use crate::flatbuffer::{Read, Table, Tables};
+use crate::Container;
+use crate::damage::Read;
+use crate::flatbuffer::{Buffer, Table, Tables};
 use tensorscope_core::tensor::{Constant, DType, Dims};
 
 // The slots of a `Model`.
@@ -22,13 +25,19 @@ const SIZE: usize = 2;
 // The slots of an `ExternalBuffer`, and of its group.
 const EXTERNAL_ID: usize = 0;
 const EXTERNAL_GROUP: usize = 1;
+const EXTERNAL_OFFSET: usize = 2;
+const EXTERNAL_LENGTH: usize = 3;
+const EXTERNAL_PACKING: usize = 4;
 const GROUP_NAME: usize = 0;
 
 pub struct Buffers<'a> {
     root: Table<'a>,
     stored: Read<Tables<'a>>,
-    /// The index of each external buffer's group, by the buffer's id.
-    groups: FxHashMap<u32, u32>,
+    /// By id.
+    external: FxHashMap<u32, Table<'a>>,
+    container: &'a Container,
+    /// The addresses of the files that have been lent.
+    external_files: RefCell<FxHashSet<usize>>,
     constants: RefCell<FxHashMap<ConstantKey, Constant>>,
 }
 
@@ -36,12 +45,18 @@ pub struct Buffers<'a> {
 type ConstantKey = (usize, usize, DType, Dims);
 
 impl<'a> Buffers<'a> {
-    pub fn new(root: Table<'a>) -> Buffers<'a> {
-        // The groups only put a name into a message, so damage to them loses nothing.
-        let external = root.tables(EXTERNAL_BUFFERS).into_iter().flat_map(Tables::iter).flatten();
-        let groups =
-            external.filter_map(|buffer| buffer.number(EXTERNAL_ID).ok().zip(buffer.number(EXTERNAL_GROUP).ok()));
-        Buffers { root, stored: root.tables(BUFFERS), groups: groups.collect(), constants: RefCell::default() }
+    pub fn new(root: Table<'a>, container: &'a Container) -> Buffers<'a> {
+        // Damage to an entry is reported by the tensor that does not find it.
+        let entries = root.tables(EXTERNAL_BUFFERS).into_iter().flat_map(Tables::iter).flatten();
+        let external = entries.filter_map(|entry| Some((entry.number(EXTERNAL_ID).ok()?, entry))).collect();
+        Buffers {
+            root,
+            stored: root.tables(BUFFERS),
+            external,
+            container,
+            external_files: RefCell::default(),
+            constants: RefCell::default(),
+        }
     }
 
     /// The dense constant that `bytes` hold. The subgraphs of several signatures share their weights, which are then
@@ -70,12 +85,23 @@ impl<'a> Buffers<'a> {
         }
     }
 
-    /// Where the external buffer `id` lies, to end a sentence.
-    pub fn external_place(&self, id: u32) -> String {
-        let name = |&group: &u32| self.root.tables(EXTERNAL_GROUPS)?.get(group as usize)?.string(GROUP_NAME);
-        match self.groups.get(&id).map(name) {
-            Some(Ok(name)) if !name.is_empty() => format!("the external file {name:?}, which is not read"),
-            _ => "an external file, which is not read".into(),
-        }
+    /// The bytes of the external buffer `id`. Its group's name is that of a file.
+    pub fn external(&self, id: u32) -> Result<Bytes> {
+        let entry = self.external.get(&id).with_context(|| format!("the model lists no external buffer {id}"))?;
+        let group = self.root.tables(EXTERNAL_GROUPS)?.get(entry.number::<u32>(EXTERNAL_GROUP)? as usize)?;
+        let name = group.string(GROUP_NAME)?;
+        let packing = entry.string(EXTERNAL_PACKING)?;
+        ensure!(matches!(packing.as_str(), "" | "unpacked"), "{name:?} has the packing {packing:?}, which is unknown");
+        let offset = entry.number(EXTERNAL_OFFSET)?;
+        let length = entry.number(EXTERNAL_LENGTH)?;
+        let bytes = self.container.read_named(&name).and_then(|file| {
+            // Scales are read at once, and those of another file may be many times the size of this one.
+            if self.external_files.borrow_mut().insert(file.as_ptr().addr()) {
+                self.root.buffer.allow_reading(file.len());
+            }
+            Ok(Buffer::new(file).slice(offset, length)?)
+        });
+        // As text, so that damage to the other file is not taken for damage to the model.
+        bytes.map_err(|error| anyhow::anyhow!("the external file {name:?} cannot be read: {error:#}"))
     }
 }

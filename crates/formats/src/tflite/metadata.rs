@@ -8,7 +8,8 @@ use super::buffers::Buffers;
 use super::schema::Decoder;
 use super::{read_each, report};
 use crate::container::zip;
-use crate::flatbuffer::{Buffer, Read, Table};
+use crate::damage::Read;
+use crate::flatbuffer::{Buffer, Table};
 use tensorscope_core::model::{Attachment, Attr, Diagnostic, Model};
 
 // The slots of a `Model`, and of a metadata entry.
@@ -36,8 +37,9 @@ pub fn read(buffers: &Buffers, root: Table, model: &mut Model) {
             None => model.attachments.push(Attachment { name: name.into(), bytes }),
         }
     }
+    let mut allowance = zip::MOST_EXPANDED;
     if zip::is_at_end_of(root.buffer.bytes())
-        && let Err(error) = zip::read(root.buffer.bytes(), &mut model.attachments)
+        && let Err(error) = zip::read(root.buffer.bytes(), &mut model.attachments, &mut allowance)
     {
         model.diagnostics.push(Diagnostic::error(format!("the attached files cannot be read: {error:#}")));
     }

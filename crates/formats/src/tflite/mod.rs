@@ -9,17 +9,19 @@ mod schema;
 mod subgraph;
 mod tensors;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use std::sync::Arc;
 
-use crate::flatbuffer::{Buffer, Damage, Read, Table, Tables};
+use crate::damage::{Damage, Read};
+use crate::flatbuffer::{Buffer, Table, Tables};
 use anyhow::{Context, Result, bail};
 use buffers::Buffers;
 use bytes::Bytes;
 pub use operators::{custom_attrs, flex_attrs};
 use rustc_hash::FxHashSet;
 
+use crate::Container;
 use tensorscope_core::job::Job;
 use tensorscope_core::model::{
     Diagnostic, Format, Graph, GraphId, GraphKind, Initializer, Model, Name, Operator, Signature, ValueId,
@@ -81,7 +83,8 @@ fn read_each<T>(
     items
 }
 
-pub fn read(bytes: &Bytes, job: &Job) -> Result<Model> {
+/// Weights that lie in other files are sought in `container`.
+pub fn read(bytes: &Bytes, container: &Container, job: &Job) -> Result<Model> {
     const BROKEN: &str = "the tflite file is cut short or damaged, and none of its subgraphs can be reached";
     let buffer = Buffer::new(bytes.clone());
     let root = buffer.root().context(BROKEN)?;
@@ -94,7 +97,7 @@ pub fn read(bytes: &Bytes, job: &Job) -> Result<Model> {
 
     let mut model = Model::new(Format::Tflite);
     let operators = read_operators(root, &mut model);
-    let file = File { buffers: Buffers::new(root), operators, subgraph_names: unique_names(&subgraphs) };
+    let file = File { buffers: Buffers::new(root, container), operators, subgraph_names: unique_names(&subgraphs) };
     let mut values = Vec::new();
     for (index, (subgraph, name)) in subgraphs.iter().zip(&file.subgraph_names).enumerate() {
         let graph = model.add_graph(Graph { sequential: true, ..Graph::new(name.clone(), GraphKind::Function) });

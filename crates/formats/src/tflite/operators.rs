@@ -6,7 +6,8 @@ use bytes::Bytes;
 
 use super::flexbuffer;
 use super::schema::{self, Decoder};
-use crate::flatbuffer::{Damage, Read, Table};
+use crate::damage::{Damage, Read};
+use crate::flatbuffer::Table;
 use crate::{graphdef, stablehlo};
 use tensorscope_core::model::{Attr, Attrs, Operator, Vocabulary};
 

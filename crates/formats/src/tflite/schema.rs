@@ -5,7 +5,8 @@ use std::sync::{Arc, LazyLock};
 use rustc_hash::FxHashMap;
 
 use super::flexbuffer;
-use crate::flatbuffer::{Buffer, Damage, Read, Table};
+use crate::damage::{Damage, Read};
+use crate::flatbuffer::{Buffer, Table};
 use tensorscope_core::model::{Attr, Attrs, Name};
 use tensorscope_core::tensor::DType;
 

@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 use super::operators::{self, UNKNOWN};
 use super::tensors::{self, TensorInfo};
 use super::{File, report, schema};
-use crate::flatbuffer::{Damage, Read, Table, Tables};
+use crate::damage::{Damage, Read};
+use crate::flatbuffer::{Table, Tables};
 use tensorscope_core::job::Job;
 use tensorscope_core::model::{
     Attr, Content, Diagnostic, GraphId, Model, Name, Node, NodeId, Operator, Origin, Span, Value, ValueId, Vocabulary,

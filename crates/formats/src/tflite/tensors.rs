@@ -6,7 +6,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::buffers::Buffers;
 use super::{payload, schema};
-use crate::flatbuffer::{Buffer, Damage, Read, Table, Tables};
+use crate::damage::{Damage, Read};
+use crate::flatbuffer::{Buffer, Table, Tables};
 use tensorscope_core::model::{Content, Name};
 use tensorscope_core::tensor::{Constant, DType, Dims, Granularity, Quantization, Shape, Tensor, ValueType};
 
@@ -118,11 +119,18 @@ impl TensorInfo {
         }
         let shape = shape.ok_or_else(|| Damage::new(table.position, "a constant has a negative size"))?;
 
-        if external != 0 {
-            let reason = format!("its elements are in {}", buffers.external_place(external));
-            self.oddity = Some(reason.clone());
-            return Ok(Some(Constant::lazy(dtype, shape, move || Err(anyhow!("{reason}. It can be fed instead")))));
-        }
+        let bytes = match external {
+            0 => Ok(bytes),
+            id => buffers.external(id),
+        };
+        let bytes = match bytes {
+            Ok(bytes) => bytes,
+            Err(error) => {
+                let reason = format!("{error:#}");
+                self.oddity = Some(reason.clone());
+                return Ok(Some(Constant::lazy(dtype, shape, move || Err(anyhow!("{reason}. It can be fed instead")))));
+            }
+        };
         if let Some(position) = sparsity.map(|sparsity| sparsity.position) {
             self.ty.spelling = Some(format!("sparse {dtype}").into());
             let whole = table.buffer.bytes().clone();
@@ -223,9 +231,10 @@ fn parameter_tensor(buffers: &Buffers, tensors: Tables, details: Table, slot: us
     let table = tensors.get(index)?;
     let dtype = schema::dtype(table.number::<i8>(TYPE)?.into()).context("an element type is unknown")?;
     let shape = fixed_shape(&table.numbers(SHAPE)?).context("a size is negative")?;
-    let bytes = buffers.bytes(table.number(BUFFER)?)?;
-    let external = table.number(EXTERNAL_BUFFER)?;
-    ensure!(external == 0, "its parameters are in {}", buffers.external_place(external));
+    let bytes = match table.number(EXTERNAL_BUFFER)? {
+        0 => buffers.bytes(table.number(BUFFER)?)?,
+        id => buffers.external(id)?,
+    };
     // A writer that has no zero points may leave the field out, which then names the first tensor.
     if bytes.is_empty() && details.field(slot).is_none() {
         return Ok(None);

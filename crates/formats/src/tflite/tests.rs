@@ -7,7 +7,7 @@ use tensorscope_core::model::{Attr, Content, Origin, Severity, Vocabulary};
 use tensorscope_core::tensor::{DType, Granularity, Tensor};
 
 #[derive(Clone)]
-enum Item {
+pub enum Item {
     Number(Vec<u8>),
     /// A count and the bytes of the items.
     Vector(usize, Vec<u8>),
@@ -17,7 +17,7 @@ enum Item {
     Repeated(usize, Box<Item>),
 }
 
-fn number(value: i64) -> Item {
+pub fn number(value: i64) -> Item {
     Item::Number(value.to_le_bytes().into())
 }
 
@@ -25,11 +25,11 @@ fn vector<T: bytemuck::Pod>(items: &[T]) -> Item {
     Item::Vector(items.len(), bytemuck::cast_slice(items).into())
 }
 
-fn text(text: &str) -> Item {
+pub fn text(text: &str) -> Item {
     vector(text.as_bytes())
 }
 
-fn table<const N: usize>(fields: [(usize, Item); N]) -> Item {
+pub fn table<const N: usize>(fields: [(usize, Item); N]) -> Item {
     Item::Table(fields.into())
 }
 
@@ -89,7 +89,7 @@ fn write(file: &mut Vec<u8>, item: &Item) -> usize {
     start
 }
 
-fn file(root: &Item) -> Vec<u8> {
+pub fn file(root: &Item) -> Vec<u8> {
     let mut file = b"\0\0\0\0TFL3".to_vec();
     let position = write(&mut file, root);
     link(&mut file, 0, position);
@@ -97,7 +97,7 @@ fn file(root: &Item) -> Vec<u8> {
 }
 
 fn open(file: Vec<u8>) -> Result<Model> {
-    read(&file.into(), &Job::default())
+    read(&file.into(), &Container::default(), &Job::default())
 }
 
 fn tensor(name: &str, type_number: i64, shape: &[i32], buffer: i64, more: &[(usize, Item)]) -> Item {
@@ -109,7 +109,7 @@ fn operator(code: i64, inputs: &[i32], outputs: &[i32], more: &[(usize, Item)]) 
     Item::Table([&[(0, number(code)), (1, vector(inputs)), (2, vector(outputs))], more].concat())
 }
 
-fn sample() -> Vec<u8> {
+pub fn sample() -> Vec<u8> {
     let per_axis = table([(2, vector(&[0.5f32, 0.25])), (3, vector(&[0i64, 0])), (6, number(3))]);
     let blocks = table([(4, number(2)), (5, table([(0, number(8)), (1, number(-1)), (2, number(2))]))]);
     let dense_level = |size| table([(1, number(size))]);
@@ -307,6 +307,51 @@ fn messages(model: &Model) -> Vec<&str> {
     model.diagnostics.iter().map(|diagnostic| diagnostic.message.as_str()).collect()
 }
 
+/// A model whose one tensor is the second and third byte of the file `group`.
+pub fn external_model(group: &str, packing: &str) -> Vec<u8> {
+    let subgraph = table([(0, Item::Tables(vec![tensor("w", 3, &[2], 0, &[(10, number(7))])]))]);
+    let groups = Item::Tables(vec![table([]), table([(0, text(group))])]);
+    let buffer = table([(0, number(7)), (1, number(1)), (2, number(1)), (3, number(2)), (4, text(packing))]);
+    file(&table([(2, Item::Tables(vec![subgraph])), (8, groups), (9, Item::Tables(vec![buffer]))]))
+}
+
+#[test]
+fn external_weights_are_read_only_from_within_the_models_folder() {
+    let root = tempfile::tempdir().unwrap();
+    let folder = root.path().join("model");
+    std::fs::create_dir_all(folder.join("data")).unwrap();
+    let secret = root.path().join("secret");
+    for path in [&secret, &folder.join("data/weights.bin")] {
+        std::fs::write(path, [1, 2, 3]).unwrap();
+    }
+    std::fs::write(folder.join("short.bin"), [1, 2]).unwrap();
+    let load = |group: &str, packing: &str| {
+        std::fs::write(folder.join("m.tflite"), external_model(group, packing)).unwrap();
+        let model = crate::open(&folder.join("m.tflite"), &Job::default()).unwrap();
+        let loaded = model.values[0].stored().unwrap().load();
+        assert_eq!(model.diagnostics.count(Severity::Warning), usize::from(loaded.is_err()));
+        loaded
+    };
+    assert_eq!(load("data/weights.bin", "").unwrap(), Tensor::vector(vec![2u8, 3]));
+    let mut refusals = vec![
+        ("../secret", "", "it lies outside the model's folder"),
+        (secret.to_str().unwrap(), "", "it lies outside the model's folder"),
+        ("data", "", "it is not a regular file"),
+        ("gone.bin", "", "the external file \"gone.bin\" cannot be read"),
+        ("short.bin", "", "2 bytes are needed"),
+        ("data/weights.bin", "tiled", "the packing \"tiled\", which is unknown"),
+    ];
+    #[cfg(unix)]
+    {
+        std::os::unix::fs::symlink(&secret, folder.join("link.bin")).unwrap();
+        refusals.push(("link.bin", "", "is a link that leads there"));
+    }
+    for (group, packing, expected) in refusals {
+        let error = load(group, packing).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
 #[test]
 fn weights_in_another_file_are_named_as_such() {
     let blocks = table([(4, number(2)), (5, table([(0, number(0)), (2, number(2))]))]);
@@ -318,11 +363,11 @@ fn weights_in_another_file_are_named_as_such() {
     let groups = Item::Tables(vec![table([]), table([(0, text("weights.bin"))])]);
     let external = Item::Tables(vec![table([(0, number(7)), (1, number(1))])]);
     let model = small_model(tensors, Vec::new(), &[(8, groups), (9, external)]);
-    let place = r#"the external file "weights.bin", which is not read"#;
+    let place = r#"the external file "weights.bin" cannot be read: the model was not opened from a folder"#;
     let expected = [
-        format!(r#"the tensor "w": its elements are in {place}"#),
-        r#"the tensor "v": its elements are in an external file, which is not read"#.into(),
-        format!(r#"the tensor "q": its quantization cannot be used: its parameters are in {place}"#),
+        format!(r#"the tensor "w": {place}"#),
+        r#"the tensor "v": the model lists no external buffer 8"#.into(),
+        format!(r#"the tensor "q": its quantization cannot be used: {place}"#),
     ];
     assert_eq!(messages(&model), expected);
     assert!(format!("{:#}", model.values[0].stored().unwrap().load().unwrap_err()).contains(place));

@@ -6,6 +6,7 @@
 mod constants;
 mod operators;
 mod symbols;
+mod vhlo;
 
 use std::sync::Arc;
 
@@ -81,6 +82,9 @@ pub fn end_operation(model: &mut Model, id: NodeId, kind: Kind, mut attrs: Entri
     }
     if kind == Kind::TfliteCustom {
         name_custom_operator(node, &mut attrs);
+    }
+    if node.op.spelling.starts_with("vhlo.") {
+        attrs = vhlo::as_in_stablehlo(&node.op.name, attrs);
     }
     node.attrs = attrs.into_iter().collect();
     if kind == Kind::Constant {

@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smol_str::format_smolstr;
 
 use tensorscope_core::model::{
-    Attr, Attrs, Content, Diagnostic, GraphId, GraphKind, Initializer, Model, Module, Name, NodeId, Signature, ValueId,
+    Attr, Attrs, Content, Diagnostic, GraphId, GraphKind, Initializer, Model, Module, Name, Signature, ValueId,
 };
 use tensorscope_core::tensor::Tensor;
 

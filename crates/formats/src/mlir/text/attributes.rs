@@ -11,44 +11,14 @@ use super::dialect_attributes::demangled;
 use super::elements::{float_value, integer_value};
 use super::parser::Parser;
 use super::types::Type;
+use crate::mlir::extent::Extent;
 use tensorscope_core::model::Attr;
 use tensorscope_core::tensor::{DType, Shape, TypeKind, ValueType};
 
-/// Aliases share their values, but whoever shows an attribute walks it in full. A few lines can define one of
-/// astronomical size or depth, so expansion is counted and stops at a limit.
+/// What aliases expand to is counted, and stops at a limit.
 pub struct Aliases<'t> {
     values: FxHashMap<&'t str, (Attr, Extent)>,
     items_left: usize,
-}
-
-#[derive(Clone, Copy)]
-struct Extent {
-    items: usize,
-    depth: usize,
-}
-
-impl Extent {
-    /// Costs `items` steps, which the budget has already paid for.
-    fn of(attr: &Attr) -> Extent {
-        const BYTES_PER_ITEM: usize = 16;
-        match attr {
-            Attr::List(items) => Extent::around(items.iter()),
-            Attr::Dict(entries) => Extent::around(entries.iter().map(|(_, attr)| attr)),
-            Attr::Function(function) => Extent::around(function.attrs.iter().map(|(_, attr)| attr)),
-            Attr::String(bytes) => Extent { items: 1 + bytes.len() / BYTES_PER_ITEM, depth: 0 },
-            Attr::Opaque(text) => Extent { items: 1 + text.len() / BYTES_PER_ITEM, depth: 0 },
-            _ => Extent { items: 1, depth: 0 },
-        }
-    }
-
-    fn around<'a>(parts: impl Iterator<Item = &'a Attr>) -> Extent {
-        let mut whole = Extent { items: 1, depth: 0 };
-        for part in parts.map(Extent::of) {
-            whole.items += part.items;
-            whole.depth = whole.depth.max(part.depth + 1);
-        }
-        whole
-    }
 }
 
 impl Aliases<'_> {

@@ -26,7 +26,8 @@ impl Chunk {
     }
 }
 
-pub fn looks_like(bytes: &[u8]) -> bool {
+/// Whether the very first token is MLIR's.
+pub fn begins_like(bytes: &[u8]) -> bool {
     let mut first = Cursor::new(bytes, 0);
     if first.at_end() {
         return bytes.trim_ascii_start().starts_with(b"//");
@@ -35,8 +36,12 @@ pub fn looks_like(bytes: &[u8]) -> bool {
         return true;
     }
     let is_dialect_operation = first.word().is_some_and(|word| word.contains('.'));
-    if is_dialect_operation && first.rest().iter().take_while(|&&byte| byte != b'\n').any(|byte| b"@%{".contains(byte))
-    {
+    is_dialect_operation && first.rest().iter().take_while(|&&byte| byte != b'\n').any(|byte| b"@%{".contains(byte))
+}
+
+/// Whether the text begins like MLIR, or has a line of it near its beginning.
+pub fn looks_like(bytes: &[u8]) -> bool {
+    if begins_like(bytes) {
         return true;
     }
     let head = &bytes[..bytes.len().min(SEARCHED_BYTES)];

@@ -28,11 +28,13 @@ mod types;
 use anyhow::Result;
 use bytes::Bytes;
 use chunks::Chunk;
-pub use chunks::looks_like;
+pub use chunks::{begins_like, looks_like};
+use cursor::Cursor;
+pub(super) use dialect_attributes::demangled;
 
 use super::{DEEPEST_ATTRIBUTE, DEEPEST_REGION, builder};
 use tensorscope_core::job::Job;
-use tensorscope_core::model::{Model, Module, SourceText};
+use tensorscope_core::model::{Attr, Model, Module, SourceText};
 
 /// How deep the brackets of a type or literal may nest.
 const DEEPEST_BRACKET: usize = 256;
@@ -55,6 +57,23 @@ pub fn read(bytes: &Bytes, job: &Job) -> Result<Model> {
         }
     }
     Ok(model)
+}
+
+/// One attribute or type alone, as bytecode holds those that have no binary form.
+pub(super) fn attribute(text: &Bytes) -> Option<Attr> {
+    read_whole(text, |parser| parser.attribute())
+}
+
+pub(super) fn value_type(text: &Bytes) -> Option<types::Type> {
+    read_whole(text, |parser| parser.value_type())
+}
+
+fn read_whole<T>(text: &Bytes, read: fn(&mut parser::Parser) -> cursor::Parsed<T>) -> Option<T> {
+    let job = Job::default();
+    let mut parser = parser::Parser::new(text, &job);
+    parser.cursor = Cursor::new(text, 0);
+    let value = read(&mut parser).ok()?;
+    parser.cursor.at_end().then_some(value)
 }
 
 fn read_chunks(bytes: &Bytes, chunks: Vec<Chunk>, job: &Job) -> Result<Model> {

@@ -3,7 +3,7 @@
 use super::DEEPEST_BRACKET;
 use super::cursor::{Cursor, Parsed};
 use super::elements::float_value;
-use super::types::builtin_dtype;
+use super::types::{builtin_dtype, scalar_dtype};
 use tensorscope_core::tensor::{DType, Granularity, Quantization};
 
 /// Reads `i8<-127:127>:f32:1, {0.5:3, 0.25}>`, from after the opening bracket.
@@ -23,8 +23,7 @@ pub fn uniform(mut cursor: Cursor) -> Parsed<(DType, Quantization)> {
     let mut zero_points = Vec::new();
     while cursor.peek() != b'>' {
         if !(cursor.eat(b',') || cursor.eat(b'{') || cursor.eat(b'}')) {
-            let scale = cursor.number().and_then(|number| float_value(number, DType::F64));
-            scales.push(scale.ok_or_else(|| cursor.fault("expected a scale"))?);
+            scales.push(scale(&mut cursor)?);
             zero_points.push(if cursor.eat(b':') { cursor.integer()? } else { 0 });
         }
     }
@@ -32,6 +31,53 @@ pub fn uniform(mut cursor: Cursor) -> Parsed<(DType, Quantization)> {
         return Err(cursor.fault("expected a scale"));
     }
     Ok((storage, Quantization { scales, zero_points, granularity, storage_range }))
+}
+
+/// Reads VHLO's `i8:f32, 0.5:3, -128:127, 1>`, or for an axis `i8:f32, 1, [0.5, 0.25], [3, 0], -128:127, 1>`.
+/// The last number tells whether the storage is signed.
+pub fn versioned(mut cursor: Cursor, is_per_axis: bool) -> Parsed<(DType, Quantization)> {
+    let bits = scalar_dtype(&mut cursor).ok_or_else(|| cursor.fault("expected a storage type"))?.bits();
+    cursor.expect(b':')?;
+    cursor.prefixed(b'!');
+    cursor.expect(b',')?;
+    let mut quantization = Quantization {
+        scales: Vec::new(),
+        zero_points: Vec::new(),
+        granularity: Granularity::Tensor,
+        storage_range: None,
+    };
+    if is_per_axis {
+        quantization.granularity = Granularity::Axis(cursor.size()?);
+        cursor.expect(b',')?;
+        cursor.expect(b'[')?;
+        cursor.list(b']', |cursor| scale(cursor).map(|scale| quantization.scales.push(scale)))?;
+        cursor.expect(b',')?;
+        cursor.expect(b'[')?;
+        cursor.list(b']', |cursor| cursor.integer().map(|zero_point| quantization.zero_points.push(zero_point)))?;
+    } else {
+        quantization.scales.push(scale(&mut cursor)?);
+        cursor.expect(b':')?;
+        quantization.zero_points.push(cursor.integer()?);
+    }
+    cursor.expect(b',')?;
+    let least = cursor.integer()?;
+    cursor.expect(b':')?;
+    let greatest = cursor.integer()?;
+    cursor.expect(b',')?;
+    let sign = if cursor.integer()? & 1 == 1 { 'i' } else { 'u' };
+    let storage = DType::from_name(&format!("{sign}{bits}")).ok_or_else(|| cursor.fault("expected a storage type"))?;
+    if quantization.scales.is_empty() || quantization.scales.len() != quantization.zero_points.len() {
+        return Err(cursor.fault("expected a zero point for each scale"));
+    }
+    if storage.integer_range() != Some((least.into(), greatest.into())) {
+        quantization.storage_range = Some((least, greatest));
+    }
+    Ok((storage, quantization))
+}
+
+fn scale(cursor: &mut Cursor) -> Parsed<f64> {
+    let scale = cursor.number().and_then(|number| float_value(number, DType::F64));
+    scale.ok_or_else(|| cursor.fault("expected a scale"))
 }
 
 /// An axis, or `{axis: block size, …}`.

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::*;
-use tensorscope_core::model::{Attr, Content, GraphId, Node, NodeId, Origin, Severity, ValueId, Vocabulary};
+use tensorscope_core::model::{Content, GraphId, Node, NodeId, Origin, Severity, ValueId, Vocabulary};
 use tensorscope_core::tensor::{DType, Granularity, TypeKind, json};
 
 fn parse(text: impl AsRef<[u8]>) -> Model {

@@ -191,6 +191,10 @@ impl<'t> Types<'t> {
             ("!quant.uniform", _) => quantized::uniform(body)
                 .ok()
                 .map(|(dtype, quantization)| ValueType { quantization: Some(Arc::new(quantization)), ..scalar(dtype) }),
+            ("!vhlo.quant_v1" | "!vhlo.quant_per_axis_v1", _) => quantized::versioned(body, head.contains("per_axis"))
+                .ok()
+                .map(|(dtype, quantization)| ValueType { quantization: Some(Arc::new(quantization)), ..scalar(dtype) }),
+            ("!vhlo.index_v1", _) => Some(spelled(DType::I64, text)),
             ("!quant.calibrated", _) => scalar_dtype(&mut body).map(|dtype| spelled(dtype, text)),
             ("index" | "!torch.int", _) => Some(spelled(DType::I64, text)),
             ("!torch.float", _) => Some(spelled(DType::F64, text)),
@@ -203,7 +207,7 @@ impl<'t> Types<'t> {
 }
 
 /// `f32`, or its versioned form `!vhlo.f32_v1`.
-fn scalar_dtype(cursor: &mut Cursor) -> Option<DType> {
+pub fn scalar_dtype(cursor: &mut Cursor) -> Option<DType> {
     let versioned = cursor.prefixed(b'!').and_then(|name| name.strip_prefix("!vhlo.")?.strip_suffix("_v1"));
     builtin_dtype(versioned.or_else(|| cursor.word())?)
 }
