@@ -1,14 +1,15 @@
 //! What each fuzz target does with its input.
 
 use std::hint::black_box;
-use std::sync::Arc;
 
 use anyhow::Result;
 use bytes::Bytes;
 use tensorscope_core::job::Job;
 use tensorscope_core::model::{Attr, FlatGraph, Model, catalogue};
+use tensorscope_core::tensor::alloc::Budget;
 use tensorscope_core::tensor::{self, DType, Tensor, ValueType};
-use tensorscope_engine::runtime::{self, Request, Session, Settings};
+use tensorscope_engine::runtime::{Request, Session, Settings};
+use tensorscope_engine::{ModelSource, load};
 use tensorscope_formats::graphdef::{self, Envelope};
 use tensorscope_formats::savedmodel::checkpoint::Checkpoint;
 use tensorscope_formats::savedmodel::table;
@@ -78,16 +79,15 @@ pub fn engine(data: &[u8]) {
 
 fn run_on_zeros(data: &[u8]) -> Result<Vec<Tensor>> {
     let job = Job::default();
-    let mut model = formats::read("input", Bytes::copy_from_slice(data), &job)?;
-    runtime::infer_shapes(&mut model, &job)?;
+    let model = load(ModelSource::Bytes { name: "input", bytes: Bytes::copy_from_slice(data) }, &job)?;
     let entry = model.find_entry(None)?;
     let mut feeds = Vec::new();
     for (_, input) in model.entry_inputs(entry) {
         feeds.push((input, zeros(&model[input].ty)?));
     }
     let fetches = model.entry_outputs(entry).into_iter().map(|(_, output)| output).collect();
-    let settings = Settings { threads: 1, memory_limit: ALLOWANCE, loop_limit: Some(16), ..Settings::default() };
-    Session::new(Arc::new(model), settings)?.run(&Request { graph: entry.graph, feeds, fetches }, &job)
+    let settings = Settings { threads: 1, memory: Budget::new(ALLOWANCE), loop_limit: Some(16), ..Settings::default() };
+    Session::new(model, settings)?.run(&Request { graph: entry.graph, feeds, fetches }, &job)
 }
 
 /// A size that is unknown is 1.

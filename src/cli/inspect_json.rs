@@ -27,6 +27,9 @@ impl<F: Fn() -> I, I: IntoIterator<Item: Serialize>> Serialize for Lazy<F> {
 struct Report<'a, Graphs> {
     format: &'static str,
     graphs: Graphs,
+    /// The functions of modules that attributes hold. Their positions count on from those of `graphs`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    embedded_graphs: Option<Graphs>,
     diagnostics: Vec<DiagnosticJson<'a>>,
     signatures: Vec<SignatureJson<'a>>,
     metadata: AttrsJson<'a>,
@@ -144,9 +147,14 @@ pub fn report(
         outputs: ends(&signature.outputs),
     });
     let obstacle = entry.map_or(Some("the file holds no graph".into()), |entry| super::inspect::obstacle(model, entry));
+    let graphs = |embedded: bool| {
+        let graphs = move || model.graph_ids().filter(is_shown).filter(move |&graph| model[graph].embedded == embedded);
+        Lazy(move || graphs().map(move |graph| graph_json(model, graph, only_node)))
+    };
     Report {
         format: model.format.id(),
-        graphs: Lazy(move || model.graph_ids().filter(is_shown).map(move |graph| graph_json(model, graph, only_node))),
+        graphs: graphs(false),
+        embedded_graphs: model.graphs.iter().any(|graph| graph.embedded).then(|| graphs(true)),
         diagnostics: diagnostics.collect(),
         signatures: signatures.collect(),
         metadata: AttrsJson(&model.metadata),

@@ -191,7 +191,7 @@ fn ensure_printable(element_counts: impl IntoIterator<Item = usize>) -> Result<(
 fn print_json(out: &mut dyn Write, value: &impl serde::Serialize) -> Result<()> {
     // Buffering here keeps the serializer's many small writes off the dynamic writer.
     let mut out = io::BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, out);
-    serde_json::to_writer(&mut out, value)?;
+    tensorscope_core::tensor::json::write(&mut out, value)?;
     writeln!(out)?;
     Ok(out.flush()?)
 }

@@ -4,6 +4,8 @@
 
 pub mod compare;
 pub mod feeds;
+#[cfg(test)]
+mod format_tests;
 mod load;
 pub mod runtime;
 pub mod testing;

@@ -13,20 +13,6 @@ const DEEPEST_NESTING: usize = 80;
 
 /// Reads one value; several with no brackets around them make a list.
 pub fn parse(text: &str) -> Result<Value> {
-    parse_from_line(text, 1)
-}
-
-/// Reads a table with no brackets, such as CSV of numbers: each line that is not blank is a list.
-pub fn parse_rows(text: &str) -> Result<Vec<Value>> {
-    let is_blank = |line: &str| line.chars().all(|character| character == ',' || character.is_whitespace());
-    text.lines()
-        .zip(1..)
-        .filter(|(line, _)| !is_blank(line))
-        .map(|(line, number)| parse_from_line(line, number))
-        .collect()
-}
-
-fn parse_from_line(text: &str, first_line: usize) -> Result<Value> {
     let mut parser = Parser { rest: text };
     let parsed = parser.items(None, 0).and_then(|(items, has_comma)| {
         ensure!(!items.is_empty(), "there is no value");
@@ -35,7 +21,7 @@ fn parse_from_line(text: &str, first_line: usize) -> Result<Value> {
     parsed.with_context(|| {
         let before = &text[..text.len() - parser.rest.len()];
         let column = before.chars().rev().take_while(|&character| character != '\n').count() + 1;
-        format!("line {}, column {column}", before.matches('\n').count() + first_line)
+        format!("line {}, column {column}", before.matches('\n').count() + 1)
     })
 }
 

@@ -7,7 +7,7 @@ use crate::runtime::control::by_index;
 use crate::runtime::ops::tf::operands::{identity, required_dtype};
 use crate::runtime::shape::{Site, scalars, single};
 use crate::runtime::{Call, Callee, Control, Op, OpTable, Outputs, Role, one};
-use tensorscope_core::model::{Attr, GraphId};
+use tensorscope_core::model::{Attr, ENTRY_FUNCTION, GraphId};
 use tensorscope_core::tensor::{DType, Shape, Tensor, text};
 
 pub const OPS: OpTable = &[
@@ -16,6 +16,7 @@ pub const OPS: OpTable = &[
     Op::control("PartitionedCall", Role::Call, call_f),
     Op::control("StatefulPartitionedCall", Role::Call, call_f),
     Op::control("SymbolicGradient", Role::Call, registered_gradient),
+    Op::control("XlaCallModule", Role::Call, call_module),
     Op::control("Case", Role::Branch, case),
     Op::control("StatelessCase", Role::Branch, case),
     Op::control("CaseRegion", Role::Branch, |site| Ok(branches(site, &site.node.regions, by_index))),
@@ -48,6 +49,11 @@ fn truth(condition: &Tensor) -> Result<bool> {
 
 fn call_f(site: &Site) -> Result<Control> {
     Control::call(site, site.function("f")?)
+}
+
+fn call_module(site: &Site) -> Result<Control> {
+    let main = site.function(ENTRY_FUNCTION).context("its module could not be opened; the file's warnings say why")?;
+    Control::call(site, main)
 }
 
 fn then_or_else(condition: &Tensor) -> Result<usize> {
