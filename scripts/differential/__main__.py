@@ -33,6 +33,16 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def configure_tensorflow() -> None:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # These replace some of TensorFlow's own kernels with ones that differ in the corners.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+
+
+def suite_names() -> list[str]:
+    return [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)]) if module.name[0] != "_"]
+
+
 def find_generators(selection: str) -> dict[str, Generator]:
     suite, _, patterns = selection.partition(":")
     generators: dict[str, Generator] = getattr(importlib.import_module(f".{suite}", __package__), "GENERATORS", {})
@@ -73,10 +83,8 @@ def run_generator(name: str, generator: Generator, options: argparse.Namespace, 
 
 def main() -> int:
     options = parse_arguments()
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    # These replace some of TensorFlow's own kernels with ones that differ in the corners.
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
-    modules = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)]) if module.name[0] != "_"]
+    configure_tensorflow()
+    modules = suite_names()
     total: Counter[Verdict] = Counter()
     print(f"seed {options.seed}", flush=True)
     with tempfile.TemporaryDirectory() as scratch:

@@ -34,7 +34,7 @@ def _to_versioned(module: Any) -> bool:
     """Rewrites `module` in the `vhlo` dialect, unless it has operations of others."""
     from jaxlib.mlir import ir, passmanager
 
-    if "chlo." in str(module):
+    if re.search(r"\b(chlo|mhlo|sdy)\.", str(module)):
         return False
     try:
         passmanager.PassManager.parse("builtin.module(stablehlo-legalize-to-vhlo)", module.context).run(
@@ -70,33 +70,54 @@ def tensor_type(dtype: str, shape: Sequence[int]) -> str:
     return f"tensor<{''.join(f'{size}x' for size in shape)}{element}>"
 
 
+def type_of(array: Array) -> str:
+    return tensor_type(dtype_name(array), array.shape)
+
+
 def array_attribute(values: Sequence[int]) -> str:
     return f"array<i64: {', '.join(map(str, values))}>" if values else "array<i64>"
 
 
-def written(
-    draw: Draw, operation: str, attributes: str, inputs: Sequence[Array], results: Sequence[str], slack: float = 1
-) -> Case:
-    """One operation in generic form, for what JAX never writes. `attributes` follows its operands."""
+def function_text(inputs: Sequence[Array], body: str, results: Sequence[str]) -> str:
+    """A `@main` whose `body` reads `%arg0`, `%arg1`, … and defines `%out0`, `%out1`, …."""
+    arguments = [f"%arg{index}: {type_of(array)}" for index, array in enumerate(inputs)]
+    outputs = ", ".join(f"%out{index}" for index in range(len(results)))
+    types = ", ".join(results)
+    return f"func.func @main({', '.join(arguments)}) -> ({types}) {{\n{body}\nreturn {outputs} : {types}\n}}"
+
+
+def generic_text(operation: str, attributes: str, inputs: Sequence[Array], results: Sequence[str]) -> str:
+    """One operation on all arguments. `attributes` follows its operands."""
+    operands = ", ".join(f"%arg{index}" for index in range(len(inputs)))
+    outputs = ", ".join(f"%out{index}" for index in range(len(results)))
+    types = f"({', '.join(map(type_of, inputs))}) -> ({', '.join(results)})"
+    return f'{outputs} = "{operation}"({operands}) {attributes} : {types}'
+
+
+def compiled(draw: Draw, name: str, text: str, inputs: Sequence[Array], slack: float = 1) -> Case:
+    """The module `text`, as XLA runs it."""
     from jax._src.interpreters import mlir
     from jax.extend import backend
     from jaxlib import xla_client
     from jaxlib.mlir import ir
 
-    types = [tensor_type(dtype_name(array), array.shape) for array in inputs]
-    names = [f"%arg{index}" for index in range(len(inputs))]
-    outputs = ", ".join(f"%out{index}" for index in range(len(results)))
-    text = f"""func.func @main({", ".join(map(": ".join, zip(names, types, strict=True)))}) -> ({", ".join(results)}) {{
-      {outputs} = "{operation}"({", ".join(names)}) {attributes} : ({", ".join(types)}) -> ({", ".join(results)})
-      return {outputs} : {", ".join(results)}
-    }}"""
     arguments = [jax().device_put(array) for array in inputs]
     client = backend.get_backend("cpu")
     try:
         with mlir.make_ir_context():
             module = ir.Module.parse(text)
+            # XLA takes the forms with sizes as operands only once those are folded.
+            static = mlir.refine_polymorphic_shapes(module) if "dynamic_" in text else module
             devices = xla_client.DeviceList(tuple(client.devices()[:1]))
-            expected = client.compile_and_load(module, devices, xla_client.CompileOptions()).execute(arguments)
-            return _case(draw, f"{operation} {attributes}", module, inputs, expected, slack)
-    except (ir.MLIRError, RuntimeError) as error:
+            expected = client.compile_and_load(static, devices, xla_client.CompileOptions()).execute(arguments)
+            return _case(draw, name, module, inputs, expected, slack)
+    except (ir.MLIRError, RuntimeError, ValueError) as error:
         raise Skip from error
+
+
+def written(
+    draw: Draw, operation: str, attributes: str, inputs: Sequence[Array], results: Sequence[str], slack: float = 1
+) -> Case:
+    """One operation in generic form, for what JAX never writes."""
+    text = function_text(inputs, generic_text(operation, attributes, inputs, results), results)
+    return compiled(draw, f"{operation} {attributes}", text, inputs, slack)

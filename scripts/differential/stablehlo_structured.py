@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ PLAIN = (*NUMBERS, "bool")
 # The order of a sum is the implementation's, and in narrow floats it shows.
 SUMMABLE = ("f32", "f32", "f64", *INTEGERS, *COMPLEX)
 SOLVABLE = ("f32", "f64", *COMPLEX)
+ALGORITHMS = ("BF16_BF16_F32", "BF16_BF16_F32_X3", "F32_F32_F32", "F64_F64_F64")
 
 GENERATORS: dict[str, Generator] = {}
 
@@ -310,8 +312,7 @@ def rng_bit_generator(draw: Draw) -> Case:
     return written(draw, "stablehlo.rng_bit_generator", attributes, [state], results)
 
 
-@generator
-def program(draw: Draw) -> Case:
+def program(name: str, draw: Draw) -> Case:
     """Control flow, calls and the library functions that people export."""
     lax, numpy, random = jax().lax, jax().numpy, jax().random
     programs: dict[str, Callable[[Any, Any], Any]] = {
@@ -326,8 +327,12 @@ def program(draw: Draw) -> Case:
         "median": lambda x, n: (numpy.median(x, 0), numpy.argsort(x), numpy.searchsorted(numpy.sort(x[0]), n)),
         "composite": lambda x, n: lax.composite(lambda y: y * y, name="my.square")(x) + n,
         "approximate": lambda x, n: lax.approx_max_k(x * (n + 2), 1),
+        "algorithm": lambda x, n: numpy.dot(x, x.T, precision=draw.choice(ALGORITHMS)) + n,
         "barrier": lambda x, n: lax.optimization_barrier((x, n)),
     }
-    name = draw.choice(list(programs))
     inputs = draw.tensor("f32", draw.shape(2, 2, 5, empty=0), -2, 2), draw.tensor("i32", [], -1, 4)
     return traced(draw, name, programs[name], *inputs, slack=20)
+
+
+PROGRAMS = "while scan switch cond softmax gradient indexing random median composite approximate algorithm barrier"
+GENERATORS |= {name: partial(program, name) for name in PROGRAMS.split()}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .case import Array
-from .draw import ANY, COMPLEX, FLOATS, INTEGERS, NUMBERS, REALS, SIGNED, Draw, Generator
+from .draw import ANY, COMPLEX, FLOATS, INDICES, INTEGERS, NUMBERS, REALS, SIGNED, Draw, Generator
 from .tf_op import Arguments, DrawArguments, family, tf_dtype
 
 INEXACT = FLOATS + COMPLEX
@@ -64,9 +64,9 @@ def equality(draw: Draw) -> Arguments:
 
 
 def cast(draw: Draw) -> Arguments:
-    """A float outside an integer type's range has no defined result, so none is drawn."""
+    """For a float outside a narrow or unsigned type, TensorFlow's result depends on the element's position."""
     source, target = (draw.choice((*NUMBERS, "bool")) for _ in range(2))
-    bounded = source[0] not in "iu" and target[0] in "iu"
+    bounded = source[0] not in "iu" and target[0] in "iu" and (target not in INDICES or source[0] == "c")
     low, high = (-100 * (target[0] == "i"), 100) if bounded else (-1000, 1000)
     values = draw.tensor(source, draw.shape(), low, high, 0 if bounded else 0.2)
     return {"x": values, "DstT": tf_dtype(target), "Truncate": draw.chance(0.3)}
@@ -94,7 +94,7 @@ def make_complex(draw: Draw) -> Arguments:
 
 
 def polygamma(draw: Draw) -> Arguments:
-    arguments = binary(WIDE_FLOATS, 0.1, 6, "ax", special=False)(draw)
+    arguments = binary(WIDE_FLOATS, 0.1, 6, "ax")(draw)
     return arguments | {"a": np.floor(arguments["a"])}
 
 
@@ -140,7 +140,7 @@ GENERATORS: dict[str, Generator] = {
     **family("Atan2", binary(FLOATS)),
     **family("DivNoNan MulNoNan Xdivy Xlogy Xlog1py", binary(INEXACT)),
     **family("Igamma Igammac", binary(WIDE_FLOATS, 0.1, 12, "ax")),
-    **family("Zeta", binary(WIDE_FLOATS, 1.1, 8, "xq", special=False)),
+    **family("Zeta", binary(WIDE_FLOATS, 1.1, 8, "xq")),
     **family("Polygamma", polygamma),
     **family("Betainc", incomplete_beta),
     **family("NextAfter", binary(WIDE_FLOATS, names=("x1", "x2")), 0),

@@ -1,10 +1,12 @@
 """TensorFlow's image operators."""
 
+import io
 import struct
 from functools import partial
 
 import numpy as np
 import tensorflow as tf
+from PIL import Image
 
 from .case import Array, Case
 from .draw import Draw, Generator
@@ -126,6 +128,12 @@ def jpeg_file(draw: Draw, shape: list[int], subsampled: bool) -> Array:
     return np.array(tf.io.encode_jpeg(draw.tensor("u8", shape, 0, 255), **options).numpy(), object)
 
 
+def cmyk_jpeg(draw: Draw) -> Case:
+    height, width, file = draw.integer(1, 20), draw.integer(1, 20), io.BytesIO()
+    Image.frombytes("CMYK", (width, height), draw.rng.bytes(4 * height * width)).save(file, "JPEG", optimize=True)
+    return op_case(draw, "DecodeJpeg", {"contents": np.array(file.getvalue(), object), "channels": draw.choice((0, 3))})
+
+
 def jpeg_shape(draw: Draw) -> list[int]:
     return [draw.integer(1, 40), draw.integer(1, 40), draw.choice((1, 3, 3))]
 
@@ -164,6 +172,7 @@ def any_picture_file(draw: Draw) -> Arguments:
 
 
 GENERATORS: dict[str, Generator] = {
+    "DecodeJpeg-CMYK": cmyk_jpeg,
     **family("ResizeBilinear ResizeBicubic ResizeNearestNeighbor", resize),
     **family("ResizeArea", partial(resize, centres=False)),
     **family("ScaleAndTranslate", scale_and_translate),

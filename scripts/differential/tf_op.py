@@ -25,14 +25,14 @@ def tf_dtype(name: str) -> Any:
     return tf.string if name == "string" else tf.as_dtype(DTYPES[name])
 
 
-def _map_arrays(value: Any, convert: Callable[[Array], Any]) -> Any:
+def map_arrays(value: Any, convert: Callable[[Array], Any]) -> Any:
     if isinstance(value, list):
-        return [_map_arrays(item, convert) for item in value]
+        return [map_arrays(item, convert) for item in value]
     return convert(np.asarray(value)) if isinstance(value, np.ndarray | np.generic) else value
 
 
 def _apply(op: str, arguments: Arguments, convert: Callable[[Array], Any]) -> list[Any]:
-    converted = {key: _map_arrays(value, convert) for key, value in arguments.items()}
+    converted = {key: map_arrays(value, convert) for key, value in arguments.items()}
     return list(tf.nest.flatten(getattr(tf.raw_ops, op)(**converted)))
 
 
@@ -89,7 +89,7 @@ def op_case(
         arrays.append(array)
         return tf.constant(array, tf_dtype(dtype_name(array)))
 
-    description = " ".join(f"{key}={_map_arrays(value, _describe)}" for key, value in arguments.items())
+    description = " ".join(f"{key}={map_arrays(value, _describe)}" for key, value in arguments.items())
     expected: list[Array] | None = None
     try:
         results = _apply(op, arguments, constant)

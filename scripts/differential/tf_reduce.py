@@ -8,7 +8,7 @@ from .case import Array
 from .draw import COMPLEX, FLOATS, INDICES, INTEGERS, REALS, Draw, Generator
 from .tf_op import Arguments, DrawArguments, family, tf_dtype
 
-# TensorFlow keeps the running total of 16-bit floats in 16 bits, so its own error grows with the count.
+# Totals of 16-bit floats are in `tf_corners`.
 WIDE = ("f32", "f32", "f32", "f64", *INTEGERS, *COMPLEX)
 WIDE_REALS = ("f32", "f32", "f64", "i32", "i64")
 

@@ -66,15 +66,20 @@ impl OpTest {
         self
     }
 
-    pub fn run(self) -> Result<Vec<Tensor>> {
-        let OpTest { mut model, node, feeds, mut outputs } = self;
+    pub fn run(mut self) -> Result<Vec<Tensor>> {
+        let feeds = std::mem::take(&mut self.feeds);
+        run_model(self.into_model(), feeds)
+    }
+
+    pub fn into_model(self) -> Model {
+        let OpTest { mut model, node, mut outputs, .. } = self;
         outputs.resize(outputs.len().max(1), ValueType::default());
         let (graph, node) = (node.graph, model.add_node(node));
         for (index, ty) in outputs.into_iter().enumerate() {
             let value = model.add_output(node, format!("tested:{index}"), Arc::new(ty));
             model[graph].outputs.push(value);
         }
-        run_model(model, feeds)
+        model
     }
 }
 

@@ -12,7 +12,8 @@ fn divide(size: usize, block: usize) -> Result<usize> {
 
 pub fn space_to_depth(input: &Tensor, block: usize) -> Result<Tensor> {
     let [batch, height, width, depth] = input.dims()?;
-    let (rows, columns) = (divide(height, block)?, divide(width, block)?);
+    let rows = divide(height, block)?;
+    let columns = divide(width, block)?;
     let moved = transpose(&input.reshaped(&[batch, rows, block, columns, block, depth])?, &[0, 1, 3, 2, 4, 5])?;
     moved.reshaped(&[batch, rows, columns, block * block * depth])
 }
@@ -42,7 +43,9 @@ fn spatial_paddings(input: &Tensor, blocks: &[usize], edges: &[[usize; 2]], sign
 /// `blocks` and `paddings` belong to the axes that follow the batch.
 pub fn space_to_batch(input: &Tensor, blocks: &[usize], paddings: &[[usize; 2]]) -> Result<Tensor> {
     let padded = pad(input, None, &spatial_paddings(input, blocks, paddings, 1)?)?;
-    let (spatial, mut shape) = (blocks.len(), Dims::from_slice(padded.shape()));
+    let spatial = blocks.len();
+    let mut shape = Dims::from_slice(padded.shape());
+    // Each spatial axis becomes two, the blocks and the places within one. The places then go before the batch.
     let mut split = Dims::from_slice(&shape[..1]);
     for (size, &block) in shape[1..].iter_mut().zip(blocks) {
         *size = divide(*size, block)?;
@@ -58,12 +61,15 @@ pub fn space_to_batch(input: &Tensor, blocks: &[usize], paddings: &[[usize; 2]])
 
 pub fn batch_to_space(input: &Tensor, blocks: &[usize], crops: &[[usize; 2]]) -> Result<Tensor> {
     let crops = spatial_paddings(input, blocks, crops, -1)?;
-    let (spatial, mut shape) = (blocks.len(), Dims::from_slice(input.shape()));
+    let spatial = blocks.len();
+    let mut shape = Dims::from_slice(input.shape());
     shape[0] = divide(shape[0], alloc::element_count(blocks)?)?;
     let split = [blocks, &shape[..=spatial], &[shape[spatial + 1..].iter().product()]].concat();
     let interleaved = (0..spatial).flat_map(|axis| [spatial + 1 + axis, axis]);
     let order: Dims = [spatial].into_iter().chain(interleaved).chain([2 * spatial + 1]).collect();
     let moved = transpose(&input.reshaped(&split)?, &order)?;
-    shape[1..].iter_mut().zip(blocks).for_each(|(size, block)| *size *= block);
+    for (size, block) in shape[1..].iter_mut().zip(blocks) {
+        *size *= block;
+    }
     pad(&moved.reshaped(&shape)?, None, &crops)
 }

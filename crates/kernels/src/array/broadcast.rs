@@ -74,7 +74,8 @@ impl<'a, T: Clone> Broadcast<'a, T> {
         let view = spread(from, to, to.len() - from.len()..).simplified();
         match view.axes[..] {
             [(_, 0)] | [(_, 0), (..=BLOCK, 1)] => {
-                let (period, mut repeated) = (elements.len(), Vec::new());
+                let period = elements.len();
+                let mut repeated = Vec::new();
                 refill(&mut repeated, count.min(BLOCK + period), &mut |out| view.write(elements, 0, out));
                 Broadcast::Periodic { repeated, period }
             }
@@ -107,7 +108,8 @@ pub fn zip<T: Clone + Sync, U: Send>(
 ) -> Result<Vec<U>> {
     let [left, right] = operands.map(|(elements, from)| Broadcast::new(elements, from, shape));
     build(shape.iter().product(), 1, cost, &|mut start, out| {
-        let (mut left_scratch, mut right_scratch) = (Vec::new(), Vec::new());
+        let mut left_scratch = Vec::new();
+        let mut right_scratch = Vec::new();
         while out.remaining() > 0 {
             let count = out.remaining().min(BLOCK);
             combine(left.block(start, count, &mut left_scratch), right.block(start, count, &mut right_scratch), out);
@@ -131,7 +133,8 @@ pub fn select(condition: &Tensor, on_true: &Tensor, on_false: &Tensor) -> Result
                 while out.remaining() > 0 {
                     let count = out.remaining().min(BLOCK);
                     let flags = self.condition.block(start, count, &mut scratch.0);
-                    let (yes, no) = (yes.block(start, count, &mut scratch.1), no.block(start, count, &mut scratch.2));
+                    let yes = yes.block(start, count, &mut scratch.1);
+                    let no = no.block(start, count, &mut scratch.2);
                     out.extend(
                         flags.iter().zip(yes).zip(no).map(|((&flag, yes), no)| {
                             std::hint::select_unpredictable(flag != 0, yes.clone(), no.clone())

@@ -65,7 +65,8 @@ fn unpack(diagonals: &Tensor, rest: &Tensor, shape: &[usize], band: Band) -> Res
     ensure!(diagonals.shape() == expected, "expected diagonals of shape {expected:?}, got {}", diagonals.summary());
     let longest = band.longest(rows, columns);
     assemble(&[diagonals, rest], shape, columns, &|line, emit| {
-        let (matrix, row) = (line / rows, line % rows);
+        let matrix = line / rows;
+        let row = line % rows;
         for column in 0..columns {
             let diagonal = column as i64 - row as i64;
             emit(if (band.lowest..=band.highest).contains(&diagonal) {
@@ -110,11 +111,14 @@ pub fn matrix_diag_part(input: &Tensor, band: Band, padding: Option<&Tensor>) ->
     let shape = [batch, &band.packed_shape(rows, columns)?].concat();
     let longest = band.longest(rows, columns);
     assemble(&[input, &padding_or_zero(input, padding)?], &shape, longest, &|line, emit| {
-        let (matrix, diagonal) = (line / band.count(), band.highest - (line % band.count()) as i64);
+        let matrix = line / band.count();
+        let diagonal = band.highest - (line % band.count()) as i64;
         let extent = band.extent(diagonal, rows, columns);
         let first = (matrix * rows + (-diagonal).max(0) as usize) * columns + diagonal.max(0) as usize;
         emit(Run::Repeat { input: 1, at: 0, count: extent.start });
-        (0..extent.len()).for_each(|step| emit(Run::one(0, first + step * (columns + 1))));
+        for step in 0..extent.len() {
+            emit(Run::one(0, first + step * (columns + 1)));
+        }
         emit(Run::Repeat { input: 1, at: 0, count: longest - extent.end });
     })
 }

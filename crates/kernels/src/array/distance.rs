@@ -13,7 +13,8 @@ type Key<'a> = &'a Option<Bytes>;
 
 fn levenshtein(from: &[Key], to: &[Key]) -> Result<usize> {
     // The distances from the part of `from` that has been read to each beginning of `to`.
-    let (mut distances, job): (Vec<usize>, _) = ((0..=to.len()).collect(), Job::current());
+    let mut distances: Vec<usize> = (0..=to.len()).collect();
+    let job = Job::current();
     for (read, item) in from.iter().enumerate() {
         job.check()?;
         let mut diagonal = std::mem::replace(&mut distances[0], read + 1);
@@ -32,13 +33,16 @@ pub fn edit_distances(guesses: &Sparse, truths: &Sparse, normalize: bool) -> Res
         guesses.shape.len() == truths.shape.len() && guesses.values.dtype() == truths.values.dtype(),
         "the two sides differ in rank or type"
     );
-    let (rows, keys) = ([guesses.rows()?, truths.rows()?], [row_keys(&guesses.values)?, row_keys(&truths.values)?]);
-    let shape: Vec<usize> =
-        (0..guesses.shape.len() - 1).map(|axis| guesses.shape[axis].max(truths.shape[axis])).collect();
+    let guess_rows = guesses.rows()?;
+    let truth_rows = truths.rows()?;
+    let guess_keys = row_keys(&guesses.values)?;
+    let truth_keys = row_keys(&truths.values)?;
+    let outer_rank = guesses.shape.len() - 1;
+    let shape: Vec<usize> = (0..outer_rank).map(|axis| guesses.shape[axis].max(truths.shape[axis])).collect();
     let mut distances = alloc::filled(&shape, 0f32)?;
-    for &row in rows[0].keys().chain(rows[1].keys().filter(|row| !rows[0].contains_key(*row))) {
-        let [guess, truth]: [Vec<Key>; 2] =
-            [0, 1].map(|side| rows[side].get(row).into_iter().flatten().map(|&entry| &keys[side][entry]).collect());
+    for &row in guess_rows.keys().chain(truth_rows.keys().filter(|row| !guess_rows.contains_key(*row))) {
+        let guess: Vec<Key> = guess_rows.get(row).into_iter().flatten().map(|&entry| &guess_keys[entry]).collect();
+        let truth: Vec<Key> = truth_rows.get(row).into_iter().flatten().map(|&entry| &truth_keys[entry]).collect();
         let divisor = if normalize { truth.len() } else { 1 };
         distances[ravel(row, &shape)] = levenshtein(&guess, &truth)? as f32 / divisor as f32;
     }

@@ -19,7 +19,9 @@ pub fn gather(input: &Tensor, indices: &Tensor, axis: usize, batch_dims: usize) 
     let outer_per_batch: usize = input.shape()[batch_dims..axis].iter().product();
     let indices = indices.integers()?;
     if !shape.contains(&0) {
-        indices.iter().try_for_each(|&index| checked_index(index, size).map(drop))?;
+        for &index in indices.iter() {
+            checked_index(index, size)?;
+        }
     }
     assemble(&[input], &shape, count, &|row, emit| {
         let outer = row / per_batch;
@@ -40,7 +42,9 @@ pub(super) struct Slices {
 pub(super) fn locate_slices(shape: &[usize], indices: &Tensor) -> Result<Slices> {
     let (&depth, outer) = indices.shape().split_last().context("the indices must have at least one axis")?;
     ensure!(depth <= shape.len(), "indices of length {depth} do not suit the shape {shape:?}");
-    let (values, steps, count) = (indices.integers()?, strides(shape), outer.iter().product());
+    let values = indices.integers()?;
+    let steps = strides(shape);
+    let count = outer.iter().product();
     let mut starts = alloc::with_capacity(count)?;
     for slice in 0..count {
         let index = &values[slice * depth..][..depth];
@@ -67,7 +71,8 @@ pub fn reverse_sequence(input: &Tensor, lengths: &[usize], sequence_axis: usize,
     let count = step_stride.min(batch_stride);
     assemble(&[input], input.shape(), count, &|row, emit| {
         let at = row * count;
-        let (step, length) = (at / step_stride % steps, lengths[at / batch_stride % batch]);
+        let step = at / step_stride % steps;
+        let length = lengths[at / batch_stride % batch];
         let source = if step < length { length - 1 - step } else { step };
         emit(Run::Copy { input: 0, start: at - step * step_stride + source * step_stride, count });
     })

@@ -18,7 +18,9 @@ pub fn iota(dtype: DType, shape: &[usize], axis: usize) -> Result<Tensor> {
 /// From `start` towards `limit`, which is left out, in the type of `start`.
 pub fn range(start: &Tensor, limit: &Tensor, delta: &Tensor) -> Result<Tensor> {
     let dtype = start.dtype();
-    let (first, last, step) = (start.item::<f64>()?, limit.item::<f64>()?, delta.item::<f64>()?);
+    let first = start.item::<f64>()?;
+    let last = limit.item::<f64>()?;
+    let step = delta.item::<f64>()?;
     // Large integers that differ may be equal as floats.
     let order =
         if dtype.is_integer() { Some(start.item::<i64>()?.cmp(&limit.item()?)) } else { first.partial_cmp(&last) };
@@ -27,7 +29,9 @@ pub fn range(start: &Tensor, limit: &Tensor, delta: &Tensor) -> Result<Tensor> {
         "steps of {step} do not lead from {first} to {last}"
     );
     let values = if dtype.is_integer() {
-        let (first, last, step) = (start.item::<i64>()?, limit.item::<i64>()?, delta.item::<i64>()?);
+        let first = start.item::<i64>()?;
+        let last = limit.item::<i64>()?;
+        let step = delta.item::<i64>()?;
         let count = last.abs_diff(first).div_ceil(step.unsigned_abs().max(1)) as usize;
         Tensor::vector(alloc::collect((0..count).map(|at| first.wrapping_add(step.wrapping_mul(at as i64))))?)
     } else if dtype == DType::F64 {
@@ -36,7 +40,9 @@ pub fn range(start: &Tensor, limit: &Tensor, delta: &Tensor) -> Result<Tensor> {
     } else if dtype.is_float() {
         // The count depends on the rounding of this very type.
         let round = |value: f32| Tensor::scalar(value).cast(dtype)?.item::<f32>();
-        let (first, last, step) = (first as f32, last as f32, step as f32);
+        let first = first as f32;
+        let last = last as f32;
+        let step = step as f32;
         let count = round(round(last - first)? / step)?.ceil() as usize;
         Tensor::vector(alloc::collect((0..count).map(|at| first + step * at as f32))?)
     } else {

@@ -33,11 +33,11 @@ pub fn concat(inputs: &[&Tensor], axis: usize) -> Result<Tensor> {
 
 /// Joins tensors of one shape along a new axis.
 pub fn stack(inputs: &[&Tensor], axis: usize) -> Result<Tensor> {
-    let expand = |input: &&Tensor| {
+    let mut expanded = Vec::new();
+    for input in inputs {
         ensure!(input.shape() == inputs[0].shape(), "{} cannot be stacked on {}", input.summary(), inputs[0].summary());
-        expand_dims(input, axis as i64)
-    };
-    let expanded = inputs.iter().map(expand).collect::<Result<Vec<_>>>()?;
+        expanded.push(expand_dims(input, axis as i64)?);
+    }
     concat(&expanded.iter().collect::<Vec<_>>(), axis)
 }
 

@@ -30,6 +30,7 @@ pub fn tile(input: &Tensor, multiples: &[usize]) -> Result<Tensor> {
     let sizes = input.shape().iter().zip(multiples).map(|(&size, &multiple)| size.checked_mul(multiple));
     let shape: Dims = sizes.collect::<Option<_>>().context("the tiled shape has too many elements")?;
     let whole = View::of(input.shape());
+    // Before each axis goes one that steps nowhere, and so repeats it.
     let axes = whole.axes.iter().zip(multiples).flat_map(|(&axis, &multiple)| [(multiple, 0), axis]).collect();
     View { offset: 0, axes }.read_as(input, &shape)
 }

@@ -36,22 +36,33 @@ pub fn padding_pairs(paddings: &Tensor) -> Result<Vec<[usize; 2]>> {
 
 fn padded_shape(shape: &[usize], paddings: &[Padding]) -> Result<Dims> {
     ensure!(paddings.len() == shape.len(), "{} paddings do not suit rank {}", paddings.len(), shape.len());
-    let padded = |(&size, padding): (&usize, &Padding)| {
+    let mut padded = Dims::new();
+    for (&size, padding) in shape.iter().zip(paddings) {
         let gaps = size.saturating_sub(1) as i128 * padding.interior.min(i64::MAX as usize) as i128;
         let total = size as i128 + gaps + i128::from(padding.low) + i128::from(padding.high);
-        usize::try_from(total).ok().with_context(|| format!("the padding turns a size of {size} into {total}"))
-    };
-    shape.iter().zip(paddings).map(padded).collect()
+        padded.push(
+            usize::try_from(total).ok().with_context(|| format!("the padding turns a size of {size} into {total}"))?,
+        );
+    }
+    Ok(padded)
 }
 
 /// Pads with the one element of `value`, or with zeros.
 pub fn pad(input: &Tensor, value: Option<&Tensor>, paddings: &[Padding]) -> Result<Tensor> {
-    let value = value.cloned().map_or_else(|| Tensor::zeros(input.dtype(), &[]), Ok)?;
+    let value = match value {
+        Some(value) => value.clone(),
+        None => Tensor::zeros(input.dtype(), &[])?,
+    };
     ensure!(value.len() == 1, "expected one value to pad with, got {}", value.summary());
     remap(&[input, &value], &padded_shape(input.shape(), paddings)?, &|axis, index| {
-        let (shifted, pitch) = (index as i128 - i128::from(paddings[axis].low), paddings[axis].interior as i128 + 1);
-        let source = if pitch == 1 { Some(shifted) } else { (shifted % pitch == 0).then(|| shifted / pitch) };
-        usize::try_from(source?).ok().filter(|&source| source < input.shape()[axis])
+        let shifted = index as i128 - i128::from(paddings[axis].low);
+        let pitch = paddings[axis].interior as i128 + 1;
+        // Wide division is slow, and most padding has no gaps.
+        if pitch > 1 && shifted % pitch != 0 {
+            return None;
+        }
+        let source = if pitch == 1 { shifted } else { shifted / pitch };
+        usize::try_from(source).ok().filter(|&source| source < input.shape()[axis])
     })
 }
 
@@ -62,7 +73,8 @@ pub fn mirror_pad(input: &Tensor, paddings: &[[usize; 2]], mode: Mirror) -> Resu
         ensure!(low.max(high) <= size.saturating_sub(skip), "an axis of size {size} cannot mirror {}", low.max(high));
     }
     remap(&[input], &shape, &|axis, index| {
-        let (low, size) = (paddings[axis][0], input.shape()[axis]);
+        let low = paddings[axis][0];
+        let size = input.shape()[axis];
         Some(match index.checked_sub(low) {
             None => low - index - 1 + skip,
             Some(inside) if inside < size => inside,
@@ -90,6 +102,7 @@ fn remap(inputs: &[&Tensor], shape: &[usize], source: &dyn Fn(usize, usize) -> O
     }
     let map_of = |axis: usize| alloc::collect((0..shape[axis]).map(|index| source(axis, index)));
     let maps = (0..shape.len()).map(map_of).collect::<Result<Vec<_>>>()?;
+    // The axes after the last one that changes are copied whole.
     let changes = |&axis: &usize| !maps[axis].iter().copied().eq((0..input.shape()[axis]).map(Some));
     let Some(last) = (0..shape.len()).rfind(changes) else { return Ok(input.clone()) };
 
@@ -99,12 +112,14 @@ fn remap(inputs: &[&Tensor], shape: &[usize], source: &dyn Fn(usize, usize) -> O
     let stretches: Vec<_> = maps[last].chunk_by(adjacent).map(|stretch| (stretch[0], stretch.len() * inner)).collect();
     let row_length = shape[last] * inner;
     assemble(inputs, shape, row_length, &|mut row, emit| {
-        let base = (0..last).rev().try_fold(0, |base, axis| {
-            let index = row % shape[axis];
+        let mut base = 0;
+        for axis in (0..last).rev() {
+            let Some(index) = maps[axis][row % shape[axis]] else {
+                return emit(Run::Repeat { input: 1, at: 0, count: row_length });
+            };
+            base += index * steps[axis];
             row /= shape[axis];
-            Some(base + maps[axis][index]? * steps[axis])
-        });
-        let Some(base) = base else { return emit(Run::Repeat { input: 1, at: 0, count: row_length }) };
+        }
         for &(first, count) in &stretches {
             emit(match first {
                 Some(first) => Run::Copy { input: 0, start: base + first * inner, count },

@@ -22,11 +22,11 @@ pub fn splits_of_rows(row_numbers: &[usize], rows: usize) -> Result<Vec<usize>> 
 
 /// The splits of rows that have these lengths.
 pub fn splits_of_lengths(lengths: impl Iterator<Item = usize>) -> Vec<usize> {
-    let ends = lengths.scan(0usize, |end, length| {
-        *end = end.saturating_add(length);
-        Some(*end)
-    });
-    [0].into_iter().chain(ends).collect()
+    let mut splits = vec![0usize];
+    for length in lengths {
+        splits.push(splits[splits.len() - 1].saturating_add(length));
+    }
+    splits
 }
 
 /// The splits that make ragged axes of all axes of `shape` but the first.
@@ -63,40 +63,60 @@ impl Ragged {
 
     /// Crops or pads the ragged axes to `shape`. `default` broadcasts to one value.
     pub fn to_dense(&self, shape: &[usize], default: &Tensor) -> Result<Tensor> {
-        let (depth, slice) = (self.splits.len(), &self.values.shape()[1..]);
+        let depth = self.splits.len();
+        let slice = &self.values.shape()[1..];
         ensure!(shape.get(depth + 1..) == Some(slice), "the shape {shape:?} does not suit {}", self.values.summary());
         alloc::element_count(shape)?;
-        let (count, steps) = (slice.iter().product::<usize>(), super::strides(&shape[..depth]));
+        let count = slice.iter().product::<usize>();
+        let steps = super::strides(&shape[..depth]);
         assemble(&[&self.values, &broadcast_to(default, slice)?], shape, shape[depth] * count, &|line, emit| {
-            let held = (0..depth).try_fold(0..self.row_count(), |rows: Range<usize>, axis| {
-                let row = rows.start + line / steps[axis] % shape[axis];
-                rows.contains(&row).then(|| self.splits[axis][row]..self.splits[axis][row + 1])
-            });
-            let (first, taken) = held.map_or((0, 0), |held| (held.start, held.len().min(shape[depth])));
+            let held = self.values_in_row((0..depth).map(|axis| line / steps[axis] % shape[axis]));
+            let first = held.start;
+            let taken = held.len().min(shape[depth]);
             emit(Run::Copy { input: 0, start: first * count, count: taken * count });
-            (taken..shape[depth]).for_each(|_| emit(Run::Copy { input: 1, start: 0, count }));
+            for _ in taken..shape[depth] {
+                emit(Run::Copy { input: 1, start: 0, count });
+            }
         })
+    }
+
+    /// The values in the innermost row at `position`. There are none if some outer row is too short to have it.
+    fn values_in_row(&self, position: impl Iterator<Item = usize>) -> Range<usize> {
+        let mut rows = 0..self.row_count();
+        for (level, index) in self.splits.iter().zip(position) {
+            if index >= rows.len() {
+                return 0..0;
+            }
+            rows = level[rows.start + index]..level[rows.start + index + 1];
+        }
+        rows
     }
 
     /// The indices, values and shape of the same tensor in sparse form.
     pub fn to_sparse(&self) -> Result<[Tensor; 3]> {
-        let (shape, slice) = (self.bounding_shape(), &self.values.shape()[1..]);
-        let (depth, steps, count) = (self.splits.len(), super::strides(slice), self.values.len());
-        let ends = self
-            .splits
-            .iter()
-            .rev()
-            .try_fold(self.values.shape()[0], |rows, level| (level.last() == Some(&rows)).then(|| level.len() - 1));
-        ensure!(ends.is_some(), "the row splits do not cover all values");
-        let (mut coordinates, length) = (alloc::filled(&[count, shape.len()], 0)?, slice.iter().product::<usize>());
+        let shape = self.bounding_shape();
+        let slice = &self.values.shape()[1..];
+        let depth = self.splits.len();
+        let steps = super::strides(slice);
+        let count = self.values.len();
+        let mut rows = self.values.shape()[0];
+        for level in self.splits.iter().rev() {
+            ensure!(level.last() == Some(&rows), "the row splits do not cover all values");
+            rows = level.len() - 1;
+        }
+        let mut coordinates = alloc::filled(&[count, shape.len()], 0)?;
+        let length = slice.iter().product::<usize>();
         for (flat, position) in coordinates.chunks_exact_mut(shape.len()).enumerate() {
             let mut item = flat / length;
             for (axis, level) in self.splits.iter().enumerate().rev() {
                 let row = level.partition_point(|&start| start <= item) - 1;
-                (position[axis + 1], item) = (item - level[row], row);
+                position[axis + 1] = item - level[row];
+                item = row;
             }
             position[0] = item;
-            (0..slice.len()).for_each(|axis| position[depth + 1 + axis] = flat / steps[axis] % slice[axis]);
+            for axis in 0..slice.len() {
+                position[depth + 1 + axis] = flat / steps[axis] % slice[axis];
+            }
         }
         let indices = index_tensor(&coordinates, &[count, shape.len()], DType::I64)?;
         Ok([indices, self.values.reshaped(&[count])?, index_tensor(&shape, &[shape.len()], DType::I64)?])
@@ -113,7 +133,9 @@ impl Ragged {
             rows = rows.iter().flat_map(|&row| level[row]..level[row + 1]).collect();
             splits.push(ends);
         }
-        splits.drain(..usize::from(indices.rank() == 0));
+        if indices.rank() == 0 {
+            splits.remove(0);
+        }
         Ok(Ragged { splits, values: take_rows(&self.values, &rows)? })
     }
 

@@ -11,7 +11,8 @@ use tensorscope_core::tensor::{DType, Tensor, alloc};
 /// An `i64` matrix with the position of one nonzero element in each row.
 pub fn nonzero(input: &Tensor) -> Result<Tensor> {
     let truth = input.cast(DType::Bool)?;
-    let (truth, steps) = (truth.elements::<u8>()?, strides(input.shape()));
+    let truth = truth.elements::<u8>()?;
+    let steps = strides(input.shape());
     let shape = [truth.iter().filter(|&&flag| flag != 0).count(), input.rank()];
     let mut positions = alloc::with_capacity(alloc::element_count(&shape)?)?;
     for flat in (0..truth.len()).filter(|&flat| truth[flat] != 0) {
@@ -28,13 +29,16 @@ pub fn row_keys(input: &Tensor) -> Result<Vec<Option<Bytes>>> {
         let delimited = |text: &Bytes| text.len().to_le_bytes().into_iter().chain(text.clone());
         return alloc::collect((0..rows).map(|row| Some(strings[span(row)].iter().flat_map(delimited).collect())));
     }
-    let (mut canonical, mut nans) = (input.clone(), Tensor::zeros(DType::Bool, input.shape())?);
+    let mut canonical = input.clone();
+    let mut nans = Tensor::zeros(DType::Bool, input.shape())?;
     if input.dtype().is_float() || input.dtype().is_complex() {
         // Adding zero turns -0.0 into 0.0.
         canonical = math::binary(Binary::Add, input, &Tensor::zeros(input.dtype(), &[])?)?;
         nans = math::unary(Unary::IsNan, input)?;
     }
-    let (bytes, nans, width) = (canonical.bytes()?, nans.elements::<u8>()?, length * input.dtype().size());
+    let bytes = canonical.bytes()?;
+    let nans = nans.elements::<u8>()?;
+    let width = length * input.dtype().size();
     alloc::collect(
         (0..rows).map(|row| (!nans[span(row)].contains(&1)).then(|| bytes.slice(row * width..(row + 1) * width))),
     )
@@ -50,10 +54,15 @@ pub struct Unique {
 
 pub fn unique(input: &Tensor, axis: usize) -> Result<Unique> {
     let slices = transpose(&input.reshaped(&split_at_axis(input.shape(), axis)?)?, &[1, 0, 2])?;
-    let (mut firsts, mut positions, mut counts) = (Vec::new(), Vec::new(), Vec::new());
+    let mut firsts = Vec::new();
+    let mut positions = Vec::new();
+    let mut counts = Vec::new();
     let mut seen = FxHashMap::default();
     for (index, key) in row_keys(&slices)?.into_iter().enumerate() {
-        let position = key.map_or(firsts.len(), |key| *seen.entry(key).or_insert(firsts.len()));
+        let position = match key {
+            Some(key) => *seen.entry(key).or_insert(firsts.len()),
+            None => firsts.len(),
+        };
         if position == firsts.len() {
             firsts.push(index);
             counts.push(0);

@@ -42,7 +42,8 @@ fn members(values: &Tensor) -> Result<Vec<Member<'_>>> {
 
 /// Each row of the result ascends, and its last axis is as long as the largest set.
 pub fn combine_sets(operation: SetOperation, left: &Sparse, right: &Sparse) -> Result<Sparse> {
-    let (rows, outer) = ([left.rows()?, right.rows()?], &left.shape[..left.shape.len() - 1]);
+    let rows = [left.rows()?, right.rows()?];
+    let outer = &left.shape[..left.shape.len() - 1];
     let same_rows = outer == &right.shape[..right.shape.len() - 1];
     ensure!(same_rows, "the shapes {:?} and {:?} differ before their last axis", left.shape, right.shape);
     let values = concat(&[&left.values, &right.values], 0)?;
@@ -53,13 +54,15 @@ pub fn combine_sets(operation: SetOperation, left: &Sparse, right: &Sparse) -> R
     for (side, (rows, first)) in rows.iter().zip([0, left.values.len()]).enumerate() {
         for (&row, entries) in rows {
             for place in entries.iter().map(|entry| first + entry) {
-                found.entry((row, members[place])).or_insert((place, [false; 2])).1[side] = true;
+                let (_, sides) = found.entry((row, members[place])).or_insert((place, [false; 2]));
+                sides[side] = true;
             }
         }
     }
     let kept = found.into_iter().filter(|&(_, (_, sides))| operation.keeps(sides));
     let (rows, places): (Vec<&[usize]>, Vec<usize>) = kept.map(|((row, _), (place, _))| (row, place)).unzip();
-    let (mut coordinates, mut largest) = (Vec::new(), 0);
+    let mut coordinates = Vec::new();
+    let mut largest = 0;
     for set in rows.chunk_by(|a, b| a == b) {
         largest = largest.max(set.len());
         coordinates.extend((0..set.len()).flat_map(|column| set[0].iter().copied().chain([column])));
@@ -72,6 +75,8 @@ pub fn set_sizes(sets: &Sparse) -> Result<Tensor> {
     let distinct = combine_sets(SetOperation::Union, sets, sets)?;
     let outer = &sets.shape[..sets.shape.len() - 1];
     let mut sizes = alloc::filled(outer, 0i32)?;
-    distinct.rows()?.into_iter().for_each(|(row, entries)| sizes[ravel(row, outer)] = entries.len() as i32);
+    for (row, entries) in distinct.rows()? {
+        sizes[ravel(row, outer)] = entries.len() as i32;
+    }
     Tensor::new(outer, sizes)
 }

@@ -60,7 +60,9 @@ pub fn resolve_shape(sizes: &[i64], count: usize) -> Result<Dims> {
 /// One size may be -1. If the new shape also holds a zero, that size is found from the other sizes that are not zero.
 pub fn reshape(input: &Tensor, sizes: &[i64]) -> Result<Tensor> {
     let mut shape = resolve_shape(sizes, input.len())?;
-    if let Some(unknown) = sizes.iter().position(|&size| size == -1).filter(|_| sizes.contains(&0)) {
+    if sizes.contains(&0)
+        && let Some(unknown) = sizes.iter().position(|&size| size == -1)
+    {
         let nonzero_product = |shape: &[usize]| shape.iter().filter(|&&size| size > 0).product::<usize>();
         shape[unknown] = nonzero_product(input.shape()) / nonzero_product(&shape);
     }
@@ -69,7 +71,8 @@ pub fn reshape(input: &Tensor, sizes: &[i64]) -> Result<Tensor> {
 
 /// Drops the given axes, or every axis of size 1 if none is given.
 pub fn squeeze(input: &Tensor, dropped: &[i64]) -> Result<Tensor> {
-    let (dropped, shape) = (axes(dropped, input.rank())?, input.shape());
+    let dropped = axes(dropped, input.rank())?;
+    let shape = input.shape();
     if let Some(&axis) = dropped.iter().find(|&&axis| shape[axis] != 1) {
         bail!("the axis {axis} cannot be squeezed: its size is {}, not 1", shape[axis]);
     }
@@ -85,7 +88,8 @@ pub fn expand_dims(input: &Tensor, position: i64) -> Result<Tensor> {
 
 /// The same bytes as `dtype`. A narrower type adds a last axis, and a wider one takes it away.
 pub fn bitcast(input: &Tensor, dtype: DType) -> Result<Tensor> {
-    let (from, to) = (input.dtype().bits(), dtype.bits());
+    let from = input.dtype().bits();
+    let to = dtype.bits();
     if dtype == input.dtype() {
         return Ok(input.clone());
     }
@@ -94,7 +98,8 @@ pub fn bitcast(input: &Tensor, dtype: DType) -> Result<Tensor> {
         return input.cast(dtype);
     }
     ensure!(whole_bytes(input.dtype()) && whole_bytes(dtype), "{} cannot be read as {dtype}", input.dtype());
-    let (from, to) = (input.dtype().size(), dtype.size());
+    let from = input.dtype().size();
+    let to = dtype.size();
     let mut shape = Dims::from_slice(input.shape());
     if from > to {
         shape.push(from / to);

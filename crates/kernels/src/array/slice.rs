@@ -12,7 +12,9 @@ fn region(shape: &[usize], start: &[usize], sizes: &[usize]) -> Result<View> {
         "a slice of {sizes:?} at {start:?} does not lie within {shape:?}"
     );
     let mut view = View::of(shape);
-    (0..shape.len()).for_each(|axis| view.narrow(axis, start[axis], sizes[axis], 1));
+    for axis in 0..shape.len() {
+        view.narrow(axis, start[axis], sizes[axis], 1);
+    }
     Ok(view)
 }
 
@@ -86,7 +88,9 @@ impl StridedSlice<'_> {
         let indexed = (0..entries).filter(|&entry| !has(self.ellipsis_mask | self.new_axis_mask, entry)).count();
         ensure!(indexed <= shape.len(), "the slice indexes {indexed} axes of {shape:?}");
 
-        let (mut view, mut result, mut axis) = (View::of(shape), Dims::new(), 0);
+        let mut view = View::of(shape);
+        let mut result = Dims::new();
+        let mut axis = 0;
         for entry in 0..entries {
             if has(self.ellipsis_mask, entry) {
                 result.extend_from_slice(&shape[axis..][..shape.len() - indexed]);
@@ -96,7 +100,9 @@ impl StridedSlice<'_> {
             } else {
                 let (start, count) = self.span(entry, shape[axis] as i64)?;
                 view.narrow(axis, start, count, self.strides[entry]);
-                result.extend((!has(self.shrink_axis_mask, entry)).then_some(count));
+                if !has(self.shrink_axis_mask, entry) {
+                    result.push(count);
+                }
                 axis += 1;
             }
         }
@@ -106,7 +112,8 @@ impl StridedSlice<'_> {
 
     /// The first position and the number of positions that `entry` takes from an axis of `size`.
     fn span(&self, entry: usize, size: i64) -> Result<(usize, usize)> {
-        let (begin, step) = (self.begin[entry], self.strides[entry]);
+        let begin = self.begin[entry];
+        let step = self.strides[entry];
         ensure!(step != 0, "the stride at position {entry} is zero");
         let from_start = |index: i64| if index < 0 { index + size } else { index };
         if has(self.shrink_axis_mask, entry) {
@@ -124,7 +131,7 @@ impl StridedSlice<'_> {
 }
 
 fn has(mask: i64, entry: usize) -> bool {
-    entry < 64 && mask >> entry & 1 != 0
+    entry < 64 && (mask >> entry) & 1 != 0
 }
 
 pub fn strided_slice(input: &Tensor, slice: &StridedSlice) -> Result<Tensor> {

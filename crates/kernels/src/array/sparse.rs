@@ -19,8 +19,10 @@ pub struct Sparse {
 
 impl Sparse {
     pub fn new(indices: &Tensor, values: &Tensor, shape: &Tensor) -> Result<Sparse> {
-        let ([count], [rank]) = (values.dims()?, shape.dims()?);
-        let (coordinates, shape) = (indices.sizes().context("an index is out of range")?, shape.sizes()?);
+        let [count] = values.dims()?;
+        let [rank] = shape.dims()?;
+        let coordinates = indices.sizes().context("an index is out of range")?;
+        let shape = shape.sizes()?;
         ensure!(indices.shape() == [count, rank], "{} does not index {count} values in {shape:?}", indices.summary());
         let sparse = Sparse { coordinates, values: values.clone(), shape };
         for position in sparse.positions() {
@@ -92,7 +94,8 @@ impl Sparse {
 
     pub fn reshaped(&self, sizes: &[i64]) -> Result<Sparse> {
         let shape = resolve_shape(sizes, alloc::element_count(&self.shape)?)?.to_vec();
-        let (old_steps, new_steps) = (strides(&self.shape), strides(&shape));
+        let old_steps = strides(&self.shape);
+        let new_steps = strides(&shape);
         let mut coordinates = alloc::with_capacity(alloc::element_count(&[self.values.len(), shape.len()])?)?;
         for position in self.positions() {
             let flat: usize = position.iter().zip(&old_steps).map(|(at, step)| at * step).sum();
@@ -108,14 +111,13 @@ impl Sparse {
         let shape: Vec<_> =
             (0..rank).map(|axis| self.shape[axis].saturating_sub(start[axis]).min(sizes[axis])).collect();
         let inside = |&entry: &usize| {
-            self.position(entry)
-                .iter()
-                .zip(start)
-                .zip(&shape)
-                .all(|((at, &start), &size)| at.wrapping_sub(start) < size)
+            let position = self.position(entry);
+            (0..rank).all(|axis| position[axis] >= start[axis] && position[axis] - start[axis] < shape[axis])
         };
         let mut part = self.keep(&(0..self.values.len()).filter(inside).collect::<Vec<_>>())?;
-        part.coordinates.iter_mut().zip(start.iter().cycle()).for_each(|(at, start)| *at -= start);
+        for (at, start) in part.coordinates.iter_mut().zip(start.iter().cycle()) {
+            *at -= start;
+        }
         Ok(Sparse { shape, ..part })
     }
 
@@ -127,14 +129,17 @@ impl Sparse {
 
     pub fn concat(mut parts: Vec<Sparse>, axis: i64) -> Result<Sparse> {
         let mut shape = parts.first().context("there is nothing to concatenate")?.shape.clone();
-        let (rank, axis) = (shape.len(), super::axis(axis, shape.len())?);
+        let rank = shape.len();
+        let axis = super::axis(axis, shape.len())?;
         shape[axis] = 0;
         for part in &mut parts {
             let agrees =
                 part.shape.len() == rank && (0..rank).all(|other| other == axis || part.shape[other] == shape[other]);
             ensure!(agrees, "the shape {:?} cannot be joined to the others along axis {axis}", part.shape);
             let end = shape[axis].checked_add(part.shape[axis]).context("the joined shape is too large")?;
-            part.coordinates.iter_mut().skip(axis).step_by(rank).for_each(|at| *at += shape[axis]);
+            for at in part.coordinates.iter_mut().skip(axis).step_by(rank) {
+                *at += shape[axis];
+            }
             shape[axis] = end;
         }
         Sparse::chain(&parts, shape)?.reordered()
@@ -143,24 +148,33 @@ impl Sparse {
     /// Adds `default` at the start of each row that has no entry, and orders the entries by row.
     /// Also gives which rows were empty, and the new place of each old entry.
     pub fn fill_empty_rows(&self, default: &Tensor) -> Result<(Sparse, Tensor, Tensor)> {
-        let (rank, count) = (self.shape.len(), self.values.len());
+        let rank = self.shape.len();
+        let count = self.values.len();
         let rows = *self.shape.first().context("a scalar has no rows")?;
         alloc::check(rows, (rank + 2) * size_of::<usize>())?;
         let mut empty = vec![true; rows];
-        self.positions().for_each(|position| empty[position[0]] = false);
+        for position in self.positions() {
+            empty[position[0]] = false;
+        }
         let row_start = |row: usize| (0..rank).map(move |axis| if axis == 0 { row } else { 0 });
         let coordinates: Vec<usize> = (0..rows).filter(|&row| empty[row]).flat_map(row_start).collect();
         let fillers =
             Sparse { values: fill(default, &[coordinates.len() / rank])?, coordinates, shape: self.shape.clone() };
         let all = Sparse::chain(&[self.clone(), fillers], self.shape.clone())?;
-        let (order, mut places) = (all.order(1), vec![0i64; count]);
-        order.iter().zip(0..).filter(|&(&entry, _)| entry < count).for_each(|(&entry, place)| places[entry] = place);
+        let order = all.order(1);
+        let mut places = vec![0i64; count];
+        for (place, &entry) in order.iter().enumerate() {
+            if entry < count {
+                places[entry] = place as i64;
+            }
+        }
         Ok((all.keep(&order)?, Tensor::from_bools(&[rows], empty)?, Tensor::vector(places)))
     }
 
     /// One entry for each distinct position, in order; and for each old entry the number of its new one.
     fn groups(&self) -> Result<(Sparse, Tensor)> {
-        let (mut firsts, mut numbers) = (Vec::new(), vec![0i64; self.values.len()]);
+        let mut firsts = Vec::new();
+        let mut numbers = vec![0i64; self.values.len()];
         for entry in self.order(self.shape.len()) {
             if firsts.last().is_none_or(|&first| self.position(first) != self.position(entry)) {
                 firsts.push(entry);
@@ -172,12 +186,16 @@ impl Sparse {
 
     /// The same entries, with each of `axes` cut to size 1 or dropped.
     fn collapsed(&self, axes: &[usize], keep_dims: bool) -> Sparse {
-        let collapse = |values: &[usize], collapsed: usize| -> Vec<usize> {
-            let each = values.iter().zip((0..self.shape.len()).cycle());
-            each.filter_map(
-                |(&value, axis)| if axes.contains(&axis) { keep_dims.then_some(collapsed) } else { Some(value) },
-            )
-            .collect()
+        let collapse = |positions: &[usize], replacement: usize| {
+            let mut collapsed = Vec::new();
+            for (&value, axis) in positions.iter().zip((0..self.shape.len()).cycle()) {
+                if !axes.contains(&axis) {
+                    collapsed.push(value);
+                } else if keep_dims {
+                    collapsed.push(replacement);
+                }
+            }
+            collapsed
         };
         Sparse {
             coordinates: collapse(&self.coordinates, 0),
@@ -189,10 +207,8 @@ impl Sparse {
     /// Reduces the entries that are present; the absent zeros take no part.
     pub fn reduce(&self, reduction: Reduction, axes: &[usize], keep_dims: bool) -> Result<Sparse> {
         let (distinct, numbers) = self.collapsed(axes, keep_dims).groups()?;
-        Ok(Sparse {
-            values: math::segment(reduction, &self.values, &numbers, distinct.values.len(), None)?,
-            ..distinct
-        })
+        let values = math::segment(reduction, &self.values, &numbers, distinct.values.len(), None)?;
+        Ok(Sparse { values, ..distinct })
     }
 
     /// Over the entries that are present along the last axis.
@@ -215,10 +231,8 @@ impl Sparse {
             let numbers = numbers.flat_slice(first, side.values.shape())?;
             math::segment(Reduction::Sum, &side.values, &numbers, distinct.values.len(), None)
         };
-        Ok(Sparse {
-            values: math::binary(function, &spread(self, 0)?, &spread(other, self.values.len())?)?,
-            ..distinct
-        })
+        let values = math::binary(function, &spread(self, 0)?, &spread(other, self.values.len())?)?;
+        Ok(Sparse { values, ..distinct })
     }
 
     /// `function` of each value and the element at its position in `dense`, which broadcasts to the shape.

@@ -19,9 +19,12 @@ fn random_shape(rng: &mut Rng) -> Vec<usize> {
 /// Asserts that each element is `expected` of its position.
 #[track_caller]
 fn check(got: &Tensor, expected: impl Fn(&[usize]) -> i32) {
-    let (steps, mut position) = (strides(got.shape()), vec![0; got.rank()]);
+    let steps = strides(got.shape());
+    let mut position = vec![0; got.rank()];
     for (flat, &element) in got.elements::<i32>().unwrap().iter().enumerate() {
-        (0..got.rank()).for_each(|axis| position[axis] = flat / steps[axis] % got.shape()[axis]);
+        for axis in 0..got.rank() {
+            position[axis] = flat / steps[axis] % got.shape()[axis];
+        }
         assert_eq!(element, expected(&position), "{position:?} of {}", got.summary());
     }
 }
@@ -67,9 +70,12 @@ fn padding_adds_crops_and_spreads() {
     let mut rng = Rng::with_seed(3);
     for _ in 0..100 {
         let shape: Vec<usize> = (0..rng.usize(0..=3)).map(|_| rng.usize(2..5)).collect();
-        let mut random_padding = |_| match rng.bool() {
-            true => Padding::default(),
-            false => Padding { low: rng.i64(-1..3), high: rng.i64(-1..3), interior: rng.usize(0..3) },
+        let mut random_padding = |_| {
+            if rng.bool() {
+                Padding::default()
+            } else {
+                Padding { low: rng.i64(-1..3), high: rng.i64(-1..3), interior: rng.usize(0..3) }
+            }
         };
         let paddings: Vec<Padding> = shape.iter().map(&mut random_padding).collect();
         check(&pad(&counting(&shape), Some(&Tensor::scalar(-1)), &paddings).unwrap(), |at| {
@@ -85,7 +91,8 @@ fn padding_adds_crops_and_spreads() {
 
 #[test]
 fn an_updated_slice_reads_back() {
-    let (base, update) = (Tensor::zeros(DType::I32, &[4, 5, 3]).unwrap(), counting(&[2, 3, 3]));
+    let base = Tensor::zeros(DType::I32, &[4, 5, 3]).unwrap();
+    let update = counting(&[2, 3, 3]);
     let updated = update_slice(&base, &update, &[1, 2, 0]).unwrap();
     assert_eq!(slice(&updated, &[1, 2, 0], update.shape()).unwrap(), update);
     assert_eq!(updated.elements::<i32>().unwrap().iter().sum::<i32>(), 153);
@@ -94,7 +101,8 @@ fn an_updated_slice_reads_back() {
 
 #[test]
 fn absurd_sizes_are_refused_before_allocating() {
-    let (one, huge) = (counting(&[1, 1]), 1usize << 40);
+    let one = counting(&[1, 1]);
+    let huge = 1usize << 40;
     assert!(tile(&one, &[huge, huge]).is_err());
     assert!(broadcast_to(&one, &[huge, 1]).is_err());
     assert!(pad(&one, None, &[[huge, 0].into(), [0, 0].into()]).is_err());

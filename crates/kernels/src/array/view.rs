@@ -120,7 +120,8 @@ impl View {
 
     /// As `write`, for whole rows of a transposed view: a cache line of the source is used up while it is at hand.
     fn write_tiled<T: Clone + Default>(&self, source: &[T], start: usize, out: &mut Writer<T>) {
-        let (height, (width, step)) = (self.axes[self.axes.len() - 2].0, self.last_axis());
+        let height = self.axes[self.axes.len() - 2].0;
+        let (width, step) = self.last_axis();
         let mut row = start / width;
         while out.remaining() > 0 {
             let count = (2 * TILE).min(height - row % height).min(out.remaining() / width);
@@ -134,6 +135,7 @@ impl View {
 /// Sets `band[row][column]` to `source[column * step + row]`.
 fn transpose_band<T: Clone>(source: &[T], step: usize, band: &mut [T], width: usize) {
     let height = band.len() / width;
+    // The last tile overlaps the one before, so that every tile is whole.
     for left in (0..width).step_by(TILE).map(|left| left.min(width - TILE)) {
         let columns: [&[T]; TILE] = std::array::from_fn(|column| &source[(left + column) * step..][..height]);
         for row in 0..height {
@@ -167,7 +169,8 @@ impl<'a> Rows<'a> {
         let axes = &view.axes[..view.axes.len() - 1];
         let mut rows = Rows { axes, index: Dims::from_elem(0, axes.len()), position: view.offset };
         for (index, &(size, step)) in rows.index.iter_mut().zip(axes).rev() {
-            (row, *index) = (row / size, row % size);
+            *index = row % size;
+            row /= size;
             rows.position = rows.position.wrapping_add_signed(*index as isize * step);
         }
         rows

@@ -25,7 +25,8 @@ pub fn map_pixels(input: &Tensor, map: &(dyn Fn(Pixel) -> Pixel + Sync)) -> Resu
 
 /// The hue, the least channel and the greatest.
 fn hue_and_range([red, green, blue]: Pixel) -> Pixel {
-    let (least, greatest) = (red.min(green).min(blue), red.max(green).max(blue));
+    let least = red.min(green).min(blue);
+    let greatest = red.max(green).max(blue);
     let sixths = match greatest - least {
         0.0 => 0.0,
         range if red == greatest => (green - blue) / range,

@@ -40,7 +40,8 @@ impl Format {
 
 pub fn decode_png(file: &[u8]) -> Result<Tensor> {
     let decoder = PngDecoder::new(Cursor::new(file))?;
-    let ((width, height), colour) = (decoder.dimensions(), decoder.color_type());
+    let (width, height) = decoder.dimensions();
+    let colour = decoder.color_type();
     let shape = [height as usize, width as usize, colour.channel_count().into()];
     let dtype = if colour.bytes_per_pixel() == colour.channel_count() { DType::U8 } else { DType::U16 };
     let mut bytes = alloc::filled(&[alloc::element_count(&shape)?, dtype.size()], 0u8)?;
@@ -53,7 +54,11 @@ pub fn decode_png(file: &[u8]) -> Result<Tensor> {
 pub fn decode_bmp(file: &[u8]) -> Result<Tensor> {
     let header: &[u8; 34] = file.first_chunk().context("it is cut short")?;
     let field = |at: usize| i32::from_le_bytes([header[at], header[at + 1], header[at + 2], header[at + 3]]);
-    let (start, width, height, bits, compression) = (field(10), field(18), field(22), header[28], field(30));
+    let start = field(10);
+    let width = field(18);
+    let height = field(22);
+    let bits = header[28];
+    let compression = field(30);
     ensure!(matches!(bits, 8 | 24 | 32), "{bits} bits a pixel are not supported");
     // 3 only says where the channels of a 32-bit pixel lie.
     ensure!(matches!(compression, 0 | 3), "compression is not supported");
@@ -65,7 +70,9 @@ pub fn decode_bmp(file: &[u8]) -> Result<Tensor> {
     if shape[2] >= 3 {
         // Blue comes first.
         let pixels = stored.chunks_exact_mut(row_bytes).flat_map(|row| row.chunks_exact_mut(shape[2]));
-        pixels.for_each(|pixel| pixel.swap(0, 2));
+        for pixel in pixels {
+            pixel.swap(0, 2);
+        }
     }
     let mut view = View::of(&[shape[0], row_bytes]);
     view.narrow(1, 0, shape[1] * shape[2], 1);

@@ -45,13 +45,19 @@ fn read_pixels(file: &[u8], options: &Options) -> Result<Tensor> {
     let mut decoder = Decoder::new(file)?;
     let frame = decoder.header();
     let stored = frame.components.len();
-    ensure!(matches!(stored, 1 | 3), "it has {stored} components, and only grey and colour are supported");
+    ensure!(matches!(stored, 1 | 3 | 4), "it has {stored} components, and only grey, colour and CMYK are supported");
+    let is_cmyk = stored == 4;
+    ensure!(!(is_cmyk && options.channels == 1), "CMYK cannot be decoded as grey");
     ensure!(frame.precision == 8 && !frame.is_lossless, "only lossy files of 8 bits a sample are supported");
-    alloc::check(alloc::element_count(&[frame.height.into(), frame.width.into(), 3])?, WORKING_BYTES)?;
+    alloc::check(alloc::element_count(&[frame.height.into(), frame.width.into(), stored.max(3)])?, WORKING_BYTES)?;
     let is_subsampled = frame.components.iter().any(|component| component.horizontal_sampling > 1);
 
-    let channels = if options.channels == 0 { stored } else { options.channels };
-    decoder.set_output_format(if channels == 1 { PixelFormat::Grayscale } else { PixelFormat::Rgb });
+    let channels = if options.channels == 0 { stored.min(3) } else { options.channels };
+    decoder.set_output_format(match channels {
+        1 => PixelFormat::Grayscale,
+        _ if is_cmyk => PixelFormat::Cmyk,
+        _ => PixelFormat::Rgb,
+    });
     decoder.set_scale(ScalingFactor::try_new(1, options.ratio.try_into()?)?);
     decoder.set_fast_dct(!options.accurate_transform);
     decoder.set_fast_upsample(!options.interpolates_colour);
@@ -70,6 +76,18 @@ fn read_pixels(file: &[u8], options: &Options) -> Result<Tensor> {
         "interpolating colour in a window only {width} wide is not supported"
     );
     let skipped = picture.width.checked_sub(width).context("the window is not inside it")?;
-    let pixels = Tensor::new(&[picture.height, picture.width, channels], picture.data)?;
+    let samples = if is_cmyk { cmyk_to_rgb(&picture.data, file) } else { picture.data };
+    let pixels = Tensor::new(&[picture.height, picture.width, channels], samples)?;
     array::slice(&pixels, &[0, skipped, 0], &[height, width, channels])
+}
+
+/// Without a colour profile, as in TensorFlow. A file with Adobe's marker stores how much ink is absent.
+fn cmyk_to_rgb(samples: &[u8], file: &[u8]) -> Vec<u8> {
+    let is_inverted = memchr::memmem::find(file, b"\xff\xee\x00\x0eAdobe").is_some();
+    let mut rgb = Vec::with_capacity(samples.len() / 4 * 3);
+    for inks in samples.as_chunks::<4>().0 {
+        let [red, green, blue, white] = inks.map(|ink| u16::from(if is_inverted { ink } else { 255 - ink }));
+        rgb.extend([red, green, blue].map(|light| (light * white / 255) as u8));
+    }
+    rgb
 }

@@ -16,13 +16,20 @@ pub fn patches(input: &Tensor, sizes: &[usize], steps: &[Step], fill: Option<&Te
     }
     let mut paddings = vec![array::Padding::from([0, 0]); input.rank()];
     for (padding, axis) in paddings[1..].iter_mut().zip(&axes) {
-        (padding.low, padding.high) = (axis.before as i64, axis.after().max(0) as i64);
+        padding.low = axis.before as i64;
+        padding.high = axis.after().max(0) as i64;
     }
     let padded = array::pad(input, fill, &paddings)?;
     let whole = View::of(padded.shape()).axes;
-    let along = || axes.iter().zip(&whole[1..]);
-    let windows = along().map(|(axis, pixel)| (axis.output, pixel.1.wrapping_mul(axis.stride as isize)));
-    let taps = along().map(|(axis, pixel)| (axis.size, pixel.1.wrapping_mul(axis.dilation as isize)));
-    View { offset: 0, axes: [whole[0]].into_iter().chain(windows).chain(taps).chain([(channels, 1)]).collect() }
-        .read(&padded)
+    let mut view = View::of(padded.shape());
+    // Each spatial axis appears twice: once stepping from window to window, and once from tap to tap.
+    view.axes.truncate(1);
+    for (axis, (_, pixel_step)) in axes.iter().zip(&whole[1..]) {
+        view.axes.push((axis.output, pixel_step.wrapping_mul(axis.stride as isize)));
+    }
+    for (axis, (_, pixel_step)) in axes.iter().zip(&whole[1..]) {
+        view.axes.push((axis.size, pixel_step.wrapping_mul(axis.dilation as isize)));
+    }
+    view.axes.push((channels, 1));
+    view.read(&padded)
 }

@@ -54,7 +54,8 @@ impl Mapping {
     }
 
     fn nearest(&self, index: usize) -> usize {
-        let position = (index as f32 + if self.sampling.half_pixel_centers { 0.5 } else { 0.0 }) * self.scale;
+        let offset = if self.sampling.half_pixel_centers { 0.5 } else { 0.0 };
+        let position = (index as f32 + offset) * self.scale;
         self.bounded(if self.sampling.align_corners { position.round() } else { position })
     }
 
@@ -68,20 +69,23 @@ impl Mapping {
     fn cubic(&self, index: usize) -> Taps {
         // TensorFlow looks the weights up in a table of this size.
         const FRACTION_STEPS: f32 = 1024.0;
-        let (position, keys) = (self.position(index), self.sampling.half_pixel_centers);
+        let position = self.position(index);
+        let is_keys = self.sampling.half_pixel_centers;
+        let sharpness = if is_keys { -0.5 } else { -0.75 };
         let fraction = ((position - position.floor()) * FRACTION_STEPS).round_ties_even() / FRACTION_STEPS;
         let tap = |offset: f32| {
-            let (source, distance) = (position.floor() + offset, (offset - fraction).abs());
-            let outside = keys && self.bounded(source) as f32 != source;
-            (self.bounded(source), if outside { 0.0 } else { cubic_weight(distance, if keys { -0.5 } else { -0.75 }) })
+            let source = position.floor() + offset;
+            let is_dropped = is_keys && self.bounded(source) as f32 != source;
+            (self.bounded(source), if is_dropped { 0.0 } else { cubic_weight((offset - fraction).abs(), sharpness) })
         };
         let taps = [-1.0, 0.0, 1.0, 2.0].map(tap);
-        let total = if keys { taps.iter().map(|tap| tap.1).sum() } else { 1.0 };
+        let total = if is_keys { taps.iter().map(|tap| tap.1).sum() } else { 1.0 };
         taps.into_iter().map(|(source, weight)| (source, weight / total)).collect()
     }
 
     fn area(&self, index: usize) -> Taps {
-        let (start, end) = (index as f32 * self.scale, (index + 1) as f32 * self.scale);
+        let start = index as f32 * self.scale;
+        let end = (index + 1) as f32 * self.scale;
         let covered = |source: usize| end.min(source as f32 + 1.0) - start.max(source as f32);
         (start as usize..end.ceil() as usize)
             .map(|source| (source.min(self.input - 1), covered(source) / self.scale))
@@ -90,7 +94,8 @@ impl Mapping {
 }
 
 fn cubic_weight(distance: f32, sharpness: f32) -> f32 {
-    let (x, a) = (f64::from(distance), f64::from(sharpness));
+    let x = f64::from(distance);
+    let a = f64::from(sharpness);
     let weight = if x <= 1.0 {
         ((a + 2.0) * x - (a + 3.0)) * x * x + 1.0
     } else {
@@ -105,7 +110,8 @@ pub fn resize(input: &Tensor, size: [usize; 2], interpolation: Interpolation, sa
     ensure!(height > 0 && width > 0, "{} has no pixels to resize", input.summary());
     let shape = [batch, size[0], size[1], channels];
     alloc::check(alloc::element_count(&shape)?, input.dtype().size())?;
-    let (y, x) = (Mapping::new(height, size[0], sampling), Mapping::new(width, size[1], sampling));
+    let y = Mapping::new(height, size[0], sampling);
+    let x = Mapping::new(width, size[1], sampling);
     let taps = match interpolation {
         // Blending would turn an infinity into NaN.
         Interpolation::Bilinear if size == [height, width] => return input.cast(DType::F32),
@@ -147,9 +153,12 @@ impl Kernel {
 
     fn weight(self, x: f32) -> f32 {
         use std::f32::consts::PI;
+        if x >= self.radius() {
+            return 0.0;
+        }
         match self {
-            _ if x >= self.radius() => 0.0,
-            Kernel::Box => f32::from(u8::from(x < 0.5) + u8::from(x <= 0.5)) / 2.0,
+            Kernel::Box if x == 0.5 => 0.5,
+            Kernel::Box => f32::from(x < 0.5),
             Kernel::Triangle => 1.0 - x,
             Kernel::Gaussian => (-2.0 * x * x).exp(),
             Kernel::KeysCubic => cubic_weight(x, -0.5),
@@ -184,8 +193,11 @@ pub fn scale_and_translate(
             let sources = bounded((centre - reach - 0.5).ceil())..=bounded(centre + reach - 0.5);
             let weight = |source: usize| kernel.weight(((source as f32 + 0.5 - centre) * (1.0 / spread)).abs());
             let total: f32 = sources.clone().map(weight).sum();
-            let seen = (0.0..=len as f32).contains(&centre) && total.abs() >= 1000.0 * f32::MIN_POSITIVE;
-            sources.filter(|_| seen).map(|source| (source, weight(source) / total)).collect::<Taps>()
+            if (0.0..=len as f32).contains(&centre) && total.abs() >= 1000.0 * f32::MIN_POSITIVE {
+                sources.map(|source| (source, weight(source) / total)).collect()
+            } else {
+                Taps::new()
+            }
         }))
     };
     resample(input, &table(0, height)?, &table(1, width)?)
@@ -197,12 +209,16 @@ fn resample(input: &Tensor, rows: &[Taps], columns: &[Taps]) -> Result<Tensor> {
     fn blend(sums: &mut [f32], taps: &Taps, lines: &[f32]) {
         for &(source, weight) in taps {
             let line = &lines[source * sums.len()..];
-            sums.iter_mut().zip(line).for_each(|(sum, value)| *sum += weight * value);
+            for (sum, value) in sums.iter_mut().zip(line) {
+                *sum += weight * value;
+            }
         }
     }
 
-    let ([batch, height, width, channels], values) = (input.dims()?, input.values::<f32>()?);
-    let (shape, row_len) = ([batch, rows.len(), columns.len(), channels], columns.len().saturating_mul(channels));
+    let [batch, height, width, channels] = input.dims()?;
+    let values = input.values::<f32>()?;
+    let shape = [batch, rows.len(), columns.len(), channels];
+    let row_len = columns.len().saturating_mul(channels);
     let results = array::build(alloc::element_count(&shape)?, row_len, 4, &|start, out| {
         let mut blended = vec![0.0; width * channels];
         dispatch(
@@ -210,11 +226,8 @@ fn resample(input: &Tensor, rows: &[Taps], columns: &[Taps]) -> Result<Tensor> {
             || {
                 for row in (start / row_len..).take(out.remaining() / row_len) {
                     blended.fill(0.0);
-                    blend(
-                        &mut blended,
-                        &rows[row % rows.len()],
-                        &values[row / rows.len() * height * width * channels..],
-                    );
+                    let image = &values[row / rows.len() * height * width * channels..];
+                    blend(&mut blended, &rows[row % rows.len()], image);
                     for (sums, taps) in out.repeat(&0.0, row_len).chunks_mut(channels).zip(columns) {
                         blend(sums, taps, &blended);
                     }
@@ -238,10 +251,8 @@ mod tests {
 
     #[test]
     fn each_sampling_places_its_pixels() {
-        let (corners, centres) = (
-            Sampling { align_corners: true, half_pixel_centers: false },
-            Sampling { align_corners: false, half_pixel_centers: true },
-        );
+        let corners = Sampling { align_corners: true, half_pixel_centers: false };
+        let centres = Sampling { align_corners: false, half_pixel_centers: true };
         let cases: [(_, _, &[f32]); 7] = [
             (Interpolation::Nearest, Sampling::default(), &[0.0, 0.0, 6.0]),
             (Interpolation::Nearest, corners, &[0.0, 6.0, 6.0]),

@@ -21,8 +21,9 @@ pub struct Suppression {
 /// A box is two opposite corners, `[y, x, y, x]`, in either order.
 pub fn intersection_over_union(a: &[f32; 4], b: &[f32; 4]) -> f32 {
     let ordered = |[y0, x0, y1, x1]: [f32; 4]| [y0.min(y1), x0.min(x1), y0.max(y1), x0.max(x1)];
-    let (a, b) = (ordered(*a), ordered(*b));
-    let (area_a, area_b) = ((a[2] - a[0]) * (a[3] - a[1]), (b[2] - b[0]) * (b[3] - b[1]));
+    let [a, b] = [*a, *b].map(ordered);
+    let area_a = (a[2] - a[0]) * (a[3] - a[1]);
+    let area_b = (b[2] - b[0]) * (b[3] - b[1]);
     let shared = (a[2].min(b[2]) - a[0].max(b[0])).max(0.0) * (a[3].min(b[3]) - a[1].max(b[1])).max(0.0);
     if area_a <= 0.0 || area_b <= 0.0 { 0.0 } else { shared / (area_a + area_b - shared) }
 }
@@ -56,13 +57,14 @@ pub fn non_max_suppression(
     let candidates = scores.iter().enumerate().filter(|(_, score)| **score > score_threshold);
     // With each candidate, how many of the selected boxes have already lowered its score.
     let mut queue: BinaryHeap<_> = candidates.map(|(index, &score)| (Score(score), Reverse(index), 0)).collect();
-    let (mut selected, job) = (Vec::<(usize, f32)>::new(), Job::current());
+    let mut selected = Vec::<(usize, f32)>::new();
+    let job = Job::current();
     'candidates: while selected.len() < most_selected
-        && let Some((Score(before), Reverse(index), met)) = queue.pop()
+        && let Some((Score(before), Reverse(index), applied)) = queue.pop()
     {
         job.check()?;
         let mut score = before;
-        for &(other, _) in selected[met..].iter().rev() {
+        for &(other, _) in selected[applied..].iter().rev() {
             let overlap = overlap(index, other);
             if overlap > overlap_threshold {
                 continue 'candidates;

@@ -10,7 +10,9 @@ fn generate<T: Element>(shape: [usize; 4], value: &(dyn Fn([usize; 4]) -> T + Sy
     let [_, height, width, channels] = shape;
     let values = array::build(alloc::element_count(&shape)?, channels, 16, &|start, out| {
         for pixel in (start / channels..).take(out.remaining() / channels) {
-            let (item, row, column) = (pixel / width / height, pixel / width % height, pixel % width);
+            let item = pixel / width / height;
+            let row = pixel / width % height;
+            let column = pixel % width;
             out.extend((0..channels).map(|channel| value([item, row, column, channel])));
         }
     })?;
@@ -26,7 +28,8 @@ pub fn crop_and_resize(
     nearest: bool,
     outside: f32,
 ) -> Result<Tensor> {
-    let ([batch, height, width, channels], values) = (input.dims()?, input.values::<f32>()?);
+    let [batch, height, width, channels] = input.dims()?;
+    let values = input.values::<f32>()?;
     ensure!(!size.contains(&0) && height > 0 && width > 0, "{} cannot be cropped to {size:?}", input.summary());
     ensure!(boxes.len() == images.len(), "there are {} boxes and {} image indices", boxes.len(), images.len());
     ensure!(boxes.as_flattened().iter().all(|corner| corner.is_finite()), "a box has a corner that is not finite");
@@ -37,19 +40,15 @@ pub fn crop_and_resize(
             1 => 0.5 * (start + end) * last,
             _ => start * last + index as f32 * ((end - start) * last / (count - 1) as f32),
         };
-        Some(position).filter(|position| (0.0..=last).contains(position))
+        (0.0..=last).contains(&position).then_some(position)
     };
     generate([boxes.len(), size[0], size[1], channels], &|[item, row, column, channel]| {
         let [top, left, bottom, right] = boxes[item];
-        let (Some(y), Some(x)) =
-            (position(top, bottom, row, size[0], height), position(left, right, column, size[1], width))
-        else {
-            return outside;
-        };
+        let Some(y) = position(top, bottom, row, size[0], height) else { return outside };
+        let Some(x) = position(left, right, column, size[1], width) else { return outside };
         let at = |y: f32, x: f32| {
-            values[((images[item] * height + (y as usize).min(height - 1)) * width + (x as usize).min(width - 1))
-                * channels
-                + channel]
+            let row = images[item] * height + (y as usize).min(height - 1);
+            values[(row * width + (x as usize).min(width - 1)) * channels + channel]
         };
         let between = |low: f32, high: f32, position: f32| low + (high - low) * position.fract();
         let across = |y: f32| between(at(y, x), at(y, x.ceil()), x);
@@ -68,7 +67,8 @@ pub enum Outside {
 
 impl Outside {
     fn map(self, position: f32, len: usize) -> f32 {
-        let (len, last) = (len as f32, len as f32 - 1.0);
+        let last = len as f32 - 1.0;
+        let len = len as f32;
         let mapped = match self {
             Outside::Constant => return position,
             Outside::Reflect if position < 0.0 => match position % (2.0 * len) {
@@ -98,26 +98,38 @@ pub fn project(
     outside: Outside,
     fill: f64,
 ) -> Result<Tensor> {
-    let ([batch, height, width, channels], values) = (input.dims()?, input.values::<f64>()?);
+    let [batch, height, width, channels] = input.dims()?;
+    let values = input.values::<f64>()?;
     ensure!([1, batch].contains(&transforms.len()), "{} transforms do not fit {batch} images", transforms.len());
     ensure!(!size.contains(&0), "the new size {size:?} must be positive");
     let projected = generate([batch, size[0], size[1], channels], &|[image, row, column, channel]| {
-        let ([a0, a1, a2, b0, b1, b2, c0, c1], x, y) =
-            (transforms[image % transforms.len()], column as f32, row as f32);
+        let [a0, a1, a2, b0, b1, b2, c0, c1] = transforms[image % transforms.len()];
+        let x = column as f32;
+        let y = row as f32;
         let k = c0 * x + c1 * y + 1.0;
-        let (x, y) = (outside.map((a0 * x + a1 * y + a2) / k, width), outside.map((b0 * x + b1 * y + b2) / k, height));
-        let at = |y: f32, x: f32| match y >= 0.0 && x >= 0.0 && (y as usize) < height && (x as usize) < width {
-            true => values[((image * height + y as usize) * width + x as usize) * channels + channel],
-            false => fill,
+        if k == 0.0 {
+            return fill;
+        }
+        let source_x = (a0 * x + a1 * y + a2) / k;
+        let source_y = (b0 * x + b1 * y + b2) / k;
+        let x = outside.map(source_x, width);
+        let y = outside.map(source_y, height);
+        let at = |y: f32, x: f32| {
+            let is_inside = y >= 0.0 && x >= 0.0 && (y as usize) < height && (x as usize) < width;
+            if is_inside {
+                values[((image * height + y as usize) * width + x as usize) * channels + channel]
+            } else {
+                fill
+            }
         };
-        let (top, left) = (y.floor(), x.floor());
+        if nearest {
+            return at(y.round(), x.round());
+        }
+        let top = y.floor();
+        let left = x.floor();
         // TensorFlow blends in `f32` whatever the type.
         let across = |y: f32| (left + 1.0 - x) * at(y, left) as f32 + (x - left) * at(y, left + 1.0) as f32;
-        match nearest {
-            _ if k == 0.0 => fill,
-            true => at(y.round(), x.round()),
-            false => f64::from((top + 1.0 - y) * across(top) + (y - top) * across(top + 1.0)),
-        }
+        f64::from((top + 1.0 - y) * across(top) + (y - top) * across(top + 1.0))
     });
     projected?.cast(input.dtype())
 }

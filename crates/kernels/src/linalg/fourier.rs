@@ -45,11 +45,11 @@ impl Plan {
         for half in (0..levels).map(|level| 1 << level) {
             for group in values.chunks_exact_mut(2 * half) {
                 let (evens, odds) = group.split_at_mut(half);
-                for ((even, odd), root) in
-                    evens.iter_mut().zip(odds).zip(self.roots.iter().step_by(self.roots.len() / half))
-                {
+                let roots = self.roots.iter().step_by(self.roots.len() / half);
+                for ((even, odd), root) in evens.iter_mut().zip(odds).zip(roots) {
                     let turned = *odd * root;
-                    (*even, *odd) = (*even + turned, *even - turned);
+                    *odd = *even - turned;
+                    *even += turned;
                 }
             }
         }
@@ -59,13 +59,20 @@ impl Plan {
         if self.chirp.is_empty() {
             return self.butterflies(values);
         }
-        values.iter_mut().zip(&self.chirp).for_each(|(value, chirp)| *value *= chirp);
+        for (value, chirp) in values.iter_mut().zip(&self.chirp) {
+            *value *= chirp;
+        }
         values.resize(self.filter.len(), Complex64::ZERO);
         self.butterflies(values);
-        values.iter_mut().zip(&self.filter).for_each(|(value, tap)| *value = (*value * tap).conj());
+        // Between two conjugations, the forward transform is the inverse one.
+        for (value, tap) in values.iter_mut().zip(&self.filter) {
+            *value = (*value * tap).conj();
+        }
         self.butterflies(values);
         values.truncate(self.length);
-        values.iter_mut().zip(&self.chirp).for_each(|(value, chirp)| *value = value.conj() * chirp);
+        for (value, chirp) in values.iter_mut().zip(&self.chirp) {
+            *value = value.conj() * chirp;
+        }
     }
 }
 
@@ -78,7 +85,8 @@ fn along(input: &Tensor, axis: usize, length: usize, inverse: bool) -> Result<Te
     if count == 0 {
         return Tensor::zeros(DType::C128, &shape);
     }
-    let (signals, plan) = (transpose(&input.reshaped(&[outer, size, inner])?, &[0, 2, 1])?, Plan::new(length)?);
+    let signals = transpose(&input.reshaped(&[outer, size, inner])?, &[0, 2, 1])?;
+    let plan = Plan::new(length)?;
     let signals = signals.values::<Complex64>()?;
     let results = build(count, length, 32, &|start, out| {
         let mut values = Vec::new();
@@ -88,7 +96,9 @@ fn along(input: &Tensor, axis: usize, length: usize, inverse: bool) -> Result<Te
             if inverse {
                 // The inverse is the forward transform of the reversed signal, scaled.
                 values[1..].reverse();
-                values.iter_mut().for_each(|value| *value /= length as f64);
+                for value in &mut values {
+                    *value /= length as f64;
+                }
             }
             plan.transform(&mut values);
             out.copy(&values);
@@ -107,8 +117,11 @@ fn fit(input: &Tensor, lengths: &[usize]) -> Result<Tensor> {
     pad(input, None, &paddings)
 }
 
-fn over_axes(input: Tensor, axes: std::ops::Range<usize>, inverse: bool) -> Result<Tensor> {
-    axes.into_iter().try_fold(input, |values, axis| along(&values, axis, values.shape()[axis], inverse))
+fn over_axes(mut values: Tensor, axes: std::ops::Range<usize>, inverse: bool) -> Result<Tensor> {
+    for axis in axes {
+        values = along(&values, axis, values.shape()[axis], inverse)?;
+    }
+    Ok(values)
 }
 
 /// `lengths`, with the last cut to the part of a real signal's spectrum that is not redundant.
@@ -135,7 +148,8 @@ pub fn rfft(input: &Tensor, lengths: &[usize]) -> Result<Tensor> {
 /// `lengths` are those of the real result.
 pub fn irfft(input: &Tensor, lengths: &[usize]) -> Result<Tensor> {
     ensure!(input.dtype().is_complex(), "expected complex numbers, got {}", input.summary());
-    let (spectrum, rank) = (fit(input, &half_spectrum(lengths))?, input.rank());
+    let spectrum = fit(input, &half_spectrum(lengths))?;
+    let rank = input.rank();
     let signal =
         along(&over_axes(spectrum, rank - lengths.len()..rank - 1, true)?, rank - 1, lengths[lengths.len() - 1], true)?;
     signal.cast(if input.dtype() == DType::C128 { DType::F64 } else { DType::F32 })

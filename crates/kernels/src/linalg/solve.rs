@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::matrix::{Matrix, for_batch, layout, map_batch, square_size};
+use super::matrix::{Matrix, first_greatest, for_batch, layout, map_batch, numbered, square_size};
 use crate::array::{broadcast_shapes, broadcast_to};
 use tensorscope_core::job::Job;
 use tensorscope_core::tensor::{Complex64, DType, Tensor};
@@ -20,26 +20,41 @@ pub struct Triangle {
 /// Replaces `right` with the solution of `matrix · x = right`.
 fn substitute(matrix: &Matrix, triangle: Triangle, right: &mut Matrix) -> Result<()> {
     let element = |row, column| if triangle.adjoint { matrix[(column, row)].conj() } else { matrix[(row, column)] };
-    let (size, forward) = (matrix.rows, triangle.lower != triangle.adjoint);
-    for row in (0..size).map(|step| if forward { step } else { size - 1 - step }) {
+    let size = matrix.rows;
+    let is_forward = triangle.lower != triangle.adjoint;
+    for step in 0..size {
         Job::current().check()?;
-        for solved in if forward { 0..row } else { row + 1..size } {
+        let row = if is_forward { step } else { size - 1 - step };
+        let solved_rows = if is_forward { 0..row } else { row + 1..size };
+        for solved in solved_rows {
             subtract_row(right, row, solved, element(row, solved), 0);
         }
-        let pivot = if triangle.unit_diagonal { Complex64::ONE } else { element(row, row) };
-        (0..right.columns).for_each(|column| right[(row, column)] = quotient(right[(row, column)], pivot));
+        if !triangle.unit_diagonal {
+            divide_row(right, row, element(row, row));
+        }
     }
     Ok(())
 }
 
-/// A real divisor is used as such, so that a real matrix gives infinities where real arithmetic does.
-fn quotient(dividend: Complex64, divisor: Complex64) -> Complex64 {
-    if divisor.im == 0.0 { dividend / divisor.re } else { dividend.fdiv(divisor) }
+// Real numbers are divided and multiplied as such. Otherwise an infinity would meet a zero imaginary part, and give NaN.
+
+pub(super) fn quotient(a: Complex64, b: Complex64) -> Complex64 {
+    if a.im == 0.0 && b.im == 0.0 { (a.re / b.re).into() } else { a.fdiv(b) }
 }
 
-fn subtract_row(matrix: &mut Matrix, target: usize, source: usize, factor: Complex64, first_column: usize) {
+fn product(a: Complex64, b: Complex64) -> Complex64 {
+    if a.im == 0.0 && b.im == 0.0 { (a.re * b.re).into() } else { a * b }
+}
+
+pub(super) fn divide_row(matrix: &mut Matrix, row: usize, divisor: Complex64) {
+    for column in 0..matrix.columns {
+        matrix[(row, column)] = quotient(matrix[(row, column)], divisor);
+    }
+}
+
+pub(super) fn subtract_row(matrix: &mut Matrix, target: usize, source: usize, factor: Complex64, first_column: usize) {
     for column in first_column..matrix.columns {
-        let scaled = factor * matrix[(source, column)];
+        let scaled = product(factor, matrix[(source, column)]);
         matrix[(target, column)] -= scaled;
     }
 }
@@ -47,48 +62,59 @@ fn subtract_row(matrix: &mut Matrix, target: usize, source: usize, factor: Compl
 /// `L` and `U` in one matrix, by elimination with row pivoting.
 struct Factors {
     packed: Matrix,
-    /// The original place of each row.
-    order: Vec<usize>,
-    /// Of the permutation.
-    sign: f64,
+    /// At each step, the row that changed places with that step's own.
+    swaps: Vec<usize>,
 }
 
 impl Factors {
-    fn new(mut packed: Matrix) -> Result<Factors> {
-        let size = packed.rows;
-        let (mut order, mut sign): (Vec<usize>, _) = ((0..size).collect(), 1.0);
-        for step in 0..size {
+    fn new(matrix: Matrix) -> Result<Factors> {
+        Factors::pivoting_by(matrix, Complex64::norm)
+    }
+
+    fn pivoting_by(mut packed: Matrix, size: fn(Complex64) -> f64) -> Result<Factors> {
+        let mut swaps = Vec::new();
+        for step in 0..packed.rows.min(packed.columns) {
             Job::current().check()?;
-            let size_at = |row: usize| packed[(row, step)].norm();
-            let best = (step..size).fold(step, |best, row| if size_at(row) > size_at(best) { row } else { best });
-            if best != step {
-                (0..size).for_each(|column| packed.elements.swap(step * size + column, best * size + column));
-                order.swap(step, best);
-                sign = -sign;
-            }
+            let best = first_greatest(step..packed.rows, |row| size(packed[(row, step)]));
+            packed.swap_rows(step, best);
+            swaps.push(best);
             let pivot = packed[(step, step)];
-            for row in (step + 1..size).filter(|_| pivot != Complex64::ZERO) {
+            if pivot == Complex64::ZERO {
+                continue;
+            }
+            for row in step + 1..packed.rows {
                 let factor = quotient(packed[(row, step)], pivot);
                 packed[(row, step)] = factor;
                 subtract_row(&mut packed, row, step, factor, step + 1);
             }
         }
-        Ok(Factors { packed, order, sign })
+        Ok(Factors { packed, swaps })
     }
 
-    fn pivots(&self) -> impl Iterator<Item = Complex64> {
-        (0..self.packed.rows).map(|step| self.packed[(step, step)])
+    /// The original place of each row of a square matrix.
+    fn order(&self) -> Vec<usize> {
+        let mut order: Vec<usize> = (0..self.swaps.len()).collect();
+        for (step, &other) in self.swaps.iter().enumerate() {
+            order.swap(step, other);
+        }
+        order
+    }
+
+    /// The determinant of the permutation.
+    fn sign(&self) -> f64 {
+        self.swaps.iter().enumerate().map(|(step, &other)| if step == other { 1.0 } else { -1.0 }).product()
     }
 
     fn invertible(self) -> Result<Factors> {
-        ensure!(self.pivots().all(|pivot| pivot != Complex64::ZERO), "the matrix is not invertible");
+        ensure!(self.packed.diagonal().all(|pivot| pivot != Complex64::ZERO), "the matrix is not invertible");
         Ok(self)
     }
 }
 
-fn solve_one(matrix: &Matrix, adjoint: bool, right: &Matrix) -> Result<Matrix> {
-    let factors = Factors::new(if adjoint { matrix.adjoint()? } else { matrix.clone() })?.invertible()?;
-    let mut solution = Matrix::from_fn(right.rows, right.columns, &|row, column| right[(factors.order[row], column)])?;
+fn solve_one(matrix: Matrix, adjoint: bool, right: &Matrix) -> Result<Matrix> {
+    let factors = Factors::new(if adjoint { matrix.adjoint()? } else { matrix })?.invertible()?;
+    let order = factors.order();
+    let mut solution = Matrix::from_fn(right.rows, right.columns, &|row, column| right[(order[row], column)])?;
     substitute(&factors.packed, Triangle { lower: true, adjoint: false, unit_diagonal: true }, &mut solution)?;
     substitute(&factors.packed, Triangle::default(), &mut solution)?;
     Ok(solution)
@@ -101,72 +127,89 @@ fn solution_shape(matrix: &Tensor, right: &Tensor) -> Result<[usize; 2]> {
 }
 
 pub fn solve(matrix: &Tensor, right: &Tensor, adjoint: bool) -> Result<Tensor> {
-    map_batch(&[matrix, right], &solution_shape(matrix, right)?, &|pair| solve_one(&pair[0], adjoint, &pair[1]))
+    map_batch([matrix, right], &solution_shape(matrix, right)?, &|[matrix, right]| solve_one(matrix, adjoint, &right))
 }
 
 pub fn inverse(input: &Tensor, adjoint: bool) -> Result<Tensor> {
     let size = square_size(input)?;
-    map_batch(&[input], &[size, size], &|one| solve_one(&one[0], adjoint, &Matrix::identity(size, size)?))
+    map_batch([input], &[size, size], &|[matrix]| solve_one(matrix, adjoint, &Matrix::identity(size, size)?))
 }
 
 /// Solves `matrix · x = right`. The batch axes broadcast.
 pub fn triangular_solve(matrix: &Tensor, right: &Tensor, triangle: Triangle) -> Result<Tensor> {
-    let shape = solution_shape(matrix, right)?;
+    let [rows, columns] = solution_shape(matrix, right)?;
     let batch = broadcast_shapes(layout(matrix)?.0, layout(right)?.0)?;
-    let spread = |input: &Tensor| broadcast_to(input, &[&batch, &input.shape()[input.rank() - 2..]].concat());
-    map_batch(&[&spread(matrix)?, &spread(right)?], &shape, &|mut pair| {
-        let mut solution = pair.remove(1);
-        substitute(&pair[0], triangle, &mut solution)?;
+    let matrix = broadcast_to(matrix, &[&batch[..], &[rows, rows]].concat())?;
+    let right = broadcast_to(right, &[&batch[..], &[rows, columns]].concat())?;
+    map_batch([&matrix, &right], &[rows, columns], &|[matrix, mut solution]| {
+        substitute(&matrix, triangle, &mut solution)?;
         Ok(solution)
     })
 }
 
-/// `L` and `U` packed in one matrix, and the original place of each row as `i64`.
+/// Of an invertible matrix: `L` and `U` packed in one, and the original place of each row as `i64`.
 pub fn lu(input: &Tensor) -> Result<Vec<Tensor>> {
     let size = square_size(input)?;
-    for_batch(&[input], &[(input.dtype(), &[size, size]), (DType::I64, &[size])], &|mut one| {
-        let Factors { packed, order, .. } = Factors::new(one.remove(0))?.invertible()?;
-        Ok(vec![packed.elements, order.into_iter().map(|row| (row as f64).into()).collect()])
+    for_batch([input], &[(input.dtype(), &[size, size]), (DType::I64, &[size])], &|[matrix]| {
+        let factors = Factors::new(matrix)?.invertible()?;
+        let order = numbered(&factors.order(), 0);
+        Ok(vec![factors.packed.elements, order])
+    })
+}
+
+/// Of any matrix, as LAPACK's `getrf` gives them: `L` and `U` packed in one, the row that each step swapped in, and
+/// the first step whose pivot is zero. Rows and steps count from 1, and 0 means none.
+pub fn packed_lu(input: &Tensor) -> Result<Vec<Tensor>> {
+    let (_, rows, columns) = layout(input)?;
+    let results = [(input.dtype(), &[rows, columns][..]), (DType::I32, &[rows.min(columns)]), (DType::I32, &[])];
+    for_batch([input], &results, &|[matrix]| {
+        let Factors { packed, swaps } = Factors::pivoting_by(matrix, |element| element.l1_norm())?;
+        let singular_at = packed.diagonal().position(|pivot| pivot == Complex64::ZERO).map_or(0, |step| step + 1);
+        Ok(vec![packed.elements, numbered(&swaps, 1), numbered(&[singular_at], 0)])
     })
 }
 
 pub fn determinant(input: &Tensor) -> Result<Tensor> {
     square_size(input)?;
-    map_batch(&[input], &[], &|mut one| {
-        let factors = Factors::new(one.remove(0))?;
-        Matrix::from_fn(1, 1, &|_, _| factors.pivots().product::<Complex64>() * factors.sign)
+    map_batch([input], &[], &|[matrix]| {
+        let factors = Factors::new(matrix)?;
+        Matrix::from_fn(1, 1, &|_, _| factors.packed.diagonal().fold(factors.sign().into(), product))
     })
 }
 
 /// The determinant's sign, and the logarithm of its size.
 pub fn log_determinant(input: &Tensor) -> Result<Vec<Tensor>> {
     square_size(input)?;
-    for_batch(&[input], &[(input.dtype(), &[]), (input.dtype(), &[])], &|mut one| {
-        let factors = Factors::new(one.remove(0))?;
-        let direction = |pivot: Complex64| if pivot == Complex64::ZERO { pivot } else { pivot / pivot.norm() };
-        let sign = factors.pivots().map(direction).product::<Complex64>() * factors.sign;
-        Ok(vec![vec![sign], vec![factors.pivots().map(|pivot| pivot.norm().ln()).sum::<f64>().into()]])
+    for_batch([input], &[(input.dtype(), &[]), (input.dtype(), &[])], &|[matrix]| {
+        let factors = Factors::new(matrix)?;
+        let mut sign = Complex64::from(factors.sign());
+        let mut logarithm = 0.0;
+        for pivot in factors.packed.diagonal() {
+            sign *= if pivot == Complex64::ZERO { pivot } else { pivot / pivot.norm() };
+            logarithm += pivot.norm().ln();
+        }
+        Ok(vec![vec![sign], vec![logarithm.into()]])
     })
 }
 
 /// The lower factor, from the lower half. It is NaN if the matrix is not positive definite.
 pub fn cholesky(input: &Tensor) -> Result<Tensor> {
     let size = square_size(input)?;
-    let lower_half = |element: &dyn Fn(usize, usize) -> Complex64| {
-        Matrix::from_fn(size, size, &|row, column| if column <= row { element(row, column) } else { Complex64::ZERO })
-    };
-    map_batch(&[input], &[size, size], &|one| {
-        let mut factor = lower_half(&|row, column| one[0][(row, column)])?;
+    map_batch([input], &[size, size], &|[matrix]| {
+        let mut factor = Matrix::from_fn(size, size, &|_, _| Complex64::ZERO)?;
         for row in 0..size {
             Job::current().check()?;
             for column in 0..=row {
                 let known = factor.row(row)[..column].iter().zip(factor.row(column)).map(|(a, b)| a * b.conj());
-                let rest = factor[(row, column)] - known.sum::<Complex64>();
-                factor[(row, column)] = match column == row {
-                    true if rest.re <= 0.0 => return lower_half(&|_, _| Complex64::new(f64::NAN, 0.0)),
-                    true => rest.re.sqrt().into(),
-                    false => rest / factor[(column, column)].re,
-                };
+                let rest = matrix[(row, column)] - known.sum::<Complex64>();
+                if column < row {
+                    factor[(row, column)] = rest / factor[(column, column)].re;
+                } else if rest.re <= 0.0 {
+                    let lower_nan = |row, column| if column <= row { f64::NAN.into() } else { Complex64::ZERO };
+                    return Matrix::from_fn(size, size, &lower_nan);
+                } else {
+                    factor[(row, column)] = rest.re.sqrt().into();
+                }
             }
         }
         Ok(factor)

@@ -5,7 +5,7 @@ use fastrand::Rng;
 use super::matrix::Matrix;
 use super::*;
 use crate::array::{Band, matrix_diag};
-use tensorscope_core::tensor::{Complex64, Tensor};
+use tensorscope_core::tensor::{Complex64, DType, Tensor};
 use tensorscope_core::testing::assert_close;
 
 fn random(rng: &mut Rng, shape: &[usize]) -> Tensor {
@@ -44,7 +44,7 @@ fn assert_orthonormal(columns: &Tensor) {
 fn orthogonal_factors_multiply_back_even_without_full_rank() {
     let mut rng = Rng::with_seed(1);
     for _ in 0..30 {
-        let [rows, rank, columns] = [(); 3].map(|()| rng.usize(1..7));
+        let [rows, rank, columns] = std::array::from_fn(|_| rng.usize(1..7));
         let input = product(&[&random(&mut rng, &[rows, rank]), &random(&mut rng, &[rank, columns])]);
         let [q, r] = qr(&input, rng.bool()).unwrap().try_into().unwrap();
         assert_close(&product(&[&q, &r]), &input, 1e-12);
@@ -53,7 +53,29 @@ fn orthogonal_factors_multiply_back_even_without_full_rank() {
         let hermitian = product(&[&input, &adjoint(&input)]);
         let [values, vectors] = eigh(&hermitian).unwrap().try_into().unwrap();
         assert_close(&product(&[&vectors, &diagonal(&values), &adjoint(&vectors)]), &hermitian, 1e-12);
-        [q, u, v, vectors].iter().for_each(assert_orthonormal);
+        for columns in [q, u, v, vectors] {
+            assert_orthonormal(&columns);
+        }
+    }
+}
+
+/// Small whole numbers give what the QR algorithm finds hard: repeated eigenvalues, cycles and rows of zeros.
+#[test]
+fn eigenvectors_and_schur_forms_multiply_back() {
+    let mut rng = Rng::with_seed(4);
+    for round in 0..600 {
+        let size = rng.usize(1..7);
+        let whole = (0..size * size).map(|_| f64::from(rng.choice([0, 0, 0, 1, -1]).unwrap())).collect();
+        let input =
+            if round % 3 == 0 { random(&mut rng, &[size, size]) } else { Tensor::new(&[size, size], whole).unwrap() };
+        let input = input.cast(if rng.bool() { DType::F64 } else { DType::C128 }).unwrap();
+        let [form, vectors, _] = schur(&input).unwrap().try_into().unwrap();
+        assert_orthonormal(&vectors);
+        assert_close(&product(&[&vectors, &form, &adjoint(&vectors)]), &tensor(matrix(&input)), 1e-12);
+        let [values, left, right] = eig(&input).unwrap().try_into().unwrap();
+        assert!((matrix(&right).norm().powi(2) - size as f64).abs() < 1e-9, "{input:?}");
+        assert_close(&product(&[&input, &right]), &product(&[&right, &diagonal(&values)]), 1e-9);
+        assert_close(&product(&[&adjoint(&left), &input]), &product(&[&diagonal(&values), &adjoint(&left)]), 1e-9);
     }
 }
 
@@ -61,7 +83,8 @@ fn orthogonal_factors_multiply_back_even_without_full_rank() {
 fn solutions_satisfy_their_systems() {
     let mut rng = Rng::with_seed(2);
     for size in 1..7 {
-        let (input, right) = (random(&mut rng, &[size, size]), random(&mut rng, &[size, 2]));
+        let input = random(&mut rng, &[size, size]);
+        let right = random(&mut rng, &[size, 2]);
         assert_close(&product(&[&input, &solve(&input, &right, false).unwrap()]), &right, 1e-10);
         assert_close(&product(&[&input, &least_squares(&input, &right, 0.0).unwrap()]), &right, 1e-10);
         let positive = product(&[&input, &adjoint(&input)]);
@@ -82,7 +105,7 @@ fn transforms_match_the_defining_sum_and_invert() {
         let spectra = fft(&signals, &[length], false).unwrap();
         assert_close(&spectra, &product(&[&signals, &tensor(Matrix::from_fn(length, length, &root).unwrap())]), 1e-11);
         assert_close(&fft(&spectra, &[length], true).unwrap(), &signals, 1e-12);
-        let real = signals.cast(tensorscope_core::tensor::DType::F64).unwrap();
+        let real = signals.cast(DType::F64).unwrap();
         assert_close(&irfft(&rfft(&real, &[3, length]).unwrap(), &[3, length]).unwrap(), &real, 1e-12);
     }
 }

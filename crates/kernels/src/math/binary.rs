@@ -76,11 +76,14 @@ pub(super) enum Scalar {
 
 impl Scalar {
     pub fn find(function: Binary, dtype: DType) -> Result<Scalar> {
-        let found = match dtype {
-            _ if dtype.is_float() => real::binary(function).map(Scalar::Real),
-            _ if dtype.is_complex() => complex::binary(function).map(Scalar::Complex),
-            _ if dtype.is_plain() => integer::binary(function).map(|apply| Scalar::Integer(apply, Width::of(dtype))),
-            _ => None,
+        let found = if dtype.is_float() {
+            real::binary(function).map(Scalar::Real)
+        } else if dtype.is_complex() {
+            complex::binary(function).map(Scalar::Complex)
+        } else if dtype.is_plain() {
+            integer::binary(function).map(|apply| Scalar::Integer(apply, Width::of(dtype)))
+        } else {
+            None
         };
         found.with_context(|| format!("{function:?} is not defined for {dtype}"))
     }
@@ -166,10 +169,12 @@ fn pair_each<T: Element>(left: &Tensor, right: &Tensor, apply: &(dyn Fn(T, T) ->
 /// The sum of tensors of one shape.
 pub fn add_n(inputs: &[&Tensor]) -> Result<Tensor> {
     let (&first, rest) = inputs.split_first().context("there is nothing to add")?;
-    rest.iter().try_fold(first.clone(), |sum, next| {
+    let mut sum = first.clone();
+    for next in rest {
         ensure!(next.shape() == first.shape(), "the inputs mix {} and {}", first.summary(), next.summary());
-        binary(Binary::Add, &sum, next)
-    })
+        sum = binary(Binary::Add, &sum, next)?;
+    }
+    Ok(sum)
 }
 
 /// `min(max(input, least), greatest)`.
@@ -192,11 +197,29 @@ pub fn incomplete_beta(a: &Tensor, b: &Tensor, x: &Tensor) -> Result<Tensor> {
     ensure!(dtype.is_float(), "the incomplete beta function is not defined for {dtype}");
     let shape = broadcast_shapes(&broadcast_shapes(a.shape(), b.shape())?, x.shape())?;
     let spread = |operand: &Tensor| anyhow::Ok(broadcast_to(operand, &shape)?.values::<f64>()?.into_owned());
-    let (a, b, x) = (spread(a)?, spread(b)?, spread(x)?);
+    let a = spread(a)?;
+    let b = spread(b)?;
+    let x = spread(x)?;
     let results = build(x.len(), 1, 16 * SCALAR_COST, &|start, out| {
         out.extend((start..start + out.remaining()).map(|at| special::incomplete_beta(a[at], b[at], x[at])));
     })?;
     Tensor::new(&shape, results)?.cast(dtype)
+}
+
+/// On bit patterns, whose magnitudes count up with the numbers'. All above that of `infinity` are NaN.
+fn next_16_bit_float(from: i64, towards: i64, infinity: i64) -> i64 {
+    const SIGN: i64 = 0x8000;
+    const NAN: i64 = 0x7fff;
+    let [here, there] = [from, towards].map(|bits| if bits & SIGN == 0 { bits } else { SIGN - bits });
+    if here.abs().max(there.abs()) > infinity {
+        NAN
+    } else if here == there {
+        towards
+    } else if here == 0 {
+        (towards & SIGN) | 1
+    } else {
+        from + (there - here).signum() * here.signum()
+    }
 }
 
 /// The float next to each of `from` in the direction of `towards`.
@@ -206,15 +229,8 @@ pub fn next_after(from: &Tensor, towards: &Tensor) -> Result<Tensor> {
         DType::F64 => pair_each(from, towards, &libm::nextafter),
         DType::F32 => pair_each(from, towards, &libm::nextafterf),
         DType::F16 | DType::BF16 => {
-            const SIGN: i64 = 0x8000;
             let infinity = if dtype == DType::F16 { 0x7c00 } else { 0x7f80 };
-            let place = |bits: i64| if bits & SIGN == 0 { bits } else { SIGN - bits };
-            let step = |x: i64, y: i64| match (place(x), place(y)) {
-                (here, there) if here.abs().max(there.abs()) > infinity => SIGN - 1,
-                (here, there) if here == there => y,
-                (0, _) => y & SIGN | 1,
-                (here, there) => x + (there - here).signum() * here.signum(),
-            };
+            let step = |x, y| next_16_bit_float(x, y, infinity);
             let bits = pair_each(&from.reinterpreted(DType::U16)?, &towards.reinterpreted(DType::U16)?, &step)?;
             bits.cast(DType::U16)?.reinterpreted(dtype)
         }

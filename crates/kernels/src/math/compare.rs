@@ -21,9 +21,12 @@ impl Comparison {
     /// One loop serves all six: each accepts some of the outcomes less, equal and greater, or is the negation.
     fn apply<T: PartialOrd>(self, xs: &[T], ys: &[T], out: &mut Writer<u8>) {
         use Comparison::*;
-        let (less, greater) = (matches!(self, Less | LessEqual), matches!(self, Greater | GreaterEqual));
-        let (equal, negate) = (!matches!(self, Less | Greater), self == NotEqual);
-        let holds = move |(x, y): (&T, &T)| ((x < y) & less | (x == y) & equal | (x > y) & greater) ^ negate;
+        let less = matches!(self, Less | LessEqual);
+        let greater = matches!(self, Greater | GreaterEqual);
+        let equal = !matches!(self, Less | Greater);
+        let negate = self == NotEqual;
+        // `&` and `|` keep the loop free of branches.
+        let holds = move |(x, y): (&T, &T)| (((x < y) & less) | ((x == y) & equal) | ((x > y) & greater)) ^ negate;
         dispatch(
             #[inline(always)]
             move || _ = out.extend(xs.iter().zip(ys).map(holds).map(u8::from)),

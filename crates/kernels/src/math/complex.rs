@@ -34,7 +34,8 @@ pub fn unary(function: Unary) -> Option<fn(Complex64) -> Complex64> {
         Tanh => tanh,
         Asinh => |z| turn_right(asin(turn_left(z))),
         Acosh => |z| {
-            let (below, above) = (sqrt(z - 1.0), sqrt(z + 1.0));
+            let below = sqrt(z - 1.0);
+            let above = sqrt(z + 1.0);
             Complex64::new(libm::asinh((below.conj() * above).re), 2.0 * below.im.atan2(above.re))
         },
         Atanh => atanh,
@@ -125,13 +126,15 @@ fn tanh(z: Complex64) -> Complex64 {
     if z.re.abs() > 300.0 {
         return Complex64::new(z.re.signum(), 0.0);
     }
-    let (sinh, (sin, cos)) = (z.re.sinh(), z.im.sin_cos());
+    let sinh = z.re.sinh();
+    let (sin, cos) = z.im.sin_cos();
     Complex64::new(sinh * z.re.cosh(), sin * cos) / (sinh * sinh + cos * cos)
 }
 
 /// Kahan's form, which does not cancel.
 fn asin(z: Complex64) -> Complex64 {
-    let (below, above) = (sqrt(one_minus(z)), sqrt(z + 1.0));
+    let below = sqrt(one_minus(z));
+    let above = sqrt(z + 1.0);
     Complex64::new(z.re.atan2((below * above).re), libm::asinh((below.conj() * above).im))
 }
 

@@ -15,7 +15,9 @@ pub fn bincount(
     weights: &Tensor,
     binary: bool,
 ) -> Result<Tensor> {
-    let ([rows, bins], count, dtype) = (shape, alloc::element_count(&shape)?, weights.dtype());
+    let [rows, bins] = shape;
+    let count = alloc::element_count(&shape)?;
+    let dtype = weights.dtype();
     ensure!(
         weights.is_empty() || weights.len() == values.len(),
         "{} does not suit {}",
@@ -28,9 +30,10 @@ pub fn bincount(
         ensure!(row_of(at) < rows, "the row {} is not in [0, {rows})", row_of(at));
         ids.push(if value < bins as i64 { (row_of(at) * bins) as i64 + value } else { -1 });
     }
-    let weights = match weights.is_empty() || binary {
-        true => fill(&Tensor::scalar(1).cast(dtype)?, &[ids.len()])?,
-        false => weights.reshaped(&[ids.len()])?,
+    let weights = if weights.is_empty() || binary {
+        fill(&Tensor::scalar(1).cast(dtype)?, &[ids.len()])?
+    } else {
+        weights.reshaped(&[ids.len()])?
     };
     let sums = segment(Reduction::Sum, &weights, &Tensor::vector(ids), count, None)?.reshaped(&shape)?;
     if binary { sums.cast(DType::Bool)?.cast(dtype) } else { Ok(sums) }
@@ -39,7 +42,8 @@ pub fn bincount(
 /// Counts as `i64` in `bins` equal parts of a range. The outer bins also take what lies beyond them.
 pub fn histogram(values: &Tensor, [low, high]: [f64; 2], bins: usize) -> Result<Tensor> {
     ensure!(low < high && bins > 0, "[{low}, {high}] cannot be divided into {bins} bins");
-    let (mut counts, width) = (alloc::filled(&[bins], 0i64)?, (high - low) / bins as f64);
+    let mut counts = alloc::filled(&[bins], 0i64)?;
+    let width = (high - low) / bins as f64;
     for &value in values.values::<f64>()?.iter() {
         ensure!(!value.is_nan(), "NaN belongs in no bin");
         counts[(((value - low) / width) as usize).min(bins - 1)] += 1;
@@ -52,11 +56,12 @@ pub fn in_top_k(scores: &Tensor, targets: &Tensor, k: i64) -> Result<Tensor> {
     let [rows, classes] = scores.dims()?;
     ensure!(targets.shape() == [rows], "the targets {} do not suit {}", targets.summary(), scores.summary());
     let scores = scores.values::<f64>()?;
-    let is_high = |(row, &target): (usize, &i64)| {
+    let mut results = alloc::with_capacity(rows)?;
+    for (row, &target) in targets.integers()?.iter().enumerate() {
         let row = &scores[row * classes..][..classes];
-        usize::try_from(target).ok().and_then(|target| row.get(target)).is_some_and(|own| {
-            row.iter().all(|score| score.is_finite()) && (row.iter().filter(|&score| score > own).count() as i64) < k
-        })
-    };
-    Tensor::from_bools(&[rows], targets.integers()?.iter().enumerate().map(is_high).collect())
+        let own = usize::try_from(target).ok().and_then(|target| row.get(target));
+        let higher = own.map(|own| row.iter().filter(|&score| score > own).count() as i64);
+        results.push(higher.is_some_and(|higher| higher < k) && row.iter().all(|score| score.is_finite()));
+    }
+    Tensor::from_bools(&[rows], results)
 }

@@ -1,13 +1,14 @@
 //! Applying a binary function over and over: along an axis, or into chosen positions.
 //!
-//! The running value is kept in the wide type, and rounded once at the end.
+//! The running value is kept in the wide type, and rounded once at the end. A 16-bit float is rounded at each step, as
+//! in the runtimes, because there the loss is large enough to show.
 
 use anyhow::{Result, bail};
 
 use super::Binary;
 use super::binary::{Scalar, check_domain, common_dtype};
 use crate::array::split_at_axis;
-use tensorscope_core::tensor::{DType, Element, Tensor, alloc};
+use tensorscope_core::tensor::{DType, Element, Tensor, alloc, bf16, f16};
 
 /// Work that is written once for the three wide types.
 trait Fold {
@@ -16,6 +17,8 @@ trait Fold {
 
 fn fold(function: Binary, dtype: DType, work: &impl Fold) -> Result<Tensor> {
     match Scalar::find(function, dtype)? {
+        Scalar::Real(apply) if dtype == DType::F16 => work.run(&|x, y| f16::from_f32(apply(x, y) as f32).to_f64()),
+        Scalar::Real(apply) if dtype == DType::BF16 => work.run(&|x, y| bf16::from_f32(apply(x, y) as f32).to_f64()),
         Scalar::Real(apply) => work.run(&apply),
         Scalar::Integer(apply, width) => work.run(&|x, y| apply(x, y, width)),
         Scalar::Complex(apply) => work.run(&apply),
@@ -48,7 +51,9 @@ pub(super) fn reduce_middle(function: Binary, input: &Tensor, sizes: [usize; 3])
             for slab in input.values::<T>()?.chunks_exact(size * inner) {
                 let start = totals.len();
                 totals.extend_from_slice(&slab[..inner]);
-                slab[inner..].chunks_exact(inner).for_each(|row| combine_into(&mut totals[start..], row, combine));
+                for row in slab[inner..].chunks_exact(inner) {
+                    combine_into(&mut totals[start..], row, combine);
+                }
             }
             Ok(Tensor::vector(totals))
         }
@@ -57,7 +62,9 @@ pub(super) fn reduce_middle(function: Binary, input: &Tensor, sizes: [usize; 3])
 }
 
 fn combine_into<T: Copy>(totals: &mut [T], values: &[T], combine: &dyn Fn(T, T) -> T) {
-    totals.iter_mut().zip(values).for_each(|(total, &value)| *total = combine(*total, value));
+    for (total, &value) in totals.iter_mut().zip(values) {
+        *total = combine(*total, value);
+    }
 }
 
 /// Running totals along `axis`. An exclusive total leaves out its own element; a reversed one runs from the end.
@@ -72,7 +79,8 @@ pub fn scan(function: Binary, input: &Tensor, axis: usize, exclusive: bool, reve
     impl Fold for Scan<'_> {
         fn run<T: Element>(&self, combine: &dyn Fn(T, T) -> T) -> Result<Tensor> {
             let [_, size, inner] = self.sizes;
-            let (mut values, identity) = (self.input.values::<T>()?.into_owned(), self.identity.item::<T>()?);
+            let mut values = self.input.values::<T>()?.into_owned();
+            let identity = self.identity.item::<T>()?;
             let mut totals = vec![identity; inner];
             for slab in values.chunks_exact_mut(size * inner) {
                 totals.fill(identity);
@@ -87,7 +95,8 @@ pub fn scan(function: Binary, input: &Tensor, axis: usize, exclusive: bool, reve
             Tensor::new(self.input.shape(), values)
         }
     }
-    let (dtype, sizes) = (input.dtype(), split_at_axis(input.shape(), axis)?);
+    let dtype = input.dtype();
+    let sizes = split_at_axis(input.shape(), axis)?;
     if input.is_empty() {
         return Ok(input.clone());
     }

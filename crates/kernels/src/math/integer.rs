@@ -106,7 +106,12 @@ fn power(base: i64, exponent: i64, width: Width) -> i64 {
     if width.is_negative(exponent) && base.unsigned_abs() != 1 {
         return 0;
     }
-    (0..64 - exponent.leading_zeros()).rev().fold(1i64, |result, bit| {
-        result.wrapping_mul(result).wrapping_mul(if exponent >> bit & 1 != 0 { base } else { 1 })
-    })
+    let mut result = 1i64;
+    for bit in (0..64 - exponent.leading_zeros()).rev() {
+        result = result.wrapping_mul(result);
+        if (exponent >> bit) & 1 != 0 {
+            result = result.wrapping_mul(base);
+        }
+    }
+    result
 }

@@ -1,6 +1,6 @@
 //! The Philox generator, and the distributions that TensorFlow draws from it, number for number.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
 use crate::array::{Writer, build};
 use tensorscope_core::tensor::{DType, Tensor, alloc};
@@ -21,7 +21,8 @@ impl Philox {
         let mut key = [self.key as u32, (self.key >> 32) as u32];
         let mut words = [0, 32, 64, 96].map(|shift| (self.counter >> shift) as u32);
         for _ in 0..10 {
-            let (low, high) = (0xD251_1F53 * u64::from(words[0]), 0xCD9E_8D57 * u64::from(words[2]));
+            let low = 0xD251_1F53 * u64::from(words[0]);
+            let high = 0xCD9E_8D57 * u64::from(words[2]);
             words = [
                 (high >> 32) as u32 ^ words[1] ^ key[0],
                 high as u32,
@@ -66,7 +67,9 @@ struct Words {
 impl Words {
     fn word(&mut self) -> u32 {
         if self.used == 4 {
-            (self.block, self.used, self.generator) = (self.generator.block(), 0, self.generator.skipped(1));
+            self.block = self.generator.block();
+            self.generator = self.generator.skipped(1);
+            self.used = 0;
         }
         self.used += 1;
         self.block[self.used - 1]
@@ -75,6 +78,7 @@ impl Words {
     /// In `[0, 1)`, from as many bits as the type's mantissa has.
     fn unit(&mut self, dtype: DType) -> f64 {
         let (bits, word) = match dtype {
+            // The first word is the high one.
             DType::F64 => (52, wide(self.word(), self.word()).rotate_left(32)),
             DType::F16 => (10, self.word().into()),
             DType::BF16 => (7, self.word().into()),
@@ -89,7 +93,8 @@ impl Words {
         // TensorFlow keeps the logarithm finite with this bound.
         let radius = (-2.0 * self.unit(dtype).max(1e-7).ln()).sqrt();
         let angle = std::f64::consts::TAU * self.unit(dtype);
-        let (sin, cos) = if dtype == DType::F64 { angle } else { f64::from(angle as f32) }.sin_cos();
+        let angle = if dtype == DType::F64 { angle } else { f64::from(angle as f32) };
+        let (sin, cos) = angle.sin_cos();
         [sin * radius, cos * radius]
     }
 }
@@ -134,8 +139,8 @@ pub fn floats(generator: Philox, distribution: Distribution, dtype: DType, shape
 pub fn integers(generator: Philox, dtype: DType, shape: &[usize], bounds: Option<[i64; 2]>) -> Result<Tensor> {
     ensure!(dtype.is_integer() && dtype.bits() >= 32, "random {dtype} values cannot be drawn as integers");
     let count = alloc::element_count(shape)?;
-    if let Some([least, limit]) = bounds.filter(|[least, limit]| least >= limit && count > 0) {
-        bail!("no integer is at least {least} and below {limit}");
+    if let Some([least, limit]) = bounds {
+        ensure!(least < limit || count == 0, "no integer is at least {least} and below {limit}");
     }
     let values = build(count, per_block(dtype), 8, &|start, out| {
         let mut words = generator.skipped((start / per_block(dtype)) as u128).words();
@@ -149,7 +154,8 @@ pub fn integers(generator: Philox, dtype: DType, shape: &[usize], bounds: Option
 
 /// The numbers below `count`, shuffled.
 pub fn permutation(generator: Philox, count: usize) -> Result<Vec<usize>> {
-    let (mut order, mut words) = (alloc::collect(0..count)?, generator.words());
+    let mut order = alloc::collect(0..count)?;
+    let mut words = generator.words();
     for place in 0..count.saturating_sub(1) {
         order.swap(place, place + words.word() as usize % (count - place));
     }
@@ -167,11 +173,11 @@ pub fn multinomial(generator: Philox, logits: &Tensor, samples: usize) -> Result
     for (row, draws) in logits.values::<f64>()?.chunks(classes).zip(draws.elements::<f64>()?.chunks(samples.max(1))) {
         let greatest = row.iter().copied().filter(|logit| logit.is_finite()).fold(f64::MIN, f64::max);
         let mut total = 0.0;
-        let accumulate = |logit: &f64| {
+        let mut bounds = Vec::new();
+        for logit in row {
             total += if logit.is_finite() { (logit - greatest).exp() } else { 0.0 };
-            total
-        };
-        let bounds: Vec<f64> = row.iter().map(accumulate).collect();
+            bounds.push(total);
+        }
         drawn.extend(draws.iter().map(|draw| bounds.partition_point(|&bound| bound <= draw * total) as i64));
     }
     Tensor::new(&[batch, samples], drawn)

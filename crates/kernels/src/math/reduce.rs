@@ -45,22 +45,19 @@ impl Reduction {
 
 /// An axis that is given twice counts once.
 pub fn reduce(reduction: Reduction, input: &Tensor, axes: &[usize], keep_dims: bool) -> Result<Tensor> {
-    let (dtype, function) = (input.dtype(), reduction.combining());
-    ensure!(axes.iter().all(|&axis| axis < input.rank()), "the axes {axes:?} do not suit rank {}", input.rank());
+    let dtype = input.dtype();
+    let function = reduction.combining();
+    let shape = reduced_shape(input, axes, keep_dims)?;
+    // An empty input or a single element would not show that the type lacks the function.
     Scalar::find(function, dtype)?;
-    let size_of =
-        |(axis, &size): (usize, &usize)| if axes.contains(&axis) { keep_dims.then_some(1) } else { Some(size) };
-    let shape: Dims = input.shape().iter().enumerate().filter_map(size_of).collect();
     if reduction == Reduction::EuclideanNorm {
         return euclidean_norm(input, axes, keep_dims);
     }
     if input.is_empty() {
         // As in TensorFlow, the mean of no integers or complex numbers is zero.
-        let undefined = reduction == Reduction::Mean && dtype.is_float();
-        return fill(
-            &if undefined { Tensor::scalar(f64::NAN).cast(dtype)? } else { identity(function, dtype)? },
-            &shape,
-        );
+        let is_undefined = reduction == Reduction::Mean && dtype.is_float();
+        let value = if is_undefined { Tensor::scalar(f64::NAN).cast(dtype)? } else { identity(function, dtype)? };
+        return fill(&value, &shape);
     }
     let (input, sizes) = adjoin_axes(input, axes)?;
     let totals = if sizes[1] == 1 {
@@ -77,6 +74,19 @@ pub fn reduce(reduction: Reduction, input: &Tensor, axes: &[usize], keep_dims: b
     totals.cast(dtype)?.reshaped(&shape)
 }
 
+pub fn reduced_shape(input: &Tensor, axes: &[usize], keep_dims: bool) -> Result<Dims> {
+    ensure!(axes.iter().all(|&axis| axis < input.rank()), "the axes {axes:?} do not suit rank {}", input.rank());
+    let mut shape = Dims::new();
+    for (axis, &size) in input.shape().iter().enumerate() {
+        if !axes.contains(&axis) {
+            shape.push(size);
+        } else if keep_dims {
+            shape.push(1);
+        }
+    }
+    Ok(shape)
+}
+
 fn euclidean_norm(input: &Tensor, axes: &[usize], keep_dims: bool) -> Result<Tensor> {
     let wide = input.cast(if input.dtype().is_complex() { DType::C128 } else { DType::F64 })?;
     let squares = unary(Unary::Square, &unary(Unary::Abs, &wide)?)?;
@@ -84,12 +94,14 @@ fn euclidean_norm(input: &Tensor, axes: &[usize], keep_dims: bool) -> Result<Ten
 }
 
 /// The input as `[outer, reduced, inner]`, transposed only if kept axes lie between reduced ones.
-fn adjoin_axes(input: &Tensor, axes: &[usize]) -> Result<(Tensor, [usize; 3])> {
+pub(super) fn adjoin_axes(input: &Tensor, axes: &[usize]) -> Result<(Tensor, [usize; 3])> {
     let shape = input.shape();
     let (reduced, kept): (Dims, Dims) = (0..shape.len()).partition(|axis| shape[*axis] > 1 && axes.contains(axis));
     let size: usize = reduced.iter().map(|&axis| shape[axis]).product();
-    let (first, end) = (reduced.first().map_or(0, |&first| first), reduced.last().map_or(0, |last| last + 1));
-    let (outer, inner): (usize, usize) = (shape[..first].iter().product(), shape[end..].iter().product());
+    let first = reduced.first().copied().unwrap_or(0);
+    let end = reduced.last().map_or(0, |last| last + 1);
+    let outer: usize = shape[..first].iter().product();
+    let inner: usize = shape[end..].iter().product();
     if outer * size * inner == input.len() {
         return Ok((input.clone(), [outer, size, inner]));
     }
@@ -147,9 +159,11 @@ impl Task<'_> {
             }
             return;
         }
-        let (mut short, mut long) = (Vec::new(), Vec::new());
+        let mut short = Vec::new();
+        let mut long = Vec::new();
         while out.remaining() > 0 {
-            let (slab, column) = (start / inner, start % inner);
+            let slab = start / inner;
+            let column = start % inner;
             let width = (inner - column).min(out.remaining()).min(BLOCK);
             long.clear();
             long.resize(width, f64::from(identity));
@@ -157,9 +171,13 @@ impl Task<'_> {
                 short.clear();
                 short.resize(width, identity);
                 for row in rows.chunks_exact(inner) {
-                    short.iter_mut().zip(&row[column..]).for_each(|(total, &x)| *total = combine(*total, x));
+                    for (total, &x) in short.iter_mut().zip(&row[column..]) {
+                        *total = combine(*total, x);
+                    }
                 }
-                long.iter_mut().zip(&short).for_each(|(total, &x)| *total = carry(*total, x));
+                for (total, &x) in long.iter_mut().zip(&short) {
+                    *total = carry(*total, x);
+                }
             }
             out.extend(long.iter().map(|total| (total / divisor) as f32));
             start += width;
@@ -174,7 +192,9 @@ fn fold_lanes(values: &[f32], identity: f32, combine: impl Fn(f32, f32) -> f32) 
     if !groups.is_empty() {
         let mut lanes = [identity; LANES];
         for group in groups {
-            lanes.iter_mut().zip(group).for_each(|(lane, &x)| *lane = combine(*lane, x));
+            for (lane, &x) in lanes.iter_mut().zip(group) {
+                *lane = combine(*lane, x);
+            }
         }
         // Passing the lanes through memory keeps the compiler from narrowing the loop above to suit this last step.
         total = std::hint::black_box(lanes).into_iter().fold(total, &combine);

@@ -24,10 +24,13 @@ pub fn segment(
     empty: Option<&Tensor>,
 ) -> Result<Tensor> {
     ensure!(data.shape().starts_with(ids.shape()), "{} does not suit the segments {}", data.summary(), ids.summary());
-    let (slice, function) = (&data.shape()[ids.rank()..], reduction.combining());
+    let slice = &data.shape()[ids.rank()..];
+    let function = reduction.combining();
     let length: usize = slice.iter().product();
     let base = fill(&identity(function, data.dtype())?, &[&[count], slice].concat())?;
-    let (mut kept, mut starts, mut sizes) = (Vec::new(), Vec::new(), alloc::filled(&[count], 0i64)?);
+    let mut kept = Vec::new();
+    let mut starts = Vec::new();
+    let mut sizes = alloc::filled(&[count], 0i64)?;
     for (row, &id) in ids.integers()?.iter().enumerate().filter(|&(_, &id)| id >= 0) {
         let id = checked_index(id, count)?;
         kept.push(row);
@@ -38,6 +41,7 @@ pub fn segment(
         if kept.len() == ids.len() { data.clone() } else { take_rows(&data.reshaped(&[ids.len(), length])?, &kept)? };
     let mut totals = accumulate(function, &base, &rows, length, &starts)?;
 
+    // One number for each segment, in a shape that broadcasts over its slice.
     let column = [vec![count], vec![1; slice.len()]].concat();
     if reduction == Reduction::Mean {
         let divisors = Tensor::new(&column, sizes.iter().map(|&size| size.max(1)).collect())?;

@@ -15,6 +15,7 @@ pub enum Extreme {
 
 /// Integers that sort as the elements do, with both zeros equal and NaN given the key `nan`.
 fn keys(input: &Tensor, nan: i64) -> Result<Vec<i64>> {
+    // Adding zero turns -0.0 into 0.0.
     let float_key = |value: f64| if value.is_nan() { nan } else { total_order_key(value + 0.0) };
     match input.dtype() {
         DType::F32 => alloc::collect(input.elements::<f32>()?.iter().map(|&value| float_key(value.into()))),
@@ -48,7 +49,10 @@ pub fn arg_extreme(extreme: Extreme, input: &Tensor, axis: usize) -> Result<Tens
 fn leading_positions(input: &Tensor, count: usize, descending: bool) -> Result<Tensor> {
     let Some((&size, outer)) = input.shape().split_last() else { bail!("a scalar cannot be sorted") };
     ensure!(count <= size, "{count} elements cannot be taken from rows of {size}");
-    let (keys, shape, flip) = (keys(input, i64::MAX)?, [outer, &[count]].concat(), -i64::from(descending));
+    let keys = keys(input, i64::MAX)?;
+    let shape = [outer, &[count]].concat();
+    // Inverting the bits reverses the order.
+    let flip = if descending { -1 } else { 0 };
     let positions = build(shape.iter().product(), count, 16 * size / count.max(1), &|start, out| {
         let mut entries = Vec::new();
         for row in keys[start / count * size..].chunks_exact(size).take(out.remaining() / count) {
@@ -83,10 +87,12 @@ pub fn argsort(input: &Tensor, axis: usize, descending: bool) -> Result<Tensor> 
 /// Where each row of `values` would go in the same row of `sorted`: before its equals, or after them.
 pub fn search_sorted(sorted: &Tensor, values: &Tensor, after_equals: bool) -> Result<Tensor> {
     common_dtype(sorted, values)?;
-    let ([rows, size], [value_rows, count]) = (sorted.dims()?, values.dims()?);
+    let [rows, size] = sorted.dims()?;
+    let [value_rows, count] = values.dims()?;
     ensure!(rows == value_rows, "{} and {} have different numbers of rows", sorted.summary(), values.summary());
     // No comparison with NaN holds, so a search for it runs to one end.
-    let (sorted, wanted) = (keys(sorted, i64::MAX)?, keys(values, if after_equals { i64::MAX } else { i64::MIN })?);
+    let sorted = keys(sorted, i64::MAX)?;
+    let wanted = keys(values, if after_equals { i64::MAX } else { i64::MIN })?;
     let position = |(at, &value): (usize, &i64)| {
         sorted[at / count * size..][..size].partition_point(|&key| key < value || (after_equals && key == value)) as i64
     };

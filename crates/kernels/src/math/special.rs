@@ -11,7 +11,8 @@ const BERNOULLI: [f64; 7] = [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.
 
 /// `first` and the terms that follow it, each `ratio(n)` times the one before.
 fn series(first: f64, ratio: impl Fn(f64) -> f64) -> f64 {
-    let (mut sum, mut term) = (first, first);
+    let mut sum = first;
+    let mut term = first;
     for n in 1..MOST_TERMS {
         term *= ratio(n.into());
         sum += term;
@@ -25,10 +26,13 @@ fn series(first: f64, ratio: impl Fn(f64) -> f64) -> f64 {
 /// `first + a₁/(b₁ + a₂/(b₂ + ...))` by Lentz's method, where `part(n)` gives `(aₙ, bₙ)`.
 fn continued_fraction(first: f64, part: impl Fn(u32) -> (f64, f64)) -> f64 {
     let nonzero = |x: f64| if x == 0.0 { 1e-300 } else { x };
-    let (mut value, mut upper, mut lower) = (nonzero(first), nonzero(first), 0.0);
+    let mut value = nonzero(first);
+    let mut upper = nonzero(first);
+    let mut lower = 0.0;
     for n in 1..MOST_TERMS {
         let (a, b) = part(n);
-        (upper, lower) = (nonzero(b + a / upper), 1.0 / nonzero(b + a * lower));
+        upper = nonzero(b + a / upper);
+        lower = 1.0 / nonzero(b + a * lower);
         value *= upper * lower;
         if (upper * lower - 1.0).abs() <= 2.0 * f64::EPSILON || value.is_nan() {
             return value;
@@ -64,14 +68,16 @@ fn erfc_inverse(tail: f64) -> f64 {
 }
 
 pub fn erf_inverse(y: f64) -> f64 {
-    match y.abs() > 0.5 {
-        true => erfc_inverse(1.0 - y.abs()).copysign(y),
-        false => newton(y / FRAC_2_SQRT_PI, |x| (libm::erf(x) - y) / erf_slope(x)),
+    if y.abs() > 0.5 {
+        erfc_inverse(1.0 - y.abs()).copysign(y)
+    } else {
+        newton(y / FRAC_2_SQRT_PI, |x| (libm::erf(x) - y) / erf_slope(x))
     }
 }
 
 pub fn normal_quantile(p: f64) -> f64 {
-    SQRT_2 * if p < 0.25 { -erfc_inverse(2.0 * p) } else { erf_inverse(2.0 * p - 1.0) }
+    // For a small `p`, subtracting from 1 would lose its digits.
+    if p < 0.25 { -SQRT_2 * erfc_inverse(2.0 * p) } else { SQRT_2 * erf_inverse(2.0 * p - 1.0) }
 }
 
 pub fn digamma(mut x: f64) -> f64 {
@@ -81,6 +87,7 @@ pub fn digamma(mut x: f64) -> f64 {
     if x < 0.0 {
         return if x == x.floor() { f64::NAN } else { digamma(1.0 - x) - PI / (PI * (x - x.round())).tan() };
     }
+    // The recurrence leads to where the asymptotic series is accurate.
     let mut sum = 0.0;
     while x < 10.0 {
         sum -= 1.0 / x;
@@ -96,7 +103,8 @@ pub fn zeta(s: f64, mut q: f64) -> f64 {
         return if s == 1.0 { f64::INFINITY } else { f64::NAN };
     }
     if q <= 0.0 && q == q.floor() {
-        return if s % 2.0 == 0.0 { f64::INFINITY } else { f64::NAN };
+        // At a pole only an even power has one sign on both sides. Infinity counts as even, as all large floats are.
+        return if s % 2.0 == 0.0 || s.is_infinite() { f64::INFINITY } else { f64::NAN };
     }
     if q < -f64::from(MOST_TERMS) {
         return f64::NAN;
@@ -108,8 +116,11 @@ pub fn zeta(s: f64, mut q: f64) -> f64 {
     }
     let last = q.powf(-s);
     sum += q.powf(1.0 - s) / (s - 1.0) + last / 2.0;
+    if last == 0.0 {
+        return sum;
+    }
     let mut factor = last * s / (2.0 * q);
-    for (b, k) in BERNOULLI.iter().zip(1..).filter(|_| last != 0.0) {
+    for (b, k) in BERNOULLI.iter().zip(1..) {
         let n = f64::from(2 * k);
         sum += b * factor;
         factor *= (s + n - 1.0) * (s + n) / ((n + 1.0) * (n + 2.0) * q * q);
@@ -118,7 +129,8 @@ pub fn zeta(s: f64, mut q: f64) -> f64 {
 }
 
 pub fn polygamma(order: f64, x: f64) -> f64 {
-    if order < 0.0 || order != order.floor() {
+    // TensorFlow and XLA give NaN at zero here, though their digamma is minus infinity there.
+    if order < 0.0 || order != order.floor() || (order == 0.0 && x == 0.0) {
         f64::NAN
     } else if order == 0.0 {
         digamma(x)
@@ -158,7 +170,8 @@ pub fn incomplete_beta(a: f64, b: f64, x: f64) -> f64 {
     let lower_tail = |a: f64, b: f64, x: f64| {
         let log_scale = libm::lgamma(a + b) - libm::lgamma(a) - libm::lgamma(b) + a * x.ln() + b * (-x).ln_1p();
         let part = |n: u32| {
-            let (m, top) = (f64::from(n / 2), a + f64::from(n));
+            let m = f64::from(n / 2);
+            let top = a + f64::from(n);
             let numerator = if n.is_multiple_of(2) { m * (b - m) } else { -(a + m) * (a + b + m) };
             (numerator * x / (top * (top - 1.0)), 1.0)
         };
@@ -169,7 +182,8 @@ pub fn incomplete_beta(a: f64, b: f64, x: f64) -> f64 {
 
 /// `exp(-|x|) I(x)` of order 0 or 1.
 pub fn scaled_bessel_i(order: i32, x: f64) -> f64 {
-    let (size, nu) = (x.abs(), f64::from(order));
+    let size = x.abs();
+    let nu = f64::from(order);
     let value = if size < 30.0 {
         (-size).exp() * series((size / 2.0).powi(order), |n| size * size / (4.0 * n * (n + nu)))
     } else {

@@ -25,8 +25,10 @@ fn vectorized_unary_functions_keep_their_relative_accuracy() {
     let input = Tensor::vector(xs.clone());
     let cheap = [Abs, Neg, Square, Reciprocal, Sqrt, Rsqrt, Floor, RoundEven, Relu, Relu6, LeakyRelu(0.1), HardSwish];
     for function in cheap.into_iter().chain([Exp, Log, Tanh, Sigmoid, Softplus, Elu, Erf, Erfc, Gelu, GeluTanh]) {
-        let (fast, exact) = (unary(function, &input).unwrap(), unary(function, &wide(&input)).unwrap());
-        let (fast, exact) = (fast.values::<f32>().unwrap(), exact.values::<f32>().unwrap());
+        let fast = unary(function, &input).unwrap();
+        let exact = unary(function, &wide(&input)).unwrap();
+        let fast = fast.values::<f32>().unwrap();
+        let exact = exact.values::<f32>().unwrap();
         for ((x, &fast), &exact) in xs.iter().zip(&*fast).zip(&*exact) {
             let close = exact.is_finite() && (fast - exact).abs() <= 1e-5 * exact.abs() + f32::MIN_POSITIVE;
             assert!(
@@ -40,12 +42,14 @@ fn vectorized_unary_functions_keep_their_relative_accuracy() {
 #[test]
 fn vectorized_binary_functions_agree_on_every_corner() {
     use Binary::*;
-    let (row, column) = (Tensor::vector(CORNERS.to_vec()), Tensor::new(&[CORNERS.len(), 1], CORNERS.to_vec()).unwrap());
+    let row = Tensor::vector(CORNERS.to_vec());
+    let column = Tensor::new(&[CORNERS.len(), 1], CORNERS.to_vec()).unwrap();
     for function in [Add, Sub, Mul, Div, Max, Min, SquaredDifference, Prelu] {
         let exact = binary(function, &wide(&row), &wide(&column)).unwrap().cast(DType::F32).unwrap();
         assert_close(&binary(function, &row, &column).unwrap(), &exact, 1e-6);
     }
-    let (zeros, flipped) = (Tensor::vector(vec![0.0f32, -0.0]), Tensor::vector(vec![-0.0f32, 0.0]));
+    let zeros = Tensor::vector(vec![0.0f32, -0.0]);
+    let flipped = Tensor::vector(vec![-0.0f32, 0.0]);
     assert_eq!(binary(Max, &zeros, &flipped).unwrap(), Tensor::vector(vec![0.0f32; 2]));
     assert_eq!(binary(Min, &zeros, &flipped).unwrap(), Tensor::vector(vec![-0.0f32; 2]));
 }
@@ -110,7 +114,8 @@ fn vectorized_reductions_match_the_plain_ones() {
         let mut shape: Vec<usize> = (0..rng.usize(1..=4)).map(|_| rng.usize(1..4)).collect();
         let long = rng.usize(..shape.len());
         shape[long] = rng.choice([17, 70, 1100]).unwrap();
-        let (input, axes) = (random(&mut rng, &shape), (0..shape.len()).filter(|_| rng.bool()).collect::<Vec<_>>());
+        let input = random(&mut rng, &shape);
+        let axes = (0..shape.len()).filter(|_| rng.bool()).collect::<Vec<_>>();
         for reduction in [Reduction::Sum, Reduction::Mean, Reduction::Max, Reduction::Min] {
             let exact = reduce(reduction, &wide(&input), &axes, true).unwrap();
             assert_close(&wide(&reduce(reduction, &input, &axes, true).unwrap()), &exact, 1e-4);

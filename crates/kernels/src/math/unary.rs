@@ -125,8 +125,10 @@ fn of_floats(function: Unary, input: &Tensor) -> Option<Result<Tensor>> {
     };
     let apply = real::unary(function)?;
     let apply = |x: f64| apply(x, parameters.map(f64::from));
+    if input.dtype() == DType::F64 {
+        return Some(map_each(input, &apply));
+    }
     Some(match vector::unary(function) {
-        _ if input.dtype() == DType::F64 => map_each(input, &apply),
         Some((cost, inner_loop)) => map(input, cost, &|block, out| inner_loop(block, parameters, out)),
         None => map_each(input, &|x: f32| apply(x.into()) as f32),
     })
@@ -156,10 +158,12 @@ fn classify(function: Unary, input: &Tensor) -> Result<Tensor> {
 type InnerLoop<'a, T, U> = &'a (dyn Fn(&[T], &mut Writer<U>) + Sync);
 
 /// Reads `input` as `T`, and hands it to `inner_loop` in blocks.
-fn map<T: Element, U: Element>(input: &Tensor, cost: usize, inner_loop: InnerLoop<T, U>) -> Result<Tensor> {
+pub(super) fn map<T: Element, U: Element>(input: &Tensor, cost: usize, inner_loop: InnerLoop<T, U>) -> Result<Tensor> {
     let values = input.values::<T>()?;
     let results = build(values.len(), 1, cost, &|start, out| {
-        values[start..][..out.remaining()].chunks(BLOCK).for_each(|block| inner_loop(block, out));
+        for block in values[start..][..out.remaining()].chunks(BLOCK) {
+            inner_loop(block, out);
+        }
     })?;
     Tensor::new(input.shape(), results)
 }

@@ -17,6 +17,7 @@ pub type BinaryLoop<T> = fn(&[T], &[T], &mut Writer<T>);
 macro_rules! each {
     ($out:ident, $x:pat in $xs:expr => $value:expr) => {{
         let out = &mut *$out;
+        // The braces around `out` below move the reference, so that the appended slice can outlive the closure.
         dispatch(
             #[inline(always)]
             move || Writer::extend({ out }, $xs.iter().map(move |&$x| $value)),
@@ -55,7 +56,7 @@ macro_rules! pairwise {
 pub fn unary(function: Unary) -> Option<(usize, UnaryLoop)> {
     use Unary::*;
     let cheap = |inner_loop: UnaryLoop| Some((1, inner_loop));
-    let dear = |inner_loop: UnaryLoop| Some((4, inner_loop));
+    let costly = |inner_loop: UnaryLoop| Some((4, inner_loop));
     match function {
         Abs => cheap(|xs, _, out| _ = each!(out, x in xs => x.abs())),
         Neg => cheap(|xs, _, out| _ = each!(out, x in xs => -x)),
@@ -68,28 +69,28 @@ pub fn unary(function: Unary) -> Option<(usize, UnaryLoop)> {
         Relu | Relu6 | Clamp(..) => cheap(|xs, [low, high], out| _ = each!(out, x in xs => clamp(x, low, high))),
         LeakyRelu(_) => cheap(|xs, [slope, _], out| _ = each!(out, x in xs => if x > 0.0 { x } else { x * slope })),
         HardSwish => cheap(|xs, _, out| _ = each!(out, x in xs => x * clamp(x + 3.0, 0.0, 6.0) / 6.0)),
-        Exp => dear(|xs, _, out| rten_vecmath::Exp {}.map_mut(out.copy(xs))),
-        Log => dear(|xs, _, out| rten_vecmath::Ln {}.map_mut(out.copy(xs))),
-        Tanh => dear(|xs, _, out| _ = each!(out, x in xs => TANH.at(x))),
-        Sigmoid => dear(|xs, _, out| rten_vecmath::Sigmoid {}.map_mut(out.copy(xs))),
-        Softplus => dear(|xs, _, out| rten_vecmath::Softplus {}.map_mut(out.copy(xs))),
-        Elu => dear(|xs, _, out| {
+        Exp => costly(|xs, _, out| rten_vecmath::Exp {}.map_mut(out.copy(xs))),
+        Log => costly(|xs, _, out| rten_vecmath::Ln {}.map_mut(out.copy(xs))),
+        Tanh => costly(|xs, _, out| _ = each!(out, x in xs => TANH.at(x))),
+        Sigmoid => costly(|xs, _, out| rten_vecmath::Sigmoid {}.map_mut(out.copy(xs))),
+        Softplus => costly(|xs, _, out| rten_vecmath::Softplus {}.map_mut(out.copy(xs))),
+        Elu => costly(|xs, _, out| {
             let ys = out.copy(xs);
             rten_vecmath::Exp {}.map_mut(ys);
             revise!(y in ys, x in xs => if x >= 0.0 { x } else if x > -0.25 { expm1_near_zero(x) } else { y - 1.0 });
         }),
-        Erf => dear(|xs, _, out| _ = each!(out, x in xs => ERF.at(x))),
-        Erfc => dear(|xs, _, out| {
+        Erf => costly(|xs, _, out| _ = each!(out, x in xs => ERF.at(x))),
+        Erfc => costly(|xs, _, out| {
             let ys = each!(out, x in xs => erfc_exponent(x.abs()));
             rten_vecmath::Exp {}.map_mut(ys);
             revise!(y in ys, x in xs => erfc_from_exponential(x, y));
         }),
-        Gelu => dear(|xs, _, out| {
+        Gelu => costly(|xs, _, out| {
             let ys = each!(out, x in xs => erfc_exponent(x.abs() * FRAC_1_SQRT_2));
             rten_vecmath::Exp {}.map_mut(ys);
             revise!(y in ys, x in xs => 0.5 * x * erfc_from_exponential(-x * FRAC_1_SQRT_2, y));
         }),
-        GeluTanh => dear(|xs, _, out| {
+        GeluTanh => costly(|xs, _, out| {
             let ys = each!(out, x in xs => -x * (GELU_LINEAR as f32 + GELU_CUBIC as f32 * x * x));
             rten_vecmath::Exp {}.map_mut(ys);
             revise!(y in ys, x in xs => x / (1.0 + y));
@@ -111,6 +112,25 @@ pub fn binary(function: Binary) -> Option<BinaryLoop<f32>> {
         Prelu => pairwise!(|x, slope| if x >= 0.0 { x } else { x * slope }),
         _ => return None,
     })
+}
+
+/// The commonest arithmetic with subnormal operands and results as zeros, in one pass.
+pub fn flushing_binary(function: Binary) -> Option<BinaryLoop<f32>> {
+    Some(match function {
+        Binary::Add => pairwise!(|x, y| flush(flush(x) + flush(y))),
+        Binary::Sub => pairwise!(|x, y| flush(flush(x) - flush(y))),
+        Binary::Mul => pairwise!(|x, y| flush(flush(x) * flush(y))),
+        _ => return None,
+    })
+}
+
+pub fn flushing_clamp(xs: &[f32], [low, high]: [f32; 2], out: &mut Writer<f32>) {
+    each!(out, x in xs => clamp(flush(x), low, high));
+}
+
+#[inline(always)]
+pub fn flush(x: f32) -> f32 {
+    if x.abs() < f32::MIN_POSITIVE { 0f32.copysign(x) } else { x }
 }
 
 /// Raising every element to one small whole power.
@@ -194,7 +214,9 @@ impl<const N: usize> Saturating<N> {
     #[inline(always)]
     fn at(&self, x: f32) -> f32 {
         let ratio = x.abs() * polynomial(x * x, self.numerator) / polynomial(x * x, self.denominator);
-        if (x.abs() >= self.limit) | (ratio > 1.0) { 1.0 } else { ratio }.copysign(x)
+        // `|` keeps the loop free of branches.
+        let magnitude = if (x.abs() >= self.limit) | (ratio > 1.0) { 1.0 } else { ratio };
+        magnitude.copysign(x)
     }
 }
 

@@ -82,7 +82,9 @@ impl Search {
         let after = Score::new(IMPOSSIBLE, self.prefixes[parent].open_to(label) + label_score);
         if !self.admits(after.total) {
             // As in TensorFlow, one that was pushed out during this step is then not extended either.
-            known.into_iter().for_each(|known| self.prefixes[known].before = Score::NONE);
+            if let Some(known) = known {
+                self.prefixes[known].before = Score::NONE;
+            }
             return;
         }
         let index = known.unwrap_or_else(|| {
@@ -124,14 +126,12 @@ pub fn beam_search<'a>(
             // Twice over, for `by_origin`.
             alloc::check(search.prefixes.len() + labels.len(), 2 * size_of::<Prefix>())?;
             if search.admits(search.prefixes[parent].before.total) {
-                labels.iter().enumerate().for_each(|(label, &score)| search.extend(parent, label, score));
+                for (label, &score) in labels.iter().enumerate() {
+                    search.extend(parent, label, score);
+                }
             }
         }
     }
-    Ok(search
-        .beam
-        .iter()
-        .take(count)
-        .map(|&index| (search.labels(index), search.prefixes[index].after.total))
-        .collect())
+    let best = search.beam.iter().take(count);
+    Ok(best.map(|&index| (search.labels(index), search.prefixes[index].after.total)).collect())
 }

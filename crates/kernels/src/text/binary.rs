@@ -36,14 +36,19 @@ pub fn decode_padded_raw(input: &Tensor, length: usize, dtype: DType, little_end
         row[..shared].copy_from_slice(&text[..shared]);
     }
     if !little_endian {
-        bytes.chunks_mut(dtype.size() / if dtype.is_complex() { 2 } else { 1 }).for_each(<[u8]>::reverse);
+        // The two parts of a complex number keep their order.
+        let part_size = if dtype.is_complex() { dtype.size() / 2 } else { dtype.size() };
+        for part in bytes.chunks_mut(part_size) {
+            part.reverse();
+        }
     }
     Tensor::from_bytes(dtype, &[input.shape(), &[length / dtype.size()]].concat(), bytes.into())
 }
 
 /// With the alphabet for URLs, in which `-` and `_` stand for `+` and `/`.
 pub fn encode_base64(input: &Tensor, pad: bool) -> Result<Tensor> {
-    map(input, &mut |text| Ok(if pad { BASE64_URL_SAFE } else { BASE64_URL_SAFE_NO_PAD }.encode(text).into()))
+    let encoder = if pad { BASE64_URL_SAFE } else { BASE64_URL_SAFE_NO_PAD };
+    map(input, &mut |text| Ok(encoder.encode(text).into()))
 }
 
 /// The padding may be left out, but not a part of it. Bits beyond the last byte are ignored.
@@ -51,9 +56,10 @@ pub fn decode_base64(input: &Tensor) -> Result<Tensor> {
     use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
     let lenient = GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true);
     let decoder = |padding| GeneralPurpose::new(&base64::alphabet::URL_SAFE, lenient.with_decode_padding_mode(padding));
-    let (padded, bare) = (decoder(DecodePaddingMode::RequireCanonical), decoder(DecodePaddingMode::RequireNone));
+    let padded = decoder(DecodePaddingMode::RequireCanonical);
+    let bare = decoder(DecodePaddingMode::RequireNone);
     map(input, &mut |text| {
-        let decoded = if text.ends_with(b"=") { &padded } else { &bare }.decode(text);
+        let decoded = if text.ends_with(b"=") { padded.decode(text) } else { bare.decode(text) };
         Ok(decoded.with_context(|| format!("{} is not base64 with the URL alphabet", quoted(text)))?.into())
     })
 }

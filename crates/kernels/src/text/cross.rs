@@ -22,6 +22,32 @@ impl StringHash {
     }
 }
 
+fn span(column: &Ragged, row: usize) -> std::ops::Range<usize> {
+    column.splits[0][row]..column.splits[0][row + 1]
+}
+
+/// Calls `visit` with the place of one value in each column. `splits` are those of the combinations.
+fn visit_combinations(
+    columns: &[Ragged],
+    splits: &[usize],
+    visit: &mut dyn FnMut(&[usize]) -> Result<()>,
+) -> Result<()> {
+    let job = Job::current();
+    let mut chosen = vec![0; columns.len()];
+    for (row, ends) in splits.windows(2).enumerate() {
+        for mut number in 0..ends[1] - ends[0] {
+            for (choice, column) in chosen.iter_mut().zip(columns).rev() {
+                let span = span(column, row);
+                *choice = span.start + number % span.len();
+                number /= span.len();
+            }
+            visit(&chosen)?;
+            job.check()?;
+        }
+    }
+    Ok(())
+}
+
 /// For each row, all combinations of that row's values in `columns`. The last column varies fastest.
 pub fn cross(columns: &[Ragged], crossing: &Crossing) -> Result<Ragged> {
     let rows = columns.first().map_or(0, |column| column.splits[0].len() - 1);
@@ -29,39 +55,23 @@ pub fn cross(columns: &[Ragged], crossing: &Crossing) -> Result<Ragged> {
         columns.iter().all(|column| column.splits[0].len() == rows + 1),
         "the inputs differ in their number of rows"
     );
-    let range = |column: &Ragged, row: usize| column.splits[0][row]..column.splits[0][row + 1];
-    let count =
-        |row: usize| columns.iter().fold(1usize, |count, column| count.saturating_mul(range(column, row).len()));
-    let splits = splits_of_lengths((0..rows).map(count));
-    let job = Job::current();
-    let for_each = |emit: &mut dyn FnMut(&[usize]) -> Result<()>| -> Result<()> {
-        let mut chosen = vec![0; columns.len()];
-        for (row, mut number) in
-            (0..rows).flat_map(|row| (0..splits[row + 1] - splits[row]).map(move |number| (row, number)))
-        {
-            for (choice, column) in chosen.iter_mut().zip(columns).rev() {
-                let range = range(column, row);
-                (*choice, number) = (range.start + number % range.len(), number / range.len());
-            }
-            emit(&chosen)?;
-            job.check()?;
-        }
-        Ok(())
-    };
+    let counts =
+        (0..rows).map(|row| columns.iter().map(|column| span(column, row).len()).fold(1, usize::saturating_mul));
+    let splits = splits_of_lengths(counts);
     let values = match *crossing {
         Crossing::Joined { separator } => {
             let strings = columns.iter().map(|column| column.values.strings()).collect::<Result<Vec<_>>>()?;
             let mut crosses = Strings::with_capacity(splits[rows])?;
-            for_each(&mut |chosen| {
+            visit_combinations(columns, &splits, &mut |chosen| {
                 crosses.push(joined(strings.iter().zip(chosen).map(|(all, &at)| &all[at]), separator)?)
             })?;
             crosses.into_vector()?
         }
         Crossing::Hashed { key, buckets } => {
             let hashes = columns.iter().map(|column| column.values.elements::<i64>()).collect::<Result<Vec<_>>>()?;
-            let (mut crosses, buckets) =
-                (alloc::with_capacity(splits[rows])?, if buckets > 0 { buckets } else { i64::MAX as u64 });
-            for_each(&mut |chosen| {
+            let mut crosses = alloc::with_capacity(splits[rows])?;
+            let buckets = if buckets > 0 { buckets } else { i64::MAX as u64 };
+            visit_combinations(columns, &splits, &mut |chosen| {
                 let parts = key.into_iter().chain(hashes.iter().zip(chosen).map(|(all, &at)| all[at] as u64));
                 crosses.push((parts.reduce(hash::combine).unwrap_or_default() % buckets) as i64);
                 Ok(())

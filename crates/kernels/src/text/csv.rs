@@ -28,12 +28,16 @@ pub fn decode_csv(records: &Tensor, defaults: &[&Tensor], dialect: &CsvDialect) 
     for (number, record) in records.strings()?.iter().enumerate() {
         let fields = fields(record, dialect).with_context(|| format!("record {number}, {}", quoted(record)))?;
         ensure!(fields.len() == columns.len(), "record {number} has {} fields, not {}", fields.len(), columns.len());
-        columns.iter_mut().zip(fields).for_each(|(column, field)| column.push(field));
+        for (column, field) in columns.iter_mut().zip(fields) {
+            column.push(field);
+        }
     }
-    let read = |(index, (fields, default))| {
-        column(fields, default, dialect).with_context(|| format!("column {index}"))?.reshaped(records.shape())
-    };
-    columns.into_iter().zip(defaults.iter().copied()).enumerate().map(read).collect()
+    let mut tensors = Vec::new();
+    for (index, (fields, default)) in columns.into_iter().zip(defaults).enumerate() {
+        let values = column(fields, default, dialect).with_context(|| format!("column {index}"))?;
+        tensors.push(values.reshaped(records.shape())?);
+    }
+    Ok(tensors)
 }
 
 fn column(fields: Vec<Bytes>, default: &Tensor, dialect: &CsvDialect) -> Result<Tensor> {
@@ -43,7 +47,8 @@ fn column(fields: Vec<Bytes>, default: &Tensor, dialect: &CsvDialect) -> Result<
         default.summary()
     );
     // The values are taken from the default, if there is one, followed by the fields that are present.
-    let (mut present, mut sources) = (Vec::new(), Vec::new());
+    let mut present = Vec::new();
+    let mut sources = Vec::new();
     for (record, field) in fields.into_iter().enumerate() {
         if field.is_empty() || field == dialect.missing {
             ensure!(!default.is_empty(), "it is required, but record {record} lacks it");
@@ -61,8 +66,11 @@ fn column(fields: Vec<Bytes>, default: &Tensor, dialect: &CsvDialect) -> Result<
 /// The selected fields of one record. What follows the last of them is not looked at.
 fn fields(record: &Bytes, dialect: &CsvDialect) -> Result<Vec<Bytes>> {
     let mut fields = Vec::new();
-    let (mut rest, mut column) = (Some(&record[..]).filter(|record| !record.is_empty()), 0);
-    while let Some(text) = rest.filter(|_| dialect.selected.is_empty() || fields.len() < dialect.selected.len()) {
+    let mut rest = if record.is_empty() { None } else { Some(&record[..]) };
+    let mut column = 0;
+    while let Some(text) = rest
+        && (dialect.selected.is_empty() || fields.len() < dialect.selected.len())
+    {
         let line_ends = text.iter().take_while(|byte| matches!(byte, b'\n' | b'\r')).count();
         if line_ends > 0 && line_ends == text.len() {
             break;
@@ -73,7 +81,7 @@ fn fields(record: &Bytes, dialect: &CsvDialect) -> Result<Vec<Bytes>> {
             text => {
                 let mut parts = text.splitn(2, |&byte| byte == dialect.delimiter);
                 let field = parts.next().unwrap_or_default();
-                let is_special = |&byte: &u8| matches!(byte, b'\n' | b'\r') || dialect.quotes && byte == b'"';
+                let is_special = |&byte: &u8| matches!(byte, b'\n' | b'\r') || (dialect.quotes && byte == b'"');
                 ensure!(!field.iter().any(is_special), "a field without quotes holds a quote or a line end");
                 (record.slice_ref(field), parts.next())
             }

@@ -56,11 +56,16 @@ pub fn substrings(input: &Tensor, starts: &Tensor, lengths: &Tensor, unit: Unit)
         lengths.summary()
     );
     let shape = array::broadcast_shapes(input.shape(), starts.shape())?;
-    let [input, starts, lengths] = [input, starts, lengths].map(|tensor| array::broadcast_to(tensor, &shape));
-    let (input, starts, lengths) = (input?, starts?, lengths?);
-    let (strings, starts, lengths) = (input.strings()?, starts.integers()?, lengths.integers()?);
+    let input = array::broadcast_to(input, &shape)?;
+    let starts = array::broadcast_to(starts, &shape)?;
+    let lengths = array::broadcast_to(lengths, &shape)?;
+    let strings = input.strings()?;
+    let starts = starts.integers()?;
+    let lengths = lengths.integers()?;
     generate(&shape, &mut |index| {
-        let (text, start, length) = (&strings[index], starts[index], lengths[index]);
+        let text = &strings[index];
+        let start = starts[index];
+        let length = lengths[index];
         let part = substring(text, start, length, unit);
         Ok(text.slice_ref(part.with_context(|| format!("the position {start} lies outside {}", quoted(text)))?))
     })
@@ -77,8 +82,8 @@ fn substring(text: &[u8], start: i64, length: i64, unit: Unit) -> Option<&[u8]> 
         return None;
     }
     let steps = usize::try_from(start.unsigned_abs()).ok()?;
-    let rest =
-        &text[if start < 0 { boundaries(text, unit).nth_back(steps) } else { boundaries(text, unit).nth(steps) }?..];
+    let first = if start < 0 { boundaries(text, unit).nth_back(steps) } else { boundaries(text, unit).nth(steps) };
+    let rest = &text[first?..];
     let length = usize::try_from(length).unwrap_or(if unit == Unit::Byte { usize::MAX } else { 0 });
     Some(&rest[..boundaries(rest, unit).nth(length).unwrap_or(rest.len())])
 }

@@ -53,11 +53,16 @@ impl Batch {
         ensure!(serialized.rank() <= 1, "expected one {what} or a list of them, got {}", serialized.summary());
         alloc::check(serialized.memory_size(), size_of::<i64>())?;
         let job = Job::current();
-        let record = |(index, bytes): (usize, &Bytes)| {
+        let mut records = Vec::new();
+        for (index, bytes) in serialized.strings()?.iter().enumerate() {
             job.check()?;
-            decode(bytes.clone()).with_context(|| format!("input {index} is not a serialized {what}"))
-        };
-        serialized.strings()?.iter().enumerate().map(record).collect::<Result<_>>().map(Batch)
+            records.push(decode(bytes.clone()).with_context(|| format!("input {index} is not a serialized {what}"))?);
+        }
+        Ok(Batch(records))
+    }
+
+    pub fn holds_sequences(&self) -> bool {
+        self.0.iter().any(|record| record.is_sequence)
     }
 
     fn column(&self, key: &[u8]) -> impl Iterator<Item = Option<&Tensor>> {
@@ -87,14 +92,15 @@ impl Batch {
             "its default is {}, not of the shape {shape:?}",
             default.summary()
         );
-        let (count, flat_default) = (alloc::element_count(shape)?, default.reshaped(&[default.len()])?);
+        let count = alloc::element_count(shape)?;
+        let flat_default = default.reshaped(&[default.len()])?;
         let mut filled = Vec::new();
         for (index, values) in self.column(key).enumerate() {
             let record = &self.0[index];
-            let is_hollow = record.is_sequence && values.is_none() && record.features.contains_key(key);
-            ensure!(!is_hollow, "example {index} has it, but without a list of values");
-            let values = values.or(Some(&flat_default).filter(|default| !default.is_empty()));
-            let values = values.with_context(|| format!("it is required, but example {index} lacks it"))?;
+            let has_no_list = record.is_sequence && values.is_none() && record.features.contains_key(key);
+            ensure!(!has_no_list, "example {index} has it, but without a list of values");
+            ensure!(values.is_some() || !default.is_empty(), "it is required, but example {index} lacks it");
+            let values = values.unwrap_or(&flat_default);
             ensure!(
                 values.len() == count,
                 "example {index} has {} values, but the shape {shape:?} takes {count}",
@@ -107,7 +113,8 @@ impl Batch {
 
     fn padded(&self, key: &[u8], block: &[usize], default: &Tensor) -> Result<Tensor> {
         ensure!(default.len() == 1, "its padding must be one value, not {}", default.summary());
-        let (rows, count) = (rows(self.column(key), default.dtype())?, alloc::element_count(block)?);
+        let rows = rows(self.column(key), default.dtype())?;
+        let count = alloc::element_count(block)?;
         for (index, length) in lengths(&rows.splits[0]).enumerate() {
             ensure!(
                 length.is_multiple_of(count),
@@ -130,10 +137,11 @@ impl Batch {
 
     /// A tensor of `shape` for each step, padded with zeros to the longest list; and the number of steps in each.
     pub fn dense_list(&self, key: &[u8], dtype: DType, shape: &[usize], optional: bool) -> Result<[Tensor; 2]> {
-        if let Some(index) = self.0.iter().position(|record| !optional && !record.lists.contains_key(key)) {
+        if !optional && let Some(index) = self.0.iter().position(|record| !record.lists.contains_key(key)) {
             bail!("the feature list {} is required, but example {index} lacks it", quoted(key));
         }
-        let (lists, count) = (self.ragged_list(key, dtype)?, alloc::element_count(shape)?);
+        let lists = self.ragged_list(key, dtype)?;
+        let count = alloc::element_count(shape)?;
         if let Some(length) = lengths(&lists.splits[1]).find(|&length| length != count) {
             bail!(
                 "a step of the feature list {} has {length} values, but the shape {shape:?} takes {count}",
@@ -154,12 +162,12 @@ fn lengths(splits: &[usize]) -> impl Iterator<Item = usize> {
 /// The lists as rows, a missing one empty.
 fn rows<'a>(lists: impl Iterator<Item = Option<&'a Tensor>>, dtype: DType) -> Result<Ragged> {
     let empty = Tensor::zeros(dtype, &[0])?;
-    let lists: Vec<&Tensor> = lists.map(|list| list.map_or(&empty, |list| list)).chain([&empty]).collect();
+    let mut lists: Vec<&Tensor> = lists.map(|list| list.map_or(&empty, |list| list)).collect();
     if let Some(other) = lists.iter().find(|list| list.dtype() != dtype) {
         bail!("it holds {} values, not {dtype}", other.dtype());
     }
-    Ragged::new(
-        vec![splits_of_lengths(lists[..lists.len() - 1].iter().map(|list| list.len()))],
-        &array::concat(&lists, 0)?,
-    )
+    let splits = splits_of_lengths(lists.iter().map(|list| list.len()));
+    // This gives the result its type even without any list.
+    lists.push(&empty);
+    Ragged::new(vec![splits], &array::concat(&lists, 0)?)
 }

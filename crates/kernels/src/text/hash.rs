@@ -41,8 +41,8 @@ pub fn hash_buckets(input: &Tensor, hash: StringHash, buckets: u64) -> Result<Te
 /// Eight bytes for each row. A row of several strings is hashed as the list of their fingerprints.
 pub fn fingerprint_rows(input: &Tensor) -> Result<Tensor> {
     let (&rows, row_shape) = input.shape().split_first().context("a scalar has no rows")?;
-    let (row_length, hash) =
-        (row_shape.iter().product::<usize>(), |bytes: &[u8]| StringHash::Fingerprint.of(bytes).to_le_bytes());
+    let row_length = row_shape.iter().product::<usize>();
+    let hash = |bytes: &[u8]| StringHash::Fingerprint.of(bytes).to_le_bytes();
     let (bytes, row_bytes) = match input.dtype() {
         DType::String => (input.strings()?.iter().flat_map(|text| hash(text)).collect(), row_length * 8),
         dtype => (input.bytes()?.clone(), row_length.saturating_mul(dtype.size())),
@@ -92,24 +92,30 @@ fn fingerprint_short(bytes: &[u8]) -> Word {
         }
         4..8 => mix_pair(word(length) + (load(&bytes[..4]) << 3), load(&bytes[length - 4..]), factor),
         _ => {
-            let (a, b) = (load(bytes) + K2, load(&bytes[length - 8..]));
+            let a = load(bytes) + K2;
+            let b = load(&bytes[length - 8..]);
             mix_pair(rotate(b, 37) * factor + a, (rotate(a, 25) + b) * factor, factor)
         }
     }
 }
 
 fn fingerprint_medium(bytes: &[u8]) -> Word {
-    let (length, at) = (bytes.len(), |offset: usize| load(&bytes[offset..]));
+    let length = bytes.len();
+    let at = |offset: usize| load(&bytes[offset..]);
     let factor = K2 + word(length * 2);
-    let (a, b) = (at(0) * if length <= 32 { K1 } else { K2 }, at(8));
-    let (c, d) = (at(length - 8) * factor, at(length - 16) * K2);
+    let a = at(0) * if length <= 32 { K1 } else { K2 };
+    let b = at(8);
+    let c = at(length - 8) * factor;
+    let d = at(length - 16) * K2;
     let y = rotate(a + b, 43) + rotate(c, 30) + d;
     let z = mix_pair(y, a + rotate(b + K2, 18) + c, factor);
     if length <= 32 {
         return z;
     }
-    let (e, f) = (at(16) * factor, at(24));
-    let (g, h) = ((y + at(length - 32)) * factor, (z + at(length - 24)) * factor);
+    let e = at(16) * factor;
+    let f = at(24);
+    let g = (y + at(length - 32)) * factor;
+    let h = (z + at(length - 24)) * factor;
     mix_pair(rotate(e + f, 43) + rotate(g, 30) + h, e + rotate(f + a, 18) + g, factor)
 }
 
@@ -125,7 +131,8 @@ impl FarmState {
     fn absorb(&mut self, block: &[u8], factor: Word, weight: Word) {
         let at = |offset: usize| load(&block[offset..]);
         let half = |offset: usize, a: Word, b: Word| {
-            let (first, last) = (a + at(offset), at(offset + 24));
+            let first = a + at(offset);
+            let last = at(offset + 24);
             let sum = first + at(offset + 8) + at(offset + 16);
             [sum + last, rotate(b + first + last, 21) + rotate(sum, 44) + first]
         };
@@ -138,12 +145,15 @@ impl FarmState {
 }
 
 fn fingerprint_long(bytes: &[u8]) -> Word {
-    let (seed, length) = (word(81), bytes.len());
+    let seed = word(81);
+    let length = bytes.len();
     let y = seed * K1 + word(113);
     let z = shift_mix(y * K2 + word(113)) * K2;
     let mut state = FarmState { x: seed * K2 + load(bytes), y, z, v: [word(0); 2], w: [word(0); 2] };
     // The last 64 bytes are the final block, even where they make a whole one.
-    bytes[..length - 1].chunks_exact(64).for_each(|block| state.absorb(block, K1, word(1)));
+    for block in bytes[..length - 1].chunks_exact(64) {
+        state.absorb(block, K1, word(1));
+    }
     let factor = K1 + ((state.z & word(0xff)) << 1);
     state.w[0] += word((length - 1) % 64);
     state.v[0] += state.w[0];
@@ -155,9 +165,11 @@ fn fingerprint_long(bytes: &[u8]) -> Word {
 
 fn murmur(bytes: &[u8]) -> Word {
     const SEED: Word = Wrapping(0xde_cafc_affe);
-    let hash = bytes.chunks(8).fold(SEED ^ (word(bytes.len()) * MURMUR), |hash, chunk| {
-        (hash ^ if chunk.len() == 8 { shift_mix(load(chunk) * MURMUR) * MURMUR } else { load(chunk) }) * MURMUR
-    });
+    let mut hash = SEED ^ (word(bytes.len()) * MURMUR);
+    for chunk in bytes.chunks(8) {
+        hash ^= if chunk.len() == 8 { shift_mix(load(chunk) * MURMUR) * MURMUR } else { load(chunk) };
+        hash *= MURMUR;
+    }
     shift_mix(shift_mix(hash) * MURMUR)
 }
 
@@ -175,10 +187,14 @@ fn sip(key: [u64; 2], bytes: &[u8]) -> u64 {
     let last = load(chunks.remainder()) | word(bytes.len()) << 56;
     for Wrapping(message) in chunks.map(load).chain([last]) {
         state[3] ^= message;
-        (0..2).for_each(|_| round(&mut state));
+        for _ in 0..2 {
+            round(&mut state);
+        }
         state[0] ^= message;
     }
     state[2] ^= 0xff;
-    (0..4).for_each(|_| round(&mut state));
+    for _ in 0..4 {
+        round(&mut state);
+    }
     state.iter().fold(0, |hash, part| hash ^ part)
 }

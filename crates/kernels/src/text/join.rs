@@ -26,9 +26,9 @@ pub fn reduce_join(input: &Tensor, axes: &[usize], keep_dims: bool, separator: &
     let order: Vec<usize> = kept.chain(axes.iter().rev().copied()).collect();
     ensure!(order.len() == input.rank(), "an axis is given twice in {axes:?}");
     let arranged = array::transpose(input, &order)?;
-    let (strings, group) = (arranged.strings()?, axes.iter().map(|&axis| input.shape()[axis]).product::<usize>());
-    let size = |(axis, &size)| if axes.contains(&axis) { keep_dims.then_some(1) } else { Some(size) };
-    let shape: Vec<usize> = input.shape().iter().enumerate().filter_map(size).collect();
+    let strings = arranged.strings()?;
+    let group = axes.iter().map(|&axis| input.shape()[axis]).product::<usize>();
+    let shape = crate::math::reduced_shape(input, axes, keep_dims)?;
     generate(&shape, &mut |index| joined(strings[index * group..][..group].iter(), separator))
 }
 
@@ -37,7 +37,8 @@ pub fn segment_join(input: &Tensor, ids: &Tensor, segments: usize, separator: &[
     let row_shape = input.shape().strip_prefix(ids.shape());
     let row_shape =
         row_shape.with_context(|| format!("{} does not number the rows of {}", ids.summary(), input.summary()))?;
-    let (strings, row_length) = (input.strings()?, row_shape.iter().product::<usize>());
+    let strings = input.strings()?;
+    let row_length = row_shape.iter().product::<usize>();
     let mut members = alloc::filled(&[segments], Vec::new())?;
     for (row, &id) in ids.integers()?.iter().enumerate() {
         let segment = usize::try_from(id).ok().and_then(|id| members.get_mut(id));
@@ -63,12 +64,16 @@ pub struct NGrams<'a> {
 pub fn ngrams(rows: &Ragged, options: &NGrams) -> Result<Ragged> {
     ensure!(!options.widths.contains(&0), "an n-gram cannot have the width 0");
     let tokens = rows.values.strings()?;
-    let (mut grams, mut splits) = (Strings::new(), vec![0]);
+    let mut grams = Strings::new();
+    let mut splits = vec![0];
     for ends in rows.splits[0].windows(2) {
-        let (row, before) = (&tokens[ends[0]..ends[1]], grams.len());
+        let row = &tokens[ends[0]..ends[1]];
+        let before = grams.len();
         // With no tokens at all, not even the pads form n-grams.
-        for &width in options.widths.iter().filter(|_| !tokens.is_empty()) {
-            add_ngrams(row, width, options, &mut grams)?;
+        if !tokens.is_empty() {
+            for &width in options.widths {
+                add_ngrams(row, width, options, &mut grams)?;
+            }
         }
         if options.keep_short_rows && grams.len() == before && !row.is_empty() {
             let width = options.most_pads.checked_mul(2).and_then(|pads| pads.checked_add(row.len()));

@@ -77,7 +77,9 @@ impl Strings {
 fn generate(shape: &[usize], make: &mut dyn FnMut(usize) -> Result<Bytes>) -> Result<Tensor> {
     let count = alloc::element_count(shape)?;
     let mut strings = Strings::with_capacity(count)?;
-    (0..count).try_for_each(|index| strings.push(make(index)?))?;
+    for index in 0..count {
+        strings.push(make(index)?)?;
+    }
     strings.into_tensor(shape)
 }
 

@@ -45,39 +45,39 @@ pub struct NumberFormat {
 
 impl NumberFormat {
     pub(super) fn real(&self, value: f64) -> String {
-        let digits = match value {
-            _ if value.is_nan() => "nan".to_owned(),
-            _ if value.is_infinite() => "inf".to_owned(),
-            _ => self.digits(value.abs()),
-        };
+        let digits = if value.is_finite() { self.digits(value.abs()) } else { value.abs().to_string().to_lowercase() };
         self.padded(self.sign(value.is_sign_negative()), &digits, value.is_finite())
     }
 
     fn digits(&self, magnitude: f64) -> String {
-        let scientific = |precision: usize| {
-            let text = format!("{magnitude:.precision$e}");
-            let (mantissa, exponent) = text.split_once('e').unwrap_or((&text, "0"));
-            (mantissa.to_owned(), Some(exponent.parse::<i64>().unwrap_or_default()))
-        };
-        let precision = self.precision.unwrap_or(6);
-        let (mut mantissa, exponent) = match self.notation {
-            Notation::Fixed => (format!("{magnitude:.precision$}"), None),
-            Notation::Scientific => scientific(precision),
-            Notation::Shortest => match (precision.max(1) as i64, scientific(precision.max(1) - 1)) {
-                (digits, (_, Some(exponent))) if (-4..digits).contains(&exponent) => {
-                    (format!("{magnitude:.*}", (digits - 1 - exponent) as usize), None)
-                }
-                (_, parts) => parts,
-            },
-        };
-        match (mantissa.contains('.'), self.fill == Fill::Alternate) {
-            (false, true) => mantissa.push('.'),
-            (true, false) if self.notation == Notation::Shortest => {
-                mantissa.truncate(mantissa.trim_end_matches('0').trim_end_matches('.').len());
-            }
-            _ => {}
+        let (mut text, exponent) = self.mantissa_and_exponent(magnitude);
+        let has_point = text.contains('.');
+        if self.fill == Fill::Alternate {
+            text += if has_point { "" } else { "." };
+        } else if has_point && self.notation == Notation::Shortest {
+            text.truncate(text.trim_end_matches('0').trim_end_matches('.').len());
         }
-        exponent.map_or_else(|| mantissa.clone(), |exponent| format!("{mantissa}e{exponent:+03}"))
+        match exponent {
+            Some(exponent) => format!("{text}e{exponent:+03}"),
+            None => text,
+        }
+    }
+
+    fn mantissa_and_exponent(&self, magnitude: f64) -> (String, Option<i64>) {
+        let precision = self.precision.unwrap_or(6);
+        let decimals = match self.notation {
+            Notation::Fixed => return (format!("{magnitude:.precision$}"), None),
+            Notation::Scientific => precision,
+            // Here the precision counts the digit before the point too.
+            Notation::Shortest => precision.saturating_sub(1),
+        };
+        let scientific = format!("{magnitude:.decimals$e}");
+        let (mantissa, exponent) = scientific.split_once('e').unwrap_or((&scientific, "0"));
+        let exponent: i64 = exponent.parse().unwrap_or_default();
+        if self.notation == Notation::Shortest && (-4..=decimals as i64).contains(&exponent) {
+            return (format!("{magnitude:.*}", (decimals as i64 - exponent) as usize), None);
+        }
+        (mantissa.to_owned(), Some(exponent))
     }
 
     fn sign(&self, negative: bool) -> &'static str {
@@ -99,7 +99,8 @@ impl NumberFormat {
 }
 
 pub fn as_string(input: &Tensor, format: &NumberFormat) -> Result<Tensor> {
-    let (dtype, shape) = (input.dtype(), input.shape());
+    let dtype = input.dtype();
+    let shape = input.shape();
     alloc::check(input.len(), format.width)?;
     ensure!(format.precision.is_none_or(|digits| digits <= MOST_DIGITS), "the precision is above {MOST_DIGITS}");
     let is_plain = format.precision.is_none() && format.notation == Notation::Fixed;
@@ -110,9 +111,8 @@ pub fn as_string(input: &Tensor, format: &NumberFormat) -> Result<Tensor> {
     match dtype {
         DType::String => map(input, &mut |text| {
             let blanks = vec![b' '; format.width.saturating_sub(text.len())];
-            Ok(if format.fill == Fill::LeftAligned { [&text[..], &blanks] } else { [&blanks, &text[..]] }
-                .concat()
-                .into())
+            let parts = if format.fill == Fill::LeftAligned { [&text[..], &blanks] } else { [&blanks, &text[..]] };
+            Ok(parts.concat().into())
         }),
         DType::Bool => {
             let flags = input.elements::<u8>()?;
@@ -154,27 +154,30 @@ pub fn to_number(input: &Tensor, dtype: DType) -> Result<Tensor> {
         (DType::F32, _) => each::<f32>(input, dtype, &parse_real),
         (DType::F64, _) => each::<f64>(input, dtype, &parse_real),
         (_, Some((least, greatest))) => {
-            let fits =
-                |text: &str, value: i128| (least..=greatest).contains(&value) && (least < 0 || !text.starts_with('-'));
-            each(input, dtype, &|text| text.parse().ok().filter(|&value| fits(text, value)).map(|value| value as i64))?
-                .cast(dtype)
+            let parse = |text: &str| {
+                let value: i128 = text.parse().ok()?;
+                // An unsigned type does not take `-0` either.
+                let fits = (least..=greatest).contains(&value) && (least < 0 || !text.starts_with('-'));
+                fits.then_some(value as i64)
+            };
+            each(input, dtype, &parse)?.cast(dtype)
         }
         _ => bail!("text cannot be read as {dtype}"),
     }
 }
 
 fn parse_real<T: Element + FromStr>(text: &str) -> Option<T> {
-    text.parse().ok().or_else(|| {
-        let text = text.to_ascii_lowercase();
-        let unsigned = text.strip_prefix(['+', '-']).unwrap_or(&text);
-        let magnitude = match unsigned.strip_prefix("nan(").and_then(|rest| rest.strip_suffix(')')) {
-            Some(payload) => {
-                payload.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_').then_some(f64::NAN)?
-            }
-            None => parse_hexadecimal(unsigned.strip_prefix("0x")?)?,
-        };
-        Some(T::from_f64(if text.starts_with('-') { -magnitude } else { magnitude }))
-    })
+    if let Ok(value) = text.parse() {
+        return Some(value);
+    }
+    // C also reads `nan(payload)` and hexadecimal floats.
+    let text = text.to_ascii_lowercase();
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(&text);
+    let magnitude = match unsigned.strip_prefix("nan(").and_then(|rest| rest.strip_suffix(')')) {
+        Some(payload) if payload.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') => f64::NAN,
+        _ => parse_hexadecimal(unsigned.strip_prefix("0x")?)?,
+    };
+    Some(T::from_f64(if text.starts_with('-') { -magnitude } else { magnitude }))
 }
 
 /// What follows the `0x` of `0x1.8p3`.
@@ -182,7 +185,10 @@ fn parse_hexadecimal(text: &str) -> Option<f64> {
     let (mantissa, exponent) = text.split_once('p').unwrap_or((text, "0"));
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
     let digits = [whole, fraction].concat();
-    let mantissa = u128::from_str_radix(&digits, 16).ok().filter(|_| !digits.starts_with('+'))?;
+    if digits.starts_with('+') {
+        return None;
+    }
+    let mantissa = u128::from_str_radix(&digits, 16).ok()?;
     let shift = i32::try_from(fraction.len()).ok()?.checked_mul(4)?;
     Some(libm::scalbn(mantissa as f64, exponent.parse::<i32>().ok()?.checked_sub(shift)?))
 }

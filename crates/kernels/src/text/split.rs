@@ -21,7 +21,8 @@ pub enum Splitter<'a> {
 /// A row of tokens for each string of a vector.
 pub fn split(input: &Tensor, splitter: Splitter) -> Result<Ragged> {
     input.dims::<1>()?;
-    let (mut tokens, mut splits) = (Strings::new(), vec![0]);
+    let mut tokens = Strings::new();
+    let mut splits = vec![0];
     for text in input.strings()? {
         cut(text, splitter, &mut |token| tokens.push(text.slice_ref(token)))?;
         splits.push(tokens.len());
@@ -32,12 +33,21 @@ pub fn split(input: &Tensor, splitter: Splitter) -> Result<Ragged> {
 fn cut(text: &[u8], splitter: Splitter, emit: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
     match splitter {
         Splitter::Separator { most_cuts: 0, .. } | Splitter::Blanks { most_cuts: 0 } => emit(text),
-        Splitter::Bytes => text.chunks(1).try_for_each(emit),
+        Splitter::Bytes => {
+            for byte in text.chunks(1) {
+                emit(byte)?;
+            }
+            Ok(())
+        }
         Splitter::AnyOf { .. } if text.is_empty() => Ok(()),
-        Splitter::AnyOf { delimiters, skip_empty } => text
-            .split(|byte| delimiters.contains(byte))
-            .filter(|token| !(skip_empty && token.is_empty()))
-            .try_for_each(emit),
+        Splitter::AnyOf { delimiters, skip_empty } => {
+            for token in text.split(|byte| delimiters.contains(byte)) {
+                if !(skip_empty && token.is_empty()) {
+                    emit(token)?;
+                }
+            }
+            Ok(())
+        }
         Splitter::Separator { separator, most_cuts } => {
             let mut start = 0;
             for found in memchr::memmem::find_iter(text, separator).take(most_cuts) {

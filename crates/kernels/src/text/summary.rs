@@ -8,6 +8,7 @@ use tensorscope_core::tensor::{DType, Tensor, alloc};
 
 /// Appends the text of `tensor` to `out`, with at most `kept` entries from each end of an axis.
 pub fn summarize(tensor: &Tensor, kept: usize, out: &mut Vec<u8>) -> Result<()> {
+    // With nothing kept, TensorFlow prints no brackets for booleans.
     match (tensor.rank(), kept) {
         (_, 0) if tensor.dtype() == DType::Bool => {}
         (0, 0) => out.extend(b"..."),
@@ -28,14 +29,17 @@ fn write_axis(tensor: &Tensor, axis: usize, outer: usize, kept: usize, out: &mut
         inner_axes => "\n".repeat(inner_axes) + &" ".repeat(axis + 1),
     };
     out.push(b'[');
-    let omitted = (size > 2 * kept).then_some(None);
-    let entries =
-        (0..size.min(kept)).map(Some).chain(omitted).chain((kept.max(size.saturating_sub(kept))..size).map(Some));
-    for entry in entries {
-        out.extend(if entry == Some(0) { "" } else { &gap }.bytes());
-        match entry {
-            Some(index) => write_axis(tensor, axis + 1, outer * size + index, kept, out)?,
-            None => out.extend(b"..."),
+    let mut index = 0;
+    while index < size {
+        if index > 0 || kept == 0 {
+            out.extend(gap.bytes());
+        }
+        if index == kept && size > 2 * kept {
+            out.extend(b"...");
+            index = size - kept;
+        } else {
+            write_axis(tensor, axis + 1, outer * size + index, kept, out)?;
+            index += 1;
         }
     }
     out.push(b']');
@@ -56,13 +60,13 @@ fn write_element(element: &Tensor, out: &mut Vec<u8>) -> Result<()> {
         // The fewer digits are used where they read back as the same number.
         DType::F64 => {
             let value = element.item()?;
-            Some(real(value, 15)).filter(|short| short.parse() == Ok(value)).unwrap_or_else(|| real(value, 17))
+            let short = real(value, 15);
+            if short.parse() == Ok(value) { short } else { real(value, 17) }
         }
         dtype if dtype.is_float() => {
             let value: f32 = element.item()?;
-            Some(real(value.into(), 6))
-                .filter(|short| short.parse() == Ok(value))
-                .unwrap_or_else(|| real(value.into(), 9))
+            let short = real(value.into(), 6);
+            if short.parse() == Ok(value) { short } else { real(value.into(), 9) }
         }
         dtype => bail!("{dtype} elements cannot be printed"),
     };

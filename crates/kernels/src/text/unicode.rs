@@ -78,7 +78,7 @@ impl Encoding {
             Some(if order == ByteOrder::Little { bytes.iter().rev().fold(0, add) } else { bytes.iter().fold(0, add) })
         };
         let (character, length) = match self {
-            Encoding::Bytes { greatest } => (Some(char::from(text[0])).filter(|_| text[0] <= greatest), 1),
+            Encoding::Bytes { greatest } => ((text[0] <= greatest).then_some(char::from(text[0])), 1),
             Encoding::Utf32(order) => (unit(0, 4, order).and_then(char::from_u32), 4),
             Encoding::Utf16(order) => match (unit(0, 2, order), unit(2, 2, order)) {
                 (Some(high @ 0xd800..0xdc00), Some(low @ 0xdc00..0xe000)) => {
@@ -145,7 +145,9 @@ impl Encoding {
 /// A row of code points for each string, and the byte offset of each within its string.
 pub fn decode_text(input: &Tensor, encoding: Encoding, repair: Repair) -> Result<(Ragged, Tensor)> {
     alloc::check(input.memory_size(), size_of::<i32>() + size_of::<i64>())?;
-    let (mut codes, mut offsets, mut splits) = (Vec::new(), Vec::new(), vec![0]);
+    let mut codes = Vec::new();
+    let mut offsets = Vec::new();
+    let mut splits = vec![0];
     for text in input.strings()? {
         encoding.decode(text, repair, &mut |code, offset| {
             codes.push(code);
@@ -158,17 +160,18 @@ pub fn decode_text(input: &Tensor, encoding: Encoding, repair: Repair) -> Result
 
 /// A string for each row of code points.
 pub fn encode_text(rows: &Ragged, encoding: Encoding, repair: Repair) -> Result<Tensor> {
-    let (codes, splits) = (rows.values.elements::<i32>()?, &rows.splits[0]);
+    let codes = rows.values.elements::<i32>()?;
+    let splits = &rows.splits[0];
     generate(&[splits.len() - 1], &mut |row| encoding.encode(&codes[splits[row]..splits[row + 1]], repair))
 }
 
 pub fn transcode(input: &Tensor, from: Encoding, to: Encoding, repair: Repair) -> Result<Tensor> {
+    // Control characters that are to fail must come through the decoding unchanged.
+    let controls_fail = repair.controls_too && repair.on_error == OnError::Fail;
+    let decoding = Repair { controls_too: repair.controls_too && !controls_fail, ..repair };
     map(input, &mut |text| {
         let mut codes = Vec::new();
-        let controls_fail = repair.controls_too && repair.on_error == OnError::Fail;
-        from.decode(text, Repair { controls_too: repair.controls_too && !controls_fail, ..repair }, &mut |code, _| {
-            codes.push(code)
-        })?;
+        from.decode(text, decoding, &mut |code, _| codes.push(code))?;
         ensure!(
             !controls_fail || codes.iter().all(|&code| code >= ' ' as i32),
             "{} holds a control character",

@@ -55,7 +55,8 @@ impl Indexing {
 
     /// The indices with their components along the last axis.
     fn index_rows(&self, indices: &Tensor, operand: &[usize]) -> Result<Tensor> {
-        let (rank, axis) = (indices.rank(), self.component_axis);
+        let rank = indices.rank();
+        let axis = self.component_axis;
         ensure!(axis <= rank, "the index vector's axis {axis} does not suit {}", indices.summary());
         let pairs_up = |(&own, &other): (&usize, &usize)| own != axis && indices.shape().get(own) == operand.get(other);
         ensure!(
@@ -64,11 +65,10 @@ impl Indexing {
             "the batching dimensions of {} and {operand:?} differ",
             indices.summary()
         );
-        let rows = match axis == rank {
-            true => array::expand_dims(indices, -1)?,
-            false => {
-                array::transpose(indices, &(0..rank).filter(|&other| other != axis).chain([axis]).collect::<Dims>())?
-            }
+        let rows = if axis == rank {
+            array::expand_dims(indices, -1)?
+        } else {
+            array::transpose(indices, &(0..rank).filter(|&other| other != axis).chain([axis]).collect::<Dims>())?
         };
         let components = self.index_map.len();
         ensure!(rows.shape().last() == Some(&components), "expected indices of {components} components each");
@@ -78,16 +78,23 @@ impl Indexing {
     /// Where each slice begins in the flat operand. One that would reach outside is moved in if `clamps`, else left out.
     fn origins(&self, rows: &Tensor, operand: &[usize], sizes: &[usize], clamps: bool) -> Result<Vec<Option<usize>>> {
         let grid = &rows.shape()[..rows.rank() - 1];
-        let (strides, grid_strides) = (array::strides(operand), array::strides(grid));
-        let (components, is_unsigned) = (rows.integers()?, rows.dtype() == DType::U64);
+        let strides = array::strides(operand);
+        let grid_strides = array::strides(grid);
+        let components = rows.integers()?;
+        let is_unsigned = rows.dtype() == DType::U64;
         let origin = |row: usize| {
             let mut origin = 0;
             for (&index, &axis) in components[row * self.index_map.len()..].iter().zip(&self.index_map) {
+                // A huge `u64` reads as negative.
                 let index = if is_unsigned && index < 0 { i64::MAX } else { index };
                 let start = index.clamp(0, (operand[axis] - sizes[axis]) as i64);
-                origin += (clamps || start == index).then_some(start as usize * strides[axis])?;
+                if start != index && !clamps {
+                    return None;
+                }
+                origin += start as usize * strides[axis];
             }
             for (&own, &axis) in self.index_batch_axes.iter().zip(&self.operand_batch_axes) {
+                // The grid lacks the components' axis.
                 let own = own - usize::from(own > self.component_axis);
                 origin += row / grid_strides[own] % grid[own] * strides[axis];
             }
@@ -99,7 +106,8 @@ impl Indexing {
     pub fn gather(&self, operand: &Tensor, indices: &Tensor, sizes: &[usize]) -> Result<Tensor> {
         let kept = self.kept_axes(operand.rank())?;
         let rows = self.index_rows(indices, operand.shape())?;
-        let (grid, order) = (&rows.shape()[..rows.rank() - 1], self.axis_order(rows.rank() - 1)?);
+        let grid = &rows.shape()[..rows.rank() - 1];
+        let order = self.axis_order(rows.rank() - 1)?;
         let (length, runs) = slice_runs(operand.shape(), sizes)?;
         let shape: Dims = grid.iter().copied().chain(kept.iter().map(|&axis| sizes[axis])).collect();
         let slices = if alloc::element_count(&shape)? == 0 {
@@ -111,11 +119,15 @@ impl Indexing {
             let origins = self.origins(&rows, operand.shape(), sizes, true)?;
             array::assemble(&[operand], &shape, slice_length, &|row, emit| {
                 let origin = origins[row].unwrap_or_default();
-                runs.iter().for_each(|run| emit(Run::Copy { input: 0, start: origin + run, count: length }));
+                for run in &runs {
+                    emit(Run::Copy { input: 0, start: origin + run, count: length });
+                }
             })?
         };
         let mut permutation = order.clone();
-        order.iter().enumerate().for_each(|(from, &to)| permutation[to] = from);
+        for (from, &to) in order.iter().enumerate() {
+            permutation[to] = from;
+        }
         array::transpose(&slices, &permutation)
     }
 
@@ -123,7 +135,8 @@ impl Indexing {
     pub fn place(&self, operand: &[usize], indices: &Tensor, updates: &[Tensor]) -> Result<Placement> {
         let kept = self.kept_axes(operand.len())?;
         let rows = self.index_rows(indices, operand)?;
-        let (grid, order) = (&rows.shape()[..rows.rank() - 1], self.axis_order(rows.rank() - 1)?);
+        let grid = &rows.shape()[..rows.rank() - 1];
+        let order = self.axis_order(rows.rank() - 1)?;
         let updates = updates.iter().map(|update| array::transpose(update, &order)).collect::<Result<Vec<_>>>()?;
         let shape = updates.first().context("there are no updates")?.shape();
         ensure!(
@@ -135,13 +148,18 @@ impl Indexing {
             return Ok(Placement { updates, length: 1, starts: Vec::new() });
         }
         let mut sizes = Dims::from_elem(1, operand.len());
-        kept.iter().zip(&shape[grid.len()..]).for_each(|(&axis, &size)| sizes[axis] = size);
+        for (&axis, &size) in kept.iter().zip(&shape[grid.len()..]) {
+            sizes[axis] = size;
+        }
         let (length, runs) = slice_runs(operand, &sizes)?;
         let origins = self.origins(&rows, operand, &sizes, false)?;
         let inside: Vec<usize> = (0..origins.len()).filter(|&row| origins[row].is_some()).collect();
-        let keep = |update: &Tensor| match inside.len() == origins.len() {
-            true => Ok(update.clone()),
-            false => array::take_rows(&update.reshaped(&[origins.len(), length * runs.len()])?, &inside),
+        let keep = |update: &Tensor| {
+            if inside.len() == origins.len() {
+                Ok(update.clone())
+            } else {
+                array::take_rows(&update.reshaped(&[origins.len(), length * runs.len()])?, &inside)
+            }
         };
         let mut starts = alloc::with_capacity(inside.len() * runs.len())?;
         starts.extend(origins.iter().flatten().flat_map(|origin| runs.iter().map(move |run| origin + run)));
@@ -154,6 +172,8 @@ fn slice_runs(operand: &[usize], sizes: &[usize]) -> Result<(usize, Vec<usize>)>
     let fits = sizes.len() == operand.len() && sizes.iter().zip(operand).all(|(size, whole)| size <= whole);
     ensure!(fits, "a slice of {sizes:?} does not fit in {operand:?}");
     let mut view = View::of(operand);
-    sizes.iter().enumerate().for_each(|(axis, &size)| view.narrow(axis, 0, size, 1));
+    for (axis, &size) in sizes.iter().enumerate() {
+        view.narrow(axis, 0, size, 1);
+    }
     view.runs()
 }

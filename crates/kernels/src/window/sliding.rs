@@ -46,9 +46,10 @@ impl Window {
         let padding =
             Padding { low: if reverse { 0 } else { reach }, high: if reverse { reach } else { 0 }, interior: 0 };
         let expected = |index| if index == axis { (shape[axis], padding) } else { (1, Padding::default()) };
-        let is_scan = self.sizes.iter().copied().zip(self.paddings.iter().copied()).eq((0..shape.len()).map(expected))
-            && self.strides.iter().chain(&self.dilations).all(|&step| step == 1);
-        is_scan.then_some((axis, reverse))
+        let sizes_fit =
+            self.sizes.iter().copied().zip(self.paddings.iter().copied()).eq((0..shape.len()).map(expected));
+        let steps_are_one = self.strides.iter().chain(&self.dilations).all(|&step| step == 1);
+        (sizes_fit && steps_are_one).then_some((axis, reverse))
     }
 }
 

@@ -85,9 +85,8 @@ impl Table {
         }
         let mut entries = BTreeMap::new();
         for (index, (key, value)) in self.pairs(keys, values)?.into_iter().enumerate() {
-            if entries.insert(key, value.clone()).is_some_and(|earlier| self.fixed && earlier != value) {
-                bail!("key {index} occurs earlier with another value");
-            }
+            let conflicts = entries.insert(key, value.clone()).is_some_and(|earlier| earlier != value);
+            ensure!(!(self.fixed && conflicts), "key {index} occurs earlier with another value");
         }
         *lock(&self.entries) = Some(entries);
         Ok(())

@@ -72,9 +72,8 @@ impl Object for Reference {
 
 /// The variable's current value, if `tensor` is a reference.
 pub fn read_through_reference(tensor: &Tensor) -> Result<Option<Tensor>> {
-    let handle = (tensor.dtype() == DType::Resource).then(|| tensor.handles().ok()?.first()).flatten();
-    match handle.and_then(Handle::get::<Reference>) {
-        Some(_) => Variable::of(tensor)?.read().map(Some),
-        None => Ok(None),
+    if tensor.dtype() != DType::Resource || tensor.handles()?.first().and_then(Handle::get::<Reference>).is_none() {
+        return Ok(None);
     }
+    Variable::of(tensor)?.read().map(Some)
 }

@@ -2,6 +2,8 @@
 //! know operators by name.
 
 mod builtin;
+#[cfg(test)]
+mod cases;
 pub mod stablehlo;
 pub mod tf;
 pub mod tflite;
@@ -72,6 +74,42 @@ pub fn supported() -> Vec<(Vocabulary, &'static str)> {
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;
+
+    use super::{Vocabulary, cases};
+    use crate::runtime::Settings;
+
+    /// Runs the cases in `files`, which lie beside this one, and gives their text.
+    fn check_cases(vocabulary: Vocabulary, files: &[&str]) -> String {
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/src/runtime/ops");
+        let texts: Vec<String> =
+            files.iter().map(|file| std::fs::read_to_string(format!("{folder}/{file}")).unwrap()).collect();
+        let all = texts.concat();
+        cases::check(vocabulary, &all, &Settings::default());
+        cases::assert_complete(vocabulary, &[&all]);
+        all
+    }
+
+    #[test]
+    fn every_tensorflow_operator_gives_its_recorded_values() {
+        check_cases(Vocabulary::TensorFlow, &["tf/cases.jsonl", "tf/specified.jsonl"]);
+    }
+
+    #[test]
+    fn every_stablehlo_operator_and_target_gives_its_recorded_values() {
+        let text = check_cases(Vocabulary::StableHlo, &["stablehlo/cases.jsonl", "stablehlo/specified.jsonl"]);
+        let mut missing: Vec<_> = super::stablehlo::targets().map(|op| op.name).collect();
+        for model in cases::covering_models(Vocabulary::StableHlo, &[&text]) {
+            for target in model.nodes.iter().filter_map(super::stablehlo::custom_target) {
+                missing.retain(|&name| name != super::stablehlo::find_target(target).unwrap().name);
+            }
+        }
+        assert!(missing.is_empty(), "these targets have no case: {missing:?}");
+    }
+
+    #[test]
+    fn every_built_in_operator_gives_its_specified_values() {
+        check_cases(Vocabulary::Other, &["builtin.jsonl"]);
+    }
 
     #[test]
     fn no_operator_has_two_definitions() {

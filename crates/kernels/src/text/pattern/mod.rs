@@ -2,7 +2,7 @@
 
 mod syntax;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use regex::bytes::{CaptureLocations, Regex};
 
@@ -15,18 +15,19 @@ pub struct Pattern(Regex);
 impl Pattern {
     /// With `whole`, the pattern matches only a string from its start to its end.
     pub fn new(pattern: &[u8], whole: bool) -> Result<Pattern> {
-        let compile = || {
-            let translated = syntax::translate(str::from_utf8(pattern)?)?;
-            let anchored = if whole { format!(r"\A(?:{translated})\z") } else { translated };
+        Pattern::compile(pattern, whole).with_context(|| format!("the pattern {} is not valid", quoted(pattern)))
+    }
+
+    fn compile(pattern: &[u8], whole: bool) -> Result<Pattern> {
+        let translated = syntax::translate(str::from_utf8(pattern)?)?;
+        let anchored = if whole { format!(r"\A(?:{translated})\z") } else { translated };
+        match Regex::new(&anchored) {
+            Ok(regex) => Ok(Pattern(regex)),
             // The message's other lines show the translation, which the user has never seen.
-            Regex::new(&anchored).map_err(|error| {
-                anyhow::anyhow!(
-                    "{}",
-                    error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ")
-                )
-            })
-        };
-        compile().map(Pattern).with_context(|| format!("the pattern {} is not valid", quoted(pattern)))
+            Err(error) => {
+                bail!("{}", error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: "))
+            }
+        }
     }
 
     pub fn matches(&self, input: &Tensor) -> Result<Tensor> {
@@ -38,10 +39,10 @@ impl Pattern {
     /// Replaces the first match, or all. In `rewrite`, `\1` is a group and `\\` a backslash.
     pub fn replace(&self, input: &Tensor, rewrite: &[u8], all: bool) -> Result<Tensor> {
         let (pieces, is_whole) = parse_rewrite(rewrite);
-        let has_groups =
-            pieces.iter().all(|piece| !matches!(piece, Piece::Group(group) if *group >= self.0.captures_len()));
+        let lacks_group =
+            pieces.iter().any(|piece| matches!(piece, Piece::Group(group) if *group >= self.0.captures_len()));
         // RE2 does not fail on a rewrite that it cannot carry out: it leaves the text alone.
-        if !has_groups || !(is_whole || all) {
+        if lacks_group || !(is_whole || all) {
             return map(input, &mut |text| Ok(text.clone()));
         }
         let mut groups = self.0.capture_locations();
@@ -49,7 +50,10 @@ impl Pattern {
     }
 
     fn rewritten(&self, text: &Bytes, pieces: &[Piece], all: bool, groups: &mut CaptureLocations) -> Result<Bytes> {
-        let (mut out, mut at, mut last_end, job) = (Vec::new(), 0, None, Job::current());
+        let mut out = Vec::new();
+        let mut at = 0;
+        let mut last_end = None;
+        let job = Job::current();
         while let Some(found) = self.0.captures_read_at(groups, text, at) {
             job.check()?;
             out.extend_from_slice(&text[at..found.start()]);

@@ -14,7 +14,8 @@ struct Translator<'a> {
 
 pub fn translate(pattern: &str) -> Result<String> {
     let mut translator = Translator { rest: pattern, out: String::new() };
-    let (mut depth, mut after_repetition) = (0usize, false);
+    let mut depth = 0usize;
+    let mut after_repetition = false;
     while !translator.rest.is_empty() {
         let is_repetition = translator.repetition()?;
         ensure!(!(is_repetition && after_repetition), "a repetition is repeated");
@@ -26,9 +27,16 @@ pub fn translate(pattern: &str) -> Result<String> {
     Ok(translator.out)
 }
 
+/// A count of repetitions, which RE2 does not take with a leading zero.
+fn number(digits: &str) -> Option<u32> {
+    if digits.len() > 1 && digits.starts_with('0') { None } else { digits.parse().ok() }
+}
+
 impl<'a> Translator<'a> {
     fn eat(&mut self, prefix: &str) -> bool {
-        self.rest.strip_prefix(prefix).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(prefix) else { return false };
+        self.rest = rest;
+        true
     }
 
     fn next(&mut self) -> Result<char> {
@@ -55,15 +63,15 @@ impl<'a> Translator<'a> {
             b'{' => {
                 let length = self.rest[1..].bytes().take_while(|byte| byte.is_ascii_digit() || *byte == b',').count();
                 let bounds = &self.rest[1..1 + length];
-                let number =
-                    |digits: &str| digits.parse::<u32>().ok().filter(|_| digits == "0" || !digits.starts_with('0'));
+
                 let counts = match bounds.split_once(',') {
                     Some((least, most)) if !most.is_empty() => number(least).zip(number(most)),
                     _ => number(bounds.strip_suffix(',').unwrap_or(bounds)).map(|count| (count, count)),
                 };
-                let Some((least, most)) = counts.filter(|_| self.rest[1 + length..].starts_with('}')) else {
+                let Some((least, most)) = counts else { return Ok(false) };
+                if !self.rest[1 + length..].starts_with('}') {
                     return Ok(false);
-                };
+                }
                 ensure!(least <= most && most <= MOST_REPETITIONS, "{{{bounds}}} is no valid repetition");
                 length + 2
             }
@@ -120,7 +128,9 @@ impl<'a> Translator<'a> {
             self.out += translated;
         } else if self.eat("Q") {
             let (quoted, rest) = self.rest.split_once(r"\E").unwrap_or((self.rest, ""));
-            quoted.chars().for_each(|character| self.literal(character));
+            for character in quoted.chars() {
+                self.literal(character);
+            }
             self.rest = rest;
         } else if !self.named_class()? {
             let character = self.escaped_character()?;
@@ -188,6 +198,7 @@ impl<'a> Translator<'a> {
     fn class(&mut self) -> Result<()> {
         let opening = if self.eat("^") { "[^" } else { "[" };
         self.out += opening;
+        // A `]` that comes first is a member.
         let mut is_first = true;
         while std::mem::take(&mut is_first) || !self.eat("]") {
             if let Some(name) = self.posix_name()? {

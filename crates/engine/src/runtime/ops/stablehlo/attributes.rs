@@ -52,7 +52,7 @@ pub fn list(call: &Call, key: &str) -> Result<Vec<usize>> {
 /// Strides or dilations, which are 1 unless given.
 pub fn steps(call: &Call, key: &str, rank: usize) -> Result<Vec<usize>> {
     let steps = list(call, key)?;
-    ensure!(steps.is_empty() || steps.len() == rank && !steps.contains(&0), "{key} must be {rank} positive numbers");
+    ensure!(steps.is_empty() || (steps.len() == rank && !steps.contains(&0)), "{key} must be {rank} positive numbers");
     Ok(if steps.is_empty() { vec![1; rank] } else { steps })
 }
 
@@ -67,13 +67,12 @@ pub fn edges(call: &Call) -> Result<Vec<i64>> {
 pub fn paddings(edges: &[i64], dilations: &[usize]) -> Result<Vec<Padding>> {
     ensure!(edges.is_empty() || edges.len() == 2 * dilations.len(), "padding must be {} pairs", dilations.len());
     ensure!(!dilations.contains(&0), "the dilations {dilations:?} must be positive");
-    let edge = |index: usize| edges.get(index).copied().unwrap_or(0);
-    let padding = |(axis, dilation): (usize, &usize)| Padding {
-        low: edge(2 * axis),
-        high: edge(2 * axis + 1),
-        interior: dilation - 1,
-    };
-    Ok(dilations.iter().enumerate().map(padding).collect())
+    let mut paddings = Vec::new();
+    for (axis, dilation) in dilations.iter().enumerate() {
+        let [low, high] = edges.as_chunks().0.get(axis).copied().unwrap_or([0, 0]);
+        paddings.push(Padding { low, high, interior: dilation - 1 });
+    }
+    Ok(paddings)
 }
 
 /// The shape that the file gives a result, for operators that have no other source for it.

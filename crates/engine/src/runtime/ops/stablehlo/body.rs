@@ -32,14 +32,18 @@ pub enum Kind {
 pub fn only_operation(model: &Model, graph: GraphId) -> Option<&Node> {
     let graph = &model[graph];
     let mut operations = graph.nodes.iter().filter(|&&node| Some(node) != graph.terminator);
-    let node = &model[*operations.next().filter(|_| operations.next().is_none())?];
+    let node = &model[*operations.next()?];
+    if operations.next().is_some() {
+        return None;
+    }
     let is_plain = graph.inputs.iter().chain(&graph.outputs).all(|&value| model[value].ty.quantization.is_none());
     let is_whole = node.outputs[..] == graph.outputs[..] && !node.damaged;
     (is_plain && is_whole && node.op.vocabulary == Vocabulary::StableHlo).then_some(node)
 }
 
 fn combining_function(model: &Model, graph: GraphId) -> Option<Binary> {
-    let (node, [left, right]) = (only_operation(model, graph)?, model[graph].inputs[..].try_into().ok()?);
+    let node = only_operation(model, graph)?;
+    let [left, right] = model[graph].inputs[..].try_into().ok()?;
     let reads_both = node.operands().eq([left, right]) || node.operands().eq([right, left]);
     let function = match node.op.name.as_str() {
         "add" => Binary::Add,
@@ -76,10 +80,11 @@ impl Body {
     pub fn promoted(&self, call: &Call, indices: std::ops::Range<usize>) -> Result<Vec<Tensor>> {
         let arguments = &call.model[self.graph].inputs;
         ensure!(arguments.len() == 2 * indices.len(), "the body must take {} arguments", 2 * indices.len());
-        let promote = |(index, &argument): (usize, &ValueId)| {
-            convert(call.input(index)?, call.input_quantization(index), &call.model[argument].ty)
-        };
-        indices.zip(arguments).map(promote).collect()
+        let mut promoted = Vec::new();
+        for (index, &argument) in indices.zip(arguments) {
+            promoted.push(convert(call.input(index)?, call.input_quantization(index), &call.model[argument].ty)?);
+        }
+        Ok(promoted)
     }
 
     /// The body's results for each element of `arguments`, which all have one shape.
@@ -94,6 +99,7 @@ impl Body {
                 call.model[self.graph].outputs.iter().map(|value| Tensor::zeros(dtype(value), &shape)).collect()
             }
             _ => {
+                // A result that depends only on constants is still a scalar.
                 let spread = |result: &Tensor| match result.len() {
                     1 => array::fill(result, &shape),
                     _ => result.reshaped(&shape),
@@ -107,7 +113,9 @@ impl Body {
         let mut columns = vec![Vec::new(); call.model[self.graph].outputs.len()];
         for index in 0..arguments[0].len() {
             let scalars = arguments.iter().map(|argument| argument.flat_slice(index, &[])).collect::<Result<_>>()?;
-            columns.iter_mut().zip(call.invoke(self.graph, scalars)?).for_each(|(column, result)| column.push(result));
+            for (column, result) in columns.iter_mut().zip(call.invoke(self.graph, scalars)?) {
+                column.push(result);
+            }
         }
         let join =
             |column: &Vec<Tensor>| array::stack(&column.iter().collect::<Vec<_>>(), 0)?.reshaped(arguments[0].shape());

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::conversion::{dequantized, places};
+use super::conversion::{dequantized, ordinals};
 use crate::runtime::{Call, Op, OpTable, Outputs, one};
 use tensorscope_core::tensor::{Constant, Tensor, text};
 use tensorscope_kernels::math::{self, Comparison, Unary};
@@ -18,9 +18,9 @@ pub const OPS: OpTable = &[
     Op::new("check.expect_almost_eq", |call| check(call, call.input(1)?, tolerance(call)?)),
     Op::new("check.expect_almost_eq_const", |call| check(call, &literal(call)?, tolerance(call)?)),
     Op::new("check.expect_close", |call| {
-        let [least, most] = [("min_ulp_difference", 0), ("max_ulp_difference", 1)]
-            .map(|(key, usual)| call.attr_or::<usize>(key, usual));
-        check(call, call.input(1)?, Closeness::Steps(least? as u64, most? as u64))
+        let least: usize = call.attr_or("min_ulp_difference", 0)?;
+        let most: usize = call.attr_or("max_ulp_difference", 1)?;
+        check(call, call.input(1)?, Closeness::Steps(least as u64, most as u64))
     }),
 ];
 
@@ -55,7 +55,8 @@ fn tolerance(call: &Call) -> Result<Closeness> {
 
 fn check(call: &Call, expected: &Tensor, closeness: Closeness) -> Result<Outputs> {
     let real = |stored| dequantized(stored, call.input_quantization(0));
-    let (actual, expected) = (real(call.input(0)?)?, real(expected)?);
+    let actual = real(call.input(0)?)?;
+    let expected = real(expected)?;
     match first_mismatch(&actual, &expected, closeness)? {
         None => Ok(Outputs::new()),
         Some(index) => bail!(
@@ -81,17 +82,25 @@ fn first_mismatch(actual: &Tensor, expected: &Tensor, closeness: Closeness) -> R
         let are_equal = math::compare(Comparison::Equal, actual, expected)?;
         return Ok(are_equal.elements::<u8>()?.iter().position(|&equal| equal == 0));
     }
-    let (got, wanted) = (actual.values::<f64>()?, expected.values::<f64>()?);
-    let (got_places, wanted_places) = (places(actual)?, places(expected)?);
-    let passes = |&index: &usize| match (closeness, got[index], wanted[index]) {
-        (_, got, wanted) if !got.is_finite() || !wanted.is_finite() => got == wanted || got.is_nan() && wanted.is_nan(),
-        (Closeness::Equal, got, wanted) => got == wanted,
-        (Closeness::Within(tolerance), got, wanted) => (got - wanted).abs() <= tolerance,
-        (Closeness::Steps(least, most), ..) => {
-            // The two zeros are one number here, but neighbours in the total order.
-            let [got, wanted] = [got_places[index], wanted_places[index]].map(|place| place + i64::from(place < 0));
-            (least..=most).contains(&got.abs_diff(wanted))
+    let got = actual.values::<f64>()?;
+    let wanted = expected.values::<f64>()?;
+    let got_ordinals = ordinals(actual)?;
+    let wanted_ordinals = ordinals(expected)?;
+    for (index, (&got, &wanted)) in got.iter().zip(wanted.iter()).enumerate() {
+        let is_finite = got.is_finite() && wanted.is_finite();
+        let passes = match closeness {
+            Closeness::Within(tolerance) if is_finite => (got - wanted).abs() <= tolerance,
+            Closeness::Steps(least, most) if is_finite => {
+                // The two zeros are one number here, but neighbours in the total order.
+                let [got, wanted] =
+                    [got_ordinals[index], wanted_ordinals[index]].map(|place| place + i64::from(place < 0));
+                (least..=most).contains(&got.abs_diff(wanted))
+            }
+            _ => got == wanted || (got.is_nan() && wanted.is_nan()),
+        };
+        if !passes {
+            return Ok(Some(index));
         }
-    };
-    Ok((0..got.len()).find(|index| !passes(index)))
+    }
+    Ok(None)
 }

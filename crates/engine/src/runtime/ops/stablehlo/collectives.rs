@@ -23,13 +23,13 @@ pub const OPS: OpTable = &[
 fn own_processes(call: &Call, key: &str) -> Result<Vec<i64>> {
     let processes: Vec<i64> = call.attr_or(key, Vec::new())?;
     let graphs = call.model.graphs.iter().filter(|graph| graph.module == call.model[call.node.graph].module);
-    let mut counts = graphs.flat_map(|graph| {
-        ["mhlo.num_replicas", "mhlo.num_partitions"].map(|key| graph.attrs.get(key).and_then(Attr::as_int).unwrap_or(1))
-    });
-    ensure!(
-        processes.iter().all(|&process| process <= 0) && counts.all(|count| count <= 1),
-        "it exchanges data with other processes, and only one is run"
-    );
+    let mut is_alone = processes.iter().all(|&process| process <= 0);
+    for graph in graphs {
+        for key in ["mhlo.num_replicas", "mhlo.num_partitions"] {
+            is_alone &= graph.attrs.get(key).and_then(Attr::as_int).is_none_or(|count| count <= 1);
+        }
+    }
+    ensure!(is_alone, "it exchanges data with other processes, and only one is run");
     Ok(processes)
 }
 

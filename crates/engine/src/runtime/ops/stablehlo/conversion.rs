@@ -25,7 +25,10 @@ pub fn real_input(call: &Call, index: usize) -> Result<Tensor> {
 }
 
 pub fn dequantized(stored: &Tensor, quantization: Option<&Quantization>) -> Result<Tensor> {
-    quantization.map_or_else(|| Ok(stored.clone()), |quantization| quantization.dequantize(stored))
+    match quantization {
+        Some(quantization) => quantization.dequantize(stored),
+        None => Ok(stored.clone()),
+    }
 }
 
 /// The only result, quantized if its type is.
@@ -38,7 +41,8 @@ pub fn stored_result(call: &Call, real: Tensor) -> Result<Outputs> {
 
 /// Halves round to even, and after the zero point is added; TFLite's own operators do neither.
 fn quantize(real: &Tensor, quantization: &Quantization, dtype: DType) -> Result<Tensor> {
-    let (parameters, values) = (quantization.parameters(real.shape())?, real.values::<f32>()?);
+    let parameters = quantization.parameters(real.shape())?;
+    let values = real.values::<f32>()?;
     let (least, greatest) = quantization.storage_range.unwrap_or((i64::MIN, i64::MAX));
     let stored = values.iter().enumerate().map(|(index, &value)| {
         let (scale, zero_point) = parameters(index);
@@ -53,30 +57,42 @@ fn quantize(real: &Tensor, quantization: &Quantization, dtype: DType) -> Result<
 /// The same numbers in the type `to`, either side of which may be quantized.
 pub fn convert(stored: &Tensor, from: Option<&Quantization>, to: &ValueType) -> Result<Tensor> {
     let dtype = to.dtype.unwrap_or(stored.dtype());
+    if to.quantization.as_deref() == from && dtype == stored.dtype() {
+        return Ok(stored.clone());
+    }
     match to.quantization.as_deref() {
-        same if same == from && dtype == stored.dtype() => Ok(stored.clone()),
         Some(quantization) => quantize(&dequantized(stored, from)?, quantization, dtype),
         None => dequantized(stored, from)?.cast(dtype),
     }
 }
 
 fn convert_operand(call: &mut Call) -> Result<Outputs> {
-    call.output_dtype(0)?;
+    ensure!(call.output_type(0)?.dtype.is_some(), "the type to convert to is not known");
     one(convert(call.input(0)?, call.input_quantization(0), call.output_type(0)?)?)
 }
 
 /// The same bits as `dtype`. Elements narrower than a byte count as packed, the first in the lowest bits.
 pub fn bitcast(input: &Tensor, dtype: DType) -> Result<Tensor> {
-    let (from, to) = (input.dtype().bits(), dtype.bits());
+    let from = input.dtype().bits();
+    let to = dtype.bits();
     if from.min(to) >= 8 {
         return array::bitcast(input, dtype);
     }
     let mut shape = input.shape().to_vec();
-    let divides = from.min(to) > 0 && from.max(to) <= 64 && from.max(to) % from.min(to) == 0;
-    ensure!(divides && (to <= from || shape.pop() == Some(to / from)), "{} cannot be read as {dtype}", input.summary());
-    shape.extend((to < from).then_some(from / to));
-    let (bytes, size) = (input.bytes()?, input.dtype().size());
-    let bit = |index: usize| u64::from(bytes[index / from * size + index % from / 8] >> (index % from % 8) & 1);
+    let divides = from.min(to) > 0 && from.max(to) <= 64 && from.max(to).is_multiple_of(from.min(to));
+    let fits = divides && (to <= from || shape.last() == Some(&(to / from)));
+    ensure!(fits, "{} cannot be read as {dtype}", input.summary());
+    if to > from {
+        shape.pop();
+    } else if to < from {
+        shape.push(from / to);
+    }
+    let bytes = input.bytes()?;
+    let size = input.dtype().size();
+    let bit = |index: usize| {
+        let within_element = index % from;
+        u64::from((bytes[index / from * size + within_element / 8] >> (within_element % 8)) & 1)
+    };
     let elements =
         (0..alloc::element_count(&shape)?).map(|at| (0..to).map(|index| bit(at * to + index) << index).sum());
     let raw = Tensor::new::<u64>(&shape, alloc::collect(elements)?)?;
@@ -89,7 +105,7 @@ pub fn unsigned_like(dtype: DType) -> Result<DType> {
 }
 
 /// Each float's position among those of its type in their total order, with `0.0` at zero.
-pub fn places(floats: &Tensor) -> Result<Vec<i64>> {
+pub fn ordinals(floats: &Tensor) -> Result<Vec<i64>> {
     let sign = 1u64 << (floats.dtype().bits() - 1);
     let bits = floats.reinterpreted(unsigned_like(floats.dtype())?)?;
     let place = |&bits: &u64| {

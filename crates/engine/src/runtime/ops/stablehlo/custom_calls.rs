@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 
 use super::attributes::{Fields, declared_shape, paddings};
 use super::body::{Body, each};
-use super::{checks, elementwise, flow, random, reductions, sorting};
+use super::{checks, elementwise, flow, lapack, random, reductions, sorting};
 use crate::runtime::{Call, Op, OpTable, Outputs, Role};
 use tensorscope_core::model::{Attr, Node, Vocabulary};
 use tensorscope_kernels::array;
@@ -24,6 +24,7 @@ const TARGETS: OpTable = &[
     Op::new("mhlo.tan", |call| elementwise::unary(call, Unary::Tan)),
     Op::new("mhlo.topk", top_k),
     Op::new("ApproxTopK", exact_top_k),
+    Op::new("tridiagonal_solve_perturbed_ffi", lapack::perturbed_tridiagonal_solve),
     Op::new("stablehlo.dynamic_top_k", |call| {
         sorting::top_k(call.input(0)?, call.input(1)?.item::<i64>()?.try_into()?, true)
     }),
@@ -31,8 +32,13 @@ const TARGETS: OpTable = &[
     Op::new("stablehlo.dynamic_rng_bit_generator", |call| random::bits(call, &call.input(1)?.sizes()?)),
 ];
 
+#[cfg(test)]
+pub fn targets() -> impl Iterator<Item = &'static Op> {
+    TARGETS.iter().chain(checks::TARGETS).chain(lapack::ROUTINES)
+}
+
 pub fn find_target(target: &str) -> Option<&'static Op> {
-    TARGETS.iter().chain(checks::TARGETS).find(|op| op.name == target)
+    TARGETS.iter().chain(checks::TARGETS).find(|op| op.name == target).or_else(|| lapack::find(target))
 }
 
 /// The target of `node`, if it is a `custom_call`.

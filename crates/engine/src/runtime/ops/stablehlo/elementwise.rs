@@ -167,13 +167,16 @@ pub fn binary(call: &mut Call, function: Binary) -> Result<Outputs> {
 }
 
 fn pairwise(call: &mut Call, kernel: &dyn Fn(&Tensor, &Tensor) -> Result<Tensor>) -> Result<Outputs> {
-    let (mut left, mut right) = (real_input(call, 0)?, real_input(call, 1)?);
+    let mut left = real_input(call, 0)?;
+    let mut right = real_input(call, 1)?;
     let axes = attributes::list(call, "broadcast_dimensions")?;
     if !axes.is_empty() && left.rank() != right.rank() {
         let mut shape = Dims::from_elem(1, left.rank().max(right.rank()));
         let lower = if left.rank() < right.rank() { &mut left } else { &mut right };
         ensure!(axes.iter().all(|&axis| axis < shape.len()), "the axes {axes:?} do not suit rank {}", shape.len());
-        axes.iter().zip(lower.shape()).for_each(|(&axis, &size)| shape[axis] = size);
+        for (&axis, &size) in axes.iter().zip(lower.shape()) {
+            shape[axis] = size;
+        }
         *lower = array::broadcast_in_dim(lower, &shape, &axes)?;
     }
     stored_result(call, kernel(&left, &right)?)

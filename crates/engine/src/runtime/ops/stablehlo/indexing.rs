@@ -56,8 +56,10 @@ fn scatter(call: &mut Call) -> Result<Outputs> {
         "scatter_indices_batching_dims",
         "scatter_dims_to_operand_dims",
     ];
-    let (count, body) = (call.input_count() / 2, Body::of(call, 0, "update_computation")?);
-    let (bases, updates) = (body.promoted(call, 0..count)?, body.promoted(call, count + 1..2 * count + 1)?);
+    let count = call.input_count() / 2;
+    let body = Body::of(call, 0, "update_computation")?;
+    let bases = body.promoted(call, 0..count)?;
+    let updates = body.promoted(call, count + 1..2 * count + 1)?;
     let shape = call.input(0)?.shape();
     ensure!(bases.iter().all(|base| base.shape() == shape), "the inputs differ in shape");
     let placement = indexing(call, "scatter_dimension_numbers", names)?.place(shape, call.input(count)?, &updates)?;
@@ -67,8 +69,10 @@ fn scatter(call: &mut Call) -> Result<Outputs> {
 /// Combines each update with the element that it is placed on. Those that share an element go in their order.
 pub fn combine_into(call: &mut Call, body: &Body, bases: Vec<Tensor>, placement: &Placement) -> Result<Vec<Tensor>> {
     let &Placement { ref updates, length, ref starts } = placement;
+    if starts.is_empty() {
+        return Ok(bases);
+    }
     match (body.kind, &bases[..], &updates[..]) {
-        _ if starts.is_empty() => Ok(bases),
         (Kind::Replaces, [base], [update]) => Ok(vec![array::overwrite(base, update, length, starts)?]),
         (Kind::Combines(function), [base], [update]) => {
             Ok(vec![math::accumulate(function, base, update, length, starts)?])
@@ -81,7 +85,9 @@ pub fn combine_into(call: &mut Call, body: &Body, bases: Vec<Tensor>, placement:
 fn combine_in_rounds(call: &mut Call, body: &Body, bases: &[Tensor], placement: &Placement) -> Result<Vec<Tensor>> {
     let &Placement { ref updates, length, ref starts } = placement;
     alloc::check(starts.len() * length, 4 * size_of::<usize>())?;
-    let (mut targets, mut slots) = (Vec::new(), FxHashMap::default());
+    let mut targets = Vec::new();
+    let mut slots = FxHashMap::default();
+    // Each round's places among the `targets`, and the updates that go there.
     let mut rounds: Vec<(Vec<usize>, Vec<usize>)> = Vec::new();
     for (update, position) in starts.iter().flat_map(|&start| start..start + length).enumerate() {
         let (slot, round) = slots.entry(position).or_insert_with(|| {
@@ -89,8 +95,9 @@ fn combine_in_rounds(call: &mut Call, body: &Body, bases: &[Tensor], placement: 
             (targets.len() - 1, 0)
         });
         rounds.resize_with(rounds.len().max(*round + 1), Default::default);
-        rounds[*round].0.push(*slot);
-        rounds[*round].1.push(update);
+        let (round_slots, round_updates) = &mut rounds[*round];
+        round_slots.push(*slot);
+        round_updates.push(update);
         *round += 1;
     }
     let write = |into: &[Tensor], values: &[Tensor], at: &[usize]| -> Result<Vec<Tensor>> {

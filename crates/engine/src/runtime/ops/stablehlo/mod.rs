@@ -9,6 +9,7 @@ mod custom_calls;
 mod elementwise;
 mod flow;
 mod indexing;
+mod lapack;
 mod linalg;
 mod movement;
 mod normalization;
@@ -21,6 +22,8 @@ mod standard;
 mod tests;
 mod tuples;
 
+#[cfg(test)]
+pub use custom_calls::targets;
 pub use custom_calls::{custom_target, find_target};
 pub(super) use movement::dynamic_update_slice;
 

@@ -65,7 +65,9 @@ pub const OPS: OpTable = &[
 ];
 
 fn broadcast_in_dim(call: &mut Call) -> Result<Outputs> {
-    let (input, axes, ty) = (call.input(0)?, list(call, "broadcast_dimensions")?, call.output_type(0)?);
+    let input = call.input(0)?;
+    let axes = list(call, "broadcast_dimensions")?;
+    let ty = call.output_type(0)?;
     // A bounded size is written as unknown, and is the operand's.
     let size = |(axis, size): (usize, &Option<usize>)| {
         size.or_else(|| input.shape().get(axes.iter().position(|&mapped| mapped == axis)?).copied())
@@ -95,7 +97,8 @@ pub fn dynamic_update_slice(call: &mut Call) -> Result<Outputs> {
 
 /// The start that the operands from `first` on give, moved so that a slice of `sizes` lies within operand 0.
 fn clamped_start(call: &Call, first: usize, sizes: &[usize]) -> Result<Dims> {
-    let (input, mut start) = (call.input(0)?, Vec::new());
+    let input = call.input(0)?;
+    let mut start = Vec::new();
     for index in call.inputs_from(first)? {
         let is_unsigned = index.dtype() == DType::U64;
         start.extend(index.integers()?.iter().map(|&at| if is_unsigned { at as u64 } else { at.max(0) as u64 }));

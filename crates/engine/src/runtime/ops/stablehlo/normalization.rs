@@ -84,7 +84,8 @@ fn results(call: &Call, real: &[Tensor]) -> Result<Outputs> {
 
 fn gradient(call: &mut Call) -> Result<Outputs> {
     let batch = Batch::of(call)?;
-    let (variance, upstream) = (batch.feature(call, 3)?, real_input(call, 4)?.cast(batch.input.dtype())?);
+    let variance = batch.feature(call, 3)?;
+    let upstream = real_input(call, 4)?.cast(batch.input.dtype())?;
     let normalized = batch.normalized(&batch.feature(call, 2)?, &variance)?;
     let weighted = math::binary(Binary::Mul, &upstream, &normalized)?;
     let centered = math::binary(Binary::Sub, &upstream, &batch.reduce(Reduction::Mean, &upstream)?)?;

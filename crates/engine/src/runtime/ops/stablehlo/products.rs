@@ -3,17 +3,14 @@
 use anyhow::{Context, Result, ensure};
 
 use super::attributes::{Fields, edges, paddings, steps};
-use super::conversion::{real_input, reduce_precision, stored_result};
+use super::conversion::{real_input, stored_result};
 use crate::runtime::role::{Axes, Layer};
 use crate::runtime::shape::{Inferred, Site, known};
 use crate::runtime::{Call, Op, OpTable, Outputs, Role};
-use tensorscope_core::model::Attr;
+
 use tensorscope_core::tensor::{DType, Dims, Tensor};
 use tensorscope_kernels::array::{self, Padding};
 use tensorscope_kernels::nn::{self, Epilogue, Filter, Layout, Operation, Step};
-
-const TF32_EXPONENT_BITS: usize = 8;
-const TF32_MANTISSA_BITS: usize = 10;
 
 pub const OPS: OpTable = &[
     Op::new("dot_general", |call| {
@@ -39,34 +36,27 @@ fn working_dtype(call: &Call) -> Result<DType> {
     let real = |index| {
         anyhow::Ok(if call.input_quantization(index).is_some() { DType::F32 } else { call.input(index)?.dtype() })
     };
-    let (left, right, result) = (real(0)?, real(1)?, result_dtype(call)?);
+    let left = real(0)?;
+    let right = real(1)?;
+    let result = result_dtype(call)?;
     let breadth = |dtype: &DType| (dtype.is_complex(), dtype.is_float(), dtype.bits());
     let widest = [left, right, result].into_iter().max_by_key(breadth).unwrap_or(result);
     let are_alike = [left, right].iter().all(|&dtype| dtype == widest || !dtype.is_float());
-    Ok(match widest {
-        DType::Bool => DType::I32,
-        _ if widest.is_float() && widest.bits() < 32 && !are_alike => DType::F32,
-        _ => widest,
-    })
+    if widest == DType::Bool {
+        return Ok(DType::I32);
+    }
+    // Neither of two narrow float types need hold the other's values.
+    Ok(if widest.is_float() && widest.bits() < 32 && !are_alike { DType::F32 } else { widest })
 }
 
 fn result_dtype(call: &Call) -> Result<DType> {
     if call.output_quantization(0).is_some() { Ok(DType::F32) } else { call.output_dtype(0) }
 }
 
-/// An operand in the working type, rounded first if a single-pass `algorithm` asks for less precision.
+/// An operand in the working type. The precision that an `algorithm` allows is a licence for accelerators: XLA on a CPU
+/// and the reference interpreter do not round to it.
 fn factor(call: &Call, index: usize, dtype: DType) -> Result<Tensor> {
-    let (real, algorithm) = (real_input(call, index)?, Fields::of(call, "algorithm")?);
-    let is_single_pass = algorithm.get("num_primitive_operations").and_then(Attr::as_int) == Some(1);
-    let rounded = match algorithm.get(["lhs_precision_type", "rhs_precision_type"][index]).filter(|_| is_single_pass) {
-        Some(Attr::Type(ty)) if real.dtype().is_float() => match ty.dtype {
-            Some(narrow) => real.cast(narrow)?,
-            // The only precision that is no element type is tf32.
-            None => reduce_precision(&real, TF32_EXPONENT_BITS, TF32_MANTISSA_BITS)?,
-        },
-        _ => real,
-    };
-    rounded.cast(dtype)
+    real_input(call, index)?.cast(dtype)
 }
 
 /// The roles of one operand's axes in a contraction. The rest are free, and appear in the result.
@@ -82,7 +72,8 @@ impl Side {
 
     /// The sizes of the batch, free and summed axes.
     fn sizes(&self, input: &Tensor) -> Result<[Dims; 3]> {
-        let (free, shape) = (self.free(input.rank()), input.shape());
+        let free = self.free(input.rank());
+        let shape = input.shape();
         ensure!(
             self.batch.len() + free.len() + self.summed.len() == shape.len(),
             "the axes {:?} and {:?} do not suit {}",
@@ -104,7 +95,8 @@ impl Side {
 
 fn contract(call: &mut Call, left: &Side, right: &Side) -> Result<Outputs> {
     let [a, b] = call.inputs()?;
-    let ([batch, rows, depth], [right_batch, columns, right_depth]) = (left.sizes(a)?, right.sizes(b)?);
+    let [batch, rows, depth] = left.sizes(a)?;
+    let [right_batch, columns, right_depth] = right.sizes(b)?;
     ensure!(batch == right_batch, "the batch sizes {batch:?} and {right_batch:?} differ");
     ensure!(depth == right_depth, "the contracted sizes {depth:?} and {right_depth:?} differ");
     let dtype = working_dtype(call)?;
@@ -141,17 +133,17 @@ fn layouts(call: &Call) -> Result<[Vec<usize>; 3]> {
 }
 
 fn convolution(call: &mut Call, edges: &[i64]) -> Result<Outputs> {
-    let ([input_axes, kernel_axes, output_axes], dtype) = (layouts(call)?, working_dtype(call)?);
+    let [input_axes, kernel_axes, output_axes] = layouts(call)?;
+    let dtype = working_dtype(call)?;
     let rank = input_axes.len();
     ensure!(kernel_axes.len() == rank && output_axes.len() == rank, "the layouts differ in their number of axes");
-    let (strides, dilations) = (steps(call, "window_strides", rank - 2)?, steps(call, "rhs_dilation", rank - 2)?);
+    let strides = steps(call, "window_strides", rank - 2)?;
+    let dilations = steps(call, "rhs_dilation", rank - 2)?;
     let paddings = paddings(edges, &steps(call, "lhs_dilation", rank - 2)?)?;
-    let step = |(axis, edges): (usize, &Padding)| Step {
-        stride: strides[axis],
-        dilation: dilations[axis],
-        padding: nn::Padding::Explicit(edges.low, edges.high),
-    };
-    let steps: Vec<Step> = paddings.iter().enumerate().map(step).collect();
+    let mut steps = Vec::new();
+    for ((stride, dilation), edges) in strides.into_iter().zip(dilations).zip(&paddings) {
+        steps.push(Step { stride, dilation, padding: nn::Padding::Explicit(edges.low, edges.high) });
+    }
 
     let mut input = array::transpose(&factor(call, 0, dtype)?, &input_axes)?;
     if paddings.iter().any(|padding| padding.interior > 0) {
@@ -159,8 +151,8 @@ fn convolution(call: &mut Call, edges: &[i64]) -> Result<Outputs> {
         let holes: Vec<Padding> = [Padding::default()].into_iter().chain(holes).chain([Padding::default()]).collect();
         input = array::pad(&input, None, &holes)?;
     }
-    let (feature_groups, batch_groups): (usize, usize) =
-        (call.attr_or("feature_group_count", 1)?, call.attr_or("batch_group_count", 1)?);
+    let feature_groups: usize = call.attr_or("feature_group_count", 1)?;
+    let batch_groups: usize = call.attr_or("batch_group_count", 1)?;
     let kernel_inputs = call.input(1)?.shape().get(kernel_axes[rank - 2]).context("the kernel lacks an axis")?;
     ensure!(
         kernel_inputs.checked_mul(feature_groups) == Some(input.shape()[rank - 1]),
@@ -175,10 +167,10 @@ fn convolution(call: &mut Call, edges: &[i64]) -> Result<Outputs> {
         let groups = array::split_evenly(&kernel, rank - 1, batch_groups)?;
         groups.iter().map(|weights| Filter::new(weights, Layout::OutputsLast)).collect::<Result<Vec<_>>>()
     })?;
-    let convolve =
-        |(filter, part): (&Filter, Tensor)| filter.apply(&part, Operation::Convolution(&steps), &Epilogue::NONE);
-    let parts =
-        filters.iter().zip(array::split_evenly(&input, 0, batch_groups)?).map(convolve).collect::<Result<Vec<_>>>()?;
+    let mut parts = Vec::new();
+    for (filter, part) in filters.iter().zip(array::split_evenly(&input, 0, batch_groups)?) {
+        parts.push(filter.apply(&part, Operation::Convolution(&steps), &Epilogue::NONE)?);
+    }
     let result = array::concat(&parts.iter().collect::<Vec<_>>(), rank - 1)?;
     let source =
         |axis| output_axes.iter().position(|&placed| placed == axis).context("the result's layout lacks an axis");

@@ -1,13 +1,12 @@
 //! Random numbers. The specification leaves the bits of `rng_bit_generator` open; these are XLA's on a CPU.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-
 use anyhow::{Result, bail, ensure};
 
 use super::attributes::declared_shape;
 use super::conversion::{bitcast, unsigned_like};
-use crate::runtime::{Call, Op, OpTable, Outputs, StateKey, one};
-use tensorscope_core::tensor::{DType, Handle, Object, Tensor, alloc};
+use crate::runtime::objects::advance_counter;
+use crate::runtime::{Call, Op, OpTable, Outputs, one};
+use tensorscope_core::tensor::{DType, Tensor, alloc};
 use tensorscope_kernels::array;
 use tensorscope_kernels::math::random::{self, Distribution, Philox, join};
 use tensorscope_kernels::math::{self, Binary};
@@ -15,23 +14,12 @@ use tensorscope_kernels::math::{self, Binary};
 pub const OPS: OpTable =
     &[Op::new("rng_bit_generator", |call| bits(call, &declared_shape(call, 1)?)), Op::new("rng", rng)];
 
-/// How many times a node has drawn.
-#[derive(Default)]
-struct Draws(AtomicU64);
-
-impl Object for Draws {
-    fn describe(&self) -> String {
-        "random generator".to_owned()
-    }
-}
-
 /// It has no seed, so no runtime repeats another's values. Ours follow from the node and the number of its draws.
 fn rng(call: &mut Call) -> Result<Outputs> {
-    let ([a, b, shape], id) = (call.inputs()?, call.id);
-    let draws = call.state().object(StateKey::Node(id), || Ok(Handle::new(Draws::default())))?;
-    let draw = draws.get::<Draws>().map_or(0, |draws| draws.0.fetch_add(1, Ordering::Relaxed));
-    let (generator, shape, dtype) =
-        (Philox { key: id.index() as u64, counter: join([0, draw]) }, shape.sizes()?, a.dtype());
+    let [a, b, shape] = call.inputs()?;
+    let shape = shape.sizes()?;
+    let dtype = a.dtype();
+    let generator = Philox { key: call.own_seed(), counter: join([0, advance_counter(call, 1)?]) };
     let (distribution, offset, scale) = match call.attr("rng_distribution")? {
         "UNIFORM" if !dtype.is_float() => {
             return one(random::integers(generator, DType::I64, &shape, Some([a.item()?, b.item()?]))?.cast(dtype)?);
@@ -46,13 +34,16 @@ fn rng(call: &mut Call) -> Result<Outputs> {
 
 /// The next state, and random bits of `shape`.
 pub fn bits(call: &Call, shape: &[usize]) -> Result<Outputs> {
-    let (input, dtype) = (call.input(0)?, call.output_dtype(1)?);
+    let input = call.input(0)?;
+    let dtype = call.output_dtype(1)?;
     ensure!(input.dtype().is_integer() && input.dtype().bits() == 64, "expected a state of 64-bit integers");
-    let (mut state, is_wide) = (input.values::<u64>()?.into_owned(), dtype.bits() == 64);
+    let mut state = input.values::<u64>()?.into_owned();
+    let is_wide = dtype.bits() == 64;
     let algorithm = call.optional_attr("rng_algorithm")?.or(call.optional_attr("algorithm")?).unwrap_or("DEFAULT");
     let words = match (algorithm, &mut state[..]) {
         ("THREE_FRY" | "THREEFRY", [key, counter]) => three_fry_words(*key, counter, shape, is_wide)?,
         ("PHILOX" | "DEFAULT", [key, low, high]) => philox_words(*key, [low, high], shape, is_wide)?,
+        // XLA takes the key for the missing half of the counter.
         ("PHILOX" | "DEFAULT", [key, low]) => philox_words(*key, [low, &mut key.clone()], shape, is_wide)?,
         _ => bail!("{algorithm} does not take the state {}", input.summary()),
     };
@@ -62,14 +53,17 @@ pub fn bits(call: &Call, shape: &[usize]) -> Result<Outputs> {
 }
 
 fn philox_words(key: u64, [low, high]: [&mut u64; 2], shape: &[usize], is_wide: bool) -> Result<Tensor> {
-    let (generator, count) = (Philox { key, counter: join([*low, *high]) }, alloc::element_count(shape)?);
+    let generator = Philox { key, counter: join([*low, *high]) };
+    let count = alloc::element_count(shape)?;
     let blocks = count.div_ceil(if is_wide { 2 } else { 4 });
     let words = alloc::collect((0..blocks).map(|block| generator.skipped(block as u128).block()))?.into_flattened();
     let counter = generator.skipped(blocks as u128).counter;
-    (*low, *high) = (counter as u64, (counter >> 64) as u64);
-    match is_wide {
-        true => bitcast(&Tensor::new(&[2 * blocks, 2], words)?, DType::U64)?.flat_slice(0, shape),
-        false => Tensor::vector(words).flat_slice(0, shape),
+    *low = counter as u64;
+    *high = (counter >> 64) as u64;
+    if is_wide {
+        bitcast(&Tensor::new(&[2 * blocks, 2], words)?, DType::U64)?.flat_slice(0, shape)
+    } else {
+        Tensor::vector(words).flat_slice(0, shape)
     }
 }
 
@@ -97,9 +91,11 @@ fn three_fry_words(key: u64, counter: &mut u64, shape: &[usize], is_wide: bool) 
 fn three_fry(key: u64, counter: u64) -> [u32; 2] {
     const PARITY: u32 = 0x1bd1_1bda;
     const ROTATIONS: [[u32; 4]; 2] = [[13, 15, 26, 6], [17, 29, 16, 24]];
-    let (low, high) = (key as u32, (key >> 32) as u32);
+    let low = key as u32;
+    let high = (key >> 32) as u32;
     let keys = [low, high, low ^ high ^ PARITY];
-    let (mut x, mut y) = ((counter as u32).wrapping_add(low), ((counter >> 32) as u32).wrapping_add(high));
+    let mut x = (counter as u32).wrapping_add(low);
+    let mut y = ((counter >> 32) as u32).wrapping_add(high);
     for group in 1..=5 {
         for rotation in ROTATIONS[(group - 1) % 2] {
             x = x.wrapping_add(y);

@@ -34,7 +34,8 @@ pub const OPS: OpTable = &[
 
 /// The first `count` operands, which must have one shape, and the initial values after them.
 fn inputs_and_initials(call: &Call, body: &Body, count: usize) -> Result<(Vec<Tensor>, Vec<Tensor>)> {
-    let (inputs, shape) = (body.promoted(call, 0..count)?, call.input(0)?.shape());
+    let inputs = body.promoted(call, 0..count)?;
+    let shape = call.input(0)?.shape();
     ensure!(count > 0 && inputs.iter().all(|input| input.shape() == shape), "the inputs differ in shape");
     Ok((inputs, each(&body.promoted(call, count..2 * count)?, &|initial| initial.reshaped(&[]))?))
 }
@@ -56,10 +57,12 @@ fn is_identity(function: Binary, initial: &Tensor) -> bool {
 }
 
 fn reduce(call: &mut Call) -> Result<Outputs> {
-    let (body, mut axes) = (Body::of(call, 0, "body")?, list(call, "dimensions")?);
+    let body = Body::of(call, 0, "body")?;
+    let mut axes = list(call, "dimensions")?;
     let (inputs, initials) = inputs_and_initials(call, &body, call.input_count() / 2)?;
     if let Kind::Combines(function) = body.kind {
         let totals = math::reduce(reduction(function), &inputs[0], &axes, false)?;
+        // A complex identity is not neutral: multiplying an infinity by it gives NaN.
         let needs_initial = !is_identity(function, &initials[0]) || inputs[0].dtype().is_complex();
         return one(if needs_initial { math::binary(function, &initials[0], &totals)? } else { totals });
     }
@@ -68,7 +71,8 @@ fn reduce(call: &mut Call) -> Result<Outputs> {
     let order: Dims = axes.iter().copied().chain(kept).collect();
     let inputs = each(&inputs, &|input| array::transpose(input, &order))?;
     let (reduced, shape) = inputs[0].shape().split_at(axes.len());
-    let (mut length, width) = (alloc::element_count(reduced)?, alloc::element_count(shape)?);
+    let mut length = alloc::element_count(reduced)?;
+    let width = alloc::element_count(shape)?;
     let mut totals = each(&initials, &|initial| array::fill(initial, shape))?;
     if width == 0 {
         return Ok(totals.into());
@@ -81,7 +85,8 @@ fn reduce(call: &mut Call) -> Result<Outputs> {
         let paired = length / 2 * 2;
         let folded = body.combine(call, part(0, paired, 2)?, part(1, paired, 2)?)?;
         let joined = folded.iter().zip(part(paired, length, 1)?).map(|(folded, odd)| array::concat(&[folded, &odd], 0));
-        (rows, length) = (joined.collect::<Result<_>>()?, length.div_ceil(2));
+        rows = joined.collect::<Result<_>>()?;
+        length = length.div_ceil(2);
     }
     for row in 0..length {
         totals = body.combine(call, totals, each(&rows, &|rows| rows.flat_slice(row * width, shape))?)?;
@@ -105,7 +110,10 @@ pub fn reduce_window(call: &mut Call, body: &Body, count: usize, window: &Window
         && window.sizes[axis] > LONGEST_SEQUENTIAL_FOLD
         && is_identity(function, &initials[0])
     {
-        return one(math::scan(function, &inputs[0], axis, false, reverse)?);
+        // XLA adds in a tree, so a 16-bit total does not stall as it would when rounded at each step.
+        let dtype = inputs[0].dtype();
+        let wide = if matches!(dtype, DType::F16 | DType::BF16) { DType::F32 } else { dtype };
+        return one(math::scan(function, &inputs[0].cast(wide)?, axis, false, reverse)?.cast(dtype)?);
     }
     let sliders = inputs.iter().zip(&initials).map(|(input, initial)| window.over(input, initial));
     let sliders = sliders.collect::<Result<Vec<_>>>()?;
@@ -119,22 +127,28 @@ pub fn reduce_window(call: &mut Call, body: &Body, count: usize, window: &Window
 /// Slides the window over the values and over their flat positions together, to learn where each choice lies.
 fn select_and_scatter(call: &mut Call) -> Result<Outputs> {
     const PADDING: i64 = -1;
-    let (select, scatter) = (Body::of(call, 0, "select")?, Body::of(call, 1, "scatter")?);
-    let (input, source, initial) = (call.input(0)?, scatter.promoted(call, 1..2)?, scatter.promoted(call, 2..3)?);
-    let (window, nowhere) = (window(call, input.rank())?, Tensor::scalar(PADDING));
+    let select = Body::of(call, 0, "select")?;
+    let scatter = Body::of(call, 1, "scatter")?;
+    let input = call.input(0)?;
+    let source = scatter.promoted(call, 1..2)?;
+    let initial = scatter.promoted(call, 2..3)?;
+    let window = window(call, input.rank())?;
+    let nowhere = Tensor::scalar(PADDING);
     let values = window.over(input, &Tensor::zeros(input.dtype(), &[])?)?;
     let places = window.over(&array::iota(DType::I64, &[input.len()], 0)?.reshaped(input.shape())?, &nowhere)?;
     ensure!(source[0].shape() == &values.shape[..], "the source must have the shape {:?}", values.shape);
 
-    let (mut best, mut best_place) =
-        (Tensor::zeros(input.dtype(), &values.shape)?, array::fill(&nowhere, &values.shape)?);
+    let mut best = Tensor::zeros(input.dtype(), &values.shape)?;
+    let mut best_place = array::fill(&nowhere, &values.shape)?;
     for tap in 0..values.taps {
-        let (value, place) = (values.tap(tap)?, places.tap(tap)?);
+        let value = values.tap(tap)?;
+        let place = places.tap(tap)?;
         let prefers_best = select.combine(call, vec![best.clone()], vec![value.clone()])?.remove(0);
         let has_best = math::unary(Unary::Not, &math::compare(Comparison::Equal, &best_place, &nowhere)?)?;
         let is_padding = math::compare(Comparison::Equal, &place, &nowhere)?;
         let stays = math::binary(Binary::Or, &is_padding, &math::binary(Binary::And, &has_best, &prefers_best)?)?;
-        (best, best_place) = (array::select(&stays, &best, &value)?, array::select(&stays, &best_place, &place)?);
+        best = array::select(&stays, &best, &value)?;
+        best_place = array::select(&stays, &best_place, &place)?;
     }
     let places = best_place.integers()?;
     let chosen = places.iter().enumerate().filter(|&(_, &place)| place != PADDING);
@@ -146,12 +160,7 @@ fn select_and_scatter(call: &mut Call) -> Result<Outputs> {
 /// The reduction that the node's body spells out, if it is a usual one.
 fn body_reduction(site: &Site) -> Option<Reduction> {
     match Body::new(site.model, site.region_or_function(0, "body").ok()?).kind {
-        Kind::Combines(Binary::Add) => Some(Reduction::Sum),
-        Kind::Combines(Binary::Mul) => Some(Reduction::Prod),
-        Kind::Combines(Binary::Max) => Some(Reduction::Max),
-        Kind::Combines(Binary::Min) => Some(Reduction::Min),
-        Kind::Combines(Binary::And) => Some(Reduction::All),
-        Kind::Combines(Binary::Or) => Some(Reduction::Any),
+        Kind::Combines(function) => Some(reduction(function)),
         _ => None,
     }
 }

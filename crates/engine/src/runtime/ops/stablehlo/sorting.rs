@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::body::{Body, each, only_operation};
-use super::conversion::places;
+use super::conversion::ordinals;
 use super::elementwise;
 use super::flow::operands;
 use super::indexing::take_elements;
@@ -20,15 +20,15 @@ pub const OPS: OpTable = &[
 ];
 
 pub fn top_k(input: &Tensor, count: usize, largest: bool) -> Result<Outputs> {
-    let (_, positions) =
-        math::ranked(&totally_ordered(input)?, count, if largest { Extreme::Max } else { Extreme::Min })?;
+    let extreme = if largest { Extreme::Max } else { Extreme::Min };
+    let (_, positions) = math::ranked(&totally_ordered(input)?, count, extreme)?;
     let axis = input.rank() - 1;
     Ok(Outputs::from_iter([array::gather(input, &positions, axis, axis)?, positions.cast(DType::I32)?]))
 }
 
 /// Keys whose usual order is the total order of `input`.
 fn totally_ordered(input: &Tensor) -> Result<Tensor> {
-    if input.dtype().is_float() { Tensor::new(input.shape(), places(input)?) } else { Ok(input.clone()) }
+    if input.dtype().is_float() { Tensor::new(input.shape(), ordinals(input)?) } else { Ok(input.clone()) }
 }
 
 /// The keys and whether they descend, if the comparator is just `<` or `>` of the first input.
@@ -38,8 +38,11 @@ fn simple_order(model: &Model, comparator: &Body, first: &Tensor) -> Option<(Ten
     let is_simple = node.operands().eq(model[comparator.graph].inputs.iter().copied().take(2))
         && matches!(comparison, Comparison::Less | Comparison::Greater)
         && !first.dtype().is_complex();
-    let keys = if is_simple && is_total { totally_ordered(first).ok()? } else { first.clone() };
-    is_simple.then_some((keys, comparison == Comparison::Greater))
+    if !is_simple {
+        return None;
+    }
+    let keys = if is_total { totally_ordered(first).ok()? } else { first.clone() };
+    Some((keys, comparison == Comparison::Greater))
 }
 
 fn sort(call: &mut Call) -> Result<Outputs> {

@@ -1,6 +1,6 @@
 //! The operations of `arith`, `math`, `tensor` and `shape` that turn up among StableHLO's, mostly to compute shapes.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::attributes::declared_shape;
 use super::conversion::bitcast;
@@ -95,12 +95,13 @@ fn convert_floats(call: &mut Call) -> Result<Outputs> {
 /// These dialects' integers have no sign of their own: each operation says how it reads them.
 fn read_integers(input: &Tensor, is_signed: bool) -> Result<Tensor> {
     match input.dtype() {
+        // A single set bit is -1 when signed.
         DType::Bool if is_signed => math::unary(Unary::Neg, &input.cast(DType::I8)?),
         DType::Bool => input.cast(DType::U8),
         dtype => {
+            ensure!(dtype.is_integer(), "expected integers, got {}", input.summary());
             let name = format!("{}{}", if is_signed { 'i' } else { 'u' }, dtype.bits());
-            let read_as = DType::from_name(&name).filter(|_| dtype.is_integer());
-            input.cast(read_as.with_context(|| format!("expected integers, got {}", input.summary()))?)
+            input.cast(DType::from_name(&name).with_context(|| format!("there is no type {name}"))?)
         }
     }
 }
@@ -140,10 +141,9 @@ fn compare_integers(call: &mut Call) -> Result<Outputs> {
         ("uge", GreaterEqual),
     ];
     let predicate: &Attr = call.attr("predicate")?;
-    let is_meant = |(number, (name, _)): &(i64, (&str, _))| {
-        predicate.as_str() == Some(name) || predicate.as_int() == Some(*number)
-    };
-    let (_, (name, comparison)) = (0..).zip(PREDICATES).find(is_meant).context("the predicate is not known")?;
+    let number = predicate.as_int().and_then(|number| usize::try_from(number).ok());
+    let number = number.or_else(|| PREDICATES.iter().position(|(name, _)| predicate.as_str() == Some(name)));
+    let &(name, comparison) = number.and_then(|number| PREDICATES.get(number)).context("the predicate is not known")?;
     let [left, right] = call.inputs()?.map(|input| read_integers(input, name.starts_with('s')));
     one(math::compare(comparison, &left?, &right?)?)
 }

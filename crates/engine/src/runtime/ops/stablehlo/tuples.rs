@@ -11,7 +11,8 @@ use tensorscope_core::tensor::{DType, Handle, Object, Tensor};
 pub const OPS: OpTable = &[
     Op::new("tuple", |call| one(tuple(operands(call, 0)?))),
     Op::new("get_tuple_element", |call| {
-        let (elements, index) = (tuple_elements(call.input(0)?)?, call.attr::<usize>("index")?);
+        let elements = tuple_elements(call.input(0)?)?;
+        let index = call.attr::<usize>("index")?;
         one(elements.get(index).with_context(|| format!("the tuple has no element {index}"))?.clone())
     }),
     Op::new("after_all", token),
@@ -35,6 +36,7 @@ impl Drop for Tuple {
             pending.get_or_insert_default().append(&mut self.0);
             is_outermost
         });
+        // Each element is dropped outside the borrow, so that a tuple within it can add its own to the list.
         if is_outermost {
             while PENDING.with_borrow_mut(|pending| pending.as_mut()?.pop()).is_some() {}
             PENDING.set(None);

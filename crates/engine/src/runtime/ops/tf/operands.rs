@@ -14,7 +14,10 @@ pub fn result_dtype(call: &Call, index: usize, key: &str, default: DType) -> Res
 
 /// As `result_dtype`, where there is no default.
 pub fn required_dtype(call: &Call, key: &str) -> Result<DType> {
-    call.optional_attr(key)?.map_or_else(|| call.output_dtype(0), Ok)
+    match call.optional_attr(key)? {
+        Some(dtype) => Ok(dtype),
+        None => call.output_dtype(0),
+    }
 }
 
 pub fn scalar(input: &Tensor) -> Result<&Tensor> {
@@ -28,6 +31,7 @@ pub fn scalar_string(input: &Tensor) -> Result<&Bytes> {
 
 /// The one element of an integer tensor of any rank.
 pub fn integer(input: &Tensor) -> Result<i64> {
+    // `item` alone would round a float.
     input.integers()?;
     input.item()
 }

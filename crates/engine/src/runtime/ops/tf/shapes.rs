@@ -41,14 +41,19 @@ pub fn mat_mul_shape(site: &Site) -> Inferred {
 }
 
 pub fn reduce_shape(site: &Site) -> Inferred {
-    let (dims, keep) = (site.dims(0)?, site.attr_or("keep_dims", false)?);
-    let Ok(axes) = site.ints(1) else { return ranked(known(keep.then(|| vec![None; dims.len()]))?) };
+    let dims = site.dims(0)?;
+    let keep = site.attr_or("keep_dims", false)?;
+    let Ok(axes) = site.ints(1) else { return if keep { ranked(vec![None; dims.len()]) } else { known(None) } };
     let axes = axes.into_iter().map(|reduced| axis(reduced, dims.len())).collect::<Inferred<Vec<_>>>()?;
-    ranked(
-        dims.iter()
-            .enumerate()
-            .filter_map(|(axis, &dim)| if axes.contains(&axis) { keep.then_some(Some(1)) } else { Some(dim) }),
-    )
+    let mut result = Vec::new();
+    for (axis, &dim) in dims.iter().enumerate() {
+        if !axes.contains(&axis) {
+            result.push(dim);
+        } else if keep {
+            result.push(Some(1));
+        }
+    }
+    ranked(result)
 }
 
 pub fn segment_max_v2_shape(site: &Site) -> Inferred {
@@ -65,7 +70,9 @@ pub fn channel_axis(site: &Site, rank: usize) -> Inferred<usize> {
 
 /// The number of places along `axis` for a window that spans `extent` elements.
 pub fn window_count(site: &Site, axis: usize, size: Dim, extent: Dim, stride: usize) -> Inferred<Dim> {
-    let stride = known((stride > 0).then_some(stride))?;
+    if stride == 0 {
+        return known(None);
+    }
     let padding = match site.attr::<&str>("padding")? {
         "SAME" => return Ok(size.map(|size| size.div_ceil(stride))),
         "VALID" => 0,
@@ -100,17 +107,22 @@ pub fn slide(
 }
 
 pub fn convolution_shape(site: &Site, rank: usize, depthwise: bool) -> Inferred {
-    let (filter, channels) = (site.dims_of_rank(1, rank)?, channel_axis(site, rank)?);
+    let filter = site.dims_of_rank(1, rank)?;
+    let channels = channel_axis(site, rank)?;
     let dilations = site.attr_or("dilations", vec![1usize; rank])?;
     let mut dims = slide(site, site.dims_of_rank(0, rank)?, channels, &filter, dilations)?;
-    let (filter_in, filter_out) = (filter[rank - 2], filter[rank - 1]);
-    dims[channels] = match dims[channels].zip(filter_in) {
-        _ if depthwise => times(same(dims[channels], filter_in, "the input's and the filter's channels")?, filter_out),
-        Some((given, taken)) if !given.is_multiple_of(taken) => {
-            return contradiction(format!("the input has {given} channels, but the filter takes {taken}"));
-        }
-        _ => filter_out,
-    };
+    let filter_in = filter[rank - 2];
+    let filter_out = filter[rank - 1];
+    if depthwise {
+        dims[channels] = times(same(dims[channels], filter_in, "the input's and the filter's channels")?, filter_out);
+        return ranked(dims);
+    }
+    if let Some((given, taken)) = dims[channels].zip(filter_in)
+        && !given.is_multiple_of(taken)
+    {
+        return contradiction(format!("the input has {given} channels, but the filter takes {taken}"));
+    }
+    dims[channels] = filter_out;
     ranked(dims)
 }
 

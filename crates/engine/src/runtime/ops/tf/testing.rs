@@ -53,9 +53,10 @@ pub fn check_lines(lines: &str) {
         let declare = |test: OpTest, output: &Tensor| test.output(ValueType::tensor(output.dtype(), Shape::UNRANKED));
         println!("{line}");
         for (got, expected) in expected.iter().fold(test, declare).run().unwrap().iter().zip(&expected) {
-            match expected.dtype().is_float() || expected.dtype().is_complex() {
-                true => assert_close(got, expected, 1e-6),
-                false => assert_eq!(got, expected),
+            if expected.dtype().is_float() || expected.dtype().is_complex() {
+                assert_close(got, expected, 1e-6)
+            } else {
+                assert_eq!(got, expected)
             }
         }
     }
@@ -121,7 +122,8 @@ fn arbitrary_attrs(rng: &mut Rng) -> Attrs {
 
 /// Runs each operator on random operands. It may refuse them, but must not panic.
 pub fn check_no_panic(families: &[OpTable]) {
-    let (mut rng, mut panics) = (Rng::with_seed(1), Vec::new());
+    let mut rng = Rng::with_seed(1);
+    let mut panics = Vec::new();
     let attrs: Vec<Attrs> = (0..32).map(|_| arbitrary_attrs(&mut rng)).collect();
     for op in families.iter().copied().flatten() {
         let name = op.name;
@@ -133,9 +135,13 @@ pub fn check_no_panic(families: &[OpTable]) {
             let graph = model.add_graph(Graph::new("main", GraphKind::TopLevel));
             let mut node = Node::new(graph, name, Operator::tensorflow(name));
             node.attrs = rng.choice(&attrs).unwrap().clone();
-            let (id, ty) = (model.add_node(node), Arc::new(ValueType::tensor(dtype, Shape::UNRANKED)));
-            (0..rng.usize(1..4)).for_each(|_| _ = model.add_output(id, "output", ty.clone()));
-            let (value, size) = (model.add_value(Value::new(graph, "input", Origin::Argument, ty)), rng.usize(1..3));
+            let id = model.add_node(node);
+            let ty = Arc::new(ValueType::tensor(dtype, Shape::UNRANKED));
+            for _ in 0..rng.usize(1..4) {
+                _ = model.add_output(id, "output", ty.clone());
+            }
+            let value = model.add_value(Value::new(graph, "input", Origin::Argument, ty));
+            let size = rng.usize(1..3);
             let inputs = arbitrary_inputs(&mut rng, name, dtype, size);
             let operands: Vec<_> = inputs.iter().map(|tensor| Some(Operand::data(value, tensor.clone()))).collect();
             let mut host = Isolated::default();

@@ -65,7 +65,9 @@ fn matrix_set_diag(call: &Call, alignment: &'static str) -> Result<Outputs> {
 }
 
 fn band_part(call: &mut Call) -> Result<Outputs> {
-    let (input, below, above) = (call.input(0)?, optional_size(call, 1)?, optional_size(call, 2)?);
+    let input = call.input(0)?;
+    let below = optional_size(call, 1)?;
+    let above = optional_size(call, 2)?;
     if let [.., rows, columns] = *input.shape() {
         ensure!(below <= Some(rows) && above <= Some(columns), "the band is wider than a {rows}×{columns} matrix");
     }
@@ -88,7 +90,8 @@ fn diag_part(call: &mut Call) -> Result<Outputs> {
 }
 
 fn diag_part_shape(site: &Site) -> Inferred {
-    site.dims(0).and_then(|dims| ranked(dims[..dims.len() / 2].iter().copied()))
+    let dims = site.dims(0)?;
+    ranked(dims[..dims.len() / 2].iter().copied())
 }
 
 fn matrix_diag_shape(site: &Site) -> Inferred {
@@ -111,7 +114,8 @@ fn matrix_of_diagonals(site: &Site) -> Inferred {
 }
 
 fn diagonals_of_matrix(site: &Site, band @ [low, high]: [i64; 2]) -> Inferred {
-    let ((batch, sides), margins) = (matrix_dims(site, 0)?, band_margins(band));
+    let (batch, sides) = matrix_dims(site, 0)?;
+    let margins = band_margins(band);
     let [down, across] = [0, 1].map(|axis| sides[axis]?.checked_sub(margins[axis]?));
     let count = (low < high).then(|| plus(high.abs_diff(low).try_into().ok(), Some(1)));
     ranked(batch.iter().copied().chain(count).chain([least(down, across)]))

@@ -11,7 +11,7 @@ use smallvec::smallvec;
 use tensorscope_core::tensor::Shape;
 use tensorscope_core::tensor::{DType, Tensor, alloc};
 use tensorscope_kernels::array;
-use tensorscope_kernels::math::Binary;
+use tensorscope_kernels::math::{self, Binary, Unary};
 
 pub const OPS: OpTable = &[
     Op::new("Gather", |call| one(array::gather(call.input(0)?, call.input(1)?, 0, 0)?))
@@ -37,7 +37,8 @@ pub const OPS: OpTable = &[
     Op::new("InplaceSub", |call| update_rows(call, Some(Binary::Sub))).shape(unchanged),
     Op::new("Select", select_rows).shape(|site| single(site.common_shape(1)?)).role(Role::Select),
     Op::new("SelectV2", |call| one(array::select(call.input(0)?, call.input(1)?, call.input(2)?)?)).role(Role::Select),
-    Op::new("Where", |call| one(array::nonzero(call.input(0)?)?)).shape(|site| ranked([None, site.shape(0)?.rank()])),
+    Op::new("Where", |call| one(array::nonzero(&math::flushed(call.input(0)?)?)?))
+        .shape(|site| ranked([None, site.shape(0)?.rank()])),
     Op::new("DynamicPartition", dynamic_partition)
         .shape(|site| site.all(rows(None, site.dims(0)?, site.dims(1)?.len())?)),
     Op::new("DynamicStitch", dynamic_stitch).shape(dynamic_stitch_shape),
@@ -68,7 +69,9 @@ fn good_indices(call: &Call, indices: &Tensor, shape: &[usize]) -> Result<Option
         other => bail!("the policy {other:?} for bad indices is unknown"),
     }
     let Some((&depth @ 1.., _)) = indices.shape().split_last() else { return Ok(None) };
-    let (values, count) = (indices.integers()?, indices.len() / depth);
+    let values = indices.integers()?;
+    let count = indices.len() / depth;
+    // A negative index becomes a huge one.
     let inside =
         |&row: &usize| values[row * depth..][..depth].iter().zip(shape).all(|(&at, &size)| (at as u64) < size as u64);
     Ok(Some((indices.reshaped(&[count, depth])?, (0..count).filter(inside).collect())))
@@ -89,12 +92,23 @@ fn scatter(call: &Call, operands: [&Tensor; 3], combine: Option<Binary>) -> Resu
     one(scatter_by_policy(call, operands, combine)?)
 }
 
+/// A scattered maximum or minimum keeps the old element unless a comparison speaks for the update, as none does for NaN.
+pub fn without_nan_extremes(updates: &Tensor, combine: Option<Binary>) -> Result<Tensor> {
+    match combine {
+        Some(function @ (Binary::Max | Binary::Min)) if updates.dtype().is_float() => {
+            array::select(&math::unary(Unary::IsNan, updates)?, &math::identity(function, updates.dtype())?, updates)
+        }
+        _ => Ok(updates.clone()),
+    }
+}
+
 /// As `array::scatter_nd`, but without the updates at bad indices if the node ignores those.
 pub fn scatter_by_policy(
     call: &Call,
     [base, indices, updates]: [&Tensor; 3],
     combine: Option<Binary>,
 ) -> Result<Tensor> {
+    let updates = &without_nan_extremes(updates, combine)?;
     let indices = if indices.rank() == 1 { &indices.reshaped(&[indices.len(), 1])? } else { indices };
     let Some((rows, good)) = good_indices(call, indices, base.shape())? else {
         return array::scatter_nd(base, indices, updates, combine);
@@ -124,7 +138,8 @@ fn select_rows(call: &mut Call) -> Result<Outputs> {
         on_false.summary()
     );
     if condition.rank() == 0 {
-        return one(if condition.item::<u8>()? != 0 { on_true } else { on_false }.clone());
+        let chosen = if condition.item::<u8>()? != 0 { on_true } else { on_false };
+        return one(chosen.clone());
     }
     let mut shape = condition.shape().to_vec();
     shape.resize(on_true.rank(), 1);
@@ -139,8 +154,10 @@ fn rows_for(indices: &Tensor, data: &Tensor) -> Result<Tensor> {
 }
 
 fn dynamic_partition(call: &mut Call) -> Result<Outputs> {
-    let ([data, partitions], count) = (call.inputs()?, call.attr_or("num_partitions", call.output_count())?);
-    let (rows, mut members) = (rows_for(partitions, data)?, alloc::filled(&[count], Vec::new())?);
+    let [data, partitions] = call.inputs()?;
+    let count = call.attr_or("num_partitions", call.output_count())?;
+    let rows = rows_for(partitions, data)?;
+    let mut members = alloc::filled(&[count], Vec::new())?;
     for (row, &partition) in partitions.integers()?.iter().enumerate() {
         members[array::checked_index(partition, count)?].push(row);
     }
@@ -150,7 +167,8 @@ fn dynamic_partition(call: &mut Call) -> Result<Outputs> {
 fn dynamic_stitch(call: &mut Call) -> Result<Outputs> {
     let inputs = call.inputs_from(0)?;
     let (indices, data) = inputs.split_at(inputs.len() / 2);
-    let (mut targets, mut parts) = (Vec::new(), Vec::new());
+    let mut targets = Vec::new();
+    let mut parts = Vec::new();
     for (indices, data) in indices.iter().zip(data) {
         targets.extend(indices.sizes()?);
         parts.push(rows_for(indices, data)?);
@@ -174,12 +192,16 @@ fn invert_permutation(call: &mut Call) -> Result<Outputs> {
 
 fn unravel_index(call: &mut Call) -> Result<Outputs> {
     let [indices, shape] = call.inputs()?;
-    let (flat, shape) = (size_list(indices)?, size_list(shape)?);
+    let flat = size_list(indices)?;
+    let shape = size_list(shape)?;
     let count = alloc::element_count(&shape)?;
     ensure!(flat.iter().all(|&index| index < count), "an index lies outside the shape {shape:?}");
-    let (steps, result_shape) = (array::strides(&shape), [&[shape.len()], indices.shape()].concat());
-    let coordinate = |at: usize| flat[at % flat.len()] / steps[at / flat.len()] % shape[at / flat.len()];
-    let coordinates = alloc::collect((0..alloc::element_count(&result_shape)?).map(coordinate))?;
+    let steps = array::strides(&shape);
+    let result_shape = [&[shape.len()], indices.shape()].concat();
+    let mut coordinates = alloc::with_capacity(alloc::element_count(&result_shape)?)?;
+    for (step, size) in steps.iter().zip(&shape) {
+        coordinates.extend(flat.iter().map(|index| index / step % size));
+    }
     one(array::index_tensor(&coordinates, &result_shape, indices.dtype())?)
 }
 
@@ -189,12 +211,10 @@ fn unique(call: &Call, outputs: usize) -> Result<Outputs> {
         Some(axis) => axis_of(input, axis)?,
         None => input.dims::<1>().map(|_| 0)?,
     };
-    let (found, dtype) = (array::unique(input, axis)?, result_dtype(call, 1, "out_idx", DType::I32)?);
-    many(
-        [found.values, index_vector(&found.positions, dtype)?, index_vector(&found.counts, dtype)?]
-            .into_iter()
-            .take(outputs),
-    )
+    let found = array::unique(input, axis)?;
+    let dtype = result_dtype(call, 1, "out_idx", DType::I32)?;
+    let results = [found.values, index_vector(&found.positions, dtype)?, index_vector(&found.counts, dtype)?];
+    many(results.into_iter().take(outputs))
 }
 
 fn list_diff(call: &mut Call) -> Result<Outputs> {

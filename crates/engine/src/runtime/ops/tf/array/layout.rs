@@ -108,6 +108,7 @@ fn roll(call: &mut Call) -> Result<Outputs> {
     let mut totals = vec![0; input.rank()];
     for (shift, axis) in integer_list(shifts)?.into_iter().zip(array::axes(&axes.integers()?, input.rank())?) {
         let size = input.shape()[axis].max(1) as i64;
+        // An axis may be named twice. Subtracting the size first keeps the sum from overflowing.
         totals[axis] = (totals[axis] - size + shift.rem_euclid(size)).rem_euclid(size);
     }
     one(array::roll(input, &totals)?)
@@ -134,7 +135,8 @@ fn pack(call: &mut Call) -> Result<Outputs> {
 }
 
 fn unpack(call: &mut Call) -> Result<Outputs> {
-    let (input, count) = (call.input(0)?, call.attr_or("num", call.output_count())?);
+    let input = call.input(0)?;
+    let count = call.attr_or("num", call.output_count())?;
     let axis = array::axis(call.attr_or("axis", 0)?, input.rank())?;
     ensure!(input.shape()[axis] == count, "the axis {axis} of {} does not have {count} slices", input.summary());
     many(array::unstack(input, axis)?)
@@ -146,7 +148,8 @@ fn split(call: &mut Call) -> Result<Outputs> {
 }
 
 fn split_by_sizes(call: &mut Call) -> Result<Outputs> {
-    let ([input, sizes, axis], count) = (call.inputs()?, call.attr_or("num_split", call.output_count())?);
+    let [input, sizes, axis] = call.inputs()?;
+    let count = call.attr_or("num_split", call.output_count())?;
     ensure!(sizes.len() == count, "there are {} sizes for {count} parts", sizes.len());
     many(array::split_sizes(input, axis_of(input, axis)?, &integer_list(sizes)?)?)
 }
@@ -162,7 +165,8 @@ fn mirror_pad(call: &mut Call) -> Result<Outputs> {
 }
 
 fn in_data_format(call: &Call, kernel: fn(&Tensor, usize) -> Result<Tensor>) -> Result<Outputs> {
-    let (input, block) = (call.input(0)?, call.attr("block_size")?);
+    let input = call.input(0)?;
+    let block = call.attr("block_size")?;
     one(match call.attr_or("data_format", "NHWC")? {
         "NHWC" => kernel(input, block)?,
         "NCHW" => array::transpose(&kernel(&array::transpose(input, &[0, 2, 3, 1])?, block)?, &[0, 3, 1, 2])?,
@@ -198,7 +202,8 @@ fn tile_shape(site: &Site) -> Inferred {
 }
 
 fn slice_shape(site: &Site) -> Inferred {
-    let (starts, sizes) = (site.sizes(1)?, site.partial_ints(2)?);
+    let starts = site.sizes(1)?;
+    let sizes = site.partial_ints(2)?;
     let dims = site.dims_of_rank(0, sizes.len())?;
     let size = |(axis, size): (usize, Option<i64>)| match size? {
         -1 => dims[axis]?.checked_sub((*starts.get(axis)?)?),
@@ -208,23 +213,30 @@ fn slice_shape(site: &Site) -> Inferred {
 }
 
 fn strided_slice_shape(site: &Site) -> Inferred {
-    let (begins, ends, strides) = (site.partial_ints(1)?, site.partial_ints(2)?, site.partial_ints(3)?);
+    let begins = site.partial_ints(1)?;
+    let ends = site.partial_ints(2)?;
+    let strides = site.partial_ints(3)?;
     let mask = |key| site.attr_or(key, 0i64);
-    let (begin_mask, end_mask, ellipsis_mask) = (mask("begin_mask")?, mask("end_mask")?, mask("ellipsis_mask")?);
-    let (new_axis_mask, shrink_mask) = (mask("new_axis_mask")?, mask("shrink_axis_mask")?);
-    let has = |mask: i64, entry: usize| entry < 64 && mask >> entry & 1 == 1;
+    let begin_mask = mask("begin_mask")?;
+    let end_mask = mask("end_mask")?;
+    let ellipsis_mask = mask("ellipsis_mask")?;
+    let new_axis_mask = mask("new_axis_mask")?;
+    let shrink_mask = mask("shrink_axis_mask")?;
+    let has = |mask: i64, entry: usize| entry < 64 && (mask >> entry) & 1 == 1;
     let indexed = (0..begins.len()).filter(|&entry| !has(ellipsis_mask | new_axis_mask, entry)).count();
     let spanned = known(site.dims(0)?.len().checked_sub(indexed))?;
 
-    let (mut dims, mut result) = (site.dims(0)?.iter().copied(), Vec::new());
+    let mut dims = site.dims(0)?.iter().copied();
+    let mut result = Vec::new();
     for (entry, ((begin, end), stride)) in begins.into_iter().zip(ends).zip(strides).enumerate() {
         if has(ellipsis_mask, entry) {
             result.extend(dims.by_ref().take(spanned));
         } else if has(new_axis_mask, entry) {
             result.push(Some(1));
-        } else if let dim = known(dims.next())?
-            && !has(shrink_mask, entry)
-        {
+        } else if has(shrink_mask, entry) {
+            known(dims.next())?;
+        } else {
+            let dim = known(dims.next())?;
             // A masked bound is known to be absent.
             let bound = |mask, given: Option<i64>| if has(mask, entry) { Some(None) } else { given.map(Some) };
             let sliced = |size| span(size, bound(begin_mask, begin)?, bound(end_mask, end)?, stride?);
@@ -237,7 +249,10 @@ fn strided_slice_shape(site: &Site) -> Inferred {
 fn concat_shape(site: &Site, parts: std::ops::Range<usize>, axis_input: usize) -> Inferred {
     let rank = known(parts.clone().find_map(|part| site.shape(part).ok()?.rank()))?;
     let Ok(joined) = site.int(axis_input) else { return ranked(vec![None; rank]) };
-    let joined = axis(joined, known((rank > 0).then_some(rank))?)?;
+    if rank == 0 {
+        return known(None);
+    }
+    let joined = axis(joined, rank)?;
     let mut dims = vec![None; rank];
     dims[joined] = Some(0);
     for part in parts {
@@ -266,7 +281,8 @@ fn unpack_shape(site: &Site) -> Inferred {
 
 fn split_shape(site: &Site) -> Inferred {
     let mut dims = site.dims(1)?.to_vec();
-    let (axis, parts) = (axis(site.int(0)?, dims.len())?, site.output_count().max(1));
+    let axis = axis(site.int(0)?, dims.len())?;
+    let parts = site.output_count().max(1);
     if let Some(size) = dims[axis].filter(|size| size % parts != 0) {
         return contradiction(format!("{size} does not split into {parts} equal parts"));
     }
@@ -275,11 +291,15 @@ fn split_shape(site: &Site) -> Inferred {
 }
 
 fn split_by_sizes_shape(site: &Site) -> Inferred {
-    let (dims, sizes) = (site.dims(0)?, site.sizes(1)?);
+    let dims = site.dims(0)?;
+    let sizes = site.sizes(1)?;
     let axis = axis(site.int(2)?, dims.len())?;
     let taken = sizes.iter().filter(|size| size.is_some()).copied().fold(Some(0), plus);
     let is_only_open = sizes.iter().filter(|size| size.is_none()).count() == 1;
-    let rest = dims[axis].zip(taken).and_then(|(whole, taken)| whole.checked_sub(taken)).filter(|_| is_only_open);
+    let rest = match dims[axis].zip(taken) {
+        Some((whole, taken)) if is_only_open => whole.checked_sub(taken),
+        _ => None,
+    };
     let part = |size: Dim| {
         Shape::ranked(dims.iter().enumerate().map(|(index, &dim)| if index == axis { size.or(rest) } else { dim }))
     };
@@ -293,15 +313,19 @@ fn pad_shape(site: &Site) -> Inferred {
 }
 
 fn depth_blocks_shape(site: &Site, to_depth: bool) -> Inferred {
-    let (channels, block) = (channel_axis(site, 4)?, site.attr::<usize>("block_size")?);
-    let size = |(axis, dim): (usize, Dim)| match (axis, axis == channels, to_depth) {
-        (0, ..) => dim,
-        (_, true, true) => times(dim, block.checked_mul(block)),
-        (_, true, false) => dim?.checked_div(block.checked_mul(block)?),
-        (_, false, true) => dim?.checked_div(block),
-        (_, false, false) => times(dim, Some(block)),
-    };
-    ranked(site.dims_of_rank(0, 4)?.into_iter().enumerate().map(size))
+    let channels = channel_axis(site, 4)?;
+    let block = site.attr::<usize>("block_size")?;
+    let mut dims = site.dims_of_rank(0, 4)?;
+    for (axis, dim) in dims.iter_mut().enumerate().skip(1) {
+        let factor = if axis == channels { block.checked_mul(block) } else { Some(block) };
+        let grows = (axis == channels) == to_depth;
+        *dim = if grows {
+            times(*dim, factor)
+        } else {
+            dim.zip(factor).and_then(|(size, factor)| size.checked_div(factor))
+        };
+    }
+    ranked(dims)
 }
 
 fn space_to_batch_shape(site: &Site) -> Inferred {
@@ -322,9 +346,10 @@ fn batch_blocks_shape(site: &Site, blocks: Vec<Dim>, margins: Vec<Dim>, to_batch
     };
     for ((dim, block), pair) in spatial.iter_mut().zip(blocks).zip(margins.chunks_exact(2)) {
         let margin = plus(pair[0], pair[1]);
-        *dim = match to_batch {
-            true => plus(*dim, margin).zip(block).and_then(|(padded, block)| padded.checked_div(block)),
-            false => times(*dim, block).zip(margin).and_then(|(whole, margin)| whole.checked_sub(margin)),
+        *dim = if to_batch {
+            plus(*dim, margin).zip(block).and_then(|(padded, block)| padded.checked_div(block))
+        } else {
+            times(*dim, block).zip(margin).and_then(|(whole, margin)| whole.checked_sub(margin))
         };
     }
     Ok(smallvec![Shape::ranked(dims)])

@@ -9,7 +9,7 @@ mod sparse;
 #[cfg(test)]
 mod tests;
 
-pub(super) use indexing::scatter_by_policy;
+pub(super) use indexing::{scatter_by_policy, without_nan_extremes};
 
 use crate::runtime::OpTable;
 

@@ -38,10 +38,14 @@ fn range(call: &mut Call) -> Result<Outputs> {
         inputs.iter().all(|input| input.rank() == 0 || input.shape() == [rows]),
         "the three inputs differ in length"
     );
-    let (mut splits, mut parts) = (vec![0], vec![Tensor::zeros(inputs[0].dtype(), &[0])?]);
+    let mut splits = vec![0];
+    let mut parts = vec![Tensor::zeros(inputs[0].dtype(), &[0])?];
     for row in 0..rows {
+        // A scalar serves every row.
         let [start, limit, delta] = inputs.map(|input| input.flat_slice(row * input.rank(), &[]));
-        let (start, limit, delta) = (start?, limit?, delta?);
+        let start = start?;
+        let limit = limit?;
+        let delta = delta?;
         // Unlike `Range`, a row that leads away from its limit is just empty.
         let beyond = if delta.item::<f64>()? > 0.0 { Comparison::Greater } else { Comparison::Less };
         let leads_away = math::compare(beyond, &start, &limit)?.item::<u8>()? != 0;
@@ -62,7 +66,8 @@ fn gather(call: &mut Call) -> Result<Outputs> {
 
 fn to_tensor(call: &mut Call) -> Result<Outputs> {
     let [shape, values, default] = call.inputs()?;
-    let (mut splits, mut rows) = (Vec::new(), None);
+    let mut splits = Vec::new();
+    let mut rows = None;
     for (kind, index) in call.attr::<&[Attr]>("row_partition_types")?.iter().zip(3..) {
         let partition = call.input(index)?;
         match (kind.as_str().unwrap_or_default(), rows) {
@@ -82,7 +87,11 @@ fn to_tensor(call: &mut Call) -> Result<Outputs> {
     let mut sizes = ragged.bounding_shape();
     if shape.rank() > 0 {
         ensure!(shape.len() == sizes.len(), "a shape of {} sizes does not suit rank {}", shape.len(), sizes.len());
-        sizes.iter_mut().zip(integer_list(shape)?).for_each(|(size, given)| *size = given.try_into().unwrap_or(*size));
+        for (size, given) in sizes.iter_mut().zip(integer_list(shape)?) {
+            if given >= 0 {
+                *size = given as usize;
+            }
+        }
     }
     one(ragged.to_dense(&sizes, default)?)
 }
@@ -116,7 +125,8 @@ fn to_variant(call: &mut Call) -> Result<Outputs> {
 }
 
 fn from_variant(call: &mut Call) -> Result<Outputs> {
-    let (variants, depth) = (call.input(0)?, call.output_count().saturating_sub(1));
+    let variants = call.input(0)?;
+    let depth = call.output_count().saturating_sub(1);
     let unwrap = |handle| Handle::get::<Boxed>(handle).map(|boxed| &boxed.0).context("a variant is no ragged tensor");
     let parts = variants.handles()?.iter().map(unwrap).collect::<Result<Vec<_>>>()?;
     let inner_depth = depth.saturating_sub(variants.rank());

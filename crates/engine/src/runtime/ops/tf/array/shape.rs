@@ -12,7 +12,7 @@ use crate::runtime::shape::{
 };
 use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
 use std::cmp::Ordering;
-use tensorscope_core::tensor::{DType, Shape, Tensor, alloc};
+use tensorscope_core::tensor::{DType, Shape, Tensor, alloc, text};
 use tensorscope_kernels::array;
 use tensorscope_kernels::math::{self, Unary};
 
@@ -73,7 +73,8 @@ pub const OPS: OpTable = &[
 ];
 
 fn ensure_shape(call: &mut Call) -> Result<Outputs> {
-    let (input, shape) = (call.input(0)?, call.attr::<Shape>("shape")?);
+    let input = call.input(0)?;
+    let shape = call.attr::<Shape>("shape")?;
     ensure!(shape.accepts(input.shape()), "{} does not have the shape [{shape}]", input.summary());
     identity(call)
 }
@@ -81,10 +82,7 @@ fn ensure_shape(call: &mut Call) -> Result<Outputs> {
 fn check_numerics(call: &mut Call) -> Result<Outputs> {
     for (test, name) in [(Unary::IsNan, "NaN"), (Unary::IsInf, "an infinity")] {
         if let Some(at) = math::unary(test, call.input(0)?)?.elements::<u8>()?.iter().position(|&found| found != 0) {
-            bail!(
-                "element {at} is {name}: {}",
-                tensorscope_core::tensor::text::quote(call.attr_or::<&[u8]>("message", b"")?)
-            );
+            bail!("element {at} is {name}: {}", text::quote(call.attr_or::<&[u8]>("message", b"")?));
         }
     }
     identity(call)
@@ -109,16 +107,22 @@ fn broadcast_gradient_args(call: &mut Call) -> Result<Outputs> {
     let [left, right] = call.inputs()?;
     let shapes = [size_list(left)?, size_list(right)?];
     let rank = array::broadcast_shapes(&shapes[0], &shapes[1])?.len();
-    let axes_of = |shape: &Vec<usize>| {
-        let is_spread = |&axis: &usize| (axis + shape.len()).checked_sub(rank).is_none_or(|own| shape[own] == 1);
-        index_vector(&(0..rank).filter(|_| shapes[0] != shapes[1]).filter(is_spread).collect::<Vec<_>>(), left.dtype())
-    };
-    shapes.iter().map(axes_of).collect()
+    let mut outputs = Outputs::new();
+    for shape in &shapes {
+        let missing = rank - shape.len();
+        let mut axes = Vec::new();
+        if shapes[0] != shapes[1] {
+            axes.extend((0..rank).filter(|&axis| axis < missing || shape[axis - missing] == 1));
+        }
+        outputs.push(index_vector(&axes, left.dtype())?);
+    }
+    Ok(outputs)
 }
 
 fn concat_offset(call: &mut Call) -> Result<Outputs> {
     let first = size_list(call.input(1)?)?;
-    let (axis, mut offset) = (array::axis(integer(call.input(0)?)?, first.len())?, vec![0usize; first.len()]);
+    let axis = array::axis(integer(call.input(0)?)?, first.len())?;
+    let mut offset = vec![0usize; first.len()];
     let mut offsets = Outputs::new();
     for input in call.inputs_from(1)? {
         let shape = size_list(input)?;
@@ -144,7 +148,8 @@ fn places(letters: &str, format: &str) -> Result<Vec<usize>> {
 }
 
 fn data_format_dim_map(call: &mut Call) -> Result<Outputs> {
-    let (input, [source, target]) = (call.input(0)?, formats(call)?);
+    let input = call.input(0)?;
+    let [source, target] = formats(call)?;
     let places = places(source, target)?;
     let mapped: Vec<usize> =
         array::axes(&input.integers()?, places.len())?.into_iter().map(|axis| places[axis]).collect();
@@ -152,13 +157,12 @@ fn data_format_dim_map(call: &mut Call) -> Result<Outputs> {
 }
 
 fn data_format_vec_permute(call: &mut Call) -> Result<Outputs> {
-    let (input, formats) = (call.input(0)?, formats(call)?);
+    let input = call.input(0)?;
+    let formats = formats(call)?;
     let length = input.shape().first().copied().unwrap_or(0);
     // A shorter vector holds only the spatial axes.
-    let [source, target] = formats.map(|format| match length + 2 == format.len() {
-        true => format.replace(['N', 'C'], ""),
-        false => format.to_owned(),
-    });
+    let [source, target] = formats
+        .map(|format| if length + 2 == format.len() { format.replace(['N', 'C'], "") } else { format.to_owned() });
     ensure!(length == source.len(), "{} does not suit the format {source:?}", input.summary());
     one(array::take_rows(input, &places(&target, &source)?)?)
 }
@@ -171,7 +175,9 @@ fn zeros_like(call: &mut Call) -> Result<Outputs> {
 
 fn lin_space(call: &mut Call) -> Result<Outputs> {
     let [start, stop, count] = call.inputs()?;
-    let (first, last, count) = (scalar(start)?.item::<f64>()?, scalar(stop)?.item::<f64>()?, size(count)?);
+    let first = scalar(start)?.item::<f64>()?;
+    let last = scalar(stop)?.item::<f64>()?;
+    let count = size(count)?;
     ensure!(count > 0, "the number of values must be positive");
     let value = |at: usize| match at {
         0 => first,
@@ -188,7 +194,8 @@ fn one_hot(call: &mut Call) -> Result<Outputs> {
 }
 
 fn ensure_shape_shape(site: &Site) -> Inferred {
-    let (given, wanted) = (site.shape(0)?, site.attr::<Shape>("shape")?);
+    let given = site.shape(0)?;
+    let wanted = site.attr::<Shape>("shape")?;
     given.merge(&wanted).map_or_else(|| contradiction(format!("[{given}] is not [{wanted}]")), single)
 }
 
@@ -197,17 +204,20 @@ fn shape_shape(site: &Site) -> Inferred {
 }
 
 fn reshape_shape(site: &Site) -> Inferred {
-    let (mut dims, count) = (site.sizes(1)?, site.dims(0).ok().and_then(product));
+    let mut dims = site.sizes(1)?;
+    let count = site.dims(0).ok().and_then(product);
     let given: Vec<Dim> = dims.iter().copied().filter(Option::is_some).collect();
     match (count, product(&given), dims.len() - given.len()) {
         (Some(count), Some(product), 0) => {
-            _ = same(Some(count), Some(product), "the old and the new number of elements")?
+            same(Some(count), Some(product), "the old and the new number of elements")?;
         }
         (Some(count), Some(product), _) if product > 0 && count % product != 0 => {
             return contradiction(format!("{count} elements do not fit the shape [{}]", Shape::ranked(dims)));
         }
         (Some(count), Some(product), 1) if product > 0 => {
-            dims.iter_mut().for_each(|dim| *dim = dim.or(Some(count / product)))
+            for dim in &mut dims {
+                dim.get_or_insert(count / product);
+            }
         }
         _ => {}
     }
@@ -215,12 +225,15 @@ fn reshape_shape(site: &Site) -> Inferred {
 }
 
 fn squeeze_shape(site: &Site) -> Inferred {
-    let (dims, axes) = (site.dims(0)?, site.attr_or("squeeze_dims", Vec::<i64>::new())?);
+    let dims = site.dims(0)?;
+    let axes = site.attr_or("squeeze_dims", Vec::<i64>::new())?;
     if axes.is_empty() {
         return ranked(known(site.shape(0)?.to_fixed())?.into_iter().filter(|&size| size != 1).map(Some));
     }
     let axes = axes.into_iter().map(|dropped| axis(dropped, dims.len())).collect::<Inferred<Vec<_>>>()?;
-    axes.iter().try_for_each(|&axis| same(dims[axis], Some(1), "a squeezed size and 1").map(drop))?;
+    for &axis in &axes {
+        same(dims[axis], Some(1), "a squeezed size and 1")?;
+    }
     ranked(dims.iter().enumerate().filter(|(axis, _)| !axes.contains(axis)).map(|(_, &dim)| dim))
 }
 
@@ -235,14 +248,16 @@ fn bitcast_shape(site: &Site) -> Inferred {
 }
 
 fn broadcast_args_shape(site: &Site) -> Inferred {
-    let (left, right) = (site.dims_of_rank(0, 1)?[0], site.dims_of_rank(1, 1)?[0]);
+    let left = site.dims_of_rank(0, 1)?[0];
+    let right = site.dims_of_rank(1, 1)?[0];
     ranked([left.zip(right).map(|(left, right)| left.max(right))])
 }
 
 fn range_shape(site: &Site) -> Inferred {
-    let length = || {
-        let [start, limit, delta] = [site.int(0).ok()?, site.int(1).ok()?, site.int(2).ok()?];
-        (delta != 0).then(|| limit.abs_diff(start).div_ceil(delta.unsigned_abs()) as usize)
-    };
-    ranked([length()])
+    match [0, 1, 2].map(|input| site.int(input).ok()) {
+        [Some(start), Some(limit), Some(delta)] if delta != 0 => {
+            ranked([Some(limit.abs_diff(start).div_ceil(delta.unsigned_abs()) as usize)])
+        }
+        _ => ranked([None]),
+    }
 }

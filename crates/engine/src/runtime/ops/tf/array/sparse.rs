@@ -21,28 +21,28 @@ pub const OPS: OpTable = &[
     Op::new("SparseSlice", |call| {
         many(sparse(call, 0)?.slice(&size_list(call.input(3)?)?, &size_list(call.input(4)?)?)?.parts()?)
     })
-    .shape(sparse_add_shape),
+    .shape(same_rank_shapes),
     Op::new("SparseSplit", split),
-    Op::new("SparseConcat", concat).shape(sparse_add_shape),
-    Op::new("SparseAdd", add).shape(sparse_add_shape),
+    Op::new("SparseConcat", concat).shape(same_rank_shapes),
+    Op::new("SparseAdd", add).shape(same_rank_shapes),
     Op::new("SparseSparseMaximum", |call| {
         indices_and_values(sparse(call, 0)?.combine(&sparse(call, 3)?, Binary::Max)?)
     })
-    .shape(sparse_add_shape),
+    .shape(same_rank_shapes),
     Op::new("SparseSparseMinimum", |call| {
         indices_and_values(sparse(call, 0)?.combine(&sparse(call, 3)?, Binary::Min)?)
     })
-    .shape(sparse_add_shape),
+    .shape(same_rank_shapes),
     Op::new("SparseDenseCwiseAdd", |call| one(sparse(call, 0)?.combine_dense(call.input(3)?, Binary::Add)?))
-        .shape(sparse_dense_cwise_add_shape),
+        .shape(values_shape),
     Op::new("SparseDenseCwiseMul", |call| one(sparse(call, 0)?.combine_dense(call.input(3)?, Binary::Mul)?))
-        .shape(sparse_dense_cwise_add_shape),
+        .shape(values_shape),
     Op::new("SparseDenseCwiseDiv", |call| one(sparse(call, 0)?.combine_dense(call.input(3)?, Binary::Div)?))
-        .shape(sparse_dense_cwise_add_shape),
+        .shape(values_shape),
     Op::new("SparseTensorDenseAdd", |call| add_to_dense(sparse(call, 0)?, call.input(3)?))
         .shape(|site| single(site.shape(3)?.clone())),
-    Op::new("SparseTensorDenseMatMul", matmul).shape(sparse_tensor_dense_mat_mul_shape),
-    Op::new("SparseSoftmax", |call| one(sparse(call, 0)?.reordered()?.softmax()?)).shape(sparse_dense_cwise_add_shape),
+    Op::new("SparseTensorDenseMatMul", matmul).shape(product_shape),
+    Op::new("SparseSoftmax", |call| one(sparse(call, 0)?.reordered()?.softmax()?)).shape(values_shape),
     Op::new("SparseReduceSum", |call| densify(reduced(call, Reduction::Sum)?)),
     Op::new("SparseReduceMax", |call| densify(reduced(call, Reduction::Max)?)),
     Op::new("SparseReduceSumSparse", |call| many(reduced(call, Reduction::Sum)?.parts()?))
@@ -70,7 +70,8 @@ fn indices_and_values(sparse: Sparse) -> Result<Outputs> {
 }
 
 fn to_dense(call: &mut Call) -> Result<Outputs> {
-    let ([indices, shape, values, default], validate) = (call.inputs()?, call.attr_or("validate_indices", true)?);
+    let [indices, shape, values, default] = call.inputs()?;
+    let validate = call.attr_or("validate_indices", true)?;
     one(array::sparse_to_dense(indices, &size_list(shape)?, values, scalar(default)?, validate)?)
 }
 
@@ -90,11 +91,14 @@ fn fill_empty_rows(call: &mut Call) -> Result<Outputs> {
 
 /// The first parts are one longer if the axis does not divide evenly.
 fn split(call: &mut Call) -> Result<Outputs> {
-    let (whole, count) = (sparse(call, 1)?, call.output_count() / 3);
+    let whole = sparse(call, 1)?;
+    let count = call.output_count() / 3;
     let axis = array::axis(integer(call.input(0)?)?, whole.shape.len())?;
-    let (size, mut parts) = (whole.shape[axis], Vec::new());
+    let size = whole.shape[axis];
+    let mut parts = Vec::new();
     ensure!((1..=size).contains(&count), "an axis of size {size} cannot be split in {count}");
-    let (mut start, mut sizes) = (vec![0; whole.shape.len()], whole.shape.clone());
+    let mut start = vec![0; whole.shape.len()];
+    let mut sizes = whole.shape.clone();
     for part in 0..count {
         sizes[axis] = size / count + usize::from(part < size % count);
         parts.push(whole.slice(&start, &sizes)?.parts()?);
@@ -111,11 +115,15 @@ fn concat(call: &mut Call) -> Result<Outputs> {
 
 /// A sum of two entries is dropped if it is smaller than the threshold; an entry of one side alone never is.
 fn add(call: &mut Call) -> Result<Outputs> {
-    let (left, right, threshold) = (sparse(call, 0)?, sparse(call, 3)?, call.input(6)?.item::<f64>()?);
+    let left = sparse(call, 0)?;
+    let right = sparse(call, 3)?;
+    let threshold = call.input(6)?.item::<f64>()?;
     let present = |side: &Sparse| anyhow::Ok(side.with_values(array::fill(&Tensor::scalar(1), side.values.shape())?));
-    let (sum, sides) = (left.combine(&right, Binary::Add)?, present(&left)?.combine(&present(&right)?, Binary::Add)?);
+    let sum = left.combine(&right, Binary::Add)?;
+    let sides = present(&left)?.combine(&present(&right)?, Binary::Add)?;
     let sizes = math::unary(Unary::Abs, &sum.values)?;
-    let (sizes, sides) = (sizes.values::<f64>()?, sides.values.integers()?);
+    let sizes = sizes.values::<f64>()?;
+    let sides = sides.values.integers()?;
     let kept: Vec<usize> = (0..sizes.len()).filter(|&entry| sides[entry] < 2 || sizes[entry] >= threshold).collect();
     many(sum.keep(&kept)?.parts()?)
 }
@@ -126,7 +134,9 @@ fn add_to_dense(sparse: Sparse, dense: &Tensor) -> Result<Outputs> {
 }
 
 fn matmul(call: &mut Call) -> Result<Outputs> {
-    let (mut left, mut right, adjoint) = (sparse(call, 0)?, call.input(3)?.clone(), call.attr_or("adjoint_a", false)?);
+    let mut left = sparse(call, 0)?;
+    let mut right = call.input(3)?.clone();
+    let adjoint = call.attr_or("adjoint_a", false)?;
     if adjoint {
         left = left.with_values(math::unary(Unary::Conj, &left.values)?);
     }
@@ -165,7 +175,8 @@ fn combine_sets(call: &Call, left: Sparse, right: Sparse) -> Result<Outputs> {
 }
 
 fn sparse_reshape_shape(site: &Site) -> Inferred {
-    let (count, rank) = (site.dims_of_rank(0, 2)?[0], site.dims_of_rank(2, 1)?[0]);
+    let count = site.dims_of_rank(0, 2)?[0];
+    let rank = site.dims_of_rank(2, 1)?[0];
     Ok(smallvec![Shape::ranked([count, rank]), Shape::ranked([rank])])
 }
 
@@ -175,15 +186,15 @@ fn sparse_fill_empty_rows_shape(site: &Site) -> Inferred {
     Ok(smallvec![Shape::ranked([None, rank]), Shape::ranked([None]), Shape::ranked([rows]), Shape::ranked([given])])
 }
 
-fn sparse_add_shape(site: &Site) -> Inferred {
+fn same_rank_shapes(site: &Site) -> Inferred {
     sparse_shapes(site.dims_of_rank(0, 2)?[1])
 }
 
-fn sparse_dense_cwise_add_shape(site: &Site) -> Inferred {
+fn values_shape(site: &Site) -> Inferred {
     ranked(site.dims_of_rank(1, 1)?)
 }
 
-fn sparse_tensor_dense_mat_mul_shape(site: &Site) -> Inferred {
+fn product_shape(site: &Site) -> Inferred {
     let rows = *known(site.sizes(2)?.get(usize::from(site.attr_or("adjoint_a", false)?)))?;
     ranked([rows, site.dims_of_rank(3, 2)?[usize::from(!site.attr_or("adjoint_b", false)?)]])
 }

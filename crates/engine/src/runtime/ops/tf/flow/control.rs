@@ -4,11 +4,15 @@ use anyhow::{Context, Result, bail};
 
 use super::nothing;
 use crate::runtime::control::by_index;
-use crate::runtime::ops::tf::operands::{identity, required_dtype};
+use crate::runtime::objects::advance_counter;
+use crate::runtime::ops::tf::operands::{identity, optional_count, required_dtype, scalar_string};
 use crate::runtime::shape::{Site, scalars, single};
 use crate::runtime::{Call, Callee, Control, Op, OpTable, Outputs, Role, one};
 use tensorscope_core::model::{Attr, ENTRY_FUNCTION, GraphId};
 use tensorscope_core::tensor::{DType, Shape, Tensor, text};
+
+/// What a message holds of a longer text.
+const MOST_PRINTED_BYTES: usize = 1 << 16;
 
 pub const OPS: OpTable = &[
     Op::control("BatchFunction", Role::Call, call_f),
@@ -32,16 +36,18 @@ pub const OPS: OpTable = &[
     Op::new("FakeParam", fake_parameter),
     Op::new("LoopCond", identity).role(Role::Copy),
     Op::new("PlaceholderWithDefault", identity).shape(|site| single(site.attr("shape")?)).role(Role::Input),
-    Op::new("Print", identity).role(Role::Copy),
-    Op::new("PrintV2", |_| nothing()),
+    Op::new("Print", print_data).role(Role::Copy),
+    Op::new("PrintV2", print_text),
     Op::new("ToBool", |call| one(Tensor::scalar_bool(truth(call.input(0)?)?))).shape(scalars),
     Op::new("_Retval", |_| nothing()),
 ];
 
 /// A scalar is true unless it is zero or the empty string; any other tensor is true unless it is empty.
 fn truth(condition: &Tensor) -> Result<bool> {
+    if condition.rank() > 0 {
+        return Ok(!condition.is_empty());
+    }
     match condition.strings() {
-        _ if condition.rank() > 0 => Ok(!condition.is_empty()),
         Ok(strings) => Ok(strings.iter().any(|string| !string.is_empty())),
         Err(_) => Ok(condition.cast(DType::Bool)?.item::<u8>()? != 0),
     }
@@ -95,6 +101,43 @@ fn registered_gradient(site: &Site) -> Result<Control> {
     let gradient = function.attrs.get("gradient").or(function.attrs.get("tf.gradient"));
     let gradient = gradient.with_context(|| format!("the file holds no gradient function for {:?}", function.name))?;
     Control::call(site, site.resolve_function(gradient)?)
+}
+
+fn print(call: &mut Call, text: &[u8]) {
+    let ending = if text.len() > MOST_PRINTED_BYTES { "…" } else { "" };
+    call.message(format!("{}{ending}", String::from_utf8_lossy(&text[..text.len().min(MOST_PRINTED_BYTES)])));
+}
+
+/// The text goes to the run's messages whatever `output_stream` says, since a model may not write files.
+fn print_text(call: &mut Call) -> Result<Outputs> {
+    let text = scalar_string(call.input(0)?)?;
+    print(call, text);
+    nothing()
+}
+
+/// Passes the first input on, and prints the first elements of each of the others.
+fn print_data(call: &mut Call) -> Result<Outputs> {
+    if let Some(most_times) = optional_count(call, "first_n")?
+        && advance_counter(call, 1)? >= most_times as u64
+    {
+        return identity(call);
+    }
+    let most_shown = usize::try_from(call.attr_or("summarize", 3i64)?).unwrap_or(usize::MAX).min(MOST_PRINTED_BYTES);
+    let mut line = call.attr_or::<&[u8]>("message", b"")?.to_vec();
+    for data in call.inputs_from(1)? {
+        line.push(b'[');
+        for index in 0..data.len().min(most_shown) {
+            line.extend(if index > 0 { " " } else { "" }.bytes());
+            match data.strings() {
+                Ok(strings) if line.len() <= MOST_PRINTED_BYTES => line.extend(&strings[index]),
+                Ok(_) => break,
+                Err(_) => line.extend(text::element(data, index).trim_end_matches(".0").bytes()),
+            }
+        }
+        line.extend(if data.len() > most_shown { "...]" } else { "]" }.bytes());
+    }
+    print(call, &line);
+    identity(call)
 }
 
 fn assert(call: &mut Call) -> Result<Outputs> {

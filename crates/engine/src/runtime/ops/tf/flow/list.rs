@@ -41,7 +41,9 @@ impl List {
 
     pub fn resize(&mut self, len: usize) -> Result<()> {
         alloc::check(len, size_of::<Option<Tensor>>())?;
-        (len..self.len).for_each(|index| self.replace(index, None));
+        for index in len..self.len {
+            self.replace(index, None);
+        }
         if len.div_ceil(CHUNK) != self.chunks.len() {
             self.chunks.resize(len.div_ceil(CHUNK), Arc::new(vec![None; CHUNK]));
         }
@@ -76,8 +78,8 @@ impl List {
             element.shape()
         );
         alloc::check(self.bytes + element.memory_size(), 1)?;
-        if let Some(beyond) = usize::try_from(index).ok().filter(|&index| grow && index >= self.len) {
-            self.resize(beyond + 1)?;
+        if grow && index >= self.len as i64 {
+            self.resize(index as usize + 1)?;
         }
         self.replace(self.index(index)?, Some(element));
         Ok(())
@@ -87,19 +89,24 @@ impl List {
     pub fn scatter(&mut self, indices: &[i64], tensor: &Tensor, grow: bool) -> Result<()> {
         let rows = array::unstack(tensor, 0)?;
         ensure!(rows.len() == indices.len(), "there are {} indices for {} elements", indices.len(), rows.len());
-        indices.iter().zip(rows).try_for_each(|(&index, row)| self.set(index, row, grow))
+        for (&index, row) in indices.iter().zip(rows) {
+            self.set(index, row, grow)?;
+        }
+        Ok(())
     }
 
     /// The one shape of the elements at `indices`, from the list, from `hint`, and from those that are set.
     fn common_shape(&self, hint: &Shape, indices: impl Iterator<Item = usize>) -> Result<Vec<usize>> {
         let set = indices.filter_map(|index| self.element(index)).map(|element| Shape::fixed(element.shape()));
-        let shape = set.chain([hint.clone()]).try_fold(self.element_shape.clone(), |known, shape| {
-            known.merge(&shape).with_context(|| format!("the elements' shapes differ: [{known}] and [{shape}]"))
-        })?;
-        Ok(shape
+        let mut known = self.element_shape.clone();
+        for shape in set.chain([hint.clone()]) {
+            known =
+                known.merge(&shape).with_context(|| format!("the elements' shapes differ: [{known}] and [{shape}]"))?;
+        }
+        let sizes = known
             .to_fixed()
-            .with_context(|| format!("no element is set, and their shape is only known as [{shape}]"))?
-            .to_vec())
+            .with_context(|| format!("no element is set, and their shape is only known as [{known}]"))?;
+        Ok(sizes.to_vec())
     }
 
     /// The element at a valid index; zeros if it was never set.
@@ -107,6 +114,7 @@ impl List {
         if let Some(element) = self.element(index) {
             return Ok(element.clone());
         }
+        // The other elements are asked only if the list's own shape does not settle it.
         let shape = self.common_shape(hint, 0..0).or_else(|_| self.common_shape(hint, 0..self.len))?;
         Tensor::zeros(self.dtype, &shape)
     }
@@ -141,16 +149,16 @@ impl List {
         }
         let row = row.to_fixed().with_context(|| format!("the shape of a row is only known as [{row}]"))?;
         let shared_length = lengths.first().copied().filter(|first| lengths.iter().all(|length| length == first));
-        let part = |index: usize| match self.element(index) {
-            Some(element) => Ok(element.clone()),
-            None => {
-                let length = first_size.or(leading_sizes.get(index).copied()).or(shared_length);
-                let length =
-                    length.with_context(|| format!("element {index} is not set, and its length is unknown"))?;
-                Tensor::zeros(self.dtype, &[&[length], &row[..]].concat())
+        let mut parts = Vec::new();
+        for index in 0..self.len {
+            if let Some(element) = self.element(index) {
+                parts.push(element.clone());
+                continue;
             }
-        };
-        let parts = (0..self.len).map(part).collect::<Result<Vec<_>>>()?;
+            let length = first_size.or(leading_sizes.get(index).copied()).or(shared_length);
+            let length = length.with_context(|| format!("element {index} is not set, and its length is unknown"))?;
+            parts.push(Tensor::zeros(self.dtype, &[&[length], &row[..]].concat())?);
+        }
         let lengths: Vec<i64> = parts.iter().map(|part| part.shape()[0] as i64).collect();
         let total = lengths.iter().fold(0usize, |total, &length| total.saturating_add(length as usize));
         Ok([join(self.dtype, &[&[total], &row[..]].concat(), &parts)?, Tensor::vector(lengths)])

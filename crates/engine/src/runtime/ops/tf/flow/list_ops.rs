@@ -62,24 +62,30 @@ fn element_dtype(call: &Call) -> Result<DType> {
     let spelled = call.output_type(0)?.spelling.as_deref().unwrap_or_default().trim_end_matches('>');
     let name = spelled.rsplit(['<', '*', '?']).next().unwrap_or_default();
     let name = name.trim_start_matches(|letter: char| letter.is_ascii_digit() || letter == 'x');
-    let dtype = match name {
-        "i1" => Some(DType::Bool),
-        _ if name.ends_with(".string") => Some(DType::String),
-        _ if spelled.contains("complex<") => Some(if name == "f64" { DType::C128 } else { DType::C64 }),
-        _ => DType::from_name(&name.to_lowercase().replace("ui", "u")),
+    let dtype = if name == "i1" {
+        Some(DType::Bool)
+    } else if name.ends_with(".string") {
+        Some(DType::String)
+    } else if spelled.contains("complex<") {
+        Some(if name == "f64" { DType::C128 } else { DType::C64 })
+    } else {
+        DType::from_name(&name.to_lowercase().replace("ui", "u"))
     };
     dtype.context("the type of the list's elements is not known")
 }
 
 fn empty(call: &mut Call) -> Result<Outputs> {
     let mut list = List::new(element_dtype(call)?, shape_input(call, 0)?, 0)?;
+    // A negative number, the default, sets no limit.
     list.most_elements = size(call.input(1)?).ok();
     give(list)
 }
 
 fn from_parts(dtype: DType, element_shape: Shape, parts: Vec<Tensor>) -> Result<Outputs> {
     let mut list = List::new(dtype, element_shape, parts.len())?;
-    parts.into_iter().zip(0..).try_for_each(|(part, index)| list.set(index, part, false))?;
+    for (part, index) in parts.into_iter().zip(0..) {
+        list.set(index, part, false)?;
+    }
     give(list)
 }
 
@@ -146,7 +152,8 @@ fn gather(call: &mut Call) -> Result<Outputs> {
 }
 
 fn stack(call: &mut Call) -> Result<Outputs> {
-    let (list, expected) = (list(call)?, call.attr_or("num_elements", -1i64)?);
+    let list = list(call)?;
+    let expected = call.attr_or("num_elements", -1i64)?;
     ensure!(
         expected < 0 || expected == list.len() as i64,
         "num_elements is {expected}, but the list has {}",

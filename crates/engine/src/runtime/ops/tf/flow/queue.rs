@@ -19,7 +19,8 @@ pub const OPS: OpTable = &[
     Op::new("QueueDequeueV2", |call| Ok(queue(call)?.pop()?.into())),
     Op::new("QueueEnqueueManyV2", enqueue_many),
     Op::new("QueueEnqueueV2", |call| {
-        queue(call)?.push(call.inputs_from(1)?.into_iter().cloned().collect()).and(nothing())
+        queue(call)?.push(call.inputs_from(1)?.into_iter().cloned().collect())?;
+        nothing()
     }),
     Op::new("QueueSizeV2", |call| one(Tensor::scalar(lock(&queue(call)?.items).len() as i32))).shape(scalars),
 ];
@@ -54,7 +55,8 @@ fn queue<'a>(call: &Call<'a>) -> Result<&'a Queue> {
 }
 
 fn create(call: &mut Call) -> Result<Outputs> {
-    let (key, capacity) = (resource_key(call)?, optional_count(call, "capacity")?.unwrap_or(usize::MAX));
+    let key = resource_key(call)?;
+    let capacity = optional_count(call, "capacity")?.unwrap_or(usize::MAX);
     resource(call.state().object(key, || Ok(Handle::new(Queue { capacity, items: Mutex::default() })))?)
 }
 
@@ -62,7 +64,9 @@ fn enqueue_many(call: &mut Call) -> Result<Outputs> {
     let columns = call.inputs_from(1)?.into_iter().map(|part| array::unstack(part, 0)).collect::<Result<Vec<_>>>()?;
     let count = columns.first().map_or(0, Vec::len);
     ensure!(columns.iter().all(|column| column.len() == count), "the components differ in their first size");
-    (0..count).try_for_each(|row| queue(call)?.push(columns.iter().map(|column| column[row].clone()).collect()))?;
+    for row in 0..count {
+        queue(call)?.push(columns.iter().map(|column| column[row].clone()).collect())?;
+    }
     nothing()
 }
 

@@ -5,49 +5,73 @@ use bytes::Bytes;
 
 use super::asset::read_asset;
 use super::{nothing, resource, resource_key};
-use crate::runtime::objects::Table;
+use crate::runtime::objects::{DenseTable, Table};
 use crate::runtime::ops::tf::operands::{many, optional_count};
 use crate::runtime::shape::{Inferred, Site, known, scalars, single};
 use crate::runtime::{Call, Op, OpTable, Outputs, StateKey, one};
-use tensorscope_core::tensor::{DType, Handle, Shape, Tensor};
+use tensorscope_core::tensor::{Constant, DType, Dims, Handle, Shape, Tensor};
 use tensorscope_kernels::math::{self, Binary};
 use tensorscope_kernels::text::to_number;
 
 pub const OPS: OpTable = &[
-    Op::new("AnonymousHashTable", |call| resource(new_table(call, true)?)).shape(scalars),
-    Op::new("AnonymousMutableHashTable", |call| resource(new_table(call, false)?)).shape(scalars),
-    Op::new("AnonymousMutableHashTableOfTensors", |call| resource(new_table(call, false)?)).shape(scalars),
-    Op::new("HashTable", |call| shared_table(call, true)),
-    Op::new("HashTableV2", |call| shared_table(call, true)).shape(scalars),
+    Op::new("AnonymousHashTable", |call| resource(new_fixed_table(call)?)).shape(scalars),
+    Op::new("AnonymousMutableDenseHashTable", |call| resource(new_dense_table(call)?)).shape(scalars),
+    Op::new("AnonymousMutableHashTable", |call| resource(new_mutable_table(call)?)).shape(scalars),
+    Op::new("AnonymousMutableHashTableOfTensors", |call| resource(new_mutable_table(call)?)).shape(scalars),
+    Op::new("HashTable", |call| shared_table(call, new_fixed_table)),
+    Op::new("HashTableV2", |call| shared_table(call, new_fixed_table)).shape(scalars),
     Op::new("InitializeTable", import),
     Op::new("InitializeTableFromTextFile", import_text_file),
     Op::new("InitializeTableFromTextFileV2", import_text_file),
     Op::new("InitializeTableV2", import),
     Op::new("LookupTableExport", export),
     Op::new("LookupTableExportV2", export),
-    Op::new("LookupTableFind", find).shape(lookup_table_find_shape),
-    Op::new("LookupTableFindV2", find).shape(lookup_table_find_shape),
+    Op::new("LookupTableFind", find).shape(find_shape),
+    Op::new("LookupTableFindV2", find).shape(find_shape),
     Op::new("LookupTableImport", import),
     Op::new("LookupTableImportV2", import),
     Op::new("LookupTableInsert", insert),
     Op::new("LookupTableInsertV2", insert),
-    Op::new("LookupTableRemoveV2", |call| table(call)?.remove(call.input(1)?).and(nothing())),
+    Op::new("LookupTableRemoveV2", remove),
     Op::new("LookupTableSize", size).shape(scalars),
     Op::new("LookupTableSizeV2", size).shape(scalars),
-    Op::new("MutableHashTable", |call| shared_table(call, false)),
-    Op::new("MutableHashTableOfTensors", |call| shared_table(call, false)),
-    Op::new("MutableHashTableOfTensorsV2", |call| shared_table(call, false)).shape(scalars),
-    Op::new("MutableHashTableV2", |call| shared_table(call, false)).shape(scalars),
+    Op::new("MutableDenseHashTable", |call| shared_table(call, new_dense_table)),
+    Op::new("MutableDenseHashTableV2", |call| shared_table(call, new_dense_table)).shape(scalars),
+    Op::new("MutableHashTable", |call| shared_table(call, new_mutable_table)),
+    Op::new("MutableHashTableOfTensors", |call| shared_table(call, new_mutable_table)),
+    Op::new("MutableHashTableOfTensorsV2", |call| shared_table(call, new_mutable_table)).shape(scalars),
+    Op::new("MutableHashTableV2", |call| shared_table(call, new_mutable_table)).shape(scalars),
 ];
 
 /// The column indices that stand for something other than a column.
 const WHOLE_LINE: i64 = -2;
 const LINE_NUMBER: i64 = -1;
 
+fn value_shape(call: &Call) -> Result<Dims> {
+    call.attr_or("value_shape", Shape::fixed(&[]))?.to_fixed().context("value_shape is not fully known")
+}
+
+fn new_fixed_table(call: &Call) -> Result<Handle> {
+    new_table(call, true)
+}
+
+fn new_mutable_table(call: &Call) -> Result<Handle> {
+    new_table(call, false)
+}
+
 fn new_table(call: &Call, fixed: bool) -> Result<Handle> {
-    let value_shape =
-        call.attr_or("value_shape", Shape::fixed(&[]))?.to_fixed().context("value_shape is not fully known")?;
-    let table = Table::new(call.attr("key_dtype")?, call.attr("value_dtype")?, &value_shape, fixed);
+    let table = Table::new(call.attr("key_dtype")?, call.attr("value_dtype")?, &value_shape(call)?, fixed);
+    if let Some([keys, values]) = saved_entries(call)? {
+        table.import(&keys, &values)?;
+    }
+    Ok(Handle::new(table))
+}
+
+fn new_dense_table(call: &Call) -> Result<Handle> {
+    let zeros = Tensor::zeros(call.attr("value_dtype")?, &value_shape(call)?)?;
+    let buckets = call.attr_or("initial_num_buckets", 1 << 17)?;
+    let most_load = call.attr_or("max_load_factor", 0.8f32)?.into();
+    let table = DenseTable::new(call.input(0)?, call.optional_input(1), zeros, buckets, most_load)?;
     if let Some([keys, values]) = saved_entries(call)? {
         table.import(&keys, &values)?;
     }
@@ -56,12 +80,12 @@ fn new_table(call: &Call, fixed: bool) -> Result<Handle> {
 
 /// The keys and values that a SavedModel's checkpoint holds for the table.
 fn saved_entries(call: &Call) -> Result<Option<[Tensor; 2]>> {
-    let load =
-        |key| call.optional_attr::<&tensorscope_core::tensor::Constant>(key)?.map(|saved| saved.load()).transpose();
-    Ok(load("_saved_keys")?.zip(load("_saved_values")?).map(Into::into))
+    let Some(keys) = call.optional_attr::<&Constant>("_saved_keys")? else { return Ok(None) };
+    let Some(values) = call.optional_attr::<&Constant>("_saved_values")? else { return Ok(None) };
+    Ok(Some([keys.load()?, values.load()?]))
 }
 
-fn shared_table(call: &mut Call, fixed: bool) -> Result<Outputs> {
+fn shared_table(call: &mut Call, create: fn(&Call) -> Result<Handle>) -> Result<Outputs> {
     let key = match resource_key(call)? {
         StateKey::Node(_) if call.attr_or("use_node_name_sharing", false)? => {
             StateKey::Shared("".into(), call.node.name.clone())
@@ -70,44 +94,72 @@ fn shared_table(call: &mut Call, fixed: bool) -> Result<Outputs> {
     };
     let table = match call.state().get(&key).cloned() {
         Some(existing) => existing,
-        None => new_table(call, fixed)?,
+        None => create(call)?,
     };
     resource(call.state().object(key, || Ok(table))?)
 }
 
-fn table<'a>(call: &Call<'a>) -> Result<&'a Table> {
-    Table::of(call.input(0)?)
-}
-
 fn import(call: &mut Call) -> Result<Outputs> {
-    table(call)?.import(call.input(1)?, call.input(2)?).and(nothing())
+    let [handle, keys, values] = call.inputs()?;
+    match DenseTable::of(handle) {
+        Some(dense) => dense.import(keys, values)?,
+        None => Table::of(handle)?.import(keys, values)?,
+    }
+    nothing()
 }
 
 fn insert(call: &mut Call) -> Result<Outputs> {
-    table(call)?.insert(call.input(1)?, call.input(2)?).and(nothing())
+    let [handle, keys, values] = call.inputs()?;
+    match DenseTable::of(handle) {
+        Some(dense) => dense.insert(keys, values)?,
+        None => Table::of(handle)?.insert(keys, values)?,
+    }
+    nothing()
+}
+
+fn remove(call: &mut Call) -> Result<Outputs> {
+    let [handle, keys] = call.inputs()?;
+    match DenseTable::of(handle) {
+        Some(dense) => dense.remove(keys)?,
+        None => Table::of(handle)?.remove(keys)?,
+    }
+    nothing()
 }
 
 fn export(call: &mut Call) -> Result<Outputs> {
-    many(table(call)?.export()?)
+    let handle = call.input(0)?;
+    match DenseTable::of(handle) {
+        Some(dense) => many(dense.export()?),
+        None => many(Table::of(handle)?.export()?),
+    }
 }
 
 fn find(call: &mut Call) -> Result<Outputs> {
-    one(table(call)?.find(call.input(1)?, call.input(2)?)?)
+    let [handle, keys, default] = call.inputs()?;
+    match DenseTable::of(handle) {
+        Some(dense) => one(dense.find(keys, default)?),
+        None => one(Table::of(handle)?.find(keys, default)?),
+    }
 }
 
 fn size(call: &mut Call) -> Result<Outputs> {
-    one(Tensor::scalar(table(call)?.count() as i64))
+    let handle = call.input(0)?;
+    let entries = match DenseTable::of(handle) {
+        Some(dense) => dense.entry_count(),
+        None => Table::of(handle)?.count(),
+    };
+    one(Tensor::scalar(entries as i64))
 }
 
 fn import_text_file(call: &mut Call) -> Result<Outputs> {
-    let table = table(call)?;
+    let table = Table::of(call.input(0)?)?;
     if table.fixed && table.is_initialized() {
         return nothing();
     }
     let contents = read_asset(call.model, call.input(1)?.strings()?.first().context("no file is named")?)?;
     let body = contents.strip_suffix(b"\n").unwrap_or(&contents);
-    let mut lines: Vec<&[u8]> =
-        body.split(|&byte| byte == b'\n').map(|line| line.strip_suffix(b"\r").unwrap_or(line)).collect();
+    let lines = body.split(|&byte| byte == b'\n').map(|line| line.strip_suffix(b"\r").unwrap_or(line));
+    let mut lines: Vec<Bytes> = lines.map(|line| contents.slice_ref(line)).collect();
     if let Some(wanted) = optional_count(call, "vocab_size")? {
         ensure!(lines.len() >= wanted, "vocab_size is {wanted}, but the file has {} lines", lines.len());
         lines.truncate(wanted);
@@ -115,27 +167,28 @@ fn import_text_file(call: &mut Call) -> Result<Outputs> {
     if let Some(empty) = lines.iter().position(|line| line.is_empty()) {
         bail!("line {} of the file is empty", empty + 1);
     }
+    let keys = column(call, &lines, call.attr("key_index")?, table.key_dtype)?;
+    table.import(&keys, &column(call, &lines, call.attr("value_index")?, table.value_dtype)?)?;
+    nothing()
+}
+
+fn column(call: &Call, lines: &[Bytes], index: i64, dtype: DType) -> Result<Tensor> {
     let &[delimiter] = call.attr_or("delimiter", &b"\t"[..])? else { bail!("the delimiter must be one byte") };
     let offset = call.attr_or("offset", 0i64)?;
-    let column = |key: &str, dtype: DType| match call.attr::<i64>(key)? {
+    match index {
         LINE_NUMBER => {
             Tensor::vector((0..lines.len() as i64).map(|line| line.wrapping_add(offset)).collect()).cast(dtype)
         }
-        index => {
-            let fields = lines.iter().enumerate().map(|(number, &line)| {
-                let field = if index == WHOLE_LINE {
-                    Some(line)
-                } else {
-                    line.split(|&byte| byte == delimiter).nth(index as usize)
-                };
-                field
-                    .map(|field| contents.slice_ref(field))
-                    .with_context(|| format!("line {} has no column {index}", number + 1))
-            });
-            parse_fields(fields.collect::<Result<_>>()?, dtype, offset)
+        WHOLE_LINE => parse_fields(lines.to_vec(), dtype, offset),
+        _ => {
+            let mut fields = Vec::new();
+            for (line, number) in lines.iter().zip(1..) {
+                let field = line.split(|&byte| byte == delimiter).nth(index as usize);
+                fields.push(line.slice_ref(field.with_context(|| format!("line {number} has no column {index}"))?));
+            }
+            parse_fields(fields, dtype, offset)
         }
-    };
-    table.import(&column("key_index", table.key_dtype)?, &column("value_index", table.value_dtype)?).and(nothing())
+    }
 }
 
 /// TensorFlow adds the offset to 32-bit integers alone.
@@ -148,9 +201,13 @@ fn parse_fields(fields: Vec<Bytes>, dtype: DType, offset: i64) -> Result<Tensor>
     }
 }
 
-fn lookup_table_find_shape(site: &Site) -> Inferred {
-    match site.dims(2)? {
-        [] => single(site.shape(1)?.clone()),
-        _ => known(None),
+fn find_shape(site: &Site) -> Inferred {
+    let keys = site.shape(1)?;
+    // A dense table may take each row of a matrix as one key.
+    let may_be_rows = !matches!(keys.dims(), Some([] | [_] | [_, Some(1)] | [_, _, _, ..]));
+    let has_dense_table = || site.model.nodes.iter().any(|node| node.op.name.contains("MutableDenseHashTable"));
+    if !site.dims(2)?.is_empty() || (may_be_rows && has_dense_table()) {
+        return known(None);
     }
+    single(keys.clone())
 }

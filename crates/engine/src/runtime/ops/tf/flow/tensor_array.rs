@@ -66,15 +66,16 @@ impl Contents {
     }
 
     fn write_all(&mut self, indices: impl IntoIterator<Item = i64>, elements: Vec<Tensor>) -> Result<()> {
-        indices.into_iter().zip(elements).try_for_each(|(index, element)| self.write(index, element))
+        for (index, element) in indices.into_iter().zip(elements) {
+            self.write(index, element)?;
+        }
+        Ok(())
     }
 
     fn begin_read(&mut self, index: i64) -> Result<usize> {
         let index = self.list.index(index)?;
-        ensure!(
-            self.read.insert(index) || !self.clears_after_read,
-            "element {index} was cleared when it was first read"
-        );
+        let is_first_read = self.read.insert(index);
+        ensure!(is_first_read || !self.clears_after_read, "element {index} was cleared when it was first read");
         Ok(index)
     }
 }
@@ -109,17 +110,19 @@ fn write(call: &mut Call) -> Result<Outputs> {
 }
 
 fn scatter(call: &mut Call) -> Result<Outputs> {
-    let (indices, rows) = (call.input(1)?.integers()?, array::unstack(call.input(2)?, 0)?);
+    let indices = call.input(1)?.integers()?;
+    let rows = array::unstack(call.input(2)?, 0)?;
     ensure!(rows.len() == indices.len(), "there are {} indices for {} elements", indices.len(), rows.len());
     contents(call)?.write_all(indices.iter().copied(), rows)?;
     one(flow())
 }
 
 fn split(call: &mut Call) -> Result<Outputs> {
-    let (mut contents, parts) = (contents(call)?, array::split(call.input(1)?, 0, &call.input(2)?.sizes()?)?);
+    let mut contents = contents(call)?;
+    let parts = array::split(call.input(1)?, 0, &call.input(2)?.sizes()?)?;
     let len = contents.list.len();
     ensure!(
-        parts.len() == len || contents.grows && parts.len() > len,
+        parts.len() == len || (contents.grows && parts.len() > len),
         "there are {} lengths for {len} elements",
         parts.len()
     );
@@ -142,7 +145,9 @@ fn gather(call: &mut Call) -> Result<Outputs> {
 
 fn concat(call: &mut Call) -> Result<Outputs> {
     let mut contents = contents(call)?;
-    (0..contents.list.len() as i64).try_for_each(|index| contents.begin_read(index).map(drop))?;
+    for index in 0..contents.list.len() as i64 {
+        contents.begin_read(index)?;
+    }
     let row = call.attr_or("element_shape_except0", Shape::UNRANKED)?;
     let hint = row.dims().map_or(Shape::UNRANKED, |dims| Shape::ranked([&[None], dims].concat()));
     many(contents.list.concat(&hint, &[])?)

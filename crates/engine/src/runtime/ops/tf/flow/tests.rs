@@ -107,13 +107,8 @@ fn files_are_read_only_from_the_models_own_folder() {
     std::fs::create_dir_all(folder.join("assets")).unwrap();
     std::fs::write(folder.join("assets/words.txt"), "ant\r\nbee\r\n").unwrap();
     std::fs::write(root.path().join("secret.txt"), "bee\n").unwrap();
-    #[cfg_attr(not(unix), allow(unused_mut, reason = "only there is a link added"))]
-    let mut outside = vec!["../secret.txt".to_owned(), root.path().join("secret.txt").display().to_string()];
-    #[cfg(unix)]
-    {
-        std::os::unix::fs::symlink(root.path().join("secret.txt"), folder.join("assets/link.txt")).unwrap();
-        outside.push("link.txt".into());
-    }
+    let outside = vec!["../secret.txt".to_owned(), root.path().join("secret.txt").display().to_string()];
+
     let text = mlir(
         r#"func.func @main(%file: tensor<!tf_type.string>, %words: tensor<*x!tf_type.string>, %missing: tensor<i64>) -> tensor<*xi64> {
              %table = "tf.HashTableV2"() {key_dtype = !tf_type.string, value_dtype = i64} : () -> !r
@@ -145,6 +140,13 @@ fn files_are_read_only_from_the_models_own_folder() {
         let error = format!("{:#}", outcome.unwrap_err());
         assert!(error.ends_with("is not a file in the model's folder"), "{error}");
     }
+    #[cfg(unix)]
+    for (link, target, file) in [("link.txt", "secret.txt", "link.txt"), ("shared", ".", "shared/secret.txt")] {
+        let link = folder.join("assets").join(link);
+        std::os::unix::fs::symlink(root.path().join(target), &link).unwrap();
+        let error = format!("{:#}", read(file.into()).unwrap_err());
+        assert!(error.contains(&format!("{link:?} is a link to")), "{error}");
+    }
 }
 
 #[test]
@@ -168,6 +170,23 @@ fn an_endless_loop_ends_at_the_limit() {
     let mut session = Session::new(model, Settings { loop_limit: Some(50), ..Settings::default() }).unwrap();
     let error = format!("{:#}", session.run(&request, &Job::default()).unwrap_err());
     assert!(error.ends_with("the loop has not ended within the limit of 50 iterations"), "{error}");
+}
+
+#[test]
+fn printed_text_goes_to_the_messages() {
+    let mut session = session(read_text(&mlir(
+        r#"func.func @main(%x: !f, %text: tensor<!tf_type.string>) -> !f {
+             "tf.PrintV2"(%text) {output_stream = "file://printed.txt"} : (tensor<!tf_type.string>) -> ()
+             %y = "tf.Print"(%x, %x, %text) {message = "x is ", first_n = 1} : (!f, !f, tensor<!tf_type.string>) -> !f
+             return %y : !f
+           }"#,
+    )));
+    let feeds = [("%x", Tensor::vector(vec![1.5f32, 2.0, 30.0, 4.0])), ("%text", Tensor::scalar_string("a b"))];
+    for expected in [&["a b", "x is [1.5 2 30...][a b]"][..], &["a b"]] {
+        assert_eq!(run_named(&mut session, &feeds, &["%y"]).unwrap(), [feeds[0].1.clone()]);
+        let printed: Vec<&str> = session.messages().kept.iter().map(|message| message.text.as_str()).collect();
+        assert_eq!(printed, expected);
+    }
 }
 
 #[test]
@@ -197,7 +216,8 @@ fn containers_give_back_what_they_were_given() {
     let queue = r#"%q = "tf.FIFOQueueV2"() {capacity = 2} : () -> !r"#;
     let enqueue = r#""tf.QueueEnqueueManyV2"(%q, %x) : (!r, !f) -> ()"#;
     let dequeue = r#"%y = "tf.QueueDequeueManyV2"(%q, %two) : (!r, !i) -> !f"#;
-    let (some, none) = (r#"%o = "tf.OptionalFromValue"(%x) : (!f) -> !v"#, r#"%o = "tf.OptionalNone"() : () -> !v"#);
+    let some = r#"%o = "tf.OptionalFromValue"(%x) : (!f) -> !v"#;
+    let none = r#"%o = "tf.OptionalNone"() : () -> !v"#;
     let get = r#"%y = "tf.OptionalGetValue"(%o) : (!v) -> !f"#;
     let cases: [(&[&str], _); 7] = [
         (&[array, &read("%y")], None),

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{nothing, resource, resource_key};
 use crate::runtime::objects::{Reference, Variable};
-use crate::runtime::ops::tf::array::scatter_by_policy;
+use crate::runtime::ops::tf::array::{scatter_by_policy, without_nan_extremes};
 use crate::runtime::ops::tf::operands::with_slice;
 use crate::runtime::ops::tf::shapes::{gather_nd_shape, gather_shape};
 use crate::runtime::shape::{Inferred, Site, known, scalars, single, unchanged};
@@ -73,7 +73,10 @@ pub const OPS: OpTable = &[
 fn variable(call: &mut Call) -> Result<Handle> {
     let saved = call.node.outputs.first().and_then(|&value| call.model[value].stored());
     // A checkpoint restores each node by itself, even where two were exported under one shared name.
-    let key = saved.map_or_else(|| resource_key(call), |saved| Ok(StateKey::Global(saved.identity())))?;
+    let key = match saved {
+        Some(saved) => StateKey::Global(saved.identity()),
+        None => resource_key(call)?,
+    };
     let name = call.node.scoped_name();
     Variable::shared(call.state(), key, name, saved)
 }
@@ -106,13 +109,15 @@ fn ensure_same_shape(old: &Tensor, new: &Tensor) -> Result<()> {
 }
 
 fn accumulate(call: &Call, function: Binary) -> Result<Outputs> {
-    let (old, change) = (current(call)?, call.input(1)?);
+    let old = current(call)?;
+    let change = call.input(1)?;
     ensure_same_shape(&old, change)?;
-    store(call, math::binary(function, &old, change)?)
+    store(call, math::flushing_binary(function, &old, change)?)
 }
 
 fn scatter(call: &Call, combine: Option<Binary>) -> Result<Outputs> {
-    store(call, array::scatter_rows(&current(call)?, call.input(1)?, call.input(2)?, combine)?)
+    let updates = without_nan_extremes(call.input(2)?, combine)?;
+    store(call, array::scatter_rows(&current(call)?, call.input(1)?, &updates, combine)?)
 }
 
 fn scatter_nd(call: &Call, combine: Option<Binary>) -> Result<Outputs> {
@@ -120,12 +125,14 @@ fn scatter_nd(call: &Call, combine: Option<Binary>) -> Result<Outputs> {
 }
 
 fn assign_slice(call: &mut Call) -> Result<Outputs> {
-    let (old, value) = (current(call)?, call.input(4)?);
+    let old = current(call)?;
+    let value = call.input(4)?;
     store(call, with_slice(call, &|slice| array::assign_strided_slice(&old, slice, value))?)
 }
 
 fn gather(call: &mut Call) -> Result<Outputs> {
-    let (indices, batch_dims) = (call.input(1)?, call.attr_or("batch_dims", 0i64)?);
+    let indices = call.input(1)?;
+    let batch_dims = call.attr_or("batch_dims", 0i64)?;
     let from_start = if batch_dims < 0 { batch_dims.saturating_add(indices.rank() as i64) } else { batch_dims };
     let batch_dims = usize::try_from(from_start).ok().with_context(|| format!("batch_dims is {batch_dims}"))?;
     one(array::gather(&current(call)?, indices, batch_dims, batch_dims)?)
@@ -141,7 +148,8 @@ fn shape(call: &mut Call) -> Result<Outputs> {
 }
 
 fn count_up_to(call: &mut Call) -> Result<Outputs> {
-    let (count, limit) = (current(call)?, call.attr::<i64>("limit")?);
+    let count = current(call)?;
+    let limit = call.attr::<i64>("limit")?;
     let before = count.item::<i64>()?;
     ensure!(before < limit, "the counter has reached its limit of {limit}");
     store(call, Tensor::scalar(before + 1).cast(count.dtype())?)?;
@@ -154,7 +162,8 @@ fn destroy(call: &mut Call) -> Result<Outputs> {
 }
 
 fn resource_gather_shape(site: &Site) -> Inferred {
-    let (held, batch_dims) = (site.held(0)?, site.attr_or("batch_dims", 0usize)? as i64);
+    let held = site.held(0)?;
+    let batch_dims = site.attr_or("batch_dims", 0usize)? as i64;
     gather_shape(known(held.shape.dims())?, site.dims(1)?, batch_dims, batch_dims)
 }
 
@@ -164,5 +173,6 @@ fn resource_gather_nd_shape(site: &Site) -> Inferred {
 
 /// Old files write an unknown shape as that of a scalar.
 fn variable_shape(site: &Site) -> Inferred {
-    single(known(Some(site.attr::<Shape>("shape")?).filter(|shape| shape.rank() != Some(0)))?)
+    let shape = site.attr::<Shape>("shape")?;
+    if shape.rank() == Some(0) { known(None) } else { single(shape) }
 }

@@ -38,14 +38,8 @@ fn crop_and_resize(call: &mut Call) -> Result<Outputs> {
         other => bail!("the method {other:?} is unknown"),
     };
     let outside = call.attr_or("extrapolation_value", 0.0)?;
-    one(image::crop_and_resize(
-        input,
-        corners(boxes)?.as_chunks().0,
-        &images.integers()?,
-        image_size(crop_size)?,
-        nearest,
-        outside,
-    )?)
+    let size = image_size(crop_size)?;
+    one(image::crop_and_resize(input, corners(boxes)?.as_chunks().0, &images.integers()?, size, nearest, outside)?)
 }
 
 fn overlap_fraction(threshold: f32) -> Result<f32> {
@@ -90,30 +84,39 @@ fn suppress(call: &mut Call, version: usize) -> Result<Outputs> {
 
 fn suppress_by_overlaps(call: &mut Call) -> Result<Outputs> {
     let [overlaps, scores, most, overlap_threshold, score_threshold] = call.inputs()?;
-    let ([boxes], table) = (scores.dims()?, overlaps.values::<f32>()?);
+    let [boxes] = scores.dims()?;
+    let table = overlaps.values::<f32>()?;
     ensure!(overlaps.shape() == [boxes, boxes], "the overlaps {} do not fit {boxes} boxes", overlaps.summary());
-    let (overlap_threshold, score_threshold) = (overlap_threshold.item()?, score_threshold.item()?);
+    let overlap_threshold = overlap_threshold.item()?;
+    let score_threshold = score_threshold.item()?;
     let settings = Suppression { most_selected: size(most)?, overlap_threshold, score_threshold, sigma: 0.0 };
     one(indices(&non_max_suppression(&scores.values()?, &|a, b| table[a * boxes + b], &settings)?))
 }
 
 fn suppress_by_class(call: &mut Call) -> Result<Outputs> {
     let [boxes, scores, most_of_class, most, overlap_threshold, score_threshold] = call.inputs()?;
-    let ([batch, anchors, classes], [.., variants, _]) = (scores.dims()?, boxes.dims::<4>()?);
+    let [batch, anchors, classes] = scores.dims()?;
+    let [.., variants, _] = boxes.dims::<4>()?;
     let fits = boxes.shape() == [batch, anchors, variants, 4] && [1, classes].contains(&variants);
     ensure!(fits, "the boxes {} do not fit the scores {}", boxes.summary(), scores.summary());
-    let (overlap_threshold, score_threshold) = (overlap_fraction(overlap_threshold.item()?)?, score_threshold.item()?);
+    let overlap_threshold = overlap_fraction(overlap_threshold.item()?)?;
+    let score_threshold = score_threshold.item()?;
     let settings = Suppression { most_selected: size(most_of_class)?, overlap_threshold, score_threshold, sigma: 0.0 };
     let mut most = size(most)?;
     ensure!(most > 0 && settings.most_selected > 0, "the numbers of boxes to keep must be positive");
     if call.attr_or("pad_per_class", false)? {
         most = most.min(settings.most_selected.saturating_mul(classes));
     }
-    let (corners, scores, clips) = (boxes.values::<f32>()?, scores.values::<f32>()?, call.attr_or("clip_boxes", true)?);
-    let (mut kept_boxes, mut counts) = (alloc::filled(&[batch, most], [0.0f32; 4])?, alloc::filled(&[batch], 0)?);
-    let (mut kept_scores, mut kept_classes) =
-        (alloc::filled(&[batch, most], 0.0f32)?, alloc::filled(&[batch, most], 0.0f32)?);
-    for (image, count) in counts.iter_mut().enumerate().filter(|_| anchors > 0) {
+    let corners = boxes.values::<f32>()?;
+    let scores = scores.values::<f32>()?;
+    let clips = call.attr_or("clip_boxes", true)?;
+    let mut kept_boxes = alloc::filled(&[batch, most], [0.0f32; 4])?;
+    let mut counts = alloc::filled(&[batch], 0)?;
+    let mut kept_scores = alloc::filled(&[batch, most], 0.0f32)?;
+    let mut kept_classes = alloc::filled(&[batch, most], 0.0f32)?;
+    // Without anchors, the number of classes is not bounded by the size of any input.
+    let classes = if anchors == 0 { 0 } else { classes };
+    for (image, count) in counts.iter_mut().enumerate() {
         let mut found = Vec::new();
         for class in 0..classes {
             let box_of =
@@ -128,7 +131,8 @@ fn suppress_by_class(call: &mut Call) -> Result<Outputs> {
         *count = found.len().min(most) as i32;
         for (slot, (score, class, corners)) in (image * most..(image + 1) * most).zip(found) {
             kept_boxes[slot] = if clips { corners.map(|corner| corner.clamp(0.0, 1.0)) } else { *corners };
-            (kept_scores[slot], kept_classes[slot]) = (score, class as f32);
+            kept_scores[slot] = score;
+            kept_classes[slot] = class as f32;
         }
     }
     Ok(smallvec![
@@ -155,6 +159,7 @@ fn non_max_suppression_v5_shape(site: &Site) -> Inferred {
 fn combined_non_max_suppression_shape(site: &Site) -> Inferred {
     let batch = site.dims_of_rank(0, 4)?[0];
     let count = if site.attr_or("pad_per_class", false)? { None } else { site.size(3) };
-    let (boxes, each) = (Shape::ranked([batch, count, Some(4)]), Shape::ranked([batch, count]));
+    let boxes = Shape::ranked([batch, count, Some(4)]);
+    let each = Shape::ranked([batch, count]);
     Ok(smallvec![boxes, each.clone(), each, Shape::ranked([batch])])
 }

@@ -37,7 +37,8 @@ pub const OPS: OpTable = &[
 /// No `channels` means as many as the file has.
 fn decode(call: &Call, accepted: &[Format], default_channels: usize) -> Result<Tensor> {
     let file = scalar_string(call.input(0)?)?;
-    let (format, channels) = (Format::of(file)?, call.attr_or("channels", default_channels)?);
+    let format = Format::of(file)?;
+    let channels = call.attr_or("channels", default_channels)?;
     ensure!(accepted.contains(&format), "this operator does not take a {format} file");
     let failure = || format!("the {format} file cannot be decoded");
     let pixels = match format {

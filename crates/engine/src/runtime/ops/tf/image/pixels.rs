@@ -39,8 +39,8 @@ pub const OPS: OpTable = &[
 
 fn resize(call: &mut Call, interpolation: Interpolation) -> Result<Outputs> {
     let [input, size] = call.inputs()?;
-    let (align_corners, half_pixel_centers) =
-        (call.attr_or("align_corners", false)?, call.attr_or("half_pixel_centers", false)?);
+    let align_corners = call.attr_or("align_corners", false)?;
+    let half_pixel_centers = call.attr_or("half_pixel_centers", false)?;
     ensure!(!(align_corners && half_pixel_centers), "align_corners and half_pixel_centers exclude each other");
     one(image::resize(input, image_size(size)?, interpolation, Sampling { align_corners, half_pixel_centers })?)
 }
@@ -58,20 +58,12 @@ fn scale_and_translate(call: &mut Call) -> Result<Outputs> {
         "mitchellcubic" => Kernel::MitchellCubic,
         other => bail!("the kernel {other:?} is unknown"),
     };
-    let pair = |pair: &Tensor| {
-        pair.values::<f32>()?[..]
-            .try_into()
-            .ok()
-            .with_context(|| format!("expected two values, got {}", pair.summary()))
-    };
-    one(image::scale_and_translate(
-        input,
-        image_size(size)?,
-        pair(scale)?,
-        pair(translation)?,
-        kernel,
-        call.attr_or("antialias", true)?,
-    )?)
+    let antialias = call.attr_or("antialias", true)?;
+    one(image::scale_and_translate(input, image_size(size)?, pair(scale)?, pair(translation)?, kernel, antialias)?)
+}
+
+fn pair(input: &Tensor) -> Result<[f32; 2]> {
+    input.values::<f32>()?[..].try_into().ok().with_context(|| format!("expected two values, got {}", input.summary()))
 }
 
 fn project(call: &Call, fill: f32) -> Result<Outputs> {
@@ -103,17 +95,16 @@ fn adjust_contrast(call: &mut Call) -> Result<Outputs> {
     ensure!(input.rank() >= 3, "expected at least rank 3, got {}", input.summary());
     let values = input.cast(DType::F32)?;
     let means = math::reduce(Reduction::Mean, &values, &[input.rank() - 3, input.rank() - 2], true)?;
-    let stretched = math::binary(
-        Binary::Mul,
-        &math::binary(Binary::Sub, &values, &means)?,
-        &Tensor::scalar(factor.item::<f32>()?),
-    )?;
+    let deviations = math::binary(Binary::Sub, &values, &means)?;
+    let stretched = math::binary(Binary::Mul, &deviations, &Tensor::scalar(factor.item::<f32>()?))?;
     one(math::binary(Binary::Add, &stretched, &means)?.cast(input.dtype())?)
 }
 
 fn patches(call: &mut Call, rank: usize) -> Result<Outputs> {
-    let (input, format) = (call.input(0)?, Format::of(call, rank)?);
-    let (sizes, steps) = (format.spatial_attr(call, "ksizes")?, format.steps(call)?);
+    let input = call.input(0)?;
+    let format = Format::of(call, rank)?;
+    let sizes = format.spatial_attr(call, "ksizes")?;
+    let steps = format.steps(call)?;
     check_windows(input, &sizes, &steps)?;
     let patches = image::patches(input, &sizes, &steps, None)?;
     let (windows, patch) = patches.shape().split_at(rank - 1);
@@ -121,13 +112,15 @@ fn patches(call: &mut Call, rank: usize) -> Result<Outputs> {
 }
 
 fn resized_shape(site: &Site, size_input: usize) -> Inferred {
-    let (dims, [height, width]) = (site.dims_of_rank(0, 4)?, fixed_sizes(site, size_input));
+    let dims = site.dims_of_rank(0, 4)?;
+    let [height, width] = fixed_sizes(site, size_input);
     ranked([dims[0], height, width, dims[3]])
 }
 
 fn patches_shape(site: &Site) -> Inferred {
     let window: Vec<Dim> = site.attr::<Vec<usize>>("ksizes")?.into_iter().map(Some).collect();
-    let (channels, rates) = (channel_axis(site, window.len())?, site.attr_or("rates", vec![1usize; window.len()])?);
+    let channels = channel_axis(site, window.len())?;
+    let rates = site.attr_or("rates", vec![1usize; window.len()])?;
     let mut dims = slide(site, site.dims_of_rank(0, window.len())?, channels, &window[1..], rates)?;
     dims[channels] = times(dims[channels], product(&window));
     ranked(dims)

@@ -14,8 +14,10 @@ use tensorscope_core::testing::{assert_close, tensor};
 #[test]
 fn image_operators_give_known_values() {
     let floats = |shape: &[usize], values: &str| tensor("f32", shape, values);
-    let (row, size) = (floats(&[1, 1, 2, 1], "[2, 6]"), |width: i32| Tensor::vector(vec![1, width]));
-    let (window, unit) = (Attr::ints([1, 1, 2, 1]), Attr::ints([1; 4]));
+    let row = floats(&[1, 1, 2, 1], "[2, 6]");
+    let size = |width: i32| Tensor::vector(vec![1, width]);
+    let window = Attr::ints([1, 1, 2, 1]);
+    let unit = Attr::ints([1; 4]);
     let cases = [
         ("RGBToHSV", vec![floats(&[3], "[0.25, 0.25, 0.5]")], vec![], floats(&[3], "[0.6666667, 0.5, 0.5]")),
         (
@@ -163,11 +165,14 @@ fn each_jpeg_option_gives_tensorflows_pixels() {
 
 #[test]
 fn a_damaged_jpeg_file_causes_no_panic() {
-    let (sound, mut random) = (BASE64_STANDARD.decode(GRADIENT_JPEG).unwrap(), fastrand::Rng::with_seed(0));
+    let sound = BASE64_STANDARD.decode(GRADIENT_JPEG).unwrap();
+    let mut random = fastrand::Rng::with_seed(0);
     let mut refused = 0;
     for _ in 0..2000 {
         let mut file = sound.clone();
-        (0..random.usize(1..4)).for_each(|_| file[random.usize(3..sound.len())] = random.u8(..));
+        for _ in 0..random.usize(1..4) {
+            file[random.usize(3..sound.len())] = random.u8(..);
+        }
         let test = OpTest::tf("DecodeJpeg").input(Tensor::scalar_string(file));
         refused += usize::from(test.attr("ratio", Attr::Int(1 << random.u8(0..4))).run().is_err());
     }

@@ -137,10 +137,8 @@ pub const OPS: OpTable = &[
     Op::new("Betainc", |call| one(math::incomplete_beta(call.input(0)?, call.input(1)?, call.input(2)?)?))
         .role(Role::Elementwise(Function::Other)),
     Op::new("ClipByValue", clip_by_value).shape(unchanged).role(Role::Elementwise(Function::Other)),
-    Op::new("AddN", |call| one(math::add_n(&call.inputs_from(0)?)?))
-        .shape(|site| single(site.common_shape(0)?))
-        .role(Role::Elementwise(Function::Other)),
-    Op::new("AccumulateNV2", |call| one(math::add_n(&call.inputs_from(0)?)?))
+    Op::new("AddN", add_n).shape(|site| single(site.common_shape(0)?)).role(Role::Elementwise(Function::Other)),
+    Op::new("AccumulateNV2", add_n)
         .shape(|site| single(site.common_shape(0)?))
         .role(Role::Elementwise(Function::Other)),
 ];
@@ -162,25 +160,31 @@ fn by_role(call: &mut Call) -> Result<Outputs> {
 }
 
 fn unary(call: &Call, function: Unary) -> Result<Outputs> {
-    one(math::unary(function, call.input(0)?)?)
+    one(math::flushing_unary(function, call.input(0)?)?)
 }
 
 fn binary(call: &Call, function: Binary) -> Result<Outputs> {
-    one(math::binary(function, call.input(0)?, call.input(1)?)?)
+    one(math::flushing_binary(function, call.input(0)?, call.input(1)?)?)
 }
 
 fn compare(call: &Call, comparison: Comparison) -> Result<Outputs> {
-    one(math::compare(comparison, call.input(0)?, call.input(1)?)?)
+    one(math::compare(comparison, &math::flushed(call.input(0)?)?, &math::flushed(call.input(1)?)?)?)
+}
+
+fn add_n(call: &mut Call) -> Result<Outputs> {
+    one(math::flushed(&math::add_n(&call.inputs_from(0)?)?)?)
 }
 
 /// Strings are joined.
 fn add(call: &mut Call) -> Result<Outputs> {
-    let (left, right) = (call.input(0)?, call.input(1)?);
+    let left = call.input(0)?;
+    let right = call.input(1)?;
     if left.dtype() != DType::String {
         return binary(call, Binary::Add);
     }
     let shape = array::broadcast_shapes(left.shape(), right.shape())?;
-    let (left, right) = (array::broadcast_to(left, &shape)?, array::broadcast_to(right, &shape)?);
+    let left = array::broadcast_to(left, &shape)?;
+    let right = array::broadcast_to(right, &shape)?;
     alloc::check(left.memory_size().saturating_add(right.memory_size()), 1)?;
     let joined =
         left.strings()?.iter().zip(right.strings()?).map(|(head, tail)| Bytes::from([&head[..], tail].concat()));
@@ -214,21 +218,47 @@ fn clip_by_value(call: &mut Call) -> Result<Outputs> {
             input.summary()
         );
     }
-    one(math::binary(Binary::Max, &math::binary(Binary::Min, input, greatest)?, least)?)
+    one(math::flushed(&math::binary(Binary::Max, &math::binary(Binary::Min, input, greatest)?, least)?)?)
 }
 
 fn cast(call: &mut Call) -> Result<Outputs> {
-    let (input, dtype) = (call.input(0)?, required_dtype(call, "DstT")?);
-    match (mantissa_bits(input.dtype()), mantissa_bits(dtype)) {
-        (Some(from), Some(to)) if to < from && call.attr_or("Truncate", false)? => {
-            let cut = |x: f64| if x.is_nan() { x } else { f64::from_bits(x.to_bits() & u64::MAX << (52 - to)) };
-            let values = input.values::<Complex64>()?.iter().map(|z| Complex64::new(cut(z.re), cut(z.im))).collect();
-            one(Tensor::new(input.shape(), values)?.cast(dtype)?)
-        }
-        // TensorFlow looks only at the real part.
-        _ if dtype == DType::Bool && input.dtype().is_complex() => one(input.cast(DType::F64)?.cast(dtype)?),
-        _ => one(input.cast(dtype)?),
+    let dtype = required_dtype(call, "DstT")?;
+    let input = call.input(0)?;
+    // These two share their exponent, so converting between them only moves bits.
+    let is_arithmetic = ![input.dtype(), dtype].iter().all(|dtype| matches!(dtype, DType::F32 | DType::BF16));
+    let mut input = if is_arithmetic { math::flushed(input)? } else { input.clone() };
+    if let Some(bits) = mantissa_bits(dtype)
+        && mantissa_bits(input.dtype()) > Some(bits)
+        && call.attr_or("Truncate", false)?
+    {
+        input = truncated(&input, bits)?;
     }
+    if dtype == DType::Bool && input.dtype().is_complex() {
+        // TensorFlow looks only at the real part.
+        input = input.cast(DType::F64)?;
+    }
+    if input.dtype().is_float() && matches!(dtype, DType::I32 | DType::I64) {
+        return one(to_signed_integers(&input, dtype)?);
+    }
+    let result = input.cast(dtype)?;
+    one(if is_arithmetic { math::flushed(&result)? } else { result })
+}
+
+fn truncated(input: &Tensor, mantissa_bits: u32) -> Result<Tensor> {
+    let kept_bits = u64::MAX << (52 - mantissa_bits);
+    let cut = |x: f64| if x.is_nan() { x } else { f64::from_bits(x.to_bits() & kept_bits) };
+    Tensor::new(
+        input.shape(),
+        input.values::<Complex64>()?.iter().map(|z| Complex64::new(cut(z.re), cut(z.im))).collect(),
+    )
+}
+
+/// An x86-64 processor gives the least integer for NaN, and for a number beyond either end of the type.
+fn to_signed_integers(input: &Tensor, dtype: DType) -> Result<Tensor> {
+    let limit = 2f64.powi(dtype.bits() as i32 - 1);
+    let values = input.values::<f64>()?;
+    let integers = values.iter().map(|&x| if x.abs() < limit { x as i64 } else { -limit as i64 });
+    Tensor::new(input.shape(), alloc::collect(integers)?)?.cast(dtype)
 }
 
 fn mantissa_bits(dtype: DType) -> Option<u32> {
@@ -242,8 +272,5 @@ fn mantissa_bits(dtype: DType) -> Option<u32> {
 }
 
 fn equal_shape(site: &Site) -> Inferred {
-    match site.attr_or("incompatible_shape_error", true)? {
-        true => broadcast_all(site),
-        false => known(None),
-    }
+    if site.attr_or("incompatible_shape_error", true)? { broadcast_all(site) } else { known(None) }
 }

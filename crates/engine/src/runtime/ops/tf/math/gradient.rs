@@ -30,7 +30,8 @@ pub const OPS: OpTable = &[
 
 /// Multiplies the incoming gradient by the derivative at input `forward`: the function's argument `x` or result `y`.
 fn chain(call: &Call, forward: usize, derivative: &dyn Fn(f64) -> f64) -> Result<Outputs> {
-    let (point, gradient) = (call.input(forward)?, call.input(1 - forward)?);
+    let point = math::flushed(call.input(forward)?)?;
+    let gradient = call.input(1 - forward)?;
     ensure!(
         point.dtype().is_float() && point.shape() == gradient.shape(),
         "expected real numbers of one shape, got {} and {}",
@@ -38,5 +39,5 @@ fn chain(call: &Call, forward: usize, derivative: &dyn Fn(f64) -> f64) -> Result
         gradient.summary()
     );
     let slopes = Tensor::new(point.shape(), point.values()?.iter().copied().map(derivative).collect())?;
-    one(math::binary(Binary::Mul, gradient, &slopes.cast(point.dtype())?)?)
+    one(math::flushing_binary(Binary::Mul, gradient, &slopes.cast(point.dtype())?)?)
 }

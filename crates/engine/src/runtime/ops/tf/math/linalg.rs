@@ -31,8 +31,7 @@ pub const OPS: OpTable = &[
         with_vectors(call, "compute_uv", linalg::svd(call.input(0)?, call.attr_or("full_matrices", false)?)?)
     })
     .shape(svd_shape),
-    Op::new("SelfAdjointEigV2", |call| with_vectors(call, "compute_v", linalg::eigh(call.input(0)?)?))
-        .shape(self_adjoint_eig_v2_shape),
+    Op::new("SelfAdjointEigV2", eigh).shape(eigh_shape),
     Op::new("Cross", cross).shape(unchanged),
     Op::new("FFT", |call| fft(call, 1, false)).shape(unchanged),
     Op::new("FFT2D", |call| fft(call, 2, false)).shape(unchanged),
@@ -49,7 +48,8 @@ pub const OPS: OpTable = &[
 ];
 
 fn triangular_solve(call: &mut Call) -> Result<Outputs> {
-    let (lower, adjoint) = (call.attr_or("lower", true)?, call.attr_or("adjoint", false)?);
+    let lower = call.attr_or("lower", true)?;
+    let adjoint = call.attr_or("adjoint", false)?;
     one(linalg::triangular_solve(call.input(0)?, call.input(1)?, Triangle { lower, adjoint, unit_diagonal: false })?)
 }
 
@@ -65,6 +65,13 @@ fn lu(call: &mut Call) -> Result<Outputs> {
     let mut results = linalg::lu(call.input(0)?)?;
     results[1] = results[1].cast(result_dtype(call, 1, "output_idx_type", DType::I32)?)?;
     many(results)
+}
+
+fn eigh(call: &mut Call) -> Result<Outputs> {
+    let results = linalg::eigh(call.input(0)?)?;
+    let has_failed = math::unary(math::Unary::IsNan, &results[0])?.elements::<u8>()?.contains(&1);
+    ensure!(!has_failed, "a matrix that holds NaN or infinity cannot be decomposed");
+    with_vectors(call, "compute_v", results)
 }
 
 /// Unless the attribute `key` asks for the vectors, their outputs are empty.
@@ -98,7 +105,8 @@ fn fft(call: &Call, axes: usize, inverse: bool) -> Result<Outputs> {
 
 /// The input may be longer than the transform needs, but not shorter, unless it is empty.
 fn real_fft(call: &Call, axes: usize, inverse: bool) -> Result<Outputs> {
-    let (input, lengths) = (call.input(0)?, size_list(call.input(1)?)?);
+    let input = call.input(0)?;
+    let lengths = size_list(call.input(1)?)?;
     let sizes = last_axes(input, axes)?;
     let needed = |axis: usize| if inverse && axis == axes - 1 { lengths[axis] / 2 + 1 } else { lengths[axis] };
     ensure!(
@@ -114,7 +122,8 @@ fn batched(batch: &[Dim], each: &[Dim]) -> Shape {
 }
 
 fn matrix_solve_shape(site: &Site) -> Inferred {
-    let ((left, [_, unknowns]), (right, [_, systems])) = (matrix_dims(site, 0)?, matrix_dims(site, 1)?);
+    let (left, [_, unknowns]) = matrix_dims(site, 0)?;
+    let (right, [_, systems]) = matrix_dims(site, 1)?;
     ranked(broadcast(left, right)?.into_iter().chain([unknowns, systems]))
 }
 
@@ -131,16 +140,22 @@ fn qr_shape(site: &Site) -> Inferred {
 
 fn svd_shape(site: &Site) -> Inferred {
     let (batch, sides @ [rows, columns]) = matrix_dims(site, 0)?;
-    let (count, is_full) = (least(rows, columns), site.attr_or("full_matrices", false)?);
-    let vectors = sides.map(|side| batched(batch, &[side, if is_full { side } else { count }]));
-    let vectors = site.attr_or("compute_uv", true)?.then_some(vectors);
-    Ok([batched(batch, &[count])].into_iter().chain(vectors.into_iter().flatten()).collect())
+    let count = least(rows, columns);
+    let is_full = site.attr_or("full_matrices", false)?;
+    let mut shapes = smallvec![batched(batch, &[count])];
+    if site.attr_or("compute_uv", true)? {
+        shapes.extend(sides.map(|side| batched(batch, &[side, if is_full { side } else { count }])));
+    }
+    Ok(shapes)
 }
 
-fn self_adjoint_eig_v2_shape(site: &Site) -> Inferred {
+fn eigh_shape(site: &Site) -> Inferred {
     let (batch, [size, _]) = matrix_dims(site, 0)?;
-    let vectors = site.attr_or("compute_v", true)?.then(|| batched(batch, &[size, size]));
-    Ok([batched(batch, &[size])].into_iter().chain(vectors).collect())
+    let mut shapes = smallvec![batched(batch, &[size])];
+    if site.attr_or("compute_v", true)? {
+        shapes.push(batched(batch, &[size, size]));
+    }
+    Ok(shapes)
 }
 
 fn rfft_shape(site: &Site) -> Inferred {

@@ -1,14 +1,12 @@
-//! Random numbers, the same as TensorFlow's. An operator with no seed has no one right result, and is refused.
+//! Random numbers, the same as TensorFlow's. An operator with no seed has no one right result, and takes one of ours.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use anyhow::{Result, bail, ensure};
 
-use anyhow::{Context, Result, bail, ensure};
-
-use crate::runtime::objects::Variable;
+use crate::runtime::objects::{Variable, advance_counter};
 use crate::runtime::ops::tf::operands::{integer, many, result_dtype, scalar, size, size_list};
 use crate::runtime::shape::{ranked, scalars, unchanged};
-use crate::runtime::{Call, Op, OpTable, Outputs, StateKey, one};
-use tensorscope_core::tensor::{DType, Handle, Object, Tensor, alloc};
+use crate::runtime::{Call, Op, OpTable, Outputs, one};
+use tensorscope_core::tensor::{DType, Tensor, alloc};
 use tensorscope_kernels::array;
 use tensorscope_kernels::math::random::{self, Distribution, Philox};
 
@@ -60,31 +58,11 @@ pub const OPS: OpTable = &[
 /// How a family of operators comes by its generator.
 type Source = fn(&mut Call) -> Result<Philox>;
 
-/// The blocks that a stateful node has used up.
-#[derive(Default)]
-struct Progress(AtomicU64);
-
-impl Object for Progress {
-    fn describe(&self) -> String {
-        format!("random generator at block {}", self.0.load(Ordering::Relaxed))
-    }
-}
-
 /// The generator of a stateful node, moved on by `blocks` for its next run.
 pub fn reserve(call: &mut Call, blocks: u64) -> Result<Philox> {
     let seeds = [call.attr_or("seed", 0i64)? as u64, call.attr_or("seed2", 0i64)? as u64];
-    ensure!(
-        seeds != [0, 0],
-        "it has no seed, so its values differ in every run of TensorFlow: feed its output instead"
-    );
-    let key = StateKey::Node(call.id);
-    let progress = call.state().object(key, || Ok(Handle::new(Progress::default())))?;
-    let used = progress
-        .get::<Progress>()
-        .context("the node has state of another kind")?
-        .0
-        .fetch_add(blocks, Ordering::Relaxed);
-    Ok(Philox { key: seeds[0], counter: random::join([used, seeds[1]]) })
+    let key = if seeds == [0, 0] { call.own_seed() } else { seeds[0] };
+    Ok(Philox { key, counter: random::join([advance_counter(call, blocks)?, seeds[1]]) })
 }
 
 fn stateful(call: &mut Call) -> Result<Philox> {
@@ -120,18 +98,22 @@ fn key_and_counter(call: &Call) -> Result<[Tensor; 2]> {
 }
 
 fn floats(call: &mut Call, source: Source, distribution: Distribution) -> Result<Outputs> {
-    let (shape, dtype) = (size_list(call.input(0)?)?, result_dtype(call, 0, "dtype", DType::F32)?);
+    let shape = size_list(call.input(0)?)?;
+    let dtype = result_dtype(call, 0, "dtype", DType::F32)?;
     one(random::floats(source(call)?, distribution, dtype, &shape)?)
 }
 
 fn full_integers(call: &mut Call, source: Source) -> Result<Outputs> {
-    let (shape, dtype) = (size_list(call.input(0)?)?, result_dtype(call, 0, "dtype", DType::U64)?);
+    let shape = size_list(call.input(0)?)?;
+    let dtype = result_dtype(call, 0, "dtype", DType::U64)?;
     one(random::integers(source(call)?, dtype, &shape, None)?)
 }
 
 fn bounded_integers(call: &mut Call, source: Source, bounds_at: usize) -> Result<Outputs> {
-    let (least, limit) = (scalar(call.input(bounds_at)?)?, scalar(call.input(bounds_at + 1)?)?);
-    let (shape, bounds) = (size_list(call.input(0)?)?, [integer(least)?, integer(limit)?]);
+    let least = scalar(call.input(bounds_at)?)?;
+    let limit = scalar(call.input(bounds_at + 1)?)?;
+    let shape = size_list(call.input(0)?)?;
+    let bounds = [integer(least)?, integer(limit)?];
     one(random::integers(source(call)?, least.dtype(), &shape, Some(bounds))?)
 }
 
@@ -141,20 +123,23 @@ fn shuffled_rows(call: &Call) -> Result<usize> {
 }
 
 fn shuffle(call: &mut Call, source: Source) -> Result<Outputs> {
-    let (input, rows) = (call.input(0)?, shuffled_rows(call)?);
+    let input = call.input(0)?;
+    let rows = shuffled_rows(call)?;
     one(if rows > 1 { array::take_rows(input, &random::permutation(source(call)?, rows)?)? } else { input.clone() })
 }
 
 /// TensorFlow sets aside whole blocks for each row, and twice as many for 64-bit logits.
 fn reserve_samples(call: &mut Call) -> Result<Philox> {
-    let (logits, samples) = (call.input(0)?, size(call.input(1)?)? as u128);
+    let logits = call.input(0)?;
+    let samples = size(call.input(1)?)? as u128;
     let count = logits.dims::<2>()?[0] as u128 * samples.next_multiple_of(4);
     let words = random::WORDS_RESERVED * if logits.dtype() == DType::F64 { 2 } else { 1 };
     reserve(call, count.wrapping_mul(words) as u64)
 }
 
 fn multinomial(call: &mut Call, source: Source) -> Result<Outputs> {
-    let (logits, samples) = (call.input(0)?, size(scalar(call.input(1)?)?)?);
+    let logits = call.input(0)?;
+    let samples = size(scalar(call.input(1)?)?)?;
     let dtype = result_dtype(call, 0, "output_dtype", DType::I64)?;
     one(random::multinomial(source(call)?, logits, samples)?.cast(dtype)?)
 }

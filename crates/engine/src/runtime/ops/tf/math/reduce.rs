@@ -7,9 +7,9 @@ use crate::runtime::ops::tf::shapes::reduce_shape;
 use crate::runtime::ops::views::reduced_axes_input;
 use crate::runtime::shape::{Inferred, Site, axis, known, ranked, single, unchanged, with_last};
 use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
-use tensorscope_core::tensor::DType;
+use tensorscope_core::tensor::{DType, Tensor};
 use tensorscope_kernels::array;
-use tensorscope_kernels::math::{self, Binary, Extreme, Reduction};
+use tensorscope_kernels::math::{self, Binary, Extreme, Reduction, Unary};
 
 pub const OPS: OpTable = &[
     reduction("Sum", Reduction::Sum),
@@ -50,23 +50,45 @@ const fn reduction(name: &'static str, reduction: Reduction) -> Op {
 
 fn reduce(call: &mut Call) -> Result<Outputs> {
     let Some(Role::Reduce(Some(reduction), _)) = call.op.role else { bail!("the operator is no reduction") };
-    let (input, axes) = (call.input(0)?, call.input(1)?);
+    let input = call.input(0)?;
+    let axes = call.input(1)?;
     let axes = array::axes(&axes.integers()?, input.rank())?;
     if let Some(position) = (0..axes.len()).find(|&position| axes[..position].contains(&axes[position])) {
         bail!("the axis {} is given twice", axes[position]);
     }
-    one(math::reduce(reduction, input, &axes, call.attr_or("keep_dims", false)?)?)
+    let keep_dims = call.attr_or("keep_dims", false)?;
+    if input.dtype() == DType::F16 && !input.is_empty() {
+        return one(reduce_halves(reduction, input, &axes, keep_dims)?);
+    }
+    one(math::flushed(&math::reduce(reduction, input, &axes, keep_dims)?)?)
+}
+
+/// TensorFlow keeps the sums in `f16`, so a mean or a norm can overflow on the way to a small result.
+fn reduce_halves(reduction: Reduction, input: &Tensor, axes: &[usize], keep_dims: bool) -> Result<Tensor> {
+    match reduction {
+        Reduction::Sum => math::half_sum(input, axes, keep_dims),
+        Reduction::Mean => {
+            let sums = math::half_sum(input, axes, keep_dims)?;
+            math::binary(Binary::Div, &sums, &Tensor::scalar((input.len() / sums.len()) as u64).cast(DType::F16)?)
+        }
+        Reduction::EuclideanNorm => {
+            math::unary(Unary::Sqrt, &math::half_sum(&math::unary(Unary::Square, input)?, axes, keep_dims)?)
+        }
+        _ => math::reduce(reduction, input, axes, keep_dims),
+    }
 }
 
 fn scan(call: &Call, function: Binary) -> Result<Outputs> {
     let [input, axis] = call.inputs()?;
-    let (exclusive, reverse) = (call.attr_or("exclusive", false)?, call.attr_or("reverse", false)?);
-    one(math::scan(function, input, axis_of(input, axis)?, exclusive, reverse)?)
+    let exclusive = call.attr_or("exclusive", false)?;
+    let reverse = call.attr_or("reverse", false)?;
+    one(math::flushed(&math::scan(function, &math::flushed(input)?, axis_of(input, axis)?, exclusive, reverse)?)?)
 }
 
 fn arg_extreme(call: &Call, extreme: Extreme) -> Result<Outputs> {
-    let ([input, axis], dtype) = (call.inputs()?, result_dtype(call, 0, "output_type", DType::I64)?);
-    one(math::arg_extreme(extreme, input, axis_of(input, axis)?)?.cast(dtype)?)
+    let [input, axis] = call.inputs()?;
+    let dtype = result_dtype(call, 0, "output_type", DType::I64)?;
+    one(math::arg_extreme(extreme, &math::flushed(input)?, axis_of(input, axis)?)?.cast(dtype)?)
 }
 
 /// With `sorted` off any order is allowed, so the results are sorted anyway.

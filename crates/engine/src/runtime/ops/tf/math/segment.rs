@@ -27,13 +27,13 @@ pub const OPS: OpTable = &[
     Op::new("SparseSegmentSum", |call| one(gathered(call, Reduction::Sum)?))
         .shape(|site| single(rows(None, site.dims(0)?, 1)?)),
     Op::new("SparseSegmentSumWithNumSegments", |call| one(gathered(call, Reduction::Sum)?))
-        .shape(sparse_segment_mean_with_num_segments_shape),
+        .shape(counted_segments_shape),
     Op::new("SparseSegmentMean", |call| one(gathered(call, Reduction::Mean)?))
         .shape(|site| single(rows(None, site.dims(0)?, 1)?)),
     Op::new("SparseSegmentMeanWithNumSegments", |call| one(gathered(call, Reduction::Mean)?))
-        .shape(sparse_segment_mean_with_num_segments_shape),
+        .shape(counted_segments_shape),
     Op::new("SparseSegmentSqrtN", gathered_over_root).shape(|site| single(rows(None, site.dims(0)?, 1)?)),
-    Op::new("SparseSegmentSqrtNWithNumSegments", gathered_over_root).shape(sparse_segment_mean_with_num_segments_shape),
+    Op::new("SparseSegmentSqrtNWithNumSegments", gathered_over_root).shape(counted_segments_shape),
     Op::new("Bincount", |call| count_into(call, call.input(0)?, 1, None, &|_| 0)).shape(|site| ranked([site.size(1)])),
     Op::new("DenseBincount", dense_bincount).shape(dense_bincount_shape),
     Op::new("SparseBincount", sparse_bincount),
@@ -52,7 +52,8 @@ fn sorted(call: &Call, reduction: Reduction) -> Result<Outputs> {
 /// The extremes of floats start from the largest finite number, not from infinity.
 fn unsorted(call: &Call, reduction: Reduction) -> Result<Outputs> {
     let [data, ids, count] = call.inputs()?;
-    let (dtype, result) = (data.dtype(), math::segment(reduction, data, ids, size(count)?, None)?);
+    let dtype = data.dtype();
+    let result = math::segment(reduction, data, ids, size(count)?, None)?;
     let function = match reduction {
         Reduction::Max if dtype.is_float() => Binary::Max,
         Reduction::Min if dtype.is_float() => Binary::Min,
@@ -72,11 +73,15 @@ fn gathered(call: &Call, reduction: Reduction) -> Result<Tensor> {
         indices.summary(),
         ids.summary()
     );
-    math::segment(reduction, &array::gather(data, indices, 0, 0)?, ids, count, None)
+    // Unlike the other segment operators, these sum 16-bit floats in `f32`.
+    let wide = if matches!(data.dtype(), DType::F16 | DType::BF16) { DType::F32 } else { data.dtype() };
+    math::segment(reduction, &array::gather(data, indices, 0, 0)?.cast(wide)?, ids, count, None)?.cast(data.dtype())
 }
 
 fn gathered_over_root(call: &mut Call) -> Result<Outputs> {
-    let (sums, ids, unit) = (gathered(call, Reduction::Sum)?, call.input(2)?, Tensor::scalar(1.0));
+    let sums = gathered(call, Reduction::Sum)?;
+    let ids = call.input(2)?;
+    let unit = Tensor::scalar(1.0);
     let sizes = math::segment(Reduction::Sum, &array::fill(&unit, ids.shape())?, ids, sums.shape()[0], Some(&unit))?;
     let roots = math::unary(Unary::Sqrt, &sizes)?.cast(sums.dtype())?;
     let column = [roots.shape(), &vec![1; sums.rank() - 1]].concat();
@@ -91,7 +96,8 @@ fn count_into(
     rows: Option<usize>,
     row_of: &dyn Fn(usize) -> usize,
 ) -> Result<Outputs> {
-    let (bins, weights) = (size(scalar(call.input(size_at)?)?)?, call.input(size_at + 1)?);
+    let bins = size(scalar(call.input(size_at)?)?)?;
+    let weights = call.input(size_at + 1)?;
     let counts =
         math::bincount(values, row_of, [rows.unwrap_or(1), bins], weights, call.attr_or("binary_output", false)?)?;
     one(if rows.is_some() { counts } else { counts.reshaped(&[bins])? })
@@ -126,7 +132,7 @@ fn histogram(call: &mut Call) -> Result<Outputs> {
     one(math::histogram(values, range, size(bins)?)?.cast(result_dtype(call, 0, "dtype", DType::I32)?)?)
 }
 
-fn sparse_segment_mean_with_num_segments_shape(site: &Site) -> Inferred {
+fn counted_segments_shape(site: &Site) -> Inferred {
     single(rows(site.size(3), site.dims(0)?, 1)?)
 }
 

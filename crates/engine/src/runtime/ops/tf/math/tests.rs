@@ -1,6 +1,9 @@
 //! Mathematical operators on small cases. The expected values are TensorFlow's.
 
 use crate::runtime::ops::tf::testing::{check_lines, check_no_panic};
+use crate::testing::{OpTest, read_text, run_named, session};
+use tensorscope_core::tensor::{DType, Tensor};
+use tensorscope_kernels::array;
 
 #[test]
 fn no_operands_cause_a_panic() {
@@ -32,6 +35,51 @@ fn elementwise() {
 }
 
 #[test]
+fn a_sum_of_halves_stalls_or_overflows_where_tensorflows_does() {
+    let cases = [
+        ("Sum", 1f32, &[2, 20000][..], &[1][..], 20000.0),
+        ("Sum", 1.0, &[20000, 2], &[0], 2048.0),
+        ("Sum", 1.0, &[9000, 8], &[0], 8192.0),
+        ("Sum", 1.0, &[3000, 2, 3], &[0, 2], 2048.0),
+        ("Mean", 50.0, &[2, 3000], &[1], f32::INFINITY),
+        ("EuclideanNorm", 1.0, &[20000, 2], &[0], 45.25),
+    ];
+    for (name, element, shape, axes, expected) in cases {
+        let input = array::fill(&Tensor::scalar(element).cast(DType::F16).unwrap(), shape).unwrap();
+        let results = OpTest::tf(name).input(input).input(Tensor::vector(axes.to_vec())).run().unwrap();
+        assert_eq!(results[0].values::<f32>().unwrap()[0], expected, "{name} of {shape:?} over {axes:?}");
+    }
+}
+
+#[test]
+fn a_subnormal_number_counts_as_zero_far_into_a_long_tensor() {
+    let mut values = vec![1f32; 100_000];
+    values[99_000] = 1e-40;
+    let results = OpTest::tf("Reciprocal").input(Tensor::vector(values.clone())).run().unwrap();
+    assert_eq!(results[0].elements::<f32>().unwrap()[99_000], f32::INFINITY);
+    let results = OpTest::tf("Ceil").input(Tensor::vector(values)).run().unwrap();
+    assert_eq!(results[0].elements::<f32>().unwrap()[98_999..99_002], [1.0, 0.0, 1.0]);
+}
+
+#[test]
+fn operators_without_a_seed_take_one_each_and_say_so() {
+    let mut session = session(read_text(
+        r#"func.func @main(%shape: tensor<1xi32>) -> (tensor<?xf32>, tensor<?xf32>) {
+             %a = "tf.RandomUniform"(%shape) : (tensor<1xi32>) -> tensor<?xf32>
+             %b = "tf.RandomUniform"(%shape) : (tensor<1xi32>) -> tensor<?xf32>
+             return %a, %b : tensor<?xf32>, tensor<?xf32>
+           }"#,
+    ));
+    let feeds = [("%shape", Tensor::vector(vec![4]))];
+    let first = run_named(&mut session, &feeds, &["%a", "%b"]).unwrap();
+    assert_ne!(first[0], first[1]);
+    assert!(session.messages().kept[0].text.contains("no seed"));
+    assert_ne!(run_named(&mut session, &feeds, &["%a", "%b"]).unwrap(), first);
+    session.reset_state();
+    assert_eq!(run_named(&mut session, &feeds, &["%a", "%b"]).unwrap(), first);
+}
+
+#[test]
 fn reductions_and_segments() {
     check_lines(
         r#"
@@ -60,7 +108,8 @@ fn linear_algebra_and_random_numbers() {
         MatrixInverse | f32 2x2 [1, 2, 2, 4] -> !not invertible
         Cholesky | f32 2x2 [1, 0, 2, 1] -> f32 2x2 ["nan", 0, "nan", "nan"]
         RFFT | f32 4 [1, 1, 0, 9]; i32 1 [3] -> c64 2 [[2, 0], [0.5, -0.8660254]]
-        RandomUniform | i32 1 [2] -> !it has no seed
+        Svd compute_uv=0 | f32 1x1 ["nan"] -> f32 1 ["nan"]
+        SelfAdjointEigV2 | f32 1x1 ["nan"] -> !cannot be decomposed
         StatelessRandomUniform | i32 1 [5]; i32 2 [1, -2] -> f32 5 [0.7476804, 0.7566256, 0.8433103, 0.2451863, 0.7087740]
         StatelessTruncatedNormal | i32 1 [3]; i32 2 [1, 2] -> f64 3 [-0.1423118, 0.7406072, -0.5523877]
         RandomUniformInt seed=7 seed2=9 | i32 1 [5]; i32 - [-5]; i32 - [99] -> i32 5 [22, 55, 49, 36, 52]

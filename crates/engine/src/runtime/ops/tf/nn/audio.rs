@@ -18,7 +18,8 @@ pub const OPS: OpTable = &[
 ];
 
 fn spectrogram(call: &mut Call) -> Result<Outputs> {
-    let (window, stride) = (call.attr("window_size")?, call.attr("stride")?);
+    let window = call.attr("window_size")?;
+    let stride = call.attr("stride")?;
     one(audio::spectrogram(call.input(0)?, window, stride, call.attr_or("magnitude_squared", false)?)?)
 }
 
@@ -50,7 +51,9 @@ fn decode_wav(call: &mut Call) -> Result<Outputs> {
     ensure!(file.starts_with(b"RIFF") && file.get(8..12) == Some(b"WAVE"), "the input is not a WAV file");
     let header: &[u8; 16] = chunk(&file[12..], "fmt ")?.first_chunk().context("the WAV file's format is cut short")?;
     let field = |offset: usize| u16::from_le_bytes([header[offset], header[offset + 1]]);
-    let (encoding, stored_channels, bits) = (field(0), usize::from(field(2)), field(14));
+    let encoding = field(0);
+    let stored_channels = usize::from(field(2));
+    let bits = field(14);
     ensure!(encoding == 1 && bits == 16, "only 16-bit PCM can be decoded, not encoding {encoding} of {bits} bits");
     ensure!(stored_channels > 0, "the WAV file has no channels");
     let stored = chunk(&file[12..], "data")?.as_chunks::<2>().0;
@@ -59,18 +62,19 @@ fn decode_wav(call: &mut Call) -> Result<Outputs> {
         optional_count(call, "desired_samples")?.unwrap_or(stored_samples),
         optional_count(call, "desired_channels")?.unwrap_or(stored_channels),
     ];
-    let value = |index: usize| match (index / shape[1], (index % shape[1]).min(stored_channels - 1)) {
-        (sample, channel) if sample < stored_samples => {
-            f32::from(i16::from_le_bytes(stored[sample * stored_channels + channel])) / 32768.0
+    let mut audio = alloc::filled(&shape, 0f32)?;
+    for (frame, stored) in audio.chunks_mut(shape[1].max(1)).zip(stored.chunks_exact(stored_channels)) {
+        for (channel, sample) in frame.iter_mut().enumerate() {
+            *sample = f32::from(i16::from_le_bytes(stored[channel.min(stored_channels - 1)])) / 32768.0;
         }
-        _ => 0.0,
-    };
-    let audio = Tensor::new(&shape, alloc::collect((0..alloc::element_count(&shape)?).map(value))?)?;
-    Ok(smallvec![audio, Tensor::scalar(i32::from(field(4)) | i32::from(field(6)) << 16)])
+    }
+    let sample_rate = i32::from(field(4)) | (i32::from(field(6)) << 16);
+    Ok(smallvec![Tensor::new(&shape, audio)?, Tensor::scalar(sample_rate)])
 }
 
 fn audio_spectrogram_shape(site: &Site) -> Inferred {
-    let (sound, window) = (site.dims_of_rank(0, 2)?, site.attr::<usize>("window_size")?);
+    let sound = site.dims_of_rank(0, 2)?;
+    let window = site.attr::<usize>("window_size")?;
     let stride = positive(site, "stride")?;
     let count = |(length, stride): (usize, usize)| length.checked_sub(window).map_or(0, |room| room / stride + 1);
     ranked([sound[1], sound[0].zip(stride).map(count), window.checked_next_power_of_two().map(|fft| fft / 2 + 1)])

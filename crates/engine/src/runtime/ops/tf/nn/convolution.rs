@@ -35,7 +35,7 @@ pub const OPS: OpTable = &[
     Op::new("FusedPadConv2D", |call| mirrored(call, call.input(0)?, 1)),
     Op::new("FusedResizeAndPadConv2D", resized),
     Op::new("Conv2DBackpropInput", |call| input_gradient(call, Kind::Plane, &call.input(0)?.sizes()?))
-        .shape(conv2d_backprop_input_shape)
+        .shape(input_gradient_shape)
         .view(|site| transposed_layer(site, 4)),
     Op::new("Conv2DBackpropInputV2", |call| input_gradient(call, Kind::Plane, call.input(0)?.shape())).shape(unchanged),
     Op::new("Conv3DBackpropInput", |call| input_gradient(call, Kind::Volume, call.input(0)?.shape())).shape(unchanged),
@@ -45,7 +45,7 @@ pub const OPS: OpTable = &[
     Op::new("DepthwiseConv2dNativeBackpropInput", |call| {
         input_gradient(call, Kind::Depthwise, &call.input(0)?.sizes()?)
     })
-    .shape(conv2d_backprop_input_shape),
+    .shape(input_gradient_shape),
     Op::new("Conv2DBackpropFilter", |call| filter_gradient(call, Kind::Plane, &call.input(1)?.sizes()?))
         .shape(|site| ranked(site.sizes(1)?)),
     Op::new("Conv2DBackpropFilterV2", |call| filter_gradient(call, Kind::Plane, call.input(1)?.shape()))
@@ -75,23 +75,17 @@ impl Kind {
 
     /// The filter's shape as `[spatial.., inputs of a group, outputs]`, and the number of groups.
     fn grouped(self, filter: &[usize], channels: usize) -> Result<(Dims, usize)> {
-        let misfit =
-            || format!("the filter {filter:?} does not fit an input of rank {} with {channels} channels", self.rank());
-        let count = alloc::element_count(filter)?;
-        match *filter {
-            _ if filter.len() != self.rank() || count == 0 => bail!(misfit()),
-            [height, width, inputs, multiplier] if self == Kind::Depthwise && inputs == channels => {
-                Ok((Dims::from_slice(&[height, width, 1, inputs * multiplier]), inputs))
+        let has_weights = alloc::element_count(filter)? > 0 && filter.len() == self.rank();
+        if has_weights && let &[ref taps @ .., inputs, outputs] = filter {
+            if self == Kind::Depthwise && inputs == channels {
+                return Ok((taps.iter().copied().chain([1, inputs * outputs]).collect(), inputs));
             }
-            [.., inputs, outputs]
-                if self != Kind::Depthwise
-                    && channels.is_multiple_of(inputs)
-                    && outputs.is_multiple_of(channels / inputs) =>
-            {
-                Ok((filter.into(), channels / inputs))
+            let groups = channels / inputs;
+            if self != Kind::Depthwise && channels.is_multiple_of(inputs) && outputs.is_multiple_of(groups) {
+                return Ok((filter.into(), groups));
             }
-            _ => bail!(misfit()),
         }
+        bail!("the filter {filter:?} does not fit an input of rank {} with {channels} channels", self.rank())
     }
 }
 
@@ -100,7 +94,7 @@ fn convolve(call: &mut Call, input: &Tensor, index: usize, shape: &[usize], step
     check_windows(input, shape, steps)?;
     let filter =
         call.prepared(&[index], |call| Filter::new(&call.input(index)?.reshaped(shape)?, Layout::OutputsLast))?;
-    filter.apply(input, Operation::Convolution(steps), &Epilogue::NONE)
+    math::flushed(&filter.apply(input, Operation::Convolution(steps), &Epilogue::NONE)?)
 }
 
 fn forward(call: &mut Call, kind: Kind) -> Result<Tensor> {
@@ -158,8 +152,11 @@ fn windows_of(input: &[usize], filter: &[usize], steps: &[Step], gradient: &Tens
 }
 
 fn input_gradient(call: &mut Call, kind: Kind, sizes: &[usize]) -> Result<Outputs> {
-    let (format, weights) = (Format::of(call, kind.rank())?, call.input(1)?);
-    let (gradient, steps, spatial) = (format.channels_last(call.input(2)?)?, format.steps(call)?, format.rank - 2);
+    let format = Format::of(call, kind.rank())?;
+    let weights = call.input(1)?;
+    let gradient = format.channels_last(call.input(2)?)?;
+    let steps = format.steps(call)?;
+    let spatial = format.rank - 2;
     let input = match *sizes {
         [height, width] if kind == Kind::Plane => vec![gradient.shape()[0], height, width, weights.dims::<4>()?[2]],
         _ => format.reordered(sizes, "input sizes")?,
@@ -168,23 +165,24 @@ fn input_gradient(call: &mut Call, kind: Kind, sizes: &[usize]) -> Result<Output
     windows_of(&input, &shape, &steps, &gradient)?;
     // Within each group, inputs and outputs change places. The sizes decide the groups.
     let filter = call.prepared(if groups == 1 { &[1] } else { &[0, 1] }, |_| {
-        let (taps, inputs, outputs) = (&shape[..spatial], shape[spatial], shape[spatial + 1] / groups);
+        let taps = &shape[..spatial];
+        let inputs = shape[spatial];
+        let outputs = shape[spatial + 1] / groups;
         let swapped =
             array::transpose(&weights.reshaped(&[taps.iter().product(), inputs, groups, outputs])?, &[0, 3, 2, 1])?;
         Filter::new(&swapped.reshaped(&[taps, &[outputs, groups * inputs]].concat())?, Layout::OutputsLast)
     })?;
-    one(format.restore(filter.apply(
-        &gradient,
-        Operation::Transposed(&steps, &input[1..=spatial]),
-        &Epilogue::NONE,
-    )?)?)
+    let result = filter.apply(&gradient, Operation::Transposed(&steps, &input[1..=spatial]), &Epilogue::NONE)?;
+    one(format.restore(result)?)
 }
 
 /// This too is a convolution: the gradient is its filter, the batch its channels, and strides and dilations swap.
 fn filter_gradient(call: &mut Call, kind: Kind, sizes: &[usize]) -> Result<Outputs> {
     let format = Format::of(call, kind.rank())?;
-    let (input, gradient) = (format.channels_last(call.input(0)?)?, format.channels_last(call.input(2)?)?);
-    let (spatial, (shape, groups)) = (format.rank - 2, kind.grouped(sizes, input.shape()[format.rank - 1])?);
+    let input = format.channels_last(call.input(0)?)?;
+    let gradient = format.channels_last(call.input(2)?)?;
+    let spatial = format.rank - 2;
+    let (shape, groups) = kind.grouped(sizes, input.shape()[format.rank - 1])?;
     let windows = windows_of(input.shape(), &shape, &format.steps(call)?, &gradient)?;
     if input.is_empty() || gradient.is_empty() {
         return one(Tensor::zeros(input.dtype(), sizes)?);
@@ -194,7 +192,8 @@ fn filter_gradient(call: &mut Call, kind: Kind, sizes: &[usize]) -> Result<Outpu
         dilation: axis.stride,
         padding: Padding::Explicit(axis.before as i64, axis.after() as i64),
     };
-    let (steps, lengths) = (windows.axes.iter().map(swap).collect::<Vec<_>>(), &input.shape()[1..=spatial]);
+    let steps = windows.axes.iter().map(swap).collect::<Vec<_>>();
+    let lengths = &input.shape()[1..=spatial];
     let split = input.reshaped(&[windows.batch, lengths.iter().product(), groups, shape[spatial]])?;
     let images = array::transpose(&split, &[3, 1, 2, 0])?
         .reshaped(&[&[shape[spatial]], lengths, &[groups * windows.batch]].concat())?;
@@ -206,7 +205,8 @@ fn filter_gradient(call: &mut Call, kind: Kind, sizes: &[usize]) -> Result<Outpu
 
 fn dilation(call: &mut Call) -> Result<Outputs> {
     let [input, filter] = call.inputs()?;
-    let ([height, width, channels], steps) = (filter.dims()?, Format::of(call, 4)?.steps(call)?);
+    let [height, width, channels] = filter.dims()?;
+    let steps = Format::of(call, 4)?.steps(call)?;
     ensure!(input.dims::<4>()?[3] == channels, "the channels of {} and {} differ", input.summary(), filter.summary());
     check_windows(input, &[height, width], &steps)?;
     // Integers go through floats, in which padding stays below everything whatever is added to it.
@@ -218,12 +218,15 @@ fn dilation(call: &mut Call) -> Result<Outputs> {
     one(math::binary(Binary::Max, &greatest, &Tensor::scalar(lowest(dtype)).cast(dtype)?)?.cast(input.dtype())?)
 }
 
-fn conv2d_backprop_input_shape(site: &Site) -> Inferred {
-    ranked(known(Some(site.sizes(0)?).filter(|dims| dims.len() == 4))?)
+fn input_gradient_shape(site: &Site) -> Inferred {
+    // The sizes may also be just a height and a width.
+    let sizes = site.sizes(0)?;
+    if sizes.len() == 4 { ranked(sizes) } else { known(None) }
 }
 
 fn dilation2d_shape(site: &Site) -> Inferred {
-    let (dims, filter) = (site.dims_of_rank(0, 4)?, site.dims_of_rank(1, 3)?);
+    let dims = site.dims_of_rank(0, 4)?;
+    let filter = site.dims_of_rank(1, 3)?;
     ranked(slide(site, dims, 3, &filter, site.attr("rates")?)?)
 }
 

@@ -14,7 +14,8 @@ pub const OPS: OpTable = &[Op::new("CTCBeamSearchDecoder", beam_search), Op::new
 /// The number of steps that count in each sequence of the batch.
 fn lengths(call: &Call) -> Result<Vec<usize>> {
     let [scores, lengths] = call.inputs()?;
-    let ([steps, batch, _], lengths) = (scores.dims()?, lengths.sizes()?);
+    let [steps, batch, _] = scores.dims()?;
+    let lengths = lengths.sizes()?;
     let fits = lengths.len() == batch && lengths.iter().all(|&length| length <= steps);
     ensure!(fits, "the sequence lengths do not fit {}", scores.summary());
     Ok(lengths)
@@ -27,12 +28,15 @@ fn sparse_labels(rows: &[Vec<i64>]) -> Result<[Tensor; 3]> {
 
 /// Takes the best class of each step, and also gives each sequence's negated score.
 fn greedy(call: &mut Call) -> Result<Outputs> {
-    let (input, lengths) = (call.input(0)?, lengths(call)?);
+    let input = call.input(0)?;
+    let lengths = lengths(call)?;
     let [_, batch, classes] = input.dims()?;
     let blank = array::axis(call.attr_or("blank_index", -1)?, classes)? as i64;
     let best = math::arg_extreme(Extreme::Max, input, 2)?;
-    let (best, scores) = (best.integers()?, input.values::<f64>()?);
-    let (mut rows, mut costs) = (Vec::new(), Vec::new());
+    let best = best.integers()?;
+    let scores = input.values::<f64>()?;
+    let mut rows = Vec::new();
+    let mut costs = Vec::new();
     for (item, &length) in lengths.iter().enumerate() {
         let positions = || (0..length).map(|step| step * batch + item);
         costs.push(positions().fold(0.0, |cost, at| cost - scores[at * classes + best[at] as usize]));
@@ -48,13 +52,16 @@ fn greedy(call: &mut Call) -> Result<Outputs> {
 
 /// Gives a sparse tensor for each of the best paths, and their log-probabilities.
 fn beam_search(call: &mut Call) -> Result<Outputs> {
-    let (input, lengths) = (call.input(0)?, lengths(call)?);
+    let input = call.input(0)?;
+    let lengths = lengths(call)?;
     let [_, batch, classes] = input.dims()?;
-    let (width, count) = (call.attr::<usize>("beam_width")?, call.output_count() / 3);
+    let width = call.attr::<usize>("beam_width")?;
+    let count = call.output_count() / 3;
     ensure!(classes > 0, "{} has no class for the blank", input.summary());
     let logarithms = nn::log_softmax(&input.cast(DType::F64)?)?;
     let logarithms = logarithms.elements::<f64>()?;
-    let (mut ranked_rows, mut scores) = (alloc::filled(&[count], Vec::new())?, Vec::new());
+    let mut ranked_rows = alloc::filled(&[count], Vec::new())?;
+    let mut scores = Vec::new();
     for (item, &length) in lengths.iter().enumerate() {
         let steps = (0..length).map(|step| &logarithms[(step * batch + item) * classes..][..classes]);
         let paths = text::beam_search(steps, width, count)?;

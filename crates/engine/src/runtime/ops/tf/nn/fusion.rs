@@ -11,8 +11,12 @@ use tensorscope_kernels::math::{self, Binary, Unary};
 
 /// The fused operators take their arguments from the third input on.
 pub fn apply_fused(call: &Call, mut result: Tensor) -> Result<Tensor> {
-    let (format, mut unused) = (Format::of(call, result.rank())?, 2..);
-    let mut argument = || call.input(unused.next().unwrap_or(usize::MAX));
+    let format = Format::of(call, result.rank())?;
+    let mut last_read = 1;
+    let mut argument = || {
+        last_read += 1;
+        call.input(last_read)
+    };
     for name in call.attr_or::<&[Attr]>("fused_ops", &[])? {
         result = match name.as_str().context("the attribute fused_ops is not a list of names")? {
             "BiasAdd" => add_bias(&result, argument()?, format)?,

@@ -31,19 +31,19 @@ impl Format {
 
     pub fn channels_last(self, tensor: &Tensor) -> Result<Tensor> {
         ensure!(tensor.rank() == self.rank, "expected rank {}, got {}", self.rank, tensor.summary());
-        match self.channels_first {
-            true => array::transpose(tensor, &self.reordered(&(0..self.rank).collect::<Dims>(), "axes")?),
-            false => Ok(tensor.clone()),
+        if self.channels_first {
+            array::transpose(tensor, &self.reordered(&(0..self.rank).collect::<Dims>(), "axes")?)
+        } else {
+            Ok(tensor.clone())
         }
     }
 
     /// Undoes `channels_last`.
     pub fn restore(self, tensor: Tensor) -> Result<Tensor> {
-        match self.channels_first {
-            true => {
-                array::transpose(&tensor, &[0, self.rank - 1].into_iter().chain(1..self.rank - 1).collect::<Dims>())
-            }
-            false => Ok(tensor),
+        if self.channels_first {
+            array::transpose(&tensor, &[0, self.rank - 1].into_iter().chain(1..self.rank - 1).collect::<Dims>())
+        } else {
+            Ok(tensor)
         }
     }
 

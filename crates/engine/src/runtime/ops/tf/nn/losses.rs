@@ -12,12 +12,17 @@ use tensorscope_kernels::{array, nn};
 
 pub const OPS: OpTable = &[
     Op::new("L2Loss", half_square_sum).shape(scalars),
-    Op::new("SoftmaxCrossEntropyWithLogits", cross_entropy).shape(softmax_cross_entropy_with_logits_shape),
-    Op::new("SparseSoftmaxCrossEntropyWithLogits", sparse_cross_entropy).shape(softmax_cross_entropy_with_logits_shape),
+    Op::new("SoftmaxCrossEntropyWithLogits", cross_entropy).shape(cross_entropy_shape),
+    Op::new("SparseSoftmaxCrossEntropyWithLogits", sparse_cross_entropy).shape(cross_entropy_shape),
 ];
 
 fn half_square_sum(call: &mut Call) -> Result<Outputs> {
     let input = call.input(0)?;
+    if input.dtype() == DType::F16 {
+        let terms =
+            math::binary(Binary::Mul, &math::unary(Unary::Square, input)?, &Tensor::scalar(0.5).cast(DType::F16)?)?;
+        return one(math::half_sum(&terms.reshaped(&[terms.len()])?, &[0], false)?);
+    }
     let total: f64 = input.values::<f64>()?.iter().map(|value| value * value).sum();
     // The sum of no floats is -0.0.
     one(Tensor::scalar(total.abs() / 2.0).cast(input.dtype())?)
@@ -49,7 +54,7 @@ fn sparse_cross_entropy(call: &mut Call) -> Result<Outputs> {
     with_gradient(logits.dtype(), &gain, &logarithms, &labels)
 }
 
-fn softmax_cross_entropy_with_logits_shape(site: &Site) -> Inferred {
+fn cross_entropy_shape(site: &Site) -> Inferred {
     let dims = site.dims_of_rank(0, 2)?;
     Ok(smallvec![Shape::ranked([dims[0].filter(|&batch| batch != 1)])])
 }

@@ -62,14 +62,15 @@ fn batched(call: &mut Call, dtype: DType) -> Result<Outputs> {
 fn multiply(call: &mut Call, a: &Tensor, b: &Tensor, [transpose_a, transpose_b]: [bool; 2]) -> Result<Tensor> {
     let is_constant = call.operands.get(1).and_then(Option::as_ref).is_some_and(|operand| operand.is_constant());
     if !is_constant || b.rank() != 2 || a.rank() < 2 || transpose_a {
-        return nn::matmul(a, b, transpose_a, transpose_b);
+        return math::flushed(&nn::matmul(a, b, transpose_a, transpose_b)?);
     }
     let layout = if transpose_b { Layout::OutputsFirst } else { Layout::OutputsLast };
-    call.prepared(&[1], |_| Filter::new(b, layout))?.apply(a, Operation::FullyConnected, &Epilogue::NONE)
+    let weights = call.prepared(&[1], |_| Filter::new(b, layout))?;
+    math::flushed(&weights.apply(a, Operation::FullyConnected, &Epilogue::NONE)?)
 }
 
 fn einsum(call: &mut Call) -> Result<Outputs> {
-    one(nn::einsum(call.attr("equation")?, &call.inputs_from(0)?)?)
+    one(math::flushed(&nn::einsum(call.attr("equation")?, &call.inputs_from(0)?)?)?)
 }
 
 fn batch_mat_mul_shape(site: &Site) -> Inferred {
@@ -78,19 +79,20 @@ fn batch_mat_mul_shape(site: &Site) -> Inferred {
 
 fn einsum_shape(site: &Site) -> Inferred {
     let equation = site.attr::<&str>("equation")?.replace("...", ".").replace(' ', "");
+    // An ellipsis is now one letter, which takes as many axes as the others leave.
     let (operands, result) = known(equation.split_once("->"))?;
-    let (mut sizes, mut batch) = (FxHashMap::default(), smallvec![]);
+    let mut sizes = FxHashMap::default();
+    let mut batch = smallvec![];
     for (index, labels) in operands.split(',').enumerate() {
         let mut dims = site.dims(index)?;
         let batch_rank = (dims.len() + 1).checked_sub(labels.len());
         for label in labels.bytes() {
             let (taken, rest) = known(dims.split_at_checked(if label == b'.' { known(batch_rank)? } else { 1 }))?;
-            match (label, taken) {
-                (b'.', _) => batch = broadcast(&batch, taken)?,
-                (_, &[dim]) => {
-                    _ = sizes.insert(label, same(sizes.get(&label).copied().flatten(), dim, "the sizes of one label")?)
-                }
-                _ => {}
+            if label == b'.' {
+                batch = broadcast(&batch, taken)?;
+            } else {
+                let size = sizes.entry(label).or_default();
+                *size = same(*size, taken[0], "the sizes of one label")?;
             }
             dims = rest;
         }

@@ -24,7 +24,8 @@ pub const OPS: OpTable = &[
     Op::new("_FusedBatchNormEx", fused_batch_norm).role(Role::Normalize),
     Op::new("BatchNormWithGlobalNormalization", global_batch_norm).role(Role::Normalize),
     Op::new("LRN", local_response).role(Role::Normalize),
-    Op::new("Softmax", |call| one(nn::softmax(call.input(0)?, 1.0)?)).role(Role::Softmax { log: false }),
+    Op::new("Softmax", |call| one(math::flushed(&nn::softmax(call.input(0)?, 1.0)?)?))
+        .role(Role::Softmax { log: false }),
     Op::new("LogSoftmax", |call| one(nn::log_softmax(call.input(0)?)?)).role(Role::Softmax { log: true }),
 ];
 
@@ -38,7 +39,7 @@ pub fn add_bias(input: &Tensor, bias: &Tensor, format: Format) -> Result<Tensor>
     );
     let mut shape = Dims::from_elem(1, input.rank() - axis);
     shape[0] = bias.len();
-    math::binary(Binary::Add, input, &bias.reshaped(&shape)?)
+    math::flushing_binary(Binary::Add, input, &bias.reshaped(&shape)?)
 }
 
 fn bias_add(call: &mut Call) -> Result<Outputs> {
@@ -62,37 +63,45 @@ pub fn normalize(input: &Tensor, format: Format, parameters: [&Tensor; 4], epsil
     });
     let factors: Vec<f64> =
         scale?.iter().zip(variance?.iter()).map(|(scale, variance)| scale / (variance + epsilon).sqrt()).collect();
-    nn::scale_channels(input, format.channel_axis(), &mean?, &factors, &offset?)
+    math::flushed(&nn::scale_channels(input, format.channel_axis(), &mean?, &factors, &offset?)?)
 }
 
 /// The batch's mean and variance, and then the running ones that they update.
 fn training_statistics(call: &Call, format: Format) -> Result<[Tensor; 4]> {
     let [input, scale, _, old_mean, old_variance] = call.inputs()?;
-    let (mean, variance) = nn::channel_moments(input, format.channel_axis())?;
-    let count = (input.len() / mean.len().max(1)) as f64;
+    let count = (input.len() / scale.len().max(1)) as f64;
     let share: f64 = call.attr_or("exponential_avg_factor", 1.0)?;
-    let running = |new: &[f64], factor: f64, old: &Tensor| {
-        let mut values: Vec<f64> = new.iter().map(|value| value * factor * share).collect();
-        if share != 1.0 {
-            ensure!(old.len() == values.len(), "{} does not fit the {} channels", old.summary(), values.len());
-            values.iter_mut().zip(old.values::<f64>()?.iter()).for_each(|(value, old)| *value += (1.0 - share) * old);
-        }
-        Ok(values)
-    };
-    let (running_mean, running_variance) =
-        (running(&mean, 1.0, old_mean)?, running(&variance, count / (count - 1.0).max(1.0), old_variance)?);
-    let [a, b, c, d] =
-        [mean, variance, running_mean, running_variance].map(|values| Tensor::vector(values).cast(scale.dtype()));
-    Ok([a?, b?, c?, d?])
+    let vector = |values: Vec<f64>| Tensor::vector(values).cast(scale.dtype());
+    if input.is_empty() {
+        let zeros = Tensor::zeros(scale.dtype(), scale.shape())?;
+        let undefined = vector(vec![f64::NAN; scale.len()])?;
+        return Ok([zeros.clone(), zeros, undefined.clone(), undefined]);
+    }
+    let (mean, variance) = nn::channel_moments(input, format.channel_axis())?;
+    // The running variance is the unbiased estimate.
+    let unbiased: Vec<f64> = variance.iter().map(|variance| variance * count / (count - 1.0).max(1.0)).collect();
+    let running_mean = moving_average(old_mean, &mean, share)?;
+    let running_variance = moving_average(old_variance, &unbiased, share)?;
+    Ok([vector(mean)?, vector(variance)?, vector(running_mean)?, vector(running_variance)?])
+}
+
+/// With a `share` of 1 the old values are not read, and may be empty.
+fn moving_average(old: &Tensor, new: &[f64], share: f64) -> Result<Vec<f64>> {
+    if share == 1.0 {
+        return Ok(new.to_vec());
+    }
+    ensure!(old.len() == new.len(), "{} does not fit the {} channels", old.summary(), new.len());
+    Ok(old.values::<f64>()?.iter().zip(new).map(|(old, new)| (1.0 - share) * old + share * new).collect())
 }
 
 fn fused_batch_norm(call: &mut Call) -> Result<Outputs> {
     let [input, scale, offset, mean, variance] = call.inputs()?;
     ensure!(matches!(input.rank(), 4 | 5), "expected rank 4 or 5, got {}", input.summary());
     let format = Format::of(call, input.rank())?;
-    let [mean, variance, running_mean, running_variance] = match call.attr_or("is_training", true)? {
-        true => training_statistics(call, format)?,
-        false => [mean, variance, mean, variance].map(Tensor::clone),
+    let [mean, variance, running_mean, running_variance] = if call.attr_or("is_training", true)? {
+        training_statistics(call, format)?
+    } else {
+        [mean, variance, mean, variance].map(Tensor::clone)
     };
     let mut result = normalize(input, format, [scale, offset, &mean, &variance], call.attr_or("epsilon", 1e-4)?)?;
     for side_input in call.inputs_from(5)? {
@@ -111,24 +120,16 @@ fn global_batch_norm(call: &mut Call) -> Result<Outputs> {
     let [input, mean, variance, offset, scale] = call.inputs()?;
     let ones = Tensor::vector(alloc::filled(&[mean.len()], 1.0f32)?);
     let scale = if call.attr("scale_after_normalization")? { scale } else { &ones };
-    one(normalize(
-        input,
-        Format::of(call, input.rank())?,
-        [scale, offset, mean, variance],
-        call.attr("variance_epsilon")?,
-    )?)
+    let format = Format::of(call, input.rank())?;
+    one(normalize(input, format, [scale, offset, mean, variance], call.attr("variance_epsilon")?)?)
 }
 
 fn local_response(call: &mut Call) -> Result<Outputs> {
-    let (input, radius) = (call.input(0)?, call.attr_or("depth_radius", 5)?);
+    let input = call.input(0)?;
+    let radius = call.attr_or("depth_radius", 5)?;
     input.dims::<4>()?;
-    one(nn::local_response_normalize(
-        input,
-        radius,
-        call.attr_or("bias", 1.0)?,
-        call.attr_or("alpha", 1.0)?,
-        call.attr_or("beta", 0.5)?,
-    )?)
+    let bias = call.attr_or("bias", 1.0)?;
+    one(nn::local_response_normalize(input, radius, bias, call.attr_or("alpha", 1.0)?, call.attr_or("beta", 0.5)?)?)
 }
 
 fn bias_add_shape(site: &Site) -> Inferred {
@@ -139,11 +140,13 @@ fn bias_add_shape(site: &Site) -> Inferred {
 }
 
 fn bias_add_grad_shape(site: &Site) -> Inferred {
-    site.dims(0).and_then(|dims| ranked([dims[channel_axis(site, dims.len())?]]))
+    let dims = site.dims(0)?;
+    ranked([dims[channel_axis(site, dims.len())?]])
 }
 
 fn batch_norm_shape(site: &Site) -> Inferred {
-    let (output, channels) = (bias_add_shape(site)?.remove(0), Shape::ranked(site.dims_of_rank(1, 1)?));
+    let output = bias_add_shape(site)?.remove(0);
+    let channels = Shape::ranked(site.dims_of_rank(1, 1)?);
     let mut shapes = smallvec![output, channels.clone(), channels.clone(), channels.clone(), channels];
     // The last result is scratch space, which the CPU kernel leaves as a scalar when it only infers.
     if !site.attr_or("is_training", true)? {

@@ -10,24 +10,24 @@ use crate::runtime::ops::tf::shapes::pool_shape;
 use crate::runtime::shape::{Inferred, Site, known, ranked, unchanged};
 use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
 use tensorscope_core::job::Job;
-use tensorscope_core::tensor::{DType, Tensor, alloc};
+use tensorscope_core::tensor::{DType, Tensor, alloc, f16};
 use tensorscope_kernels::array;
 use tensorscope_kernels::math::{self, Reduction};
 use tensorscope_kernels::nn::{self, Pooling, Step, Windows};
 
 pub const OPS: OpTable = &[
     Op::new("AvgPool", |call| one(pool(call, 4, Pooling::Average, call.input(0)?)?))
-        .shape(avg_pool_shape)
+        .shape(pooled_shape)
         .role(Role::Pool(Pooling::Average)),
     Op::new("AvgPool3D", |call| one(pool(call, 5, Pooling::Average, call.input(0)?)?))
-        .shape(avg_pool_shape)
+        .shape(pooled_shape)
         .role(Role::Pool(Pooling::Average)),
-    Op::new("MaxPool", |call| max_pool(call, None)).shape(avg_pool_shape).role(Role::Pool(Pooling::Max)),
+    Op::new("MaxPool", |call| max_pool(call, None)).shape(pooled_shape).role(Role::Pool(Pooling::Max)),
     Op::new("MaxPoolV2", |call| max_pool(call, Some(1))).shape(max_pool_v2_shape).role(Role::Pool(Pooling::Max)),
     Op::new("MaxPool3D", |call| one(pool(call, 5, Pooling::Max, call.input(0)?)?))
-        .shape(avg_pool_shape)
+        .shape(pooled_shape)
         .role(Role::Pool(Pooling::Max)),
-    Op::new("MaxPoolWithArgmax", with_positions).shape(avg_pool_shape).role(Role::Pool(Pooling::Max)),
+    Op::new("MaxPoolWithArgmax", with_positions).shape(pooled_shape).role(Role::Pool(Pooling::Max)),
     Op::new("AvgPoolGrad", |call| average_gradient(call, 4)).shape(|site| ranked(site.sizes(0)?)),
     Op::new("AvgPool3DGrad", |call| average_gradient(call, 5)).shape(|site| ranked(site.sizes(0)?)),
     Op::new("MaxPoolGrad", |call| max_gradient(call, 4, None)).shape(unchanged),
@@ -51,7 +51,8 @@ struct Window {
 
 impl Window {
     fn of(call: &Call, rank: usize, first_input: Option<usize>) -> Result<Window> {
-        let (format, [sizes, strides]) = (Format::of(call, rank)?, window_lists(call, first_input)?);
+        let format = Format::of(call, rank)?;
+        let [sizes, strides] = window_lists(call, first_input)?;
         let steps = format.steps_with(call, &format.spatial(&strides, "strides")?)?;
         Ok(Window { format, sizes: format.spatial(&sizes, "window sizes")?, steps })
     }
@@ -59,8 +60,25 @@ impl Window {
     fn pool(&self, pooling: Pooling, input: &Tensor) -> Result<Tensor> {
         let input = self.format.channels_last(input)?;
         check_windows(&input, &self.sizes, &self.steps)?;
+        if pooling == Pooling::Average && input.dtype() == DType::F16 && self.format.rank == 4 {
+            return self.format.restore(self.average_halves(&input)?);
+        }
         let least = if pooling == Pooling::Max { lowest(input.dtype()) as f32 } else { f32::NEG_INFINITY };
         self.format.restore(nn::pool(&input, pooling, &self.sizes, &self.steps, (least, f32::INFINITY))?)
+    }
+
+    /// TensorFlow keeps these sums in `f16`, where they can overflow.
+    fn average_halves(&self, input: &Tensor) -> Result<Tensor> {
+        let windows = Windows::new(input.shape(), &self.sizes, &self.steps)?;
+        let shape = windows.output_shape(windows.channels);
+        let values = input.elements::<f16>()?;
+        let mut averages = alloc::filled(&shape, f16::ZERO)?;
+        for_each_window(&windows, &mut |index, elements| {
+            let sum = elements.iter().fold(f16::ZERO, |sum, &element| sum + values[element]);
+            // So is the count, which adding ones cannot take beyond 2048.
+            averages[index] = sum / f16::from_f32(elements.len().min(2048) as f32);
+        })?;
+        Tensor::new(&shape, averages)
     }
 
     /// The windows, after checking that they give the gradient's shape. Both have their channels last.
@@ -81,7 +99,10 @@ pub fn pool(call: &Call, rank: usize, pooling: Pooling, input: &Tensor) -> Resul
 }
 
 fn max_pool(call: &mut Call, first_input: Option<usize>) -> Result<Outputs> {
-    let (input, format, [sizes, strides]) = (call.input(0)?, Format::of(call, 4)?, window_lists(call, first_input)?);
+    let input = call.input(0)?;
+    let format = Format::of(call, 4)?;
+    let [sizes, strides] = window_lists(call, first_input)?;
+    // Only a window that spans channels, and nothing else, goes on below.
     let [1, 1, 1, depth @ 2..=usize::MAX] = format.reordered(&sizes, "window sizes")?[..] else {
         return one(Window::of(call, 4, first_input)?.pool(Pooling::Max, input)?);
     };
@@ -97,8 +118,14 @@ fn max_pool(call: &mut Call, first_input: Option<usize>) -> Result<Outputs> {
 
 /// Calls `visit` with each result's flat index and the flat indices of the elements that it pools.
 fn for_each_window(windows: &Windows, visit: &mut dyn FnMut(usize, &[usize])) -> Result<()> {
-    let (job, channels, mut pixels, mut elements) = (Job::current(), windows.channels, Vec::new(), Vec::new());
-    for window in 0..if channels == 0 { 0 } else { windows.count() } {
+    let job = Job::current();
+    let channels = windows.channels;
+    let mut pixels = Vec::new();
+    let mut elements = Vec::new();
+    if channels == 0 {
+        return Ok(());
+    }
+    for window in 0..windows.count() {
         job.check()?;
         windows.covered_pixels(window, &mut pixels);
         for channel in 0..channels {
@@ -117,9 +144,11 @@ fn greatest(values: &[f64], elements: &[usize]) -> Option<usize> {
 
 /// Unlike `MaxPool`, it starts from a window's first element, so that may be a NaN or minus infinity.
 fn with_positions(call: &mut Call) -> Result<Outputs> {
-    let (input, window) = (call.input(0)?, Window::of(call, 4, None)?);
+    let input = call.input(0)?;
+    let window = Window::of(call, 4, None)?;
     check_windows(input, &window.sizes, &window.steps)?;
-    let (windows, values) = (Windows::new(input.shape(), &window.sizes, &window.steps)?, input.values()?);
+    let windows = Windows::new(input.shape(), &window.sizes, &window.steps)?;
+    let values = input.values()?;
     let shape = windows.output_shape(windows.channels);
     let mut positions = alloc::with_capacity(alloc::element_count(&shape)?)?;
     for_each_window(&windows, &mut |_, elements| positions.extend(greatest(&values, elements)))?;
@@ -127,7 +156,9 @@ fn with_positions(call: &mut Call) -> Result<Outputs> {
     let pooled = array::take_rows(&input.reshaped(&[input.len()])?, &positions)?.reshaped(&shape)?;
     if !call.attr_or("include_batch_in_index", false)? {
         let per_image: usize = input.shape()[1..].iter().product();
-        positions.iter_mut().for_each(|position| *position %= per_image);
+        for position in &mut positions {
+            *position %= per_image;
+        }
     }
     let dtype = result_dtype(call, 1, "Targmax", DType::I64)?;
     Ok(smallvec![pooled, array::index_tensor(&positions, &shape, dtype)?])
@@ -138,7 +169,8 @@ type Share<'a> = &'a dyn Fn(f64, &[usize], &mut [f64]);
 
 fn gradient(window: &Window, shape: &[usize], incoming: &Tensor, share: Share) -> Result<Outputs> {
     let incoming = window.format.channels_last(incoming)?;
-    let (values, mut result) = (incoming.values::<f64>()?, alloc::filled(shape, 0.0)?);
+    let values = incoming.values::<f64>()?;
+    let mut result = alloc::filled(shape, 0.0)?;
     for_each_window(&window.under(shape, &incoming)?, &mut |index, elements| {
         share(values[index], elements, &mut result)
     })?;
@@ -149,7 +181,9 @@ fn average_gradient(call: &mut Call, rank: usize) -> Result<Outputs> {
     let window = Window::of(call, rank, None)?;
     let shape = window.format.reordered(&call.input(0)?.sizes()?, "input sizes")?;
     gradient(&window, &shape, call.input(1)?, &|value, elements, result| {
-        elements.iter().for_each(|&element| result[element] += value / elements.len() as f64);
+        for &element in elements {
+            result[element] += value / elements.len() as f64;
+        }
     })
 }
 
@@ -164,7 +198,7 @@ fn max_gradient(call: &mut Call, rank: usize, first_input: Option<usize>) -> Res
     })
 }
 
-fn avg_pool_shape(site: &Site) -> Inferred {
+fn pooled_shape(site: &Site) -> Inferred {
     pool_shape(site, site.attr("ksize")?, site.attr("strides")?)
 }
 

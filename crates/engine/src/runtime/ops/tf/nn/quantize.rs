@@ -34,7 +34,8 @@ impl Channels {
         let mut ranges = alloc::filled(&[self.count], [f64::INFINITY, f64::NEG_INFINITY])?;
         for (index, &value) in input.values::<f64>()?.iter().enumerate() {
             let [least, greatest] = &mut ranges[index / self.inner % self.count];
-            (*least, *greatest) = (least.min(value), greatest.max(value));
+            *least = least.min(value);
+            *greatest = greatest.max(value);
         }
         Ok(ranges)
     }
@@ -124,9 +125,11 @@ fn scaled_levels(call: &Call, [lowest, highest]: [f64; 2]) -> Result<[f32; 2]> {
 
 fn quantize(call: &mut Call) -> Result<Outputs> {
     let [input, least, greatest] = call.inputs()?;
-    let (dtype, mode, channels) =
-        (required_dtype(call, "T")?, mode(call)?, Channels::new(input, quantization_axis(call)?)?);
-    let (levels, narrowest) = (levels(dtype)?, call.attr_or("ensure_minimum_range", 0.01f32)?);
+    let dtype = required_dtype(call, "T")?;
+    let mode = mode(call)?;
+    let channels = Channels::new(input, quantization_axis(call)?)?;
+    let levels = levels(dtype)?;
+    let narrowest = call.attr_or("ensure_minimum_range", 0.01f32)?;
     let [first, last] = scaled_levels(call, levels)?;
     let round = match call.attr_or("round_mode", "HALF_AWAY_FROM_ZERO")? {
         "HALF_AWAY_FROM_ZERO" => f32::round,
@@ -137,16 +140,18 @@ fn quantize(call: &mut Call) -> Result<Outputs> {
     for [least, greatest] in channels.ranges::<f32>(least, greatest)? {
         ensure!(least <= greatest, "the minimum {least} exceeds the maximum {greatest}");
         let margin = least.abs().max(greatest.abs()).max(1.0) * narrowest;
-        let (least, greatest) = (least.min(0.0), greatest.max(least.min(0.0) + margin).max(0.0));
+        let least = least.min(0.0);
+        let greatest = greatest.max(least + margin).max(0.0);
         let scale_for = |level: f32, bound: f32| if level * bound > 0.0 { level / bound } else { f32::MAX };
-        ranges.push(match scale_for(first, least).min(scale_for(last, greatest)) {
-            scale if mode == Mode::Scaled => {
-                // TensorFlow flushes subnormal numbers to zero, which shows where the range gives no scale.
-                let least = Some(first / scale).filter(|least| !least.is_subnormal()).unwrap_or(0.0);
-                (Range { least, greatest: last / scale, levels }, scale)
-            }
-            _ => (Range { least, greatest, levels }, ((levels[1] - levels[0]) / f64::from(greatest - least)) as f32),
-        });
+        if mode == Mode::Scaled {
+            let scale = scale_for(first, least).min(scale_for(last, greatest));
+            // TensorFlow flushes subnormal numbers to zero, which shows where the range gives no scale.
+            let least = if (first / scale).is_subnormal() { 0.0 } else { first / scale };
+            ranges.push((Range { least, greatest: last / scale, levels }, scale));
+        } else {
+            let scale = (levels[1] - levels[0]) / f64::from(greatest - least);
+            ranges.push((Range { least, greatest, levels }, scale as f32));
+        }
     }
     let stored = channels.map(input, &|channel, value: f32| {
         let (range, scale) = ranges[channel];
@@ -166,9 +171,11 @@ fn quantize(call: &mut Call) -> Result<Outputs> {
 
 fn dequantize(call: &mut Call) -> Result<Outputs> {
     let [input, least, greatest] = call.inputs()?;
-    let (mode, levels, channels) =
-        (mode(call)?, levels(input.dtype())?, Channels::new(input, quantization_axis(call)?)?);
-    let (ranges, [first, last]) = (channels.ranges::<f32>(least, greatest)?, scaled_levels(call, levels)?);
+    let mode = mode(call)?;
+    let levels = levels(input.dtype())?;
+    let channels = Channels::new(input, quantization_axis(call)?)?;
+    let ranges = channels.ranges::<f32>(least, greatest)?;
+    let [first, last] = scaled_levels(call, levels)?;
     let real = channels.map(input, &|channel, stored: f32| {
         let [least, greatest] = ranges[channel];
         let range = Range { least, greatest, levels };

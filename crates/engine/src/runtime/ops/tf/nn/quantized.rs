@@ -25,8 +25,8 @@ pub const OPS: OpTable = &[
     Op::new("QuantizedRelu", |call| rectify(call, None)).shape(unchanged),
     Op::new("QuantizedRelu6", |call| rectify(call, Some(6.0))).shape(unchanged),
     Op::new("QuantizedMaxPool", |call| with_range(pool(call, 4, Pooling::Max, call.input(0)?)?, range(call, 0, 1)?))
-        .shape(quantized_avg_pool_shape),
-    Op::new("QuantizedAvgPool", average_pool).shape(quantized_avg_pool_shape),
+        .shape(pooled_shape),
+    Op::new("QuantizedAvgPool", average_pool).shape(pooled_shape),
     Op::new("QuantizedReshape", |call| {
         with_range(array::reshape(call.input(0)?, &call.input(1)?.integers()?)?, range(call, 0, 2)?)
     }),
@@ -49,16 +49,19 @@ fn with_range(stored: Tensor, range: Range) -> Result<Outputs> {
 /// The stored value for a real one, which may lie beyond the type's levels.
 fn unclamped(range: &Range, real: f64) -> i32 {
     let [lowest, highest] = range.levels;
-    let (steps, width) = (highest - lowest + 1.0, f64::from(range.greatest - range.least));
+    let steps = highest - lowest + 1.0;
+    let width = f64::from(range.greatest - range.least);
     let scale = if width == 0.0 { 0.0 } else { steps / (width * (steps / (steps - 1.0))) };
     ((real * scale).round() - (f64::from(range.least) * scale).round() + lowest) as i32
 }
 
 /// The zero points of a product's two factors, and the range of its 32-bit result.
 fn factors(call: &Call) -> Result<([i32; 2], Range)> {
-    let (left, right) = (range(call, 0, 2)?, range(call, 1, 4)?);
+    let left = range(call, 0, 2)?;
+    let right = range(call, 1, 4)?;
     ensure!(call.output_dtype(0).map_or(true, |dtype| dtype == DType::I32), "only a qint32 result is supported");
-    let (step, levels) = (left.step() * right.step(), levels(DType::I32)?);
+    let step = left.step() * right.step();
+    let levels = levels(DType::I32)?;
     let product = Range { least: step * levels[0] as f32, greatest: step * levels[1] as f32, levels };
     Ok(([unclamped(&left, 0.0), unclamped(&right, 0.0)], product))
 }
@@ -79,7 +82,8 @@ fn matmul(call: &mut Call) -> Result<Outputs> {
 }
 
 fn convolve(call: &mut Call) -> Result<Outputs> {
-    let ([input, filter], steps) = (call.inputs()?, Format::of(call, 4)?.steps(call)?);
+    let [input, filter] = call.inputs()?;
+    let steps = Format::of(call, 4)?.steps(call)?;
     check_windows(input, filter.shape(), &steps)?;
     sum_products(call, input, Layout::OutputsLast, Operation::Convolution(&steps))
 }
@@ -99,53 +103,51 @@ fn converted(stored: &Tensor, from: Range, to: Range, dtype: DType) -> Result<Te
 fn add_bias(call: &mut Call) -> Result<Outputs> {
     /// Leaves the sum 14 of its 31 bits, and the rest as headroom.
     const HEADROOM: f32 = (1 << 17) as f32;
-    let ([input, bias], input_range, bias_range) = (call.inputs()?, range(call, 0, 2)?, range(call, 1, 4)?);
+    let [input, bias] = call.inputs()?;
+    let input_range = range(call, 0, 2)?;
+    let bias_range = range(call, 1, 4)?;
     let greatest =
         input_range.greatest.max(-input_range.least).max(bias_range.greatest).max(-bias_range.least) * HEADROOM;
     let total = Range { least: -greatest, greatest, levels: levels(DType::I32)? };
-    let (input, bias) =
-        (converted(input, input_range, total, DType::I32)?, converted(bias, bias_range, total, DType::I32)?);
+    let input = converted(input, input_range, total, DType::I32)?;
+    let bias = converted(bias, bias_range, total, DType::I32)?;
     // Zero lies on a tie in this range, so it is stored as 0 or as -1.
     let bias = math::binary(Binary::Add, &bias, &Tensor::scalar(unclamped(&total, 0.0)))?;
     with_range(super::normalization::add_bias(&input, &bias, Format::of(call, input.rank())?)?, total)
 }
 
 fn concat(call: &mut Call) -> Result<Outputs> {
-    let (count, first) = (call.input_count() / 3, call.input(1)?);
+    let count = call.input_count() / 3;
+    let first = call.input(1)?;
     let levels = levels(first.dtype())?;
-    let range_of = |index| {
-        Ok(Range {
-            least: call.input(index + count)?.item()?,
-            greatest: call.input(index + 2 * count)?.item()?,
-            levels,
-        })
-    };
-    let ranges = (1..=count).map(range_of).collect::<Result<Vec<_>>>()?;
+    let mut ranges = Vec::new();
+    for index in 1..=count {
+        let least = call.input(index + count)?.item()?;
+        ranges.push(Range { least, greatest: call.input(index + 2 * count)?.item()?, levels });
+    }
     let least = ranges.iter().fold(0.0, |least, range| range.least.min(least));
     let greatest = ranges.iter().fold(f32::MIN, |greatest, range| range.greatest.max(greatest));
     let reach = greatest.abs().max(-least);
+    // A signed type gets a range that is symmetric about zero.
     let total = if levels[0] < 0.0 {
         Range { least: -reach, greatest: reach, levels }
     } else {
         Range { least, greatest, levels }
     };
-    let convert = |(&range, index): (&Range, usize)| match call.input(index)? {
-        part if range == total => Ok(part.clone()),
-        part => converted(part, range, total, first.dtype()),
-    };
-    let parts = ranges.iter().zip(1..).map(convert).collect::<Result<Vec<_>>>()?;
-    with_range(
-        array::concat(&parts.iter().collect::<Vec<_>>(), array::axis(call.input(0)?.item()?, first.rank())?)?,
-        total,
-    )
+    let mut parts = Vec::new();
+    for (range, part) in ranges.into_iter().zip(call.inputs_from(1)?) {
+        parts.push(if range == total { part.clone() } else { converted(part, range, total, first.dtype())? });
+    }
+    let axis = array::axis(call.input(0)?.item()?, first.rank())?;
+    with_range(array::concat(&parts.iter().collect::<Vec<_>>(), axis)?, total)
 }
 
 fn rectify(call: &mut Call, cap: Option<f64>) -> Result<Outputs> {
-    let (input, range) = (call.input(0)?, range(call, 0, 1)?);
-    let level = |real: Option<f64>| {
-        Tensor::scalar(real.map_or(f64::MAX, |real| unclamped(&range, real).into())).cast(input.dtype())
-    };
-    with_range(math::clamp(input, &level(Some(0.0))?, &level(cap)?)?, range)
+    let input = call.input(0)?;
+    let range = range(call, 0, 1)?;
+    let least = Tensor::scalar(f64::from(unclamped(&range, 0.0))).cast(input.dtype())?;
+    let greatest = Tensor::scalar(cap.map_or(f64::MAX, |cap| unclamped(&range, cap).into())).cast(input.dtype())?;
+    with_range(math::clamp(input, &least, &greatest)?, range)
 }
 
 /// Rounds towards zero.
@@ -156,7 +158,8 @@ fn average_pool(call: &mut Call) -> Result<Outputs> {
 
 /// The real values that the input spans, zero included at the low end.
 fn used_range(call: &Call) -> Result<[f32; 2]> {
-    let (input, range) = (call.input(0)?, range(call, 0, 1)?);
+    let input = call.input(0)?;
+    let range = range(call, 0, 1)?;
     ensure!(!input.is_empty(), "an empty tensor has no range");
     let step = f64::from(range.greatest - range.least) / (range.levels[1] - range.levels[0]);
     let origin = if step == 0.0 { range.least } else { (range.least / step as f32).round() * step as f32 };
@@ -168,7 +171,8 @@ fn used_range(call: &Call) -> Result<[f32; 2]> {
 /// From 32 bits to 8, in fixed point with 16 bits of fraction.
 fn requantize(call: &Call, [least, greatest]: [f32; 2]) -> Result<Outputs> {
     const ONE: f64 = 65536.0;
-    let (input, from) = (call.input(0)?, range(call, 0, 1)?);
+    let input = call.input(0)?;
+    let from = range(call, 0, 1)?;
     ensure!(
         (input.dtype(), required_dtype(call, "out_type")?) == (DType::I32, DType::U8),
         "only qint32 to quint8 is supported"
@@ -186,6 +190,6 @@ fn requantize(call: &Call, [least, greatest]: [f32; 2]) -> Result<Outputs> {
     with_range(Channels::new(input, None)?.map(input, &convert)?.cast(DType::U8)?, Range { least, greatest, ..from })
 }
 
-fn quantized_avg_pool_shape(site: &Site) -> Inferred {
+fn pooled_shape(site: &Site) -> Inferred {
     single(known(pool_shape(site, site.attr("ksize")?, site.attr("strides")?)?.into_iter().next())?)
 }

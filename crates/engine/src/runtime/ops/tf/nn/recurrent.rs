@@ -75,25 +75,34 @@ impl<'a> Lstm<'a> {
             }
             None => unary(Unary::Sigmoid, sums),
         };
-        let (admit, candidate) = (gate(&gates[0], 0, cell)?, unary(Unary::Tanh, candidate)?);
-        let keep = gate(&binary(Binary::Add, forget, &Tensor::scalar(self.forget_bias).cast(cell.dtype())?)?, 1, cell)?;
-        let mut cell =
-            binary(Binary::Add, &binary(Binary::Mul, &admit, &candidate)?, &binary(Binary::Mul, &keep, cell)?)?;
+        let input_gate = gate(&gates[0], 0, cell)?;
+        let candidate = unary(Unary::Tanh, candidate)?;
+        let forget_gate =
+            gate(&binary(Binary::Add, forget, &Tensor::scalar(self.forget_bias).cast(cell.dtype())?)?, 1, cell)?;
+        let mut cell = binary(
+            Binary::Add,
+            &binary(Binary::Mul, &input_gate, &candidate)?,
+            &binary(Binary::Mul, &forget_gate, cell)?,
+        )?;
         if self.clip > 0.0 {
             cell = unary(Unary::Clamp(-self.clip, self.clip), &cell)?;
         }
-        let (emit, squashed) = (gate(&gates[3], 2, &cell)?, unary(Unary::Tanh, &cell)?);
-        let output = binary(Binary::Mul, &emit, &squashed)?;
-        Ok(smallvec![admit, cell, keep, emit, candidate, squashed, output])
+        let output_gate = gate(&gates[3], 2, &cell)?;
+        let squashed = unary(Unary::Tanh, &cell)?;
+        let output = binary(Binary::Mul, &output_gate, &squashed)?;
+        Ok(smallvec![input_gate, cell, forget_gate, output_gate, candidate, squashed, output])
     }
 }
 
 /// Steps beyond the given length are zeros.
 fn sequence(call: &mut Call, version_two: bool) -> Result<Outputs> {
     let [length, inputs, cell, hidden] = call.inputs()?;
-    let ([steps, ..], length) = (inputs.dims::<3>()?, length.item::<i64>()?);
+    let [steps, ..] = inputs.dims::<3>()?;
+    let length = length.item::<i64>()?;
     ensure!((0..=steps as i64).contains(&length), "the length {length} does not fit {}", inputs.summary());
-    let (lstm, job, mut history) = (Lstm::new(call, 4, version_two)?, Job::current(), Vec::<Outputs>::new());
+    let lstm = Lstm::new(call, 4, version_two)?;
+    let job = Job::current();
+    let mut history = Vec::<Outputs>::new();
     for step in 0..length as usize {
         job.check()?;
         let input = inputs.flat_slice(step * (inputs.len() / steps), &inputs.shape()[1..])?;
@@ -114,7 +123,8 @@ fn gru(call: &mut Call) -> Result<Outputs> {
     let filter = |weights| Filter::new(weights, Layout::OutputsLast);
     let weights = call.prepared(&[2, 3], |_| Ok([filter(gate_weights)?, filter(candidate_weights)?]))?;
     let gates = array::split_evenly(&unary(Unary::Sigmoid, &dense(&weights[0], gate_bias, input, hidden)?)?, 1, 2)?;
-    let (reset, update) = (gates[0].clone(), gates[1].clone());
+    let reset = gates[0].clone();
+    let update = gates[1].clone();
     ensure!(
         reset.shape() == hidden.shape(),
         "the state {} does not fit gates of {}",

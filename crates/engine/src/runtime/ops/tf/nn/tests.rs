@@ -30,7 +30,9 @@ fn check(cases: impl IntoIterator<Item = (OpTest, Vec<Tensor>)>) {
     for (test, expected) in cases {
         let results = test.run().unwrap();
         assert!(results.len() >= expected.len());
-        results.iter().zip(&expected).for_each(|(result, expected)| assert_close(result, expected, 1e-5));
+        for (result, expected) in results.iter().zip(&expected) {
+            assert_close(result, expected, 1e-5);
+        }
     }
 }
 

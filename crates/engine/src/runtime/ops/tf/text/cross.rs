@@ -1,6 +1,6 @@
 //! Crosses of sparse, dense and ragged features.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::rows;
 use super::strings::keyed_hash;
@@ -61,7 +61,8 @@ fn cross_by_attrs(call: &Call, mut columns: Vec<Ragged>) -> Result<Ragged> {
     for column in columns.iter_mut().filter(|column| column.values.dtype() == DType::String) {
         column.values = StringHash::Fingerprint.of_each(&column.values)?;
     }
-    let (key, buckets) = (call.attr::<i64>("hash_key")? as u64, call.attr::<usize>("num_buckets")? as u64);
+    let key = call.attr::<i64>("hash_key")? as u64;
+    let buckets = call.attr::<usize>("num_buckets")? as u64;
     text::cross(&columns, &Crossing::Hashed { key: Some(key), buckets })
 }
 
@@ -79,22 +80,22 @@ fn hashed_cross(call: &mut Call) -> Result<Outputs> {
     let mut columns = columns(features)?;
     let sparse_count = sparse_count(features)?;
     for (index, column) in columns.iter_mut().enumerate() {
-        column.values = match (column.values.dtype(), index < sparse_count) {
-            (DType::String, _) => hash.of_each(&column.values)?,
-            // TensorFlow hashes only the low four bytes of a sparse integer, and takes a dense one as it is.
-            (_, true) => {
-                let low_bytes = |&value: &i64| hash.of(&(value as u32).to_le_bytes()) as i64;
-                Tensor::vector(column.values.integers()?.iter().map(low_bytes).collect())
-            }
-            (_, false) if strong => bail!("the strong hash of a dense integer feature is not defined"),
-            (_, false) => continue,
-        };
+        // TensorFlow hashes only the low four bytes of a sparse integer, and takes a dense one as it is.
+        if column.values.dtype() == DType::String {
+            column.values = hash.of_each(&column.values)?;
+        } else if index < sparse_count {
+            let low_bytes = |&value: &i64| hash.of(&(value as u32).to_le_bytes()) as i64;
+            column.values = Tensor::vector(column.values.integers()?.iter().map(low_bytes).collect());
+        } else {
+            ensure!(!strong, "the strong hash of a dense integer feature is not defined");
+        }
     }
     many(text::cross(&columns, &Crossing::Hashed { key: None, buckets: size(buckets)? as u64 })?.to_sparse()?)
 }
 
 fn ragged_cross(call: &mut Call) -> Result<Outputs> {
-    let (order, inputs) = (call.attr::<&str>("input_order")?, call.inputs_from(0)?);
+    let order = call.attr::<&str>("input_order")?;
+    let inputs = call.inputs_from(0)?;
     let [ragged, sparse, dense] = ['R', 'S', 'D'].map(|kind| order.matches(kind).count());
     ensure!(
         2 * ragged + 3 * sparse + dense == inputs.len(),
@@ -106,16 +107,15 @@ fn ragged_cross(call: &mut Call) -> Result<Outputs> {
     let mut sparse = others.into_iter();
     let mut ragged =
         (0..ragged).map(|index| rows(inputs[index], inputs[ragged + index])).collect::<Result<Vec<_>>>()?.into_iter();
-    let next = |kind| match kind {
-        'R' => ragged.next(),
-        'S' => sparse.next(),
-        _ => dense.next(),
-    };
-    let columns = order
-        .chars()
-        .map(next)
-        .collect::<Option<_>>()
-        .with_context(|| format!("the order {order:?} does not fit the inputs"))?;
+    let mut columns = Vec::new();
+    for kind in order.chars() {
+        let next = match kind {
+            'R' => ragged.next(),
+            'S' => sparse.next(),
+            _ => dense.next(),
+        };
+        columns.push(next.with_context(|| format!("the order {order:?} does not fit the inputs"))?);
+    }
     let crosses = cross_by_attrs(call, columns)?;
     many([crosses.values, index_vector(&crosses.splits[0], result_dtype(call, 1, "out_row_splits_type", DType::I64)?)?])
 }

@@ -70,7 +70,8 @@ fn decode_csv(call: &mut Call) -> Result<Outputs> {
 fn parse_tensor(call: &mut Call) -> Result<Outputs> {
     let proto =
         TensorProto::decode(scalar_string(call.input(0)?)?.clone()).context("the string is not a serialized tensor")?;
-    let (constant, dtype) = (tensor::constant(proto, None)?, required_dtype(call, "out_type")?);
+    let constant = tensor::constant(proto, None)?;
+    let dtype = required_dtype(call, "out_type")?;
     ensure!(constant.dtype() == dtype, "the serialized tensor is {constant:?}, not {dtype}");
     one(constant.load()?)
 }
@@ -105,6 +106,7 @@ fn encode_text(call: &mut Call) -> Result<Outputs> {
 }
 
 fn transcode(call: &mut Call) -> Result<Outputs> {
-    let (from, to) = (encoding(call, "input_encoding")?, encoding(call, "output_encoding")?);
+    let from = encoding(call, "input_encoding")?;
+    let to = encoding(call, "output_encoding")?;
     one(text::transcode(call.input(0)?, from, to, repair(call)?)?)
 }

@@ -96,14 +96,12 @@ impl<'a, 'b> Parser<'a, 'b> {
         for (index, key) in keys.iter().enumerate() {
             let ragged = read(&self.batch, key, self.dtype(keys.len() + index)?)?;
             let [indices, values, shape] = ragged.to_sparse()?;
-            parts.push(match self.single {
-                true => [
-                    array::slice_signed(&indices, &[0, 1], &[-1, -1])?,
-                    values,
-                    array::slice_signed(&shape, &[1], &[-1])?,
-                ],
-                false => [indices, values, shape],
-            });
+            if self.single {
+                let indices = array::slice_signed(&indices, &[0, 1], &[-1, -1])?;
+                parts.push([indices, values, array::slice_signed(&shape, &[1], &[-1])?]);
+            } else {
+                parts.push([indices, values, shape]);
+            }
         }
         self.outputs.extend(by_part(&parts));
         Ok(())
@@ -122,15 +120,20 @@ impl<'a, 'b> Parser<'a, 'b> {
             self.outputs.push(ragged.values.clone());
             all.push(ragged);
         }
-        for (level, ragged) in (0..levels).flat_map(|level| all.iter().map(move |ragged| (level, ragged))) {
-            // Without a batch axis the outermost splits divide nothing. TensorFlow then leaves them empty for an
-            // Example, and a scalar that it never sets for a sequence.
-            let unused_shape: &[usize] = if self.call.node.op.name.contains("Sequence") { &[] } else { &[0] };
-            let splits = match self.single && level == 0 {
-                true => Tensor::zeros(self.dtype(0)?, unused_shape)?,
-                false => index_vector(&ragged.splits[level], self.dtype(0)?)?,
-            };
-            self.outputs.push(splits);
+        // Without a batch axis the outermost splits divide nothing. TensorFlow then leaves them empty for an Example,
+        // and a scalar that it never sets for a sequence.
+        let unused_shape: &[usize] = if self.batch.holds_sequences() { &[] } else { &[0] };
+        for level in 0..levels {
+            for ragged in &all {
+                let dtype = self.dtype(0)?;
+                let is_unused = self.single && level == 0;
+                let splits = if is_unused {
+                    Tensor::zeros(dtype, unused_shape)
+                } else {
+                    index_vector(&ragged.splits[level], dtype)
+                };
+                self.outputs.push(splits?);
+            }
         }
         Ok(())
     }
@@ -168,14 +171,19 @@ impl<'a, 'b> Parser<'a, 'b> {
                 .with_context(|| format!("the shape [{shape}] of a feature list is not fully known"))?;
             let [values, lengths] = self.batch.dense_list(key, self.dtype(0)?, &shape, is_optional(index))?;
             self.push_batched(values)?;
-            all_lengths.extend(with_lengths.then_some(lengths));
+            if with_lengths {
+                all_lengths.push(lengths);
+            }
         }
-        all_lengths.into_iter().try_for_each(|lengths| self.push_batched(lengths))?;
+        for lengths in all_lengths {
+            self.push_batched(lengths)?;
+        }
         self.ragged(&keys.ragged, 2, Batch::ragged_list)
     }
 
     fn finish(self) -> Result<Outputs> {
-        let (made, declared) = (self.outputs.len(), self.call.output_count());
+        let made = self.outputs.len();
+        let declared = self.call.output_count();
         ensure!(made == declared, "the keys call for {made} outputs, but the node has {declared}");
         Ok(self.outputs)
     }
@@ -205,8 +213,8 @@ fn parse_single_example(call: &mut Call) -> Result<Outputs> {
 
 fn parse_sequence(call: &mut Call) -> Result<Outputs> {
     call.input(0)?.dims::<1>()?;
-    let (lists, optional) =
-        (Keys::of_attrs(call, "feature_list_")?, string_list(call, "feature_list_dense_missing_assumed_empty")?);
+    let lists = Keys::of_attrs(call, "feature_list_")?;
+    let optional = string_list(call, "feature_list_dense_missing_assumed_empty")?;
     let mut parser = Parser::new(call, Batch::of_sequences)?;
     parser.features(&Keys::of_attrs(call, "context_")?, "context_dense_shapes", 2)?;
     parser.lists(&lists, &|index| optional.contains(&lists.dense[index]), true)?;
@@ -214,7 +222,8 @@ fn parse_sequence(call: &mut Call) -> Result<Outputs> {
 }
 
 fn parse_sequence_v2(call: &mut Call) -> Result<Outputs> {
-    let (lists, optional) = (Keys::of_vectors(call, 5)?, call.input(8)?.elements::<u8>()?);
+    let lists = Keys::of_vectors(call, 5)?;
+    let optional = call.input(8)?.elements::<u8>()?;
     ensure!(
         optional.len() == lists.dense.len(),
         "each dense feature list needs a flag that says whether it may be missing"

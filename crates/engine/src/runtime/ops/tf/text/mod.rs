@@ -22,7 +22,8 @@ fn text_attr<'a>(call: &Call<'a>, key: &str) -> Result<&'a [u8]> {
 
 /// The rows into which `splits` divides the whole vector `values`.
 fn rows(values: &Tensor, splits: &Tensor) -> Result<Ragged> {
-    let ([count], [_]) = (values.dims()?, splits.dims()?);
+    let [count] = values.dims()?;
+    let [_] = splits.dims()?;
     let splits = splits.sizes()?;
     ensure!(splits.last() == Some(&count), "the row splits do not end at the number of values, {count}");
     Ragged::new(vec![splits], values)

@@ -71,12 +71,14 @@ fn as_string(call: &mut Call) -> Result<Outputs> {
         "#" => Fill::Alternate,
         other => bail!("the fill {other:?} is not supported"),
     };
-    let (precision, width) = (optional_count(call, "precision")?, optional_count(call, "width")?.unwrap_or(0));
+    let precision = optional_count(call, "precision")?;
+    let width = optional_count(call, "width")?.unwrap_or(0);
     one(text::as_string(call.input(0)?, &NumberFormat { notation, precision, width, fill })?)
 }
 
 fn format(call: &mut Call) -> Result<Outputs> {
-    let (template, placeholder) = (call.attr_or("template", &b"%s"[..])?, call.attr_or("placeholder", &b"%s"[..])?);
+    let template = call.attr_or("template", &b"%s"[..])?;
+    let placeholder = call.attr_or("placeholder", &b"%s"[..])?;
     ensure!(!placeholder.is_empty(), "the placeholder is empty");
     let places: Vec<usize> = memchr::memmem::find_iter(template, placeholder).collect();
     ensure!(
@@ -86,7 +88,8 @@ fn format(call: &mut Call) -> Result<Outputs> {
         call.input_count()
     );
     let kept = call.attr_or("summarize", 3i64)?.try_into().unwrap_or(usize::MAX);
-    let (mut out, mut start) = (Vec::new(), 0);
+    let mut out = Vec::new();
+    let mut start = 0;
     for (place, input) in places.into_iter().zip(call.inputs_from(0)?) {
         out.extend_from_slice(&template[start..place]);
         text::summarize(input, kept, &mut out)?;

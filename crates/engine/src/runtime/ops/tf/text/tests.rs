@@ -96,7 +96,9 @@ fn strings_are_cut_and_joined() {
             r#"["<-a->","<-b-c->"] [0,1,1,2]"#,
         ),
     ];
-    cases.into_iter().for_each(|(test, expected)| check(test, expected));
+    for (test, expected) in cases {
+        check(test, expected);
+    }
 }
 
 #[test]
@@ -167,7 +169,9 @@ fn numbers_become_text_and_back() {
         (op("StringToNumber", "", &[words(" +.5\n|0x1.8p3|1e39|-nan(1)")]), r#"[0.5,12.0,"inf","nan"]"#),
         (typed(op("StringToNumber", "", &[words("007|2147483648")]), "i32"), r#""2147483648" is not a valid i32"#),
     ];
-    cases.into_iter().for_each(|(test, expected)| check(test, expected));
+    for (test, expected) in cases {
+        check(test, expected);
+    }
 }
 
 #[test]
@@ -215,7 +219,9 @@ fn encoded_data_is_decoded() {
         (op("UnicodeTranscode", strict, &[word("\t")]), r#""\t" holds a control character"#),
         (op("UnicodeScript", "", &[Tensor::vector(vec![32, 97, 0x65e5, 0x378, -1])]), "[0,25,17,103,-1]"),
     ];
-    cases.into_iter().for_each(|(test, expected)| check(test, expected));
+    for (test, expected) in cases {
+        check(test, expected);
+    }
 }
 
 fn shapes(shapes: &[&[i64]]) -> Attr {
@@ -229,7 +235,8 @@ fn examples_are_parsed_into_sparse_dense_and_ragged_features() {
         let inputs = [serialized, strings(&[]), words("n"), words("n"), words("n"), default];
         typed(op("ParseExampleV2", "", &inputs).attr("dense_shapes", shapes(&[shape])), "i64 i64 i64 i64 i64 i32")
     };
-    let (batch, none) = (strings(&[b"", &full]), tensor("i64", &[0], "[]"));
+    let batch = strings(&[b"", &full]);
+    let none = tensor("i64", &[0], "[]");
     let cases = [
         (parse(batch.clone(), &[2], tensor("i64", &[2], "[7, 8]")), "[1,0,1,1] [1,2] [2,2] [7,8,1,2] [1,2] [0,0,2]"),
         (parse(batch.clone(), &[-1], Tensor::scalar(9i64)), "[1,0,1,1] [1,2] [2,2] [9,9,1,2] [1,2] [0,0,2]"),
@@ -238,7 +245,9 @@ fn examples_are_parsed_into_sparse_dense_and_ragged_features() {
         (parse(batch.clone(), &[], Tensor::scalar(9i64)), "example 1 has 2 values, but the shape [] takes 1"),
         (parse(batch, &[-1], Tensor::scalar(9f32)), "it holds i64 values, not f32"),
     ];
-    cases.into_iter().for_each(|(test, expected)| check(test, expected));
+    for (test, expected) in cases {
+        check(test, expected);
+    }
 }
 
 #[test]
