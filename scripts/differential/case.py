@@ -47,6 +47,8 @@ class Case:
     # Without these, the graph's own outputs.
     fetch: Sequence[str] = ()
     graph: str | None = None
+    # Further arguments of `tensorscope run`.
+    flags: Sequence[str] = ()
     # Multiplies the tolerance of each float type; 0 asks for equal values.
     slack: float = 1.0
     int_tolerance: int = 0

@@ -50,7 +50,7 @@ def write_case(case: Case, binary: Path, folder: Path) -> list[str]:
     model, feeds = folder / f"model{case.suffix}", folder / "feeds.json"
     model.write_bytes(case.model)
     feeds.write_text(json.dumps({name: to_json(np.asarray(value)) for name, value in case.feeds.items()}))
-    command = [str(binary), "run", str(model), "--json", *(f"--fetch={name}" for name in case.fetch)]
+    command = [str(binary), "run", str(model), "--json", *case.flags, *(f"--fetch={name}" for name in case.fetch)]
     return command + ([f"--feeds={feeds}"] if case.feeds else []) + ([f"--graph={case.graph}"] if case.graph else [])
 
 

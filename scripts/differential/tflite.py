@@ -1,4 +1,4 @@
-"""TFLite operators in a flatbuffer, against LiteRT's reference kernels."""
+"""TFLite operators in a flatbuffer, against LiteRT's default interpreter."""
 
 from functools import partial
 
@@ -12,15 +12,15 @@ MODELS = tflite_elementwise.MODELS | tflite_layers.MODELS | tflite_movement.MODE
 FLATBUFFER_MODELS = tflite_layers.BLOCKWISE | tflite_stablehlo.MODELS
 
 
-def flatbuffer_case(generator: ModelGenerator, draw: Draw) -> Case:
+def flatbuffer_case(kernels: str, generator: ModelGenerator, draw: Draw) -> Case:
     model = generator(draw)
-    file, expected = solve(model)
+    file, expected = solve(model, kernels)
     present = [tensor for tensor in model.inputs if tensor]
     names = [f"#{index}" for index, tensor in enumerate(present) if tensor.role == "input"]
     feeds = dict(zip(names, model.feeds(), strict=True))
-    return Case(model.describe(), file, feeds, expected, ".tflite", slack=model.slack)
+    return Case(model.describe(), file, feeds, expected, ".tflite", slack=model.slack, flags=[f"--kernels={kernels}"])
 
 
 GENERATORS: dict[str, Generator] = {
-    name: partial(flatbuffer_case, generator) for name, generator in (MODELS | FLATBUFFER_MODELS).items()
+    name: partial(flatbuffer_case, "default", generator) for name, generator in (MODELS | FLATBUFFER_MODELS).items()
 }

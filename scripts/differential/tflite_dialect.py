@@ -8,7 +8,7 @@ from tensorflow.compiler.mlir.lite.python import _pywrap_converter_api as conver
 from .case import Case, Skip
 from .draw import Draw, Generator
 from .tflite import MODELS, flatbuffer_case
-from .tflite_model import ModelGenerator, isolated
+from .tflite_model import KERNEL_SETS, ModelGenerator, isolated
 
 
 def dialect_case(generator: ModelGenerator, draw: Draw) -> Case:
@@ -16,7 +16,7 @@ def dialect_case(generator: ModelGenerator, draw: Draw) -> Case:
     # The importer narrows a 64-bit bias, which makes it another model.
     if any(tensor and tensor.dtype == "i64" and tensor.scales for tensor in model.inputs):
         raise Skip
-    case = flatbuffer_case(lambda _: model, draw)
+    case = flatbuffer_case(draw.choice(KERNEL_SETS), lambda _: model, draw)
     text = isolated(lambda: str(converter.FlatBufferToMlir(case.model, False)))
     if "func.func" not in text:
         raise Skip

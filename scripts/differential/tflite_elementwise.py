@@ -18,6 +18,13 @@ def shape(draw: Draw, dtype: str, least_rank: int = 0) -> list[int]:
     return list(MANY) if dtype in QUANTIZED and draw.chance(0.6) else draw.shape(least_rank)
 
 
+def with_unusual(draw: Draw, tensor: Tensor) -> Tensor:
+    """Now and then, floats of which some are infinite or NaN."""
+    if tensor.dtype != "f32" or tensor.data is None or draw.chance():
+        return tensor
+    return replace(tensor, data=draw.tensor("f32", tensor.data.shape, special=0.6))
+
+
 def fixed(dtype: str, scale: float, zero_point: int) -> Tensor:
     """An output whose scale the operator prescribes."""
     return Tensor(dtype, None, [scale], zero_point) if dtype in QUANTIZED else Tensor(dtype)
@@ -38,7 +45,7 @@ def unary(name: str, types: tuple[str, ...], draw: Draw) -> Model:
         x.data = np.maximum(x.data, x.zero_point)
     if name in ("LOGISTIC", "TANH"):
         y = probability(dtype) if name == "LOGISTIC" else unit(dtype)
-        x.scales = [2**-12] if dtype == "i16" and draw.chance(0.3) else x.scales
+        x.scales = [2.0 ** -draw.integer(11, 12)] if dtype == "i16" and draw.chance(0.3) else x.scales
     if name == "LEAKY_RELU":
         return Model(name, [x], [y], "LeakyRelu", {"alpha": draw.uniform(-0.5, 1.5)})
     if name == "GELU":
@@ -72,12 +79,17 @@ def binary(name: str, types: tuple[str, ...], draw: Draw) -> Model:
     if name == "DIV" and dtype in QUANTIZED and x.data is not None:
         # A small dividend makes the reference shift by more than a word.
         x.data = np.where(abs(x.data.astype(int) - x.zero_point) < 32, x.zero_point ^ 64, x.data).astype(x.data.dtype)
+    if name in ("ADD", "SUB", "MUL", "MAXIMUM", "MINIMUM"):
+        x, y = with_unusual(draw, x), with_unusual(draw, y)
+    if name in ("ADD", "SUB", "MUL") and dtype in ("i8", "u8") and draw.chance(0.15):
+        # XNNPACK declines a scale that is this far from the others.
+        x.scales = [x.scale / 4000]
     if name in ("MAXIMUM", "MINIMUM"):
         y, z = replace(x, data=y.data), x.result()
     if name in ("ADD", "SUB") and dtype == "i16" and draw.chance(0.3):
         x.scales, y.scales, z.scales = [2**-12], [2.0 ** -draw.integer(12, 14)], [2**-12]
     if name in ("ADD", "SUB", "MUL", "DIV"):
-        return Model(name, [x, y], [z], name.title(), {"fusedActivationFunction": draw.choice((0, 0, 1, 2, 3))})
+        return Model(name, [x, y], [z], name.title(), {"fusedActivationFunction": draw.choice((0, 0, 1, 2, 3, 4))})
     return Model(name, [x, y], [z])
 
 
@@ -100,7 +112,8 @@ def conversion(name: str, sources: tuple[str, ...], targets: tuple[str, ...], dr
 def cast(draw: Draw) -> Model:
     types = ("f32", "f16", "f64", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "bool", "c64")
     source = draw.choice(types)
-    return Model("CAST", [Tensor(source, draw.tensor(source, draw.shape(), 0, 100))], [Tensor(draw.choice(types))])
+    x = with_unusual(draw, Tensor(source, draw.tensor(source, draw.shape(), 0, 100)))
+    return Model("CAST", [x], [Tensor(draw.choice(types))])
 
 
 def fake_quant(draw: Draw) -> Model:
@@ -115,13 +128,34 @@ def reduction(name: str, types: tuple[str, ...], draw: Draw) -> Model:
     y = x.result() if name in ("REDUCE_MAX", "REDUCE_MIN") or draw.chance(0.2) else result(draw, dtype)
     axes = draw.axes(len(dims))
     axes += axes[: draw.chance(0.2)]
+    # Along a longer axis, what XNNPACK makes of a NaN depends on the width of the processor's vectors.
+    if len(axes) == 1 and dims[axes[0]] <= 4:
+        x = with_unusual(draw, x)
     return Model(name, [x, constant(axes)], [y], "Reducer", {"keepDims": draw.chance()})
 
 
 def arg_extreme(name: str, draw: Draw) -> Model:
     dims, index = draw.shape(1, empty=0), draw.choice(("i32", "i64"))
-    inputs = [operand(draw, draw.choice((*NUMBERS, "bool")), dims), constant([draw.axis(len(dims))])]
+    x = with_unusual(draw, operand(draw, draw.choice(("f32", "f32", *NUMBERS, "bool")), dims))
+    inputs = [x, constant([draw.axis(len(dims))])]
     return Model(name, inputs, [Tensor(index)], name.title().replace("_", ""), {"outputType": type_number(index)})
+
+
+def add_n(draw: Draw) -> Model:
+    dtype, dims = draw.choice(("f32", "i32")), draw.shape(1, empty=0)
+    return Model("ADD_N", [operand(draw, dtype, dims) for _ in range(draw.integer(2, 4))], [Tensor(dtype)])
+
+
+def bitcast(draw: Draw) -> Model:
+    x = operand(draw, draw.choice(("f32", "i32")), draw.shape(1, empty=0))
+    return Model("BITCAST", [x], [Tensor(draw.choice(("u32", "u16", "u8")))])
+
+
+def local_response_normalization(draw: Draw) -> Model:
+    x = operand(draw, "f32", draw.shape(4, 4, empty=0))
+    options = {"radius": draw.integer(1, 3), "bias": 1.5, "alpha": draw.uniform(0.1, 1), "beta": draw.uniform(0.3, 1)}
+    # The reference kernel drops the last element of the window.
+    return Model("LOCAL_RESPONSE_NORMALIZATION", [x], [x.result()], "LocalResponseNormalization", options, optimized=True)
 
 
 def cumsum(draw: Draw) -> Model:
@@ -206,11 +240,14 @@ MODELS: dict[str, ModelGenerator] = {
     **{name: partial(segment, name) for name in SEGMENTS.split()},
     **{name: partial(conversion, name, ("c64",), ("f32",)) for name in ("REAL", "IMAG", "COMPLEX_ABS")},
     **{name: partial(random, name) for name in ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL")},
+    "ADD_N": add_n,
+    "BITCAST": bitcast,
     "BUCKETIZE": bucketize,
     "CAST": cast,
     "CUMSUM": cumsum,
     "DEQUANTIZE": partial(conversion, "DEQUANTIZE", ("f16", *QUANTIZED), ("f32",)),
     "FAKE_QUANT": fake_quant,
+    "LOCAL_RESPONSE_NORMALIZATION": local_response_normalization,
     "LOGICAL_NOT": partial(unary, "LOGICAL_NOT", ("bool",)),
     "PRELU": prelu,
     "QUANTIZE": partial(conversion, "QUANTIZE", REAL, QUANTIZED),

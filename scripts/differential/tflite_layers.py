@@ -11,7 +11,11 @@ from .draw import Draw
 from .tflite_model import QUANTIZED, Model, ModelGenerator, Tensor, constant, limits, operand, result, type_number
 
 # The type of the input, and of the weights.
-FORMS = (("f32", "f32"), ("f32", "i8"), ("i8", "i8"), ("i8", "i8"), ("u8", "u8"), ("i16", "i8"), ("i8", "i4"))
+Forms = Sequence[tuple[str, str]]
+FORMS: Forms = (("f32", "f32"), ("f32", "i8"), ("i8", "i8"), ("i8", "i8"), ("u8", "u8"), ("i16", "i8"), ("i8", "i4"))
+CONVOLUTION_FORMS: Forms = (*FORMS, ("f32", "i4"), ("i16", "i4"))
+DENSE_FORMS: Forms = (*CONVOLUTION_FORMS, ("f32", "i2"), ("i8", "i2"), ("i16", "i16"))
+TANH = 4
 
 
 def weights(draw: Draw, dtype: str, shape: Sequence[int], axis: int | None = None, reach: float = 1) -> Tensor:
@@ -33,16 +37,19 @@ def bias(draw: Draw, x: Tensor, filters: Tensor, count: int) -> Tensor:
     return Tensor(dtype, draw.tensor(dtype, [count], -1 / scales[0], 1 / scales[0]), scales, role="constant")
 
 
-def layer(draw: Draw, x_shape: Sequence[int], filter_shape: Sequence[int], axis: int) -> list[Tensor]:
+def layer(draw: Draw, x_shape: Sequence[int], filter_shape: Sequence[int], axis: int, forms: Forms = FORMS) -> list[Tensor]:
     """The input, weights, bias and output."""
-    dtype, filter_type = draw.choice(FORMS)
+    dtype, filter_type = draw.choice(forms)
     x, filters = operand(draw, dtype, x_shape), weights(draw, filter_type, filter_shape, axis)
+    # XNNPACK leaves a layer whose weights are fed to the optimized kernels.
+    if filter_type == dtype and draw.chance(0.2):
+        filters.role = "input"
     terms = math.prod(filter_shape) / filter_shape[axis]
     return [x, filters, bias(draw, x, filters, filter_shape[axis]), result(draw, dtype, 3 * math.sqrt(terms))]
 
 
 def window(draw: Draw, axes: str = "HW", dilates: bool = False) -> dict[str, Any]:
-    options = {"padding": draw.integer(0, 1), "fusedActivationFunction": draw.choice((0, 0, 1, 2, 3))}
+    options = {"padding": draw.integer(0, 1), "fusedActivationFunction": draw.choice((0, 0, 0, 1, 1, 2, 3, TANH))}
     options |= {f"stride{axis}": draw.integer(1, 3) for axis in axes}
     return options | {f"dilation{axis}Factor": draw.choice((1, 1, 2)) for axis in axes if dilates}
 
@@ -61,7 +68,8 @@ def bias_type(offsets: Tensor) -> dict[str, int]:
 
 def conv_2d(draw: Draw) -> Model:
     groups, inputs = draw.choice((1, 1, 1, 2, 3)), draw.integer(1, 12)
-    x, w, b, y = layer(draw, image(draw, groups * inputs), [groups * draw.integer(1, 20), *sizes(draw), inputs], 0)
+    shape = [groups * draw.integer(1, 20), *sizes(draw), inputs]
+    x, w, b, y = layer(draw, image(draw, groups * inputs), shape, 0, CONVOLUTION_FORMS)
     return Model("CONV_2D", [x, w, b], [y], "Conv2D", window(draw, dilates=True) | bias_type(b), slack=5)
 
 
@@ -99,15 +107,15 @@ def conv_3d(name: str, draw: Draw) -> Model:
 
 
 def fully_connected(draw: Draw) -> Model:
-    depth = 2 * draw.integer(1, 20)
-    x, w, b, y = layer(draw, [*draw.shape(0, 2, 30, empty=0), depth], [draw.integer(1, 40), depth], 0)
+    depth = 4 * draw.integer(1, 40)
+    x, w, b, y = layer(draw, [*draw.shape(0, 2, 30, empty=0), depth], [draw.integer(1, 40), depth], 0, DENSE_FORMS)
     options = {
-        "fusedActivationFunction": draw.integer(0, 3),
+        "fusedActivationFunction": draw.integer(0, TANH),
         "keepNumDims": draw.chance(),
         "asymmetricQuantizeInputs": draw.chance(),
     }
     inputs = [x, w, b if draw.chance(0.8) else None]
-    return Model("FULLY_CONNECTED", inputs, [y], "FullyConnected", options | bias_type(b))
+    return Model("FULLY_CONNECTED", inputs, [y], "FullyConnected", options | bias_type(b), slack=5)
 
 
 def blockwise(name: str, draw: Draw) -> Model:
@@ -138,7 +146,16 @@ def batch_matmul(draw: Draw) -> Model:
     if left != right and math.prod(shape[:-2]) > 1:
         shape = [*batch, *shape[-2:]]
     y = weights(draw, right, shape) if left != right or draw.chance(0.3) else operand(draw, right, shape, 1)
-    return Model("BATCH_MATMUL", [x, y], [result(draw, left, 3 * math.sqrt(depth))], "BatchMatMul", options)
+    output = Tensor("i32") if left == "i8" and draw.chance(0.2) else result(draw, left, 3 * math.sqrt(depth))
+    return Model("BATCH_MATMUL", [x, y], [output], "BatchMatMul", options)
+
+
+def hadamard_rotation(draw: Draw) -> Model:
+    size = 2 ** draw.integer(1, 8)
+    shape = [*draw.shape(1, 2, 3, empty=0), size * draw.integer(1, 2)]
+    options = {"hadamard_size": size, "random_binary_vector": [1] * size}
+    outputs = [Tensor("f32", shape=shape)]
+    return Model("aeq.hadamard_rotation", [operand(draw, "f32", shape)], outputs, options=options, optimized=True)
 
 
 def pool(name: str, types: tuple[str, ...], draw: Draw) -> Model:
@@ -152,6 +169,18 @@ def resize(name: str, draw: Draw) -> Model:
     options = {"alignCorners": draw.chance(0.3), "halfPixelCenters": draw.chance()}
     size = constant([draw.integer(1, 16), draw.integer(1, 16)])
     return Model(name, [x, size], [x.result()], name.title().replace("_", ""), options)
+
+
+def spectrogram(draw: Draw) -> Model:
+    options = {"window_size": draw.integer(3, 8), "stride": draw.integer(1, 4), "magnitude_squared": draw.chance()}
+    return Model("AudioSpectrogram", [operand(draw, "f32", [draw.integer(8, 20), 1], 1)], [Tensor("f32")], options=options)
+
+
+def mfcc(draw: Draw) -> Model:
+    energies = Tensor("f32", draw.tensor("f32", [1, draw.integer(1, 3), 17], 0.1, 4))
+    options = {"upper_frequency_limit": 3000, "lower_frequency_limit": 200, "filterbank_channel_count": 5}
+    options["dct_coefficient_count"] = draw.integer(2, 5)
+    return Model("Mfcc", [energies, constant(8000)], [Tensor("f32")], options=options)
 
 
 def embedding_lookup(draw: Draw) -> Model:
@@ -230,6 +259,7 @@ MODELS: dict[str, ModelGenerator] = {
     **{name: partial(pool, name, ("f32", *QUANTIZED)) for name in ("AVERAGE_POOL_2D", "MAX_POOL_2D")},
     **{name: partial(resize, name) for name in ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")},
     **{name: partial(suppression, name) for name in ("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5")},
+    "AudioSpectrogram": spectrogram,
     "BATCH_MATMUL": batch_matmul,
     "CONV_2D": conv_2d,
     "DEPTHWISE_CONV_2D": depthwise,
@@ -239,7 +269,9 @@ MODELS: dict[str, ModelGenerator] = {
     "HASHTABLE_LOOKUP": hashtable_lookup,
     "L2_POOL_2D": partial(pool, "L2_POOL_2D", ("f32",)),
     "LSH_PROJECTION": lsh_projection,
+    "Mfcc": mfcc,
     "SKIP_GRAM": skip_gram,
     "TFLite_Detection_PostProcess": detection,
     "TRANSPOSE_CONV": transpose_conv,
+    "aeq.hadamard_rotation": hadamard_rotation,
 }

@@ -1,5 +1,6 @@
 """A tflite model of one operator: how it is described, written as a flatbuffer, and run by LiteRT."""
 
+import math
 import multiprocessing
 import os
 from collections.abc import Callable, Sequence
@@ -20,6 +21,7 @@ T = TypeVar("T")
 # In the order of the schema's numbers.
 TYPES = "f32 f16 i32 u8 i64 string bool i16 c64 i8 f64 c128 u64 resource variant u32 u16 i4 bf16 i2"
 QUANTIZED = ("i8", "i8", "u8", "i16")
+KERNEL_SETS = ("default", "reference")
 REFERENCE_SECONDS = 20
 # Where the interpreter has no first version.
 VERSIONS = {"BROADCAST_TO": 2}
@@ -67,8 +69,9 @@ class Model:
     slack: float = 1.0
     # The subgraphs from index 1 on.
     callees: Sequence["Model"] = ()
-    # For what the reference kernels lack.
+    # The reference kernels lack it, and the optimized ones stand in for them.
     optimized: bool = False
+    
 
     def describe(self) -> str:
         def one(tensor: Tensor | None) -> str:
@@ -98,7 +101,9 @@ def result(draw: Draw, dtype: str, reach: float = 4) -> Tensor:
         return Tensor(dtype)
     least, greatest = limits(dtype)
     zero_point = 0 if dtype == "i16" else draw.integer(least, greatest)
-    return Tensor(dtype, None, [draw.uniform(1, 3) * reach / (greatest - least)], zero_point)
+    scale = draw.uniform(1, 3) * reach / (greatest - least)
+    # Powers of two make halves frequent, where the roundings differ.
+    return Tensor(dtype, None, [2.0 ** round(math.log2(scale)) if draw.chance(0.25) else scale], zero_point)
 
 
 def operand(draw: Draw, dtype: str, shape: Sequence[int], reach: float = 4) -> Tensor:
@@ -118,9 +123,10 @@ def constant(values: object, dtype: str = "i32") -> Tensor:
 def _buffer(tensor: Tensor) -> Array | None:
     if tensor.role != "constant" or tensor.data is None:
         return None
-    if tensor.dtype == "i4":
-        nibbles = np.append(tensor.data.astype(np.int8).ravel(), np.int8(0)).view(np.uint8) & 15
-        return np.asarray(nibbles[:-1:2] | nibbles[1::2] << 4)
+    if tensor.dtype in ("i4", "i2"):
+        values = tensor.data.astype(np.int8).reshape(-1, 1).view(np.uint8)
+        bits = np.unpackbits(values, axis=1, count=int(tensor.dtype[1]), bitorder="little")
+        return np.packbits(bits.ravel(), bitorder="little")
     return np.frombuffer(tensor.data.tobytes(), np.uint8)
 
 
@@ -210,9 +216,8 @@ def isolated(work: Callable[[], T]) -> T:
     return answer
 
 
-def _interpret(model: Model) -> list[Array]:
-    kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES if model.optimized else OpResolverType.BUILTIN_REF
-    interpreter = Interpreter(model_content=flatbuffer(model), experimental_op_resolver_type=kernels)
+def _interpret(model: Model, resolver: OpResolverType) -> list[Array]:
+    interpreter = Interpreter(model_content=flatbuffer(model), experimental_op_resolver_type=resolver)
     interpreter.allocate_tensors()
     for details, feed in zip(interpreter.get_input_details(), model.feeds(), strict=True):
         interpreter.set_tensor(details["index"], feed)
@@ -220,8 +225,20 @@ def _interpret(model: Model) -> list[Array]:
     return [np.asarray(interpreter.get_tensor(details["index"])) for details in interpreter.get_output_details()]
 
 
-def solve(model: Model) -> tuple[bytes, list[Array]]:
-    """The file, with its outputs' shapes filled in, and the reference kernels' results."""
-    expected = isolated(lambda: _interpret(model))
-    outputs = [replace(tensor, shape=array.shape) for tensor, array in zip(model.outputs, expected, strict=True)]
-    return flatbuffer(replace(model, outputs=outputs)), expected
+def _with_shapes(model: Model, arrays: Sequence[Array]) -> Model:
+    outputs = [replace(tensor, shape=array.shape) for tensor, array in zip(model.outputs, arrays, strict=True)]
+    return replace(model, outputs=outputs)
+
+
+def results(model: Model, kernels: str) -> list[Array]:
+    if kernels == "reference" and not model.optimized:
+        return _interpret(model, OpResolverType.BUILTIN_REF)
+    built_in = _interpret(model, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
+    # XNNPACK needs the outputs' shapes in the file.
+    return built_in if kernels == "reference" else _interpret(_with_shapes(model, built_in), OpResolverType.AUTO)
+
+
+def solve(model: Model, kernels: str) -> tuple[bytes, list[Array]]:
+    """The file, with its outputs' shapes filled in, and the results of one of `KERNEL_SETS`."""
+    expected = isolated(lambda: results(model, kernels))
+    return flatbuffer(_with_shapes(model, expected)), expected

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from .draw import Draw
-from .tflite_model import Model, ModelGenerator, Tensor, constant, like, operand
+from .tflite_model import Model, ModelGenerator, Tensor, constant, like, operand, type_number
 
 TYPES = ("f32", "f32", "i8", "u8", "i16", "i32", "i64", "bool")
 
@@ -203,6 +203,19 @@ def where(draw: Draw) -> Model:
     return Model("WHERE", [operand(draw, draw.choice(("bool", "f32", "i32")), draw.shape(1), 1)], [Tensor("i64")])
 
 
+def measure(name: str, draw: Draw) -> Model:
+    x = data(draw, draw.shape())
+    if name == "SHAPE":
+        dtype = draw.choice(("i32", "i64"))
+        return Model(name, [x], [Tensor(dtype)], "Shape", {"outType": type_number(dtype)})
+    return Model(name, [x], [x.result() if name == "ZEROS_LIKE" else Tensor("i32")])
+
+
+def broadcast_args(draw: Draw) -> Model:
+    dims = draw.shape(1, empty=0)
+    return Model("BROADCAST_ARGS", [constant([1, *draw.broadcastable(dims)][-len(dims) :]), constant(dims)], [Tensor("i32")])
+
+
 BY_AXES = "BROADCAST_TO DILATE EXPAND_DIMS REVERSE_V2 SQUEEZE TILE TRANSPOSE"
 BLOCKS = "BATCH_TO_SPACE_ND DEPTH_TO_SPACE SPACE_TO_BATCH_ND SPACE_TO_DEPTH"
 
@@ -215,6 +228,8 @@ MODELS: dict[str, ModelGenerator] = {
     **{name: partial(pad, name) for name in ("MIRROR_PAD", "PAD", "PADV2")},
     **{name: partial(select, name) for name in ("SELECT", "SELECT_V2")},
     **{name: partial(split, name) for name in ("SPLIT", "SPLIT_V", "UNPACK")},
+    **{name: partial(measure, name) for name in ("RANK", "SHAPE", "ZEROS_LIKE")},
+    "BROADCAST_ARGS": broadcast_args,
     "DYNAMIC_UPDATE_SLICE": dynamic_update_slice,
     "FILL": fill,
     "GATHER": gather,

@@ -138,7 +138,8 @@ fn a_slice_narrows_the_table_the_statistics_and_the_export() {
 #[test]
 fn a_quantized_tensor_shows_both_values_the_formula_and_the_limits() {
     let (scales, zero_points) = (vec![0.5, 0.25], vec![-3]);
-    let quantization = Quantization { scales, zero_points, granularity: Granularity::Axis(0), storage_range: None };
+    let quantization =
+        Quantization { scales: scales.into(), zero_points, granularity: Granularity::Axis(0), storage_range: None };
     let mut subject = Subject::new("w", Tensor::new(&[2, 2], vec![127i8, 10, 20, 30]).unwrap());
     subject.quantization = Some(Arc::new(quantization));
     let mut pane = Pane::of(subject);

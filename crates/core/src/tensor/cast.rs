@@ -14,6 +14,10 @@ fn convert_all<From: Element, To: Element>(elements: &[From]) -> Result<Vec<To>>
 impl Tensor {
     /// The elements as numbers of type `T`, converted as `Element` describes; borrowed if they already are.
     pub fn values<T: Element>(&self) -> Result<Cow<'_, [T]>> {
+        if self.packed_bytes().is_some() {
+            // A slice is unpacked without being kept.
+            return Ok(Cow::Owned(self.flat_slice(0, self.shape())?.values()?.into_owned()));
+        }
         if let Some(format) = SmallFloat::of(self.dtype()) {
             let decoded = self.elements::<u8>()?.iter().map(|&bits| T::from_f32(format.decode(bits)));
             return Ok(Cow::Owned(alloc::collect(decoded)?));

@@ -8,6 +8,7 @@ use bytemuck::Pod;
 use bytes::Bytes;
 use smallvec::SmallVec;
 
+use super::packed::Packed;
 use super::{DType, Element, Handle, alloc, with_storage};
 
 pub type Dims = SmallVec<[usize; 5]>;
@@ -20,12 +21,34 @@ pub struct Tensor {
     data: Data,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 enum Data {
     /// Aligned for the storage type, unless empty.
     Plain(Bytes),
     Strings(Arc<Vec<Bytes>>),
     Handles(Arc<Vec<Handle>>),
+    Packed(Arc<Packed>),
+}
+
+impl Data {
+    /// The elements in their storage form, if they are numbers.
+    fn bytes(&self) -> Result<Option<&Bytes>> {
+        match self {
+            Data::Plain(bytes) => Ok(Some(bytes)),
+            Data::Packed(packed) => packed.unpacked().map(Some),
+            Data::Strings(_) | Data::Handles(_) => Ok(None),
+        }
+    }
+}
+
+impl PartialEq for Data {
+    fn eq(&self, other: &Data) -> bool {
+        match (self, other) {
+            (Data::Strings(own), Data::Strings(other)) => own == other,
+            (Data::Handles(own), Data::Handles(other)) => own == other,
+            _ => matches!((self.bytes(), other.bytes()), (Ok(Some(own)), Ok(Some(other))) if own == other),
+        }
+    }
 }
 
 /// Work that moves elements without reading them, and is therefore written once for all types.
@@ -118,6 +141,12 @@ impl Tensor {
         Self::checked(dtype, shape, count, Data::Plain(bytes))
     }
 
+    /// Takes integers of 2 or 4 bits that fill each byte from its low end. They are unpacked when they are first read.
+    pub fn from_packed(dtype: DType, shape: &[usize], bytes: Bytes) -> Result<Tensor> {
+        let count = alloc::element_count(shape)?;
+        Self::checked(dtype, shape, count, Data::Packed(Arc::new(Packed::new(dtype, count, bytes)?)))
+    }
+
     /// Zeros, `false`, empty strings or empty handles.
     pub fn zeros(dtype: DType, shape: &[usize]) -> Result<Tensor> {
         let data = with_storage!(dtype, T => Data::Plain(share(alloc::filled(shape, T::default())?)), _ => {
@@ -162,6 +191,7 @@ impl Tensor {
     /// Bytes held, with the contents of strings.
     pub fn memory_size(&self) -> usize {
         let contents = match &self.data {
+            Data::Packed(packed) => return packed.bytes().len(),
             Data::Strings(strings) => strings.iter().map(Bytes::len).sum(),
             _ => 0,
         };
@@ -177,6 +207,7 @@ impl Tensor {
     pub(super) fn address(&self) -> usize {
         match &self.data {
             Data::Plain(bytes) => bytes.as_ptr().addr(),
+            Data::Packed(packed) => packed.bytes().as_ptr().addr(),
             Data::Strings(strings) => Arc::as_ptr(strings).addr(),
             Data::Handles(handles) => Arc::as_ptr(handles).addr(),
         }
@@ -184,16 +215,21 @@ impl Tensor {
 
     /// The stored elements, unconverted. `T` must be the storage type: `u8` for booleans, `i8` for `i4`.
     pub fn elements<T: Element>(&self) -> Result<&[T]> {
-        match &self.data {
-            Data::Plain(bytes) if self.dtype.storage() == T::DTYPE => Ok(view(bytes)),
+        match self.data.bytes()? {
+            Some(bytes) if self.dtype.storage() == T::DTYPE => Ok(view(bytes)),
             _ => bail!("expected {} elements, got {}", T::DTYPE, self.summary()),
         }
     }
 
     pub fn bytes(&self) -> Result<&Bytes> {
+        self.data.bytes()?.with_context(|| format!("expected numbers, got {}", self.summary()))
+    }
+
+    /// What `from_packed` was given, for a kernel that can read it as it is.
+    pub fn packed_bytes(&self) -> Option<&Bytes> {
         match &self.data {
-            Data::Plain(bytes) => Ok(bytes),
-            _ => bail!("expected numbers, got {}", self.summary()),
+            Data::Packed(packed) => Some(packed.bytes()),
+            _ => None,
         }
     }
 
@@ -221,13 +257,15 @@ impl Tensor {
         Self::from_bytes(dtype, &self.shape, self.bytes()?.clone())
     }
 
-    /// The run of elements that begins at the flat index `start`, under `shape`. Numbers are not copied.
+    /// The run of elements that begins at the flat index `start`, under `shape`. Numbers are not copied,
+    /// unless they are packed.
     pub fn flat_slice(&self, start: usize, shape: &[usize]) -> Result<Tensor> {
         let count = alloc::element_count(shape)?;
         let end = start.saturating_add(count);
         ensure!(end <= self.len(), "elements {start}..{end} lie outside {}", self.summary());
         let data = match &self.data {
             Data::Plain(bytes) => Data::Plain(bytes.slice(start * self.dtype.size()..end * self.dtype.size())),
+            Data::Packed(packed) => Data::Plain(packed.unpack(start..end)?),
             Data::Strings(strings) => Data::Strings(Arc::new(strings[start..end].to_vec())),
             Data::Handles(handles) => Data::Handles(Arc::new(handles[start..end].to_vec())),
         };

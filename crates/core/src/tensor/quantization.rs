@@ -1,17 +1,86 @@
 //! Affine quantization: `real = (stored - zero_point) × scale`.
 
+use std::ops::Deref;
+use std::sync::OnceLock;
+
 use anyhow::{Result, bail, ensure};
+use half::f16;
 
 use super::{DType, Tensor, alloc};
 
 #[derive(Clone, PartialEq, Debug)]
 pub struct Quantization {
-    pub scales: Vec<f64>,
+    pub scales: Scales,
     /// One for each scale, or a single one for all.
     pub zero_points: Vec<i64>,
     pub granularity: Granularity,
     /// The stored integers' bounds, where the file narrows them, as in `i8<-127:127>`.
     pub storage_range: Option<(i64, i64)>,
+}
+
+/// A list of scales, which reads as a slice of `f64`.
+///
+/// Blocks have so many that in `f64` they would take half as much memory as their weights. So those that a file stores
+/// as `f16` stay there until the slice is asked for, which the methods here do not do.
+#[derive(Clone, Debug)]
+pub struct Scales {
+    halves: Option<Tensor>,
+    values: OnceLock<Vec<f64>>,
+}
+
+impl Scales {
+    pub fn stored(tensor: &Tensor) -> Result<Scales> {
+        if tensor.dtype() == DType::F16 {
+            return Ok(Scales { halves: Some(tensor.clone()), values: OnceLock::new() });
+        }
+        Ok(tensor.values()?.into_owned().into())
+    }
+
+    pub fn len(&self) -> usize {
+        self.halves().map_or_else(|| self[..].len(), <[f16]>::len)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn at(&self, index: usize) -> f64 {
+        self.halves().map_or_else(|| self[index], |halves| halves[index].into())
+    }
+
+    pub fn to_tensor(&self) -> Tensor {
+        self.halves.clone().unwrap_or_else(|| Tensor::vector(self.to_vec()))
+    }
+
+    fn halves(&self) -> Option<&[f16]> {
+        self.halves.as_ref()?.elements().ok()
+    }
+}
+
+impl Deref for Scales {
+    type Target = [f64];
+
+    fn deref(&self) -> &[f64] {
+        self.values.get_or_init(|| self.halves().unwrap_or_default().iter().map(|&half| half.into()).collect())
+    }
+}
+
+impl From<Vec<f64>> for Scales {
+    fn from(values: Vec<f64>) -> Scales {
+        Scales { halves: None, values: values.into() }
+    }
+}
+
+impl FromIterator<f64> for Scales {
+    fn from_iter<I: IntoIterator<Item = f64>>(values: I) -> Scales {
+        Vec::from_iter(values).into()
+    }
+}
+
+impl PartialEq for Scales {
+    fn eq(&self, other: &Scales) -> bool {
+        self.len() == other.len() && (0..self.len()).all(|index| self.at(index) == other.at(index))
+    }
 }
 
 /// Which elements share a scale.
@@ -26,7 +95,7 @@ pub enum Granularity {
 impl Quantization {
     pub fn per_tensor(scale: f64, zero_point: i64) -> Quantization {
         Quantization {
-            scales: vec![scale],
+            scales: vec![scale].into(),
             zero_points: vec![zero_point],
             granularity: Granularity::Tensor,
             storage_range: None,
@@ -42,7 +111,7 @@ impl Quantization {
     }
 
     /// How many consecutive elements are sure to share a scale, counted from any multiple of that number.
-    pub(super) fn run_length(&self, shape: &[usize]) -> usize {
+    pub fn run_length(&self, shape: &[usize]) -> usize {
         match (&self.granularity, shape.last()) {
             _ if self.scales.len() == 1 => usize::MAX,
             (Granularity::Axis(axis), _) => shape.iter().skip(axis + 1).product::<usize>().max(1),
@@ -82,7 +151,7 @@ impl Quantization {
         Ok(move |index: usize| {
             let block: usize =
                 axes.iter().map(|&(stride, size, block_size, step)| index / stride % size / block_size * step).sum();
-            (self.scales[block], self.zero_points[block.min(self.zero_points.len() - 1)])
+            (self.scales.at(block), self.zero_points[block.min(self.zero_points.len() - 1)])
         })
     }
 

@@ -61,7 +61,7 @@ const NARROW_RANGE: Plant = |model, node| divide_scales_by_six(model, model[node
 
 fn divide_scales_by_six(model: &mut Model, value: ValueId) {
     let mut quantization = model[value].ty.quantization.as_deref().unwrap().clone();
-    quantization.scales.iter_mut().for_each(|scale| *scale /= 6.0);
+    quantization.scales = quantization.scales.iter().map(|scale| scale / 6.0).collect();
     model[value].ty =
         Arc::new(ValueType { quantization: Some(quantization.into()), ..ValueType::clone(&model[value].ty) });
 }

@@ -351,7 +351,7 @@ fn what_is_kept_between_runs_counts_and_gives_way() {
     let model = Arc::new(read_text(&text.replace("!w", "tensor<256x256xf32>").replace("!h", "tensor<64x256xf32>")));
     let ones = Tensor::scalar(1f32).extended_to(&[64, 256]).unwrap();
     // Each layer's weights take 256 KiB when they are expanded, and as much again when they are packed.
-    for (limit, least_kept) in [(8 << 20, 1 << 20), (1 << 20, 1)] {
+    for (limit, least_kept) in [(8 << 20, 2 << 20), (1 << 20, 1)] {
         let memory = Budget::new(limit);
         let settings = Settings { memory: memory.clone(), ..Settings::default() };
         let mut session = Session::new(model.clone(), settings).unwrap();

@@ -22,16 +22,11 @@ pub fn dense(dtype: DType, shape: &[usize], bytes: &Bytes) -> Result<Tensor> {
     let count = alloc::element_count(shape)?;
     let Some(size) = stored_size(dtype, count) else { return strings(dtype, shape, bytes) };
     ensure!(size <= bytes.len(), "{dtype}{shape:?} takes {size} bytes, but its buffer has {}", bytes.len());
-    let bits = dtype.bits();
-    if dtype == DType::Bool || bits >= 8 {
-        return Tensor::from_bytes(dtype, shape, bytes.slice(..size));
+    if dtype == DType::Bool || dtype.bits() >= 8 {
+        Tensor::from_bytes(dtype, shape, bytes.slice(..size))
+    } else {
+        Tensor::from_packed(dtype, shape, bytes.slice(..size))
     }
-    // Elements fill each byte from its low end.
-    let elements = (0..count).map(|index| {
-        let at_top = bytes[index * bits / 8] << (8 - bits - index * bits % 8);
-        if dtype.is_signed_integer() { (at_top as i8 >> (8 - bits)) as u8 } else { at_top >> (8 - bits) }
-    });
-    Tensor::from_bytes(dtype, shape, alloc::collect(elements)?.into())
 }
 
 /// The bytes that `count` elements take in a file, if they have a fixed size.

@@ -9,7 +9,7 @@ use super::{payload, schema};
 use crate::damage::{Damage, Read};
 use crate::flatbuffer::{Buffer, Table, Tables};
 use tensorscope_core::model::{Content, Name};
-use tensorscope_core::tensor::{Constant, DType, Dims, Granularity, Quantization, Shape, Tensor, ValueType};
+use tensorscope_core::tensor::{Constant, DType, Dims, Granularity, Quantization, Scales, Shape, Tensor, ValueType};
 
 // The slots of a `Tensor`.
 const SHAPE: usize = 0;
@@ -180,7 +180,7 @@ impl TensorInfo {
         };
         let is_integer = self.ty.dtype.is_some_and(DType::is_integer);
         let place = if is_integer { &mut self.ty.quantization } else { &mut self.stray_quantization };
-        *place = Some(Arc::new(Quantization { scales, zero_points, granularity, storage_range: None }));
+        *place = Some(Arc::new(Quantization { scales: scales.into(), zero_points, granularity, storage_range: None }));
         Ok(())
     }
 }
@@ -217,7 +217,7 @@ fn block_quantization(
         _ => bail!("it has blocks of {block_size} over the axes {list:?}"),
     };
     let scales = parameter_tensor(buffers, tensors, details, SCALES_TENSOR)?;
-    let scales = scales.context("it has no scales")?.values()?.into_owned();
+    let scales = Scales::stored(&scales.context("it has no scales")?)?;
     let zero_points = match parameter_tensor(buffers, tensors, details, ZERO_POINTS_TENSOR)? {
         Some(zero_points) if !zero_points.is_empty() => zero_points.values()?.into_owned(),
         _ => vec![0],

@@ -17,8 +17,8 @@ pub fn spectrogram(input: &Tensor, window: usize, stride: usize, squared: bool) 
         (2..=1 << 30).contains(&window) && stride > 0,
         "the window {window} or the stride {stride} is out of range"
     );
-    let (frames, length) =
-        (samples.checked_sub(window).map_or(0, |rest| rest / stride + 1), window.next_power_of_two());
+    let frames = samples.checked_sub(window).map_or(0, |rest| rest / stride + 1);
+    let length = window.next_power_of_two();
     if frames == 0 || channels == 0 {
         return Tensor::zeros(DType::F32, &[channels, frames, length / 2 + 1]);
     }
@@ -46,7 +46,8 @@ impl MelBank {
         let mel = |hertz: f64| 1127.0 * (hertz / 700.0).ln_1p();
         let spacing = (mel(self.highest) - mel(self.lowest)) / (self.channels as f64 + 1.0);
         let bin_width = 0.5 * sample_rate / (frequencies - 1) as f64;
-        let (first, last) = ((1.5 + self.lowest / bin_width) as usize, (self.highest / bin_width) as usize);
+        let first = (1.5 + self.lowest / bin_width) as usize;
+        let last = (self.highest / bin_width) as usize;
         ensure!(last < frequencies, "the limit {} Hz lies above half the sample rate {sample_rate}", self.highest);
         let mut weights = alloc::filled(&[frequencies, self.channels], 0.0)?;
         for bin in first..=last {
@@ -60,9 +61,11 @@ impl MelBank {
 
     /// The discrete cosine transform, as `[channels, coefficients]`.
     fn cosines(&self) -> Result<Tensor> {
-        let (shape, channels) = ([self.channels, self.coefficients], self.channels as f64);
+        let shape = [self.channels, self.coefficients];
+        let channels = self.channels as f64;
         let cosine = |index: usize| {
-            let (channel, coefficient) = ((index / self.coefficients) as f64, (index % self.coefficients) as f64);
+            let channel = (index / self.coefficients) as f64;
+            let coefficient = (index % self.coefficients) as f64;
             (2.0 / channels).sqrt() * (PI / channels * coefficient * (channel + 0.5)).cos()
         };
         Tensor::new(&shape, alloc::collect((0..alloc::element_count(&shape)?).map(cosine))?)

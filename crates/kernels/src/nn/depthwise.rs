@@ -58,7 +58,7 @@ impl Sample for i8 {
 
     #[inline(always)]
     fn sums<S: Simd>(simd: S, floats: S::Floats) -> S::Ints {
-        simd.truncate(floats)
+        simd.round(floats)
     }
 }
 
@@ -69,6 +69,7 @@ pub struct Weights {
     /// The sum of each channel's taps, through which the input's zero point is taken out.
     totals: PerChannel<f32>,
     taps: usize,
+    _charge: alloc::Charge,
 }
 
 /// The first channel of each vector. The last vector overlaps the one before it, if there is one.
@@ -87,7 +88,7 @@ impl Weights {
             }
         }
         let totals = PerChannel::new((0..channels).map(|channel| (0..taps).map(|tap| weight(tap, channel)).sum()))?;
-        Ok(Weights { level, vectors, totals, taps })
+        Ok(Weights { _charge: alloc::charge(size_of_val(&vectors[..])), level, vectors, totals, taps })
     }
 }
 
@@ -115,11 +116,13 @@ impl<T: Sample, F: Finish<T::Sum>, const RUN: usize, const STRIDE: usize> Vector
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
         let Band { table, table_width, runs, rows, axes: [y, x], weights, zero_point, finish, target } = self.0;
-        let (channels, stride) = (weights.totals.values().len(), if RUN == 1 { x.stride } else { STRIDE });
+        let channels = weights.totals.values().len();
+        let stride = if RUN == 1 { x.stride } else { STRIDE };
         for row in 0..rows {
             for left in (0..x.output).step_by(TILE) {
                 let corner = table[row * y.stride * table_width + left * stride..].as_ptr();
-                let (mut vector, width) = (weights.vectors.as_ptr(), x.output - left);
+                let mut vector = weights.vectors.as_ptr();
+                let width = x.output - left;
                 for index in 0..channels.div_ceil(S::LANES) {
                     let channel = vector_start(index, S::LANES, channels);
                     let mut sums = registers(simd.splat(0.0));
@@ -149,7 +152,8 @@ impl<T: Sample, F: Finish<T::Sum>, const RUN: usize, const STRIDE: usize> Vector
                     let target = target.wrapping_add((row * x.output + left) * channels + channel);
                     if width >= TILE && channels >= S::LANES {
                         unrolled!(column < TILE => {
-                            let (sums, target) = (T::sums(simd, sums[column]), target.wrapping_add(column * channels));
+                            let sums = T::sums(simd, sums[column]);
+                            let target = target.wrapping_add(column * channels);
                             // SAFETY: the whole tile lies in the band.
                             unsafe { F::store(simd, &parameters, sums, target, S::LANES) };
                         });
@@ -181,7 +185,9 @@ fn one_to_one<T: Element>(input: &[T], multiplier: usize, needs_slack: bool) -> 
         return Ok(Cow::Borrowed(input));
     }
     let mut repeated = alloc::with_capacity(alloc::element_count(&[input.len(), multiplier])? + MOST_LANES)?;
-    input.iter().for_each(|&value| repeated.extend(std::iter::repeat_n(value, multiplier)));
+    for &value in input {
+        repeated.extend(std::iter::repeat_n(value, multiplier));
+    }
     repeated.extend([T::default(); MOST_LANES]);
     Ok(Cow::Owned(repeated))
 }
@@ -194,7 +200,8 @@ pub fn convolve<T: Sample, F: Finish<T::Sum>>(
     finish: &F,
 ) -> Result<Vec<F::Output>> {
     let [y, x] = windows.as_plane().context("the input is not an image")?;
-    let (channels, level) = (weights.totals.values().len(), weights.level);
+    let channels = weights.totals.values().len();
+    let level = weights.level;
     let input = one_to_one(input, channels / windows.channels, channels < level.lanes())?;
     let image_len = y.input * x.input * channels;
     ensure!(
@@ -222,14 +229,16 @@ pub fn convolve<T: Sample, F: Finish<T::Sum>>(
     };
 
     parallel::for_each(windows.batch * bands, len.saturating_mul(weights.taps) / 2, &|task| {
-        let (image, top) = (task / bands, task % bands * band_rows);
+        let image = task / bands;
+        let top = task % bands * band_rows;
         let rows = band_rows.min(y.output - top);
         let mut table = vec![padding.as_ptr(); y.span(rows) * table_width];
         for (position, pixels) in table.chunks_mut(table_width).enumerate() {
             if let (Some(row), Some(column)) = (y.unpadded(top * y.stride + position), x.unpadded(inside.start)) {
                 let mut next = input[image * image_len + (row * x.input + column) * channels..].as_ptr();
                 for pixel in &mut pixels[inside.clone()] {
-                    (*pixel, next) = (next, next.wrapping_add(channels));
+                    *pixel = next;
+                    next = next.wrapping_add(channels);
                 }
             }
         }

@@ -35,7 +35,8 @@ impl Term {
         let letters = text.chars().filter(|&letter| letter != '.').count();
         let hidden = tensor.rank().checked_sub(letters);
         let all = parse(text, hidden.with_context(|| format!("the term {text:?} does not fit {}", tensor.summary()))?)?;
-        let (mut labels, mut view) = (Vec::new(), View::of(&[]));
+        let mut labels = Vec::new();
+        let mut view = View::of(&[]);
         for (label, (size, step)) in all.into_iter().zip(View::of(tensor.shape()).axes) {
             if let Some(earlier) = labels.iter().position(|&other| other == label) {
                 ensure!(view.axes[earlier].0 == size, "a label of {text:?} has two sizes in {}", tensor.summary());
@@ -102,7 +103,8 @@ impl Term {
         let mut result =
             array::broadcast_in_dim(&self.tensor, &shape, &self.labels.iter().filter_map(position).collect::<Dims>())?;
         for (axis, first) in output.iter().filter_map(position).enumerate().filter(|(axis, first)| axis != first) {
-            let (here, there) = (array::iota(DType::I64, &shape, axis)?, array::iota(DType::I64, &shape, first)?);
+            let here = array::iota(DType::I64, &shape, axis)?;
+            let there = array::iota(DType::I64, &shape, first)?;
             result = array::select(
                 &math::compare(Comparison::Equal, &here, &there)?,
                 &result,
@@ -149,7 +151,8 @@ mod tests {
 
     #[test]
     fn equations_contract_broadcast_and_take_diagonals() {
-        let (matrix, vector) = (tensor("i32", &[2, 2], "[1, 2, 3, 4]"), tensor("i32", &[2], "[5, 6]"));
+        let matrix = tensor("i32", &[2, 2], "[1, 2, 3, 4]");
+        let vector = tensor("i32", &[2], "[5, 6]");
         let cases = [
             ("ij,jk->ki", vec![&matrix, &matrix], tensor("i32", &[2, 2], "[7, 15, 10, 22]")),
             ("...i,...i->...", vec![&matrix, &vector], tensor("i32", &[2], "[17, 39]")),

@@ -6,15 +6,14 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use anyhow::{Result, bail, ensure};
 
-use super::depthwise::{self, MOST_BYTE_TAPS};
-use super::finish::{BiasAndClamp, Finish, PerChannel, Unchanged};
+use super::finish::{BiasAndClamp, Finish, PerChannel};
 use super::geometry::{Step, Windows};
 use super::panels::{Extent, Factor, Panels, Strides};
 use super::wide::{self, Number, with_sum_type};
 use super::winograd::{self, Side, Unscale};
-use super::{Requantizer, product, transposed};
+use super::{depthwise, product, transposed};
 use crate::array;
-use crate::simd::{Level, dispatch};
+use crate::simd::{Lane, Level, dispatch};
 use tensorscope_core::tensor::{DType, Dims, Element, Tensor, alloc};
 
 /// The order of a filter's axes. "Inputs" are those of one group.
@@ -50,8 +49,10 @@ impl Epilogue<'_> {
 
 /// What the weights were packed for.
 #[derive(Clone, Copy, PartialEq)]
-enum Form {
+pub(super) enum Form {
     Dense(Extent),
+    Bytes(Extent),
+    Stored,
     Winograd(Side),
     Depthwise,
     Spread { groups: usize },
@@ -59,57 +60,26 @@ enum Form {
 
 /// Weights that are packed on first use, for the kernel that the input's shape calls for.
 pub struct Filter {
-    weights: Tensor,
-    layout: Layout,
-    sizes: Dims,
-    inputs: usize,
+    pub(super) weights: Tensor,
+    pub(super) layout: Layout,
+    pub(super) sizes: Dims,
+    pub(super) inputs: usize,
     outputs: usize,
     /// None, one, or one for each output.
-    zero_points: Vec<i32>,
+    pub(super) zero_points: Vec<i32>,
     pub(super) level: Level,
     packed: Mutex<Option<(Form, Arc<dyn Any + Send + Sync>)>>,
     /// The greatest sum of the magnitudes of one output's weights.
-    greatest_total: OnceLock<i64>,
+    pub(super) greatest_total: OnceLock<i64>,
+    /// For weights that are a rearranged copy of another filter's.
+    _charge: Option<alloc::Charge>,
 }
 
 /// A filter set on an input.
-struct Placement {
-    windows: Windows,
-    groups: usize,
-    shape: Dims,
-}
-
-fn is_byte(dtype: DType, zero_points: &[i32]) -> bool {
-    let range = if dtype.is_signed_integer() { -128..=127 } else { 0..=255 };
-    dtype.is_integer() && dtype.size() == 1 && zero_points.iter().all(|zero_point| range.contains(zero_point))
-}
-
-/// The integers less their zero points, of which there is one for each equal part of the input.
-fn centered<T: Element>(input: &Tensor, zero_points: &[i32]) -> Result<Vec<T>> {
-    fn subtract<From: Element, To: Element>(values: &[From], zero_points: &[i32]) -> Result<Vec<To>> {
-        let part_len = values.len() / zero_points.len().max(1);
-        let unit = if zero_points.len() > 1 { part_len } else { 1 };
-        // One more, because the fast product reads pairs.
-        array::build(values.len() + 1, unit, 1, &|start, out| {
-            let end = values.len().min(start + out.remaining());
-            for (index, part) in values[start..end].chunks(part_len.max(1)).enumerate() {
-                let zero_point = zero_points[start / part_len + index];
-                dispatch(
-                    #[inline(always)]
-                    || {
-                        _ = out
-                            .extend(part.iter().map(|value| value.convert::<i32>().wrapping_sub(zero_point).convert()))
-                    },
-                );
-            }
-            out.repeat(&To::default(), out.remaining());
-        })
-    }
-    match input.dtype().storage() {
-        DType::I8 => subtract::<i8, T>(input.elements()?, zero_points),
-        DType::U8 => subtract::<u8, T>(input.elements()?, zero_points),
-        _ => subtract::<i32, T>(&input.values()?, zero_points),
-    }
+pub(super) struct Placement {
+    pub windows: Windows,
+    pub groups: usize,
+    pub shape: Dims,
 }
 
 /// Winograd's transforms would spread an infinity or a NaN to results that do not depend on it.
@@ -138,6 +108,7 @@ impl Filter {
             level: Level::best(),
             packed: Mutex::default(),
             greatest_total: OnceLock::new(),
+            _charge: None,
         })
     }
 
@@ -166,52 +137,7 @@ impl Filter {
         result.cast(input.dtype())
     }
 
-    /// The exact sums of products, both sides less their zero points: `i32` for an input of bytes, else `i64`.
-    /// The input has one zero point, or one for each batch item (for each row, if fully connected).
-    pub fn integer_sums(&self, input: &Tensor, zero_points: &[i32], operation: Operation) -> Result<Tensor> {
-        let sums = if let Operation::Transposed(steps, lengths) = operation {
-            let (spread, placement) = self.spread(input)?;
-            let parts = spread.sums_placed(input, zero_points, &placement)?;
-            transposed::gather(&parts, &self.sizes, placement.groups, self.outputs, steps, lengths, &Epilogue::NONE)?
-        } else {
-            self.sums_placed(input, zero_points, &self.place(input, operation)?)?
-        };
-        sums.cast(if input.dtype().size() == 1 { DType::I32 } else { DType::I64 })
-    }
-
-    /// `integer_sums`, requantized.
-    pub fn apply_quantized(
-        &self,
-        input: &Tensor,
-        zero_point: i32,
-        operation: Operation,
-        requantizer: &Requantizer,
-    ) -> Result<Tensor> {
-        let channels = requantizer.channels();
-        ensure!(channels == self.outputs, "{channels} scales do not fit {} output channels", self.outputs);
-        if let Some(finish) = &requantizer.to_bytes
-            && !matches!(operation, Operation::Transposed(..))
-            && let placement = self.place(input, operation)?
-            && self.multiplies_bytes(input, &[zero_point], &placement)
-        {
-            let bytes = if self.is_depthwise(&placement) {
-                let weights = self.for_depthwise()?;
-                let (values, zero_point) = match input.dtype().storage() {
-                    DType::I8 => (Cow::Borrowed(input.elements()?), zero_point),
-                    // The kernel reads signed bytes.
-                    _ => (Cow::Owned(centered(input, &[128])?), zero_point - 128),
-                };
-                depthwise::convolve::<i8, _>(&values, zero_point as i8, &placement.windows, &weights, finish)?
-            } else {
-                let (values, side) = (centered(input, &[zero_point])?, self.exact_side(&placement)?);
-                self.dense::<i16, _>(&values, &placement, side, finish)?
-            };
-            return Tensor::new(&placement.shape, bytes)?.reinterpreted(requantizer.dtype());
-        }
-        requantizer.apply(&self.integer_sums(input, &[zero_point], operation)?)
-    }
-
-    fn place(&self, input: &Tensor, operation: Operation) -> Result<Placement> {
+    pub(super) fn place(&self, input: &Tensor, operation: Operation) -> Result<Placement> {
         let (Operation::Convolution(steps) | Operation::Transposed(steps, _)) = operation else {
             let placement = self.place_on_rows(input)?;
             let fits = self.sizes.is_empty() && placement.groups == 1;
@@ -223,16 +149,18 @@ impl Filter {
     }
 
     fn place_on_rows(&self, input: &Tensor) -> Result<Placement> {
-        let (groups, outer) = (self.groups(input)?, &input.shape()[..input.rank() - 1]);
+        let groups = self.groups(input)?;
+        let outer = &input.shape()[..input.rank() - 1];
         let shape = outer.iter().copied().chain([self.outputs]).collect();
         Ok(Placement { windows: Windows::of_rows(outer.iter().product(), groups * self.inputs), groups, shape })
     }
 
     fn groups(&self, input: &Tensor) -> Result<usize> {
-        let groups = input.shape().last().and_then(|&channels| match channels == self.inputs {
-            true => Some(1),
-            false => channels.checked_div(self.inputs).filter(|groups| *groups > 0 && groups * self.inputs == channels),
-        });
+        let groups = match input.shape().last() {
+            Some(&channels) if channels == self.inputs => Some(1),
+            Some(&channels) if channels > 0 && channels.is_multiple_of(self.inputs) => Some(channels / self.inputs),
+            _ => None,
+        };
         match groups {
             Some(groups) if self.outputs.is_multiple_of(groups) => Ok(groups),
             Some(groups) => bail!("{} output channels cannot be divided into {groups} groups", self.outputs),
@@ -245,23 +173,16 @@ impl Filter {
         }
     }
 
-    fn taps(&self) -> usize {
+    pub(super) fn taps(&self) -> usize {
         self.sizes.iter().product()
     }
 
-    fn is_depthwise(&self, placement: &Placement) -> bool {
+    pub(super) fn is_depthwise(&self, placement: &Placement) -> bool {
         self.inputs == 1 && placement.groups > 1 && placement.windows.as_plane().is_some()
     }
 
-    fn has_work(&self, input: &Tensor, placement: &Placement) -> bool {
+    pub(super) fn has_work(&self, input: &Tensor, placement: &Placement) -> bool {
         !(input.is_empty() || self.weights.is_empty() || placement.shape.contains(&0))
-    }
-
-    fn multiplies_bytes(&self, input: &Tensor, zero_points: &[i32], placement: &Placement) -> bool {
-        is_byte(input.dtype(), zero_points)
-            && is_byte(self.weights.dtype(), &self.zero_points)
-            && self.has_work(input, placement)
-            && (self.taps() <= MOST_BYTE_TAPS || !self.is_depthwise(placement))
     }
 
     /// The result is in the input's sum type.
@@ -272,36 +193,22 @@ impl Filter {
         with_sum_type!(input.dtype(), T => self.wide::<T>(input, &input.values()?, placement, epilogue))
     }
 
-    fn sums_placed(&self, input: &Tensor, zero_points: &[i32], placement: &Placement) -> Result<Tensor> {
-        let (count, rows) = (zero_points.len(), placement.windows.batch);
-        ensure!(input.dtype().is_integer() && self.weights.dtype().is_integer(), "expected integer inputs and weights");
-        ensure!(
-            count == 1 || count == rows || Some(&count) == input.shape().first(),
-            "{count} zero points do not fit {}",
-            input.summary()
-        );
-        if !self.multiplies_bytes(input, zero_points, placement) {
-            self.wide::<i64>(input, &centered(input, zero_points)?, placement, &Epilogue::NONE)
-        } else if self.is_depthwise(placement) {
-            self.floats(&centered(input, zero_points)?, placement, &Epilogue::NONE)
-        } else {
-            let (values, side) = (centered(input, zero_points)?, self.exact_side(placement)?);
-            Tensor::new(&placement.shape, self.dense::<i16, _>(&values, placement, side, &Unchanged)?)
-        }
-    }
-
-    fn floats(&self, input: &[f32], placement: &Placement, epilogue: &Epilogue) -> Result<Tensor> {
+    pub(super) fn floats(&self, input: &[f32], placement: &Placement, epilogue: &Epilogue) -> Result<Tensor> {
         let finish = BiasAndClamp { bias: PerChannel::bias(epilogue.bias, self.outputs)?, clamp: epilogue.clamp };
         let result = if self.is_depthwise(placement) {
             depthwise::convolve(input, 0.0, &placement.windows, &*self.for_depthwise()?, &finish)?
         } else {
-            self.dense(input, placement, self.side(placement).filter(|_| is_moderate(input)), &finish)?
+            let side = match self.side(placement) {
+                Some(side) if is_moderate(input) => Some(side),
+                _ => None,
+            };
+            self.dense(input, placement, side, &finish)?
         };
         Tensor::new(&placement.shape, result)
     }
 
     /// For the types that have no fast kernel. `values` are those of `input`, in its sum type.
-    fn wide<T: Number>(
+    pub(super) fn wide<T: Number>(
         &self,
         input: &Tensor,
         values: &[T],
@@ -311,16 +218,16 @@ impl Filter {
         let mut sums = if self.has_work(input, placement) {
             let weights = self.packed(Form::Dense(self.extent(placement)), || {
                 let values = Tensor::new(self.weights.shape(), self.centered_weights::<T>()?.into_owned())?;
-                match self.layout {
-                    Layout::OutputsLast => Ok(WideWeights(values)),
+                let values = match self.layout {
+                    Layout::OutputsLast => values,
                     Layout::OutputsFirst => {
-                        array::transpose(&values.reshaped(&[self.outputs, values.len() / self.outputs])?, &[1, 0])
-                            .map(WideWeights)
+                        array::transpose(&values.reshaped(&[self.outputs, values.len() / self.outputs])?, &[1, 0])?
                     }
-                }
+                };
+                Ok(WideWeights { _charge: alloc::charge(values.memory_size()), values })
             })?;
-            let patches = placement.windows.patches(values, placement.groups, 0)?;
-            wide::multiply(&patches, &weights.0.values()?, placement.groups, self.outputs)?
+            let patches = placement.windows.patches(values, T::default(), placement.groups, 0)?;
+            wide::multiply(&patches, &weights.values.values()?, placement.groups, self.outputs)?
         } else {
             alloc::filled(&placement.shape, T::default())?
         };
@@ -328,27 +235,12 @@ impl Filter {
         Tensor::new(&placement.shape, sums)
     }
 
-    /// The Winograd tile for floats, if one pays.
-    fn side(&self, placement: &Placement) -> Option<Side> {
-        Side::choose(&placement.windows, self.outputs).filter(|_| placement.groups == 1)
+    /// The Winograd tile, if one pays.
+    pub(super) fn side(&self, placement: &Placement) -> Option<Side> {
+        if placement.groups == 1 { Side::choose(&placement.windows, self.outputs) } else { None }
     }
 
-    /// The Winograd tile, if no input of bytes can make a sum too large for it.
-    fn exact_side(&self, placement: &Placement) -> Result<Option<Side>> {
-        let Some(side) = self.side(placement) else { return Ok(None) };
-        let greatest = match self.greatest_total.get() {
-            Some(&greatest) => greatest,
-            None => {
-                let (weights, (row, column)) = (self.centered_weights::<i16>()?, self.strides());
-                let magnitude = |output: usize, index: usize| i64::from(weights[index * row + output * column]).abs();
-                let total = |output| (0..self.taps() * self.inputs).map(|index| magnitude(output, index)).sum();
-                *self.greatest_total.get_or_init(|| (0..self.outputs).map(total).max().unwrap_or(0))
-            }
-        };
-        Ok([side, Side::Two].into_iter().find(|side| greatest * 255 < side.integer_limit()))
-    }
-
-    fn dense<T: Factor<Sum: Unscale>, F: Finish<T::Sum>>(
+    pub(super) fn dense<T: Factor<Sum: Unscale> + Lane, F: Finish<T::Sum>>(
         &self,
         input: &[T],
         placement: &Placement,
@@ -363,16 +255,17 @@ impl Filter {
             return winograd::convolve(input, &placement.windows, &weights, side, finish);
         }
         let weights = self.packed(Form::Dense(extent), || self.panels::<T>(extent))?;
-        product::multiply(&placement.windows.patches(input, placement.groups, T::PER_LANE - 1)?, &weights, finish)
+        let patches = placement.windows.patches(input, T::default(), placement.groups, T::PER_LANE - 1)?;
+        product::multiply(&patches, &weights, finish)
     }
 
-    fn extent(&self, &Placement { ref windows, groups, .. }: &Placement) -> Extent {
+    pub(super) fn extent(&self, &Placement { ref windows, groups, .. }: &Placement) -> Extent {
         let run = windows.run_len(groups);
         Extent { matrices: groups, taps: self.taps() * self.inputs / run, run, columns: self.outputs / groups }
     }
 
     /// How far apart the rows (taps times inputs) and the columns (outputs) of the weights are.
-    fn strides(&self) -> (usize, usize) {
+    pub(super) fn strides(&self) -> (usize, usize) {
         match self.layout {
             Layout::OutputsLast => (self.outputs, 1),
             Layout::OutputsFirst => (1, self.taps() * self.inputs),
@@ -383,30 +276,30 @@ impl Filter {
         self.zero_points.get(output).or(self.zero_points.first()).copied().unwrap_or(0)
     }
 
-    fn centered_weights<T: Element>(&self) -> Result<Cow<'_, [T]>> {
+    pub(super) fn centered_weights<T: Element>(&self) -> Result<Cow<'_, [T]>> {
         if self.zero_points.is_empty() {
             return self.weights.values();
         }
-        let (stored, column) = (self.weights.values::<i32>()?, self.strides().1);
-        let center = |(index, value): (usize, &i32)| {
-            value.wrapping_sub(self.zero_point(index / column % self.outputs)).convert()
-        };
-        Ok(Cow::Owned(alloc::collect(stored.iter().enumerate().map(center))?))
+        let stored = self.weights.values::<i32>()?;
+        let column = self.strides().1;
+        let centered = stored.iter().enumerate().map(|(index, value)| {
+            let output = index / column % self.outputs;
+            value.wrapping_sub(self.zero_point(output)).convert()
+        });
+        Ok(Cow::Owned(alloc::collect(centered)?))
     }
 
-    fn panels<T: Factor>(&self, extent: Extent) -> Result<Panels<T>> {
+    /// Integers are cast to `T` with their bits kept, so that signed weights can lie in panels of `u8`.
+    pub(super) fn panels<T: Factor>(&self, extent: Extent) -> Result<Panels<T>> {
         let (row, column) = self.strides();
-        Panels::pack(
-            self.level,
-            &self.centered_weights()?,
-            extent,
-            Strides { matrix: extent.columns * column, row, column },
-        )
+        let strides = Strides { matrix: extent.columns * column, row, column };
+        Panels::pack(self.level, &self.centered_weights()?, extent, strides)
     }
 
-    fn for_depthwise(&self) -> Result<Arc<depthwise::Weights>> {
+    pub(super) fn for_depthwise(&self) -> Result<Arc<depthwise::Weights>> {
         self.packed(Form::Depthwise, || {
-            let (weights, (row, column)) = (self.centered_weights::<f32>()?, self.strides());
+            let weights = self.centered_weights::<f32>()?;
+            let (row, column) = self.strides();
             depthwise::Weights::pack(self.level, self.taps(), self.outputs, &|tap, output| {
                 weights[tap * row + output * column]
             })
@@ -414,10 +307,12 @@ impl Filter {
     }
 
     /// The filter that gives each pixel's contribution to each tap of its window, as `[group, tap, output]`.
-    fn spread(&self, input: &Tensor) -> Result<(Arc<Filter>, Placement)> {
+    pub(super) fn spread(&self, input: &Tensor) -> Result<(Arc<Filter>, Placement)> {
         let groups = self.groups(input)?;
         let spread = self.packed(Form::Spread { groups }, || {
-            let (taps, inputs, outputs) = (self.taps(), self.inputs, self.outputs / groups);
+            let taps = self.taps();
+            let inputs = self.inputs;
+            let outputs = self.outputs / groups;
             let weights = match self.layout {
                 Layout::OutputsLast => {
                     array::transpose(&self.weights.reshaped(&[taps, inputs, groups, outputs])?, &[1, 2, 0, 3])?
@@ -428,27 +323,35 @@ impl Filter {
             };
             let columns = taps * self.outputs;
             let listed = if self.zero_points.len() > 1 { columns } else { 1 };
-            let zero_point =
-                |column: usize| self.zero_point(column / (taps * outputs).max(1) * outputs + column % outputs.max(1));
+            let zero_points = (0..listed).map(|column| {
+                let group = column / (taps * outputs).max(1);
+                self.zero_point(group * outputs + column % outputs.max(1))
+            });
             let filter = Filter::new(&weights.reshaped(&[inputs, columns])?, Layout::OutputsLast)?;
-            Filter { level: self.level, ..filter }.with_zero_points(alloc::collect((0..listed).map(zero_point))?)
+            Filter { level: self.level, _charge: Some(alloc::charge(weights.memory_size())), ..filter }
+                .with_zero_points(alloc::collect(zero_points)?)
         })?;
         let placement = spread.place_on_rows(input)?;
         Ok((spread, placement))
     }
 
     /// Keeps the latest form only: a node's input seldom changes its shape.
-    fn packed<T: Any + Send + Sync>(&self, form: Form, pack: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
-        let slot = || self.packed.lock().unwrap_or_else(PoisonError::into_inner);
-        let kept = slot().clone().filter(|kept| kept.0 == form);
-        if let Some(kept) = kept.and_then(|kept| kept.1.downcast().ok()) {
+    pub(super) fn packed<T: Any + Send + Sync>(&self, form: Form, pack: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+        let kept = self.packed.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        if let Some((kept_form, kept)) = kept
+            && kept_form == form
+            && let Ok(kept) = kept.downcast()
+        {
             return Ok(kept);
         }
         let packed = Arc::new(pack()?);
-        *slot() = Some((form, packed.clone()));
+        *self.packed.lock().unwrap_or_else(PoisonError::into_inner) = Some((form, packed.clone()));
         Ok(packed)
     }
 }
 
 /// `[taps × inputs, outputs]`, in a sum type.
-struct WideWeights(Tensor);
+struct WideWeights {
+    values: Tensor,
+    _charge: alloc::Charge,
+}

@@ -98,3 +98,35 @@ impl Finish<f32> for BiasAndClamp {
         unsafe { store(target, simd.min(greatest, simd.max(least, simd.add(sums, bias))), count) }
     }
 }
+
+/// Takes the input's zero point out of sums of stored bytes, and passes them on.
+pub struct LessZeroPoint<'a, F> {
+    pub zero_point: i32,
+    /// The sum of each channel's weights.
+    pub totals: &'a PerChannel<i32>,
+    pub then: &'a F,
+}
+
+impl<F: Finish<i32>> Finish<i32> for LessZeroPoint<'_, F> {
+    type Output = F::Output;
+    type Parameters<S: Simd> = (S::Ints, F::Parameters<S>);
+
+    #[inline(always)]
+    fn parameters<S: Simd>(&self, simd: S, channel: usize) -> Self::Parameters<S> {
+        let excess = simd.mul_i32(self.totals.vector::<S>(channel), simd.splat_i32(self.zero_point));
+        (excess, self.then.parameters(simd, channel))
+    }
+
+    #[inline(always)]
+    unsafe fn store<S: Simd>(
+        simd: S,
+        parameters: &Self::Parameters<S>,
+        sums: S::Ints,
+        target: *mut F::Output,
+        count: usize,
+    ) {
+        let (excess, rest) = parameters;
+        // SAFETY: the caller's promise.
+        unsafe { F::store(simd, rest, simd.sub_i32(sums, *excess), target, count) }
+    }
+}

@@ -56,7 +56,8 @@ impl Step {
             }
             Padding::Valid => (0, (length - extent + step).max(0) / step),
             Padding::Explicit(before, after) => {
-                let (before, after) = (i128::from(before), i128::from(after));
+                let before = i128::from(before);
+                let after = i128::from(after);
                 ensure!(before.abs().max(after.abs()) <= limit, "the padding {before}, {after} is too large");
                 (before, (length + before + after - extent + step).max(0) / step)
             }
@@ -81,7 +82,8 @@ impl Axis {
     /// The input index at a position that counts from the start of the padding.
     #[inline]
     pub fn unpadded(&self, position: usize) -> Option<usize> {
-        Some(position.wrapping_sub(self.before as usize)).filter(|&index| index < self.input)
+        let index = position.wrapping_sub(self.before as usize);
+        (index < self.input).then_some(index)
     }
 
     /// The taps of a window that fall on the input and not on padding.
@@ -117,6 +119,13 @@ pub(super) struct Patches<'a, T: Clone> {
     pub run: usize,
 }
 
+#[inline]
+fn add_to_all(offsets: &mut [usize], amount: usize) {
+    for offset in offsets {
+        *offset += amount;
+    }
+}
+
 /// The offsets of a grid's points in row-major order, from the count and the stride of each axis.
 pub(super) fn grid_offsets(axes: &[(usize, usize)]) -> Result<Vec<usize>> {
     let counts: Dims = axes.iter().map(|axis| axis.0).collect();
@@ -130,7 +139,7 @@ pub(super) fn grid_offsets(axes: &[(usize, usize)]) -> Result<Vec<usize>> {
         let inner = offsets.len();
         for index in 1..count {
             offsets.extend_from_within(..inner);
-            offsets[index * inner..].iter_mut().for_each(|offset| *offset += index * stride);
+            add_to_all(&mut offsets[index * inner..], index * stride);
         }
     }
     Ok(offsets)
@@ -176,13 +185,14 @@ impl Windows {
         pixels.push(0);
         let mut stride = 1;
         for axis in self.axes.iter().rev() {
-            let (index, inner) = (window % axis.output, pixels.len());
+            let index = window % axis.output;
+            let inner = pixels.len();
             let taps = axis.taps_inside(index);
             if taps.is_empty() {
                 return pixels.clear();
             }
             let first = (index * axis.stride + taps.start * axis.dilation).wrapping_sub(axis.before as usize);
-            pixels.iter_mut().for_each(|pixel| *pixel += first * stride);
+            add_to_all(pixels, first * stride);
             for tap in 1..taps.len() {
                 for earlier in 0..inner {
                     pixels.push(pixels[earlier] + tap * axis.dilation * stride);
@@ -191,7 +201,7 @@ impl Windows {
             window /= axis.output;
             stride *= axis.input;
         }
-        pixels.iter_mut().for_each(|pixel| *pixel += window * stride);
+        add_to_all(pixels, window * stride);
     }
 
     /// The length of the runs in `patches`: neighbouring taps merge into one where they are adjacent in memory.
@@ -202,20 +212,23 @@ impl Windows {
         }
     }
 
-    /// The first group's patches. If there is padding, the input is copied with zeros around it and `slack` after it;
-    /// otherwise the slack is the caller's. No window and no dimension of one may be empty.
+    /// The first group's patches. If there is padding, the input is copied with `zero` around it and `slack` after
+    /// it; otherwise the slack is the caller's. No window and no dimension of one may be empty.
     pub(super) fn patches<'a, T: Element>(
         &self,
         input: &'a [T],
+        zero: T,
         groups: usize,
         slack: usize,
     ) -> Result<Patches<'a, T>> {
         let padded = self.axes.iter().any(Axis::needs_padding);
         let lengths: Dims =
             self.axes.iter().map(|axis| if padded { axis.span(axis.output) } else { axis.input }).collect();
-        let elements = if padded { Cow::Owned(self.pad(input, &lengths, slack)?) } else { Cow::Borrowed(input) };
+        let elements = if padded { Cow::Owned(self.pad(input, zero, &lengths, slack)?) } else { Cow::Borrowed(input) };
         let run = self.run_len(groups);
-        let (mut windows, mut taps, mut stride) = (Vec::new(), Vec::new(), self.channels);
+        let mut windows = Vec::new();
+        let mut taps = Vec::new();
+        let mut stride = self.channels;
         for (axis, length) in self.axes.iter().zip(lengths).rev() {
             let merged = windows.is_empty() && run > self.channels;
             windows.insert(0, (axis.output, axis.stride.wrapping_mul(stride)));
@@ -226,30 +239,34 @@ impl Windows {
         Ok(Patches { elements, starts: grid_offsets(&windows)?, taps: grid_offsets(&taps)?, run })
     }
 
-    fn pad<T: Element>(&self, input: &[T], lengths: &[usize], slack: usize) -> Result<Vec<T>> {
+    fn pad<T: Element>(&self, input: &[T], zero: T, lengths: &[usize], slack: usize) -> Result<Vec<T>> {
         let len = alloc::element_count(&[&[self.batch], lengths, &[self.channels]].concat())?;
         let last = self.axes.len() - 1;
-        let (x, channels, row_len) = (&self.axes[last], self.channels, lengths[last] * self.channels);
+        let x = &self.axes[last];
+        let channels = self.channels;
+        let row_len = lengths[last] * self.channels;
         let source_row = |mut row: usize| {
-            let (mut source, mut stride) = (0, 1);
+            let mut source = 0;
+            let mut stride = 1;
             for (axis, length) in self.axes[..last].iter().zip(lengths).rev() {
                 source += axis.unpadded(row % length)? * stride;
-                (row, stride) = (row / length, stride * axis.input);
+                row /= length;
+                stride *= axis.input;
             }
             (row < self.batch).then(|| &input[(source + row * stride) * x.input * channels..][..x.input * channels])
         };
-        let (lead, cropped) =
-            ((x.before.max(0) as usize).min(lengths[last]), ((-x.before).max(0) as usize).min(x.input));
+        let lead = (x.before.max(0) as usize).min(lengths[last]);
+        let cropped = ((-x.before).max(0) as usize).min(x.input);
         let kept = (x.input - cropped).min(lengths[last] - lead) * channels;
         array::build(len + slack, row_len, 1, &|start, out| {
             for row in (start / row_len..).take(out.remaining().div_ceil(row_len)) {
                 let mut rest = row_len.min(out.remaining());
                 if let Some(source) = source_row(row) {
-                    out.repeat(&T::default(), lead * channels);
+                    out.repeat(&zero, lead * channels);
                     out.copy(&source[cropped * channels..][..kept]);
                     rest -= lead * channels + kept;
                 }
-                out.repeat(&T::default(), rest);
+                out.repeat(&zero, rest);
             }
         })
     }

@@ -7,7 +7,8 @@ use anyhow::{Result, bail, ensure};
 
 use super::finish::Unchanged;
 use super::geometry::{Patches, grid_offsets};
-use super::panels::{Extent, Panels, Strides};
+use super::integer::{centered, is_byte};
+use super::panels::{Extent, Factor, Panels, Strides};
 use super::wide::{self, Number, with_sum_type};
 use super::{Epilogue, Filter, Layout, Operation, product};
 use crate::array;
@@ -32,63 +33,108 @@ struct Batch {
     rows: usize,
     depth: usize,
     columns: usize,
+    /// The right matrices are stored transposed.
+    transpose_b: bool,
+    /// Of the result.
+    shape: Dims,
+}
+
+impl Batch {
+    /// If the result is empty or the depth is zero, no product is listed.
+    fn new(a: &Tensor, b: &Tensor, transpose_a: bool, transpose_b: bool) -> Result<Batch> {
+        let ([a_batch @ .., a_rows, a_columns], [b_batch @ .., b_rows, b_columns]) = (a.shape(), b.shape()) else {
+            bail!("expected matrices, got {} and {}", a.summary(), b.summary());
+        };
+        let (rows, depth) = if transpose_a { (*a_columns, *a_rows) } else { (*a_rows, *a_columns) };
+        let (b_depth, columns) = if transpose_b { (*b_columns, *b_rows) } else { (*b_rows, *b_columns) };
+        ensure!(
+            depth == b_depth,
+            "the inner dimensions of {} and {} differ: {depth} and {b_depth}",
+            a.summary(),
+            b.summary()
+        );
+        let sizes = array::broadcast_shapes(a_batch, b_batch)?;
+        let shape = sizes.iter().copied().chain([rows, columns]).collect();
+        let mut batch = Batch { left: Vec::new(), right: Vec::new(), rows, depth, columns, transpose_b, shape };
+        if alloc::element_count(&batch.shape)? > 0 && depth > 0 {
+            batch.left = matrix_starts(a.shape(), &sizes)?;
+            batch.right = matrix_starts(b.shape(), &sizes)?;
+        }
+        Ok(batch)
+    }
+}
+
+fn transposed_if(transpose: bool, matrices: &Tensor) -> Result<Tensor> {
+    if transpose { transpose_matrices(matrices) } else { Ok(matrices.clone()) }
 }
 
 fn matrix_starts(shape: &[usize], batch: &[usize]) -> Result<Vec<usize>> {
-    let (own, strides) = (&shape[..shape.len() - 2], array::strides(shape));
-    let stride = |axis: usize| {
-        (axis + own.len()).checked_sub(batch.len()).filter(|&axis| own[axis] > 1).map_or(0, |axis| strides[axis])
-    };
-    grid_offsets(&batch.iter().enumerate().map(|(axis, &count)| (count, stride(axis))).collect::<Vec<_>>())
+    let own = &shape[..shape.len() - 2];
+    let strides = array::strides(shape);
+    // An axis that the operand lacks, or that has one entry, is broadcast: its stride is zero.
+    let mut axes: Vec<(usize, usize)> = batch.iter().map(|&count| (count, 0)).collect();
+    for (axis, (&size, &stride)) in axes[batch.len() - own.len()..].iter_mut().zip(own.iter().zip(&strides)) {
+        if size > 1 {
+            axis.1 = stride;
+        }
+    }
+    grid_offsets(&axes)
 }
 
 /// Multiplies the last two axes, and broadcasts the others. The result has the type of `a`.
 pub fn matmul(a: &Tensor, b: &Tensor, transpose_a: bool, transpose_b: bool) -> Result<Tensor> {
-    let ([a_batch @ .., a_rows, a_columns], [b_batch @ .., b_rows, b_columns]) = (a.shape(), b.shape()) else {
-        bail!("expected matrices, got {} and {}", a.summary(), b.summary());
-    };
-    let (rows, depth) = if transpose_a { (*a_columns, *a_rows) } else { (*a_rows, *a_columns) };
-    let (b_depth, columns) = if transpose_b { (*b_columns, *b_rows) } else { (*b_rows, *b_columns) };
-    ensure!(
-        depth == b_depth,
-        "the inner dimensions of {} and {} differ: {depth} and {b_depth}",
-        a.summary(),
-        b.summary()
-    );
-    let batch = array::broadcast_shapes(a_batch, b_batch)?;
-    let shape: Dims = batch.iter().copied().chain([rows, columns]).collect();
+    let batch = Batch::new(a, b, transpose_a, transpose_b)?;
+    let Batch { rows, depth, columns, ref shape, .. } = batch;
     let sum_type = wide::sum_type(a.dtype())?;
-    if alloc::element_count(&shape)? == 0 || depth == 0 {
-        return Tensor::zeros(a.dtype(), &shape);
+    if batch.left.is_empty() {
+        return Tensor::zeros(a.dtype(), shape);
     }
-    let a = if transpose_a { transpose_matrices(a)? } else { a.clone() };
-    let packs = sum_type == DType::F32 && (rows * depth).saturating_mul(columns) >= LEAST_PACKED_COST;
-    if packs && b.len() == depth * columns {
+    let a = transposed_if(transpose_a, a)?;
+    if sum_type != DType::F32 || (rows * depth).saturating_mul(columns) < LEAST_PACKED_COST {
+        let b = transposed_if(transpose_b, b)?;
+        let result =
+            with_sum_type!(a.dtype(), T => Tensor::new(shape, plain::<T>(&a.values()?, &b.values()?, &batch)?)?);
+        return result.cast(a.dtype());
+    }
+    if b.len() == depth * columns {
         let layout = if transpose_b { Layout::OutputsFirst } else { Layout::OutputsLast };
-        let filter = Filter::new(&b.reshaped(&[*b_rows, *b_columns])?, layout)?;
-        return filter.apply(&a, Operation::FullyConnected, &Epilogue::NONE)?.reshaped(&shape);
+        let filter = Filter::new(&b.reshaped(&b.shape()[b.rank() - 2..])?, layout)?;
+        return filter.apply(&a, Operation::FullyConnected, &Epilogue::NONE)?.reshaped(shape);
     }
-    let batch = Batch {
-        left: matrix_starts(a.shape(), &batch)?,
-        right: matrix_starts(b.shape(), &batch)?,
-        rows,
-        depth,
-        columns,
-    };
-    let result = if packs {
-        let (row, column) = if transpose_b { (1, depth) } else { (columns, 1) };
-        Tensor::new(&shape, packed(&a.values()?, &b.values()?, Strides { matrix: 0, row, column }, &batch)?)?
-    } else {
-        let b = if transpose_b { transpose_matrices(b)? } else { b.clone() };
-        with_sum_type!(a.dtype(), T => Tensor::new(&shape, plain::<T>(&a.values()?, &b.values()?, &batch)?)?)
-    };
-    result.cast(a.dtype())
+    Tensor::new(shape, packed::<f32>(&a.values()?, &b.values()?, &batch)?)?.cast(a.dtype())
 }
 
-fn packed(a: &[f32], b: &[f32], strides: Strides, batch: &Batch) -> Result<Vec<f32>> {
-    let &Batch { ref left, ref right, rows, depth, columns } = batch;
-    let (len, extent) = (left.len() * rows * columns, Extent { matrices: 1, taps: 1, run: depth, columns });
-    let (mut result, failure, job) = (alloc::with_capacity(len)?, OnceLock::new(), Job::current());
+/// As `matmul`, with exact sums of the operands less their zero points: `i32` for bytes, else `i64`.
+pub fn integer_matmul(
+    (a, a_zero_point): (&Tensor, i32),
+    (b, b_zero_point): (&Tensor, i32),
+    transpose_a: bool,
+    transpose_b: bool,
+) -> Result<Tensor> {
+    ensure!(a.dtype().is_integer() && b.dtype().is_integer(), "expected integers, got {} and {}", a.dtype(), b.dtype());
+    let batch = Batch::new(a, b, transpose_a, transpose_b)?;
+    let has_bytes = is_byte(a.dtype(), &[a_zero_point]) && is_byte(b.dtype(), &[b_zero_point]);
+    if batch.left.is_empty() {
+        return Tensor::zeros(if has_bytes { DType::I32 } else { DType::I64 }, &batch.shape);
+    }
+    let a = transposed_if(transpose_a, a)?;
+    if has_bytes {
+        let sums = packed::<i16>(&centered(&a, &[a_zero_point])?, &centered(b, &[b_zero_point])?, &batch)?;
+        return Tensor::new(&batch.shape, sums);
+    }
+    let b = transposed_if(transpose_b, b)?;
+    Tensor::new(&batch.shape, plain::<i64>(&centered(&a, &[a_zero_point])?, &centered(&b, &[b_zero_point])?, &batch)?)
+}
+
+fn packed<T: Factor>(a: &[T], b: &[T], batch: &Batch) -> Result<Vec<T::Sum>> {
+    let &Batch { ref left, ref right, rows, depth, columns, transpose_b, .. } = batch;
+    let (row, column) = if transpose_b { (1, depth) } else { (columns, 1) };
+    let strides = Strides { matrix: 0, row, column };
+    let len = left.len() * rows * columns;
+    let extent = Extent { matrices: 1, taps: 1, run: depth, columns };
+    let mut result = alloc::with_capacity(len)?;
+    let failure = OnceLock::new();
+    let job = Job::current();
     // A few large products are each shared between the threads instead.
     let cost = if left.len() >= parallel::threads() { len.saturating_mul(depth) / 4 } else { 0 };
     parallel::for_chunks(&mut result.spare_capacity_mut()[..len], rows * columns, cost, &|start, target| {
@@ -109,14 +155,16 @@ fn packed(a: &[f32], b: &[f32], strides: Strides, batch: &Batch) -> Result<Vec<f
     Ok(result)
 }
 
+/// The right matrices must be `[depth, columns]`, whatever the batch says.
 fn plain<T: Number>(a: &[T], b: &[T], batch: &Batch) -> Result<Vec<T>> {
-    let &Batch { ref left, ref right, rows, depth, columns } = batch;
+    let &Batch { ref left, ref right, rows, depth, columns, .. } = batch;
     array::build(left.len() * rows * columns, columns, depth, &|start, out| {
         dispatch(
             #[inline(always)]
             || {
                 for row in (start / columns..).take(out.remaining() / columns) {
-                    let (sums, index) = (out.repeat(&T::default(), columns), row / rows);
+                    let sums = out.repeat(&T::default(), columns);
+                    let index = row / rows;
                     let factors = &a[left[index] + row % rows * depth..][..depth];
                     for (&factor, values) in factors.iter().zip(b[right[index]..].chunks(columns)) {
                         wide::add_scaled(sums, factor, values);

@@ -15,7 +15,8 @@ fn row_len(input: &Tensor) -> Result<usize> {
 
 /// Computes in `T`. `rewrite` gets each row, and a copy of it to turn into the result.
 fn map_rows<T: Element>(input: &Tensor, cost: usize, rewrite: &(dyn Fn(&[T], &mut [T]) + Sync)) -> Result<Tensor> {
-    let (len, values) = (row_len(input)?.max(1), input.values::<T>()?);
+    let len = row_len(input)?.max(1);
+    let values = input.values::<T>()?;
     let results = array::build(values.len(), len, cost, &|start, out| {
         for row in values[start..][..out.remaining()].chunks(len) {
             rewrite(row, out.copy(row));
@@ -34,14 +35,20 @@ fn shifted_exponentials(row: &[f64]) -> (f64, f64) {
 pub fn softmax(input: &Tensor, beta: f32) -> Result<Tensor> {
     if input.dtype() == DType::F64 {
         return map_rows(input, 16, &|_, row: &mut [f64]| {
-            row.iter_mut().for_each(|value| *value *= f64::from(beta));
+            for value in row.iter_mut() {
+                *value *= f64::from(beta);
+            }
             let (greatest, total) = shifted_exponentials(row);
-            row.iter_mut().for_each(|value| *value = (*value - greatest).exp() / total);
+            for value in row.iter_mut() {
+                *value = (*value - greatest).exp() / total;
+            }
         });
     }
     map_rows(input, 6, &|_, row: &mut [f32]| {
         if beta != 1.0 {
-            row.iter_mut().for_each(|value| *value *= beta);
+            for value in row.iter_mut() {
+                *value *= beta;
+            }
         }
         rten_vecmath::Softmax::new_mut(row).dispatch();
     })
@@ -51,7 +58,9 @@ pub fn log_softmax(input: &Tensor) -> Result<Tensor> {
     map_rows(input, 16, &|_, row: &mut [f64]| {
         let (greatest, total) = shifted_exponentials(row);
         let logarithm = total.ln();
-        row.iter_mut().for_each(|value| *value = *value - greatest - logarithm);
+        for value in row.iter_mut() {
+            *value = *value - greatest - logarithm;
+        }
     })
 }
 
@@ -60,7 +69,9 @@ pub fn l2_normalize(input: &Tensor, epsilon: f32) -> Result<Tensor> {
     map_rows(input, 4, &|_, row: &mut [f64]| {
         let length = row.iter().map(|value| value * value).sum::<f64>().sqrt();
         let divisor = if length < epsilon.into() { epsilon.into() } else { length };
-        row.iter_mut().for_each(|value| *value /= divisor);
+        for value in row.iter_mut() {
+            *value /= divisor;
+        }
     })
 }
 
@@ -79,7 +90,8 @@ pub fn scale_channels(input: &Tensor, axis: usize, center: &[f64], scale: &[f64]
     fn apply<T: Element + Float>(input: &Tensor, inner: usize, tables: [&[f64]; 3]) -> Result<Tensor> {
         let [center, scale, shift] =
             tables.map(|table| table.iter().map(|&value| T::from_f64(value)).collect::<Vec<_>>());
-        let (values, channels) = (input.values::<T>()?, center.len());
+        let values = input.values::<T>()?;
+        let channels = center.len();
         let unit = if inner == 1 { channels } else { inner }.max(1);
         let results = array::build(values.len(), unit, 1, &|start, out: &mut Writer<T>| {
             dispatch(
@@ -105,7 +117,8 @@ pub fn scale_channels(input: &Tensor, axis: usize, center: &[f64], scale: &[f64]
     }
 
     row_len(input)?;
-    let ([_, channels, inner], tables) = (array::split_at_axis(input.shape(), axis)?, [center, scale, shift]);
+    let [_, channels, inner] = array::split_at_axis(input.shape(), axis)?;
+    let tables = [center, scale, shift];
     if let Some(table) = tables.iter().find(|table| table.len() != channels) {
         bail!("{} parameters do not fit the {channels} channels of {}", table.len(), input.summary());
     }
@@ -114,7 +127,8 @@ pub fn scale_channels(input: &Tensor, axis: usize, center: &[f64], scale: &[f64]
 
 /// The mean and the population variance at each index along `axis`.
 pub fn channel_moments(input: &Tensor, axis: usize) -> Result<(Vec<f64>, Vec<f64>)> {
-    let ([outer, channels, inner], values) = (array::split_at_axis(input.shape(), axis)?, input.values::<f64>()?);
+    let [outer, channels, inner] = array::split_at_axis(input.shape(), axis)?;
+    let values = input.values::<f64>()?;
     let average = |term: &dyn Fn(usize, f64) -> f64| -> Result<Vec<f64>> {
         let mut sums = alloc::filled(&[channels], 0.0)?;
         for (run, channel) in values.chunks(inner.max(1)).zip((0..channels).cycle()) {

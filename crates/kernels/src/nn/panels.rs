@@ -7,22 +7,28 @@ use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
 
 use crate::simd::{Lane, Level, Simd, TileLoop, parallel};
-use tensorscope_core::tensor::alloc;
+use tensorscope_core::tensor::{Element, alloc};
 
 /// An element type that the fast product multiplies.
-pub trait Factor: Lane {
+pub trait Factor: Element {
     type Sum: Lane;
     /// The elements in a 32-bit lane, which are multiplied and summed in one step.
     const PER_LANE: usize = 4 / size_of::<Self>();
 
     /// The same 32 bits in every lane.
-    fn broadcast<S: Simd>(simd: S, bits: i32) -> Self::Vector<S>;
+    fn broadcast<S: Simd>(simd: S, bits: i32) -> Sums<Self, S>;
 
-    fn accumulate<S: Simd>(simd: S, sum: Sums<Self, S>, a: Self::Vector<S>, b: Self::Vector<S>) -> Sums<Self, S>;
+    /// Takes one step: `row` is a broadcast lane of the input, and `weights` a vector of the panel.
+    fn accumulate<S: Simd>(simd: S, sum: Sums<Self, S>, row: Sums<Self, S>, weights: Sums<Self, S>) -> Sums<Self, S>;
 
+    /// The sums of a full tile, if the instruction set has a loop of its own for them.
+    ///
     /// # Safety
     /// See `TileLoop`.
-    unsafe fn full_tile<S: Simd>(simd: S, work: &TileLoop<Self>) -> Option<[[Sums<Self, S>; 2]; 6]>;
+    #[inline(always)]
+    unsafe fn full_tile<S: Simd>(_: S, _: &TileLoop<Self>) -> Option<[[Sums<Self, S>; 2]; 6]> {
+        None
+    }
 }
 
 pub type Sums<T, S> = <<T as Factor>::Sum as Lane>::Vector<S>;
@@ -36,8 +42,8 @@ impl Factor for f32 {
     }
 
     #[inline(always)]
-    fn accumulate<S: Simd>(simd: S, sum: S::Floats, a: S::Floats, b: S::Floats) -> S::Floats {
-        simd.mul_add(a, b, sum)
+    fn accumulate<S: Simd>(simd: S, sum: S::Floats, row: S::Floats, weights: S::Floats) -> S::Floats {
+        simd.mul_add(row, weights, sum)
     }
 
     #[inline(always)]
@@ -47,7 +53,22 @@ impl Factor for f32 {
     }
 }
 
-/// Bytes less their zero points. The instruction that multiplies bytes directly saturates, and this one is exact.
+/// Unsigned bytes of the input, times the bits of signed weights.
+impl Factor for u8 {
+    type Sum = i32;
+
+    #[inline(always)]
+    fn broadcast<S: Simd>(simd: S, bits: i32) -> S::Ints {
+        simd.splat_i32(bits)
+    }
+
+    #[inline(always)]
+    fn accumulate<S: Simd>(simd: S, sum: S::Ints, row: S::Ints, weights: S::Ints) -> S::Ints {
+        simd.add_dot_bytes(sum, row, weights)
+    }
+}
+
+/// Bytes less their zero points.
 impl Factor for i16 {
     type Sum = i32;
 
@@ -57,8 +78,8 @@ impl Factor for i16 {
     }
 
     #[inline(always)]
-    fn accumulate<S: Simd>(simd: S, sum: S::Ints, a: S::Ints, b: S::Ints) -> S::Ints {
-        simd.add_dot_pairs(sum, a, b)
+    fn accumulate<S: Simd>(simd: S, sum: S::Ints, row: S::Ints, weights: S::Ints) -> S::Ints {
+        simd.add_dot_pairs(sum, row, weights)
     }
 
     #[inline(always)]
@@ -103,31 +124,43 @@ pub struct Panels<T> {
     /// The columns of a full panel.
     pub width: usize,
     element: PhantomData<T>,
+    _charge: alloc::Charge,
 }
 
 impl<T: Factor> Panels<T> {
     pub fn zeroed(level: Level, extent: Extent) -> Result<Self> {
-        let mut panels = Panels { lines: Vec::new(), extent, level, width: 2 * level.lanes(), element: PhantomData };
-        let len = alloc::element_count(&[extent.matrices, panels.count(), panels.panel_len()])?;
-        panels.lines = alloc::filled(&[lines_for::<T>(len)], Line::zeroed())?;
-        Ok(panels)
+        let width = 2 * level.lanes();
+        let depth = extent.run.next_multiple_of(T::PER_LANE);
+        let len = alloc::element_count(&[extent.matrices, extent.columns.div_ceil(width), extent.taps, depth, width])?;
+        let lines = alloc::filled(&[lines_for::<T>(len)], Line::zeroed())?;
+        Ok(Panels {
+            _charge: alloc::charge(size_of_val(&lines[..])),
+            lines,
+            extent,
+            level,
+            width,
+            element: PhantomData,
+        })
     }
 
     pub fn pack(level: Level, source: &[T], extent: Extent, strides: Strides) -> Result<Self> {
         let mut panels = Self::zeroed(level, extent)?;
-        let (count, panel_len) = (panels.count(), panels.panel_len());
+        let count = panels.count();
+        let panel_len = panels.panel_len();
         let mut lines = std::mem::take(&mut panels.lines);
         let len = extent.matrices * count * panel_len;
         let elements: &mut [T] = &mut bytemuck::cast_slice_mut(&mut lines)[..len];
         parallel::for_chunks(elements, panel_len, len, &|start, panel| {
-            let (matrix, index) = (start / panel_len / count, start / panel_len % count);
+            let matrix = start / panel_len / count;
+            let index = start / panel_len % count;
             panels.pack_panel(&source[matrix * strides.matrix..], strides, index, panel);
         })?;
         Ok(Panels { lines, ..panels })
     }
 
     fn pack_panel(&self, matrix: &[T], strides: Strides, index: usize, panel: &mut [T]) {
-        let (Extent { taps, run, .. }, columns) = (self.extent, self.columns_of(index));
+        let Extent { taps, run, .. } = self.extent;
+        let columns = self.columns_of(index);
         let step_len = self.stored_width(index) * T::PER_LANE;
         for (tap, steps) in panel.chunks_exact_mut(self.steps_per_tap() * step_len).take(taps).enumerate() {
             for (step, target) in steps.chunks_exact_mut(step_len).enumerate() {

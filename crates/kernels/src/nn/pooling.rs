@@ -31,7 +31,8 @@ pub(super) fn pool_on(
     windows: &Windows,
     clamp: (f32, f32),
 ) -> Result<Tensor> {
-    let (shape, dtype) = (windows.output_shape(windows.channels), input.dtype());
+    let shape = windows.output_shape(windows.channels);
+    let dtype = input.dtype();
     ensure!(dtype.is_plain() && !dtype.is_complex(), "expected real numbers, got {}", input.summary());
     ensure!(windows.axes.iter().all(|axis| axis.size > 0), "a window has the size 0");
     if shape.contains(&0) {
@@ -74,7 +75,8 @@ pub(super) fn pool_on(
 
 #[inline(always)]
 fn limit<T: Element + PartialOrd>(value: T, (least, greatest): (f32, f32)) -> T {
-    let (least, greatest) = (T::from_f32(least), T::from_f32(greatest));
+    let least = T::from_f32(least);
+    let greatest = T::from_f32(greatest);
     let value = if value < least { least } else { value };
     if value > greatest { greatest } else { value }
 }
@@ -106,9 +108,13 @@ fn reduce<T: Element>(
                     let results = out.repeat(&initial, channels);
                     for pixel in &pixels {
                         let values = &input[pixel * channels..];
-                        results.iter_mut().zip(values).for_each(|(result, &value)| *result = combine(*result, value));
+                        for (result, &value) in results.iter_mut().zip(values) {
+                            *result = combine(*result, value);
+                        }
                     }
-                    results.iter_mut().for_each(|result| *result = finish(*result, pixels.len()));
+                    for result in results {
+                        *result = finish(*result, pixels.len());
+                    }
                 }
             },
         );
@@ -132,8 +138,11 @@ impl Vectorized for Span<'_> {
     fn run<S: Simd>(self, simd: S) {
         /// Independent chains, which hide the latency of each.
         const VECTORS: usize = 3;
-        let (channels, is_max, mut pixels) = (self.windows.channels, self.pooling == Pooling::Max, Vec::new());
-        let (least, greatest) = (simd.splat(self.clamp.0), simd.splat(self.clamp.1));
+        let channels = self.windows.channels;
+        let is_max = self.pooling == Pooling::Max;
+        let mut pixels = Vec::new();
+        let least = simd.splat(self.clamp.0);
+        let greatest = simd.splat(self.clamp.1);
         for window in self.range {
             self.windows.covered_pixels(window, &mut pixels);
             let scale = simd.splat(if self.pooling == Pooling::Average { 1.0 / pixels.len() as f32 } else { 1.0 });
@@ -164,9 +173,11 @@ fn vectorized(level: Level, input: &[f32], pooling: Pooling, windows: &Windows, 
     const TASK_COST: usize = 1 << 15;
     let pixels = windows.batch * windows.axes.iter().map(|axis| axis.input).product::<usize>();
     ensure!(input.len() == pixels * windows.channels, "the windows do not fit the input");
-    let (count, cost) = (windows.count(), pixels_per_window(windows).saturating_mul(windows.channels));
+    let count = windows.count();
+    let cost = pixels_per_window(windows).saturating_mul(windows.channels);
     let mut result = alloc::with_capacity(count * windows.channels)?;
-    let (target, span_len) = (Disjoint::new(result.as_mut_ptr()), TASK_COST / cost.max(1) + 1);
+    let target = Disjoint::new(result.as_mut_ptr());
+    let span_len = TASK_COST / cost.max(1) + 1;
     parallel::for_each(count.div_ceil(span_len), count.saturating_mul(cost), &|task| {
         let range = task * span_len..count.min((task + 1) * span_len);
         level.run(Span { input, windows, range, pooling, clamp, target: target.at(0) });

@@ -56,11 +56,13 @@ struct Checked<'a, T: Factor, F: Finish<T::Sum>>(Block<'a, T, F>);
 
 impl<T: Factor, F: Finish<T::Sum>> Vectorized for Checked<'_, T, F> {
     type Output = ();
+    const MULTIPLIES_BYTES: bool = size_of::<T>() == 1;
 
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
         let Block { weights, starts, matrix, ref panels, columns, .. } = self.0;
-        let (panel_len, first) = (weights.panel_len(), weights.panel(matrix, panels.start).as_ptr());
+        let panel_len = weights.panel_len();
+        let first = weights.panel(matrix, panels.start).as_ptr();
         assert!(panels.end <= weights.count());
         let resident = panel_len * weights.count() * weights.extent.matrices * size_of::<T>() <= RESIDENT_BYTES;
         // With resident weights each few rows meet all panels, so that the result is written in order.
@@ -68,9 +70,11 @@ impl<T: Factor, F: Finish<T::Sum>> Vectorized for Checked<'_, T, F> {
         for band_start in (0..starts.len()).step_by(band) {
             let band_end = starts.len().min(band_start + band);
             for index in 0..panels.len() {
-                let (panel, column) = (first.wrapping_add(index * panel_len), index * 2 * S::LANES);
+                let panel = first.wrapping_add(index * panel_len);
+                let column = index * 2 * S::LANES;
                 let next = if index + 1 < panels.len() { index + 1 } else { weights.count() };
-                let (mut row, mut quarter) = (band_start, 0);
+                let mut row = band_start;
+                let mut quarter = 0;
                 while row < band_end {
                     // The first four tiles each fetch a quarter of the next panel from memory.
                     let fetches = !resident && quarter < 4;
@@ -86,7 +90,8 @@ impl<T: Factor, F: Finish<T::Sum>> Vectorized for Checked<'_, T, F> {
                         (false, true) => tile.multiply::<S, 4, 2>(simd),
                         (false, false) => tile.multiply::<S, 4, 1>(simd),
                     }
-                    (row, quarter) = (row + rows, quarter + 1);
+                    row += rows;
+                    quarter += 1;
                 }
             }
         }
@@ -106,7 +111,8 @@ impl<T: Factor, F: Finish<T::Sum>> Tile<'_, T, F> {
     #[inline(always)]
     fn multiply<S: Simd, const ROWS: usize, const VECTORS: usize>(&self, simd: S) {
         let block = self.block;
-        let (mut rows, starts) = (registers(block.elements), &block.starts[self.row..][..self.rows]);
+        let mut rows = registers(block.elements);
+        let starts = &block.starts[self.row..][..self.rows];
         // A short tile computes its first row again, and does not store it.
         unrolled!(row < ROWS => rows[row] = rows[row].wrapping_add(*starts.get(row).unwrap_or(&starts[0])));
         let zero = T::Sum::splat(simd, 0);
@@ -162,10 +168,14 @@ unsafe fn sum_tile<T: Factor, S: Simd, const ROWS: usize, const VECTORS: usize>(
     {
         return sums;
     }
-    let (zero, vector_len) = (T::Sum::splat(simd, 0), S::LANES * T::PER_LANE);
-    let ([mut sums @ .., _], mut panel, mut ahead) = (registers([zero, zero]), work.panel, work.ahead);
+    let zero = T::Sum::splat(simd, 0);
+    let vector_len = S::LANES * T::PER_LANE;
+    let [mut sums @ .., _, _] = registers([zero, zero]);
+    let mut panel = work.panel;
+    let mut ahead = work.ahead;
     for &tap in work.taps {
-        let (mut offset, end) = (tap, tap + work.steps * T::PER_LANE);
+        let mut offset = tap;
+        let end = tap + work.steps * T::PER_LANE;
         while offset < end {
             prefetch(ahead);
             // SAFETY: the caller's promise.
@@ -175,8 +185,9 @@ unsafe fn sum_tile<T: Factor, S: Simd, const ROWS: usize, const VECTORS: usize>(
                     let factor = T::broadcast(simd, load(work.rows[row].add(offset)));
                     unrolled!(vector < VECTORS => sums[row][vector] = T::accumulate(simd, sums[row][vector], factor, vectors[vector]));
                 });
-                (offset, panel, ahead) =
-                    (offset + T::PER_LANE, panel.add(VECTORS * vector_len), ahead.wrapping_add(vector_len / 2));
+                offset += T::PER_LANE;
+                panel = panel.add(VECTORS * vector_len);
+                ahead = ahead.wrapping_add(vector_len / 2);
             }
         }
     }
@@ -223,8 +234,10 @@ pub fn multiply_into<T: Factor, F: Finish<T::Sum>>(
     finish: &F,
     result: &mut [std::mem::MaybeUninit<F::Output>],
 ) -> Result<()> {
-    let (Patches { elements, starts, taps, run }, extent) = (patches, weights.extent);
-    let (rows, channels) = (starts.len(), extent.matrices * extent.columns);
+    let Patches { elements, starts, taps, run } = patches;
+    let extent = weights.extent;
+    let rows = starts.len();
+    let channels = extent.matrices * extent.columns;
     let greatest = |offsets: &[usize]| offsets.iter().copied().max().unwrap_or(0);
     let reach = greatest(starts) + greatest(taps) + (extent.matrices - 1) * run + run.next_multiple_of(T::PER_LANE);
     ensure!(
@@ -232,12 +245,13 @@ pub fn multiply_into<T: Factor, F: Finish<T::Sum>>(
         "the weights do not fit the input"
     );
     let (block_rows, block_panels) = task_size(rows, weights);
-    let (row_blocks, column_blocks) = (rows.div_ceil(block_rows), weights.count().div_ceil(block_panels));
+    let row_blocks = rows.div_ceil(block_rows);
+    let column_blocks = weights.count().div_ceil(block_panels);
     let cost = result.len().saturating_mul(taps.len() * run / 4 + 1);
     let target = Disjoint::new(result.as_mut_ptr().cast::<F::Output>());
     parallel::for_each(row_blocks * extent.matrices * column_blocks, cost, &|task| {
-        let (row, matrix) =
-            (task / column_blocks / extent.matrices * block_rows, task / column_blocks % extent.matrices);
+        let row = task / column_blocks / extent.matrices * block_rows;
+        let matrix = task / column_blocks % extent.matrices;
         let panel = task % column_blocks * block_panels;
         let column = panel * weights.width;
         let channel = matrix * extent.columns + column;

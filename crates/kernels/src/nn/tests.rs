@@ -5,6 +5,7 @@ use fastrand::Rng;
 use super::pooling::pool_on;
 use super::winograd::Side;
 use super::*;
+use crate::quantized::Multiplier;
 use crate::simd::Level;
 use tensorscope_core::tensor::{Complex32, DType, Tensor};
 
@@ -67,9 +68,10 @@ impl Case {
     fn random(rng: &mut Rng) -> Case {
         let depthwise = rng.usize(..3) == 0;
         let rank = [0, 1, 2, 2, 2, 3][rng.usize(..6)];
-        let (groups, inputs, outputs) = match depthwise {
-            true => (rng.usize(2..20), 1, rng.usize(..3).max(1)),
-            false => (rng.usize(..3).max(1), rng.usize(1..7), rng.usize(1..38)),
+        let (groups, inputs, outputs) = if depthwise {
+            (rng.usize(2..20), 1, rng.usize(..3).max(1))
+        } else {
+            (rng.usize(..3).max(1), rng.usize(1..7), rng.usize(1..38))
         };
         let (longest, widest) = if rank == 3 {
             (4, 3)
@@ -142,8 +144,8 @@ impl Case {
     }
 
     fn check_floats(&self, rng: &mut Rng, dtype: DType) {
-        let (input, weights) =
-            (whole_numbers(rng, &self.input, -9..=9, dtype), whole_numbers(rng, &self.filter_shape(), -9..=9, dtype));
+        let input = whole_numbers(rng, &self.input, -9..=9, dtype);
+        let weights = whole_numbers(rng, &self.filter_shape(), -9..=9, dtype);
         let bias = whole_numbers(rng, &[self.outputs], -50..=50, dtype);
         let sums = self.naive(&numbers(&input), &numbers(&weights));
         let expected: Vec<f64> = sums
@@ -166,35 +168,125 @@ impl Case {
         let (dtype, range) = if rng.bool() { (DType::I8, -128..=127) } else { (DType::U8, 0..=255) };
         let input = whole_numbers(rng, &self.input, range.clone(), dtype);
         let weights = whole_numbers(rng, &self.filter_shape(), range.clone(), dtype);
-        let [input_zero, weight_zero, output_zero] = [(); 3].map(|()| rng.i32(range.clone()));
-        let less = |tensor: &Tensor, zero: i32| {
-            numbers(tensor).iter().map(|value| value - f64::from(zero)).collect::<Vec<_>>()
-        };
+        let input_zero = rng.i32(range.clone());
+        let output_zero = rng.i32(range.clone());
+        // Symmetric weights have kernels of their own.
+        let weight_zero = if rng.usize(..3) == 0 { rng.i32(range.clone()) } else { 0 };
         let sums = self.naive(&less(&input, input_zero), &less(&weights, weight_zero));
         let bias = whole_numbers(rng, &[self.outputs], -9999..=9999, DType::I32);
-        let greatest_shift = rng.i32(0..=1);
-        let factors: Vec<(i32, i32)> =
-            (0..self.outputs).map(|_| (rng.i32(1 << 30..), rng.i32(-15..=greatest_shift))).collect();
-        let requantize = |(sum, (bias, &(multiplier, shift))): (&f64, (&f64, &(i32, i32)))| {
-            let product = ((sum + bias) as i128) * (i128::from(multiplier) << shift.max(0));
-            let scaled = (((product + (1 << 30)) >> 31) as f64 * 2f64.powi(shift.min(0))).round();
-            (scaled + f64::from(output_zero)).clamp(f64::from(range.start() + 3), f64::from(*range.end()))
-        };
-        let expected: Vec<f64> = sums.iter().zip(numbers(&bias).iter().zip(&factors).cycle()).map(requantize).collect();
-        let (rescale, clamp) = (Rescale::FixedPoint(factors.clone()), (range.start() + 3, *range.end()));
+        let rounding = if rng.bool() { Rounding::FixedPoint } else { Rounding::Single };
+        let factors: Vec<f64> = (0..self.outputs).map(|_| (1.0 + rng.f64()) * 2f64.powi(rng.i32(-16..=0))).collect();
+        let clamp = (range.start() + 3, *range.end());
+        let mut expected = Vec::new();
+        for (sum, (bias, &factor)) in sums.iter().zip(numbers(&bias).iter().zip(&factors).cycle()) {
+            let stored = naive_rescale(sum + bias, factor, rounding) + f64::from(output_zero);
+            expected.push(stored.clamp(clamp.0.into(), clamp.1.into()));
+        }
+        let rescale = Rescale { factors, rounding };
         let requantizer = Requantizer::new(self.outputs, Some(&bias), rescale, output_zero, clamp, dtype).unwrap();
+        let operation = Operation::Convolution(&self.steps);
         for filter in self.filters(&weights) {
-            let (filter, operation) =
-                (filter.with_zero_points(vec![weight_zero]).unwrap(), Operation::Convolution(&self.steps));
+            let filter = filter.with_zero_points(vec![weight_zero]).unwrap();
             let raw = filter.integer_sums(&input, &[input_zero], operation).unwrap();
             assert_close(&raw, &sums, 0.0, self);
             assert_close(&requantizer.apply(&raw).unwrap(), &expected, 0.0, self);
-            assert_close(
-                &filter.apply_quantized(&input, input_zero, operation, &requantizer).unwrap(),
-                &expected,
-                0.0,
-                self,
-            );
+            let fused = filter.apply_quantized(&input, input_zero, operation, &requantizer).unwrap();
+            assert_close(&fused, &expected, 0.0, self);
+        }
+    }
+}
+
+/// The values less their zero points, of which there is one for each equal part.
+fn less_each(tensor: &Tensor, zero_points: &[i32]) -> Vec<f64> {
+    let part_len = tensor.len() / zero_points.len();
+    numbers(tensor).iter().enumerate().map(|(index, value)| value - f64::from(zero_points[index / part_len])).collect()
+}
+
+fn less(tensor: &Tensor, zero_point: i32) -> Vec<f64> {
+    less_each(tensor, &[zero_point])
+}
+
+fn naive_rescale(sum: f64, factor: f64, rounding: Rounding) -> f64 {
+    if rounding == Rounding::Single {
+        return (sum as f32 * factor as f32).round_ties_even().into();
+    }
+    let Multiplier { mantissa, shift } = Multiplier::new(factor);
+    let product = sum as i128 * (i128::from(mantissa) << shift.max(0));
+    (((product + (1 << 30)) >> 31) as f64 * 2f64.powi(shift.min(0))).round()
+}
+
+/// Random weights of 8, 4 or 2 bits, as a file stores them.
+fn stored_weights(rng: &mut Rng, shape: &[usize]) -> Tensor {
+    let dtype = [DType::I8, DType::I4, DType::I2][rng.usize(..3)];
+    let bytes = (0..(shape.iter().product::<usize>() * dtype.bits()).div_ceil(8)).map(|_| rng.u8(..)).collect();
+    if dtype == DType::I8 { Tensor::from_bytes(dtype, shape, bytes) } else { Tensor::from_packed(dtype, shape, bytes) }
+        .unwrap()
+}
+
+fn dense_case(rows: usize, depth: usize, outputs: usize) -> Case {
+    Case { input: vec![rows, depth], sizes: vec![], steps: vec![], groups: 1, outputs, layout: Layout::OutputsFirst }
+}
+
+#[test]
+fn stored_weights_give_exact_sums() {
+    let mut rng = Rng::with_seed(10);
+    for _ in 0..40 {
+        let case = dense_case(rng.usize(1..15), rng.usize(1..300), rng.usize(1..70));
+        let weights = stored_weights(&mut rng, &case.filter_shape());
+        let input = whole_numbers(&mut rng, &case.input, -128..=127, DType::I8);
+        let zero_points: Vec<i32> = (0..case.input[0]).map(|_| rng.i32(-128..=127)).collect();
+        let expected = case.naive(&less_each(&input, &zero_points), &numbers(&weights));
+        for filter in case.filters(&weights) {
+            let sums = filter.integer_sums(&input, &zero_points, Operation::FullyConnected).unwrap();
+            assert_close(&sums, &expected, 0.0, &case);
+        }
+    }
+}
+
+#[test]
+fn blocks_give_the_same_bits_on_every_instruction_set() {
+    let mut rng = Rng::with_seed(11);
+    for round in 0..24 {
+        let block_len = 16 * rng.usize(1..5);
+        let case = dense_case(rng.usize(1..11), block_len * rng.usize(1..7), rng.usize(1..70));
+        let weights = stored_weights(&mut rng, &case.filter_shape());
+        let scales = Tensor::vector((0..weights.len() / block_len).map(|_| rng.f32() / 256.0).collect());
+        let scales = scales.cast(if round % 2 == 0 { DType::BF16 } else { DType::F16 }).unwrap();
+        let input = whole_numbers(&mut rng, &case.input, -128..=127, DType::I8);
+        let zero_points: Vec<i32> = (0..case.input[0]).map(|_| rng.i32(-128..=127)).collect();
+        let mut real = numbers(&weights);
+        for (block, scale) in real.chunks_mut(block_len).zip(numbers(&scales)) {
+            for weight in block {
+                *weight *= scale;
+            }
+        }
+        let results: Vec<Tensor> = Level::available()
+            .into_iter()
+            .map(|level| {
+                BlockFilter::on(level, &weights, block_len, &scales).unwrap().apply(&input, &zero_points).unwrap()
+            })
+            .collect();
+        assert_close(&results[0], &case.naive(&less_each(&input, &zero_points), &real), 2e-3, &case);
+        assert!(results.iter().all(|result| *result == results[0]), "{case:?}");
+    }
+}
+
+#[test]
+fn images_with_zero_points_of_their_own_and_sixteen_bit_inputs_give_exact_sums() {
+    let mut rng = Rng::with_seed(12);
+    for round in 0..30 {
+        let case = Case::random(&mut rng);
+        let weights = stored_weights(&mut rng, &case.filter_shape());
+        let (input, zero_points) = if round % 2 == 0 {
+            (whole_numbers(&mut rng, &case.input, -32768..=32767, DType::I16), vec![0])
+        } else {
+            let zero_points = (0..case.input[0]).map(|_| rng.i32(-128..=127)).collect();
+            (whole_numbers(&mut rng, &case.input, -128..=127, DType::I8), zero_points)
+        };
+        let expected = case.naive(&less_each(&input, &zero_points), &numbers(&weights));
+        for filter in case.filters(&weights) {
+            let sums = filter.integer_sums(&input, &zero_points, Operation::Convolution(&case.steps)).unwrap();
+            assert_close(&sums, &expected, 0.0, &case);
         }
     }
 }
@@ -270,7 +362,8 @@ fn the_number_of_threads_changes_no_bit() {
     let pointwise = Case { sizes: vec![1, 1], ..Case::square(9, 40, 70) };
     let depthwise = Case { groups: 24, ..Case::square(20, 24, 24) };
     for case in [Case::square(7, 32, 48), pointwise, depthwise] {
-        let (input, weights) = (noise(&case.input), noise(&case.filter_shape()));
+        let input = noise(&case.input);
+        let weights = noise(&case.filter_shape());
         let [one, three] = [1, 3].map(|threads| {
             let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
             let filter = Filter::new(&weights, case.layout).unwrap();
@@ -292,7 +385,8 @@ fn transposed_convolutions_equal_the_naive_scatter() {
         let dtype = if round % 2 == 0 { DType::F32 } else { DType::I8 };
         let input = whole_numbers(&mut rng, &case.input, -9..=9, dtype);
         let weights = whole_numbers(&mut rng, &case.filter_shape(), -9..=9, dtype);
-        let (values, weight_values) = (numbers(&input), numbers(&weights));
+        let values = numbers(&input);
+        let weight_values = numbers(&weights);
         for (window, taps) in naive_windows(&windows).iter().enumerate() {
             for (tap, pixel) in taps.iter().enumerate().filter_map(|(tap, &pixel)| Some((tap, pixel?))) {
                 for output in 0..case.outputs {
@@ -300,8 +394,8 @@ fn transposed_convolutions_equal_the_naive_scatter() {
                 }
             }
         }
-        let (filter, operation) =
-            (Filter::new(&weights, case.layout).unwrap(), Operation::Transposed(&case.steps, &lengths));
+        let filter = Filter::new(&weights, case.layout).unwrap();
+        let operation = Operation::Transposed(&case.steps, &lengths);
         let result = match dtype {
             DType::F32 => filter.apply(&input, operation, &Epilogue::NONE),
             _ => filter.integer_sums(&input, &[0], operation),
@@ -318,13 +412,15 @@ fn pooling_equals_the_naive_reduction() {
         let pooling = [Pooling::Max, Pooling::Average, Pooling::Sum, Pooling::L2][round % 4];
         let dtype = if round % 4 < 2 && rng.bool() { DType::I8 } else { DType::F32 };
         let input = whole_numbers(&mut rng, &case.input, -99..=99, dtype);
-        let (windows, values) = (Windows::new(&case.input, &case.sizes, &case.steps).unwrap(), numbers(&input));
+        let windows = Windows::new(&case.input, &case.sizes, &case.steps).unwrap();
+        let values = numbers(&input);
         let mut expected = Vec::new();
         for taps in naive_windows(&windows) {
             for channel in 0..windows.channels {
                 let seen: Vec<f64> =
                     taps.iter().flatten().map(|pixel| values[pixel * windows.channels + channel]).collect();
-                let (sum, count) = (seen.iter().sum::<f64>(), seen.len() as f64);
+                let sum = seen.iter().sum::<f64>();
+                let count = seen.len() as f64;
                 let result = match pooling {
                     Pooling::Max => seen.iter().copied().fold(f64::NEG_INFINITY, f64::max),
                     Pooling::Average if dtype == DType::I8 => (sum / count.max(1.0)).round(),
@@ -346,16 +442,21 @@ fn batched_products_broadcast_and_transpose() {
     let mut rng = Rng::with_seed(9);
     for round in 0..60 {
         let [rows, depth, columns] = [(); 3].map(|()| rng.usize(0..20));
-        let (transpose_a, transpose_b, dtype) =
-            (rng.bool(), rng.bool(), if round % 4 == 0 { DType::I64 } else { DType::F32 });
-        let (a_batch, b_batch) = (rng.usize(1..3), rng.usize(1..4));
+        let transpose_a = rng.bool();
+        let transpose_b = rng.bool();
+        let dtype = if round % 4 == 0 { DType::I64 } else { DType::F32 };
+        let a_batch = rng.usize(1..3);
+        let b_batch = rng.usize(1..4);
         let a = whole_numbers(&mut rng, &[a_batch, 1, rows, depth], -9..=9, dtype);
         let b = whole_numbers(&mut rng, &[b_batch, depth, columns], -9..=9, dtype);
-        let (left, right) = (numbers(&a), numbers(&b));
+        let left = numbers(&a);
+        let right = numbers(&b);
         let element = |index: usize| {
-            let (column, row, batch) = (index % columns, index / columns % rows, index / columns / rows);
-            let (left, right) =
-                (&left[(batch / b_batch * rows + row) * depth..], &right[batch % b_batch * depth * columns..]);
+            let column = index % columns;
+            let row = index / columns % rows;
+            let batch = index / columns / rows;
+            let left = &left[(batch / b_batch * rows + row) * depth..];
+            let right = &right[batch % b_batch * depth * columns..];
             (0..depth).map(|inner| left[inner] * right[inner * columns + column]).sum()
         };
         let expected: Vec<f64> = (0..a_batch * b_batch * rows * columns).map(element).collect();
@@ -380,8 +481,8 @@ fn products_of_other_types_keep_their_arithmetic() {
 #[test]
 fn sixteen_bit_sums_are_rounded_once() {
     let filter = Filter::new(&Tensor::new(&[1, 600], vec![127i8; 600]).unwrap(), Layout::OutputsFirst).unwrap();
-    let requantizer =
-        Requantizer::new(1, None, Rescale::FixedPoint(vec![(1 << 30, -17)]), 0, (-32768, 32767), DType::I16);
+    let rescale = Rescale { factors: vec![2f64.powi(-18)], rounding: Rounding::FixedPointWide };
+    let requantizer = Requantizer::new(1, None, rescale, 0, (-32768, 32767), DType::I16);
     let input = Tensor::vector(vec![32767i16; 600]);
     let result = filter.apply_quantized(&input, 0, Operation::FullyConnected, &requantizer.unwrap()).unwrap();
     assert_eq!(result, Tensor::vector(vec![9525i16]));
@@ -390,7 +491,9 @@ fn sixteen_bit_sums_are_rounded_once() {
 #[test]
 fn normalizations_give_known_values() {
     let row = |values: &[f32]| Tensor::vector(values.to_vec());
-    let (nan, infinity, three) = (f64::NAN, f32::INFINITY, 3f32.ln());
+    let nan = f64::NAN;
+    let infinity = f32::INFINITY;
+    let three = 3f32.ln();
     let cases = [
         (softmax(&row(&[0.0, three / 2.0, -infinity]), 2.0), vec![0.25, 0.75, 0.0]),
         (softmax(&row(&[1000.0, 1000.0]), 1.0), vec![0.5, 0.5]),

@@ -39,17 +39,22 @@ pub fn gather(
 fn reaching(axis: &Axis, position: usize) -> impl Iterator<Item = (usize, usize)> {
     (0..axis.size).rev().filter_map(move |tap| {
         let start = usize::try_from(position as isize + axis.before - (tap * axis.dilation) as isize).ok()?;
-        Some((start / axis.stride, tap)).filter(|&(window, _)| window * axis.stride == start && window < axis.output)
+        let window = start / axis.stride;
+        (start.is_multiple_of(axis.stride) && window < axis.output).then_some((window, tap))
     })
 }
 
 fn add_parts<T: Number>(parts: &[T], windows: &Windows, groups: usize, sums: &mut [T]) -> Result<()> {
-    let (channels, group_len) = (windows.channels, windows.channels / groups);
+    let channels = windows.channels;
+    let group_len = windows.channels / groups;
     let taps: usize = windows.axes.iter().map(|axis| axis.size).product();
     parallel::for_chunks(sums, 64 * channels, parts.len(), &|start, chunk| {
-        let (mut offsets, mut extended) = (Vec::new(), Vec::new());
+        let mut offsets = Vec::new();
+        let mut extended = Vec::new();
         for (index, sums) in chunk.chunks_mut(channels).enumerate() {
-            let (mut pixel, mut window_stride, mut tap_stride) = (start / channels + index, taps * channels, group_len);
+            let mut pixel = start / channels + index;
+            let mut window_stride = taps * channels;
+            let mut tap_stride = group_len;
             offsets.clear();
             offsets.push(0);
             for axis in windows.axes.iter().rev() {
@@ -58,13 +63,14 @@ fn add_parts<T: Number>(parts: &[T], windows: &Windows, groups: usize, sums: &mu
                     extended.extend(offsets.iter().map(|offset| offset + window * window_stride + tap * tap_stride));
                 }
                 std::mem::swap(&mut offsets, &mut extended);
-                (pixel, window_stride, tap_stride) =
-                    (pixel / axis.input, window_stride * axis.output, tap_stride * axis.size);
+                pixel /= axis.input;
+                window_stride *= axis.output;
+                tap_stride *= axis.size;
             }
             for offset in &offsets {
                 for (group, sums) in sums.chunks_mut(group_len).enumerate() {
                     let part = &parts[pixel * window_stride + offset + group * taps * group_len..];
-                    sums.iter_mut().zip(part).for_each(|(sum, &value)| *sum = sum.plus(value));
+                    wide::add_to(sums, part);
                 }
             }
         }

@@ -71,14 +71,21 @@ pub fn add_scaled<T: Number>(sums: &mut [T], factor: T, values: &[T]) {
     }
 }
 
+#[inline(always)]
+pub fn add_to<T: Number>(sums: &mut [T], values: &[T]) {
+    for (sum, &value) in sums.iter_mut().zip(values) {
+        *sum = sum.plus(value);
+    }
+}
+
 /// Multiplies the patches by `weights`, which is `[taps × run, channels]`.
 pub fn multiply<T: Number>(patches: &Patches<T>, weights: &[T], groups: usize, channels: usize) -> Result<Vec<T>> {
     /// The multiplications in one task.
     const TASK_COST: usize = 1 << 18;
     let Patches { elements, starts, taps, run } = patches;
     let mut result = alloc::filled(&[starts.len(), channels], T::default())?;
-    let (chunk_len, cost) =
-        (TASK_COST / weights.len() * channels + channels, starts.len().saturating_mul(weights.len()));
+    let chunk_len = TASK_COST / weights.len() * channels + channels;
+    let cost = starts.len().saturating_mul(weights.len());
     parallel::for_chunks(&mut result, chunk_len, cost, &|first, chunk| {
         dispatch(
             #[inline(always)]
@@ -104,7 +111,7 @@ pub fn finish<T: Number>(sums: &mut [T], channels: usize, epilogue: &Epilogue) -
     if epilogue.bias.is_some() {
         let bias = PerChannel::<T>::bias(epilogue.bias, channels)?;
         for row in sums.chunks_mut(channels.max(1)) {
-            row.iter_mut().zip(bias.values()).for_each(|(sum, &bias)| *sum = sum.plus(bias));
+            add_to(row, bias.values());
         }
     }
     if epilogue.clamp != Epilogue::NONE.clamp {

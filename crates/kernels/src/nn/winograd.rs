@@ -32,16 +32,20 @@ impl Side {
     /// The tile that pays, if any. Larger tiles need larger weights, which few tiles cannot repay the loading of.
     pub fn choose(windows: &Windows, outputs: usize) -> Option<Side> {
         let [y, x] = windows.as_plane()?;
-        let dense = |axis: Axis| (axis.size, axis.stride, axis.dilation) == (3, 1, 1);
+        let is_dense = [y, x].iter().all(|axis| (axis.size, axis.stride, axis.dilation) == (3, 1, 1));
         let inputs = windows.channels;
-        let deep =
+        let is_deep =
             inputs.min(outputs) >= LEAST_CHANNELS && inputs.is_multiple_of(2) && inputs * outputs <= MOST_CHANNEL_PAIRS;
-        let tiles = |side: usize| y.output.div_ceil(side) * x.output.div_ceil(side);
-        match dense(y) && dense(x) && deep && y.output.min(x.output) >= 4 {
-            true if tiles(4) >= 25 => Some(Side::Four),
-            true if tiles(2) >= 16 => Some(Side::Two),
-            _ => None,
+        if !is_dense || !is_deep || y.output.min(x.output) < 4 {
+            return None;
         }
+        let least_tiles = [(Side::Four, 25), (Side::Two, 16)];
+        for (side, least) in least_tiles {
+            if y.output.div_ceil(side as usize) * x.output.div_ceil(side as usize) >= least {
+                return Some(side);
+            }
+        }
+        None
     }
 
     /// What an integer result's magnitude must stay below, for the scaled sum to be recovered from 32 bits.
@@ -74,9 +78,10 @@ impl Unscale for i32 {
     fn unscale<S: Simd>(simd: S, scaled: S::Ints, large: bool) -> S::Ints {
         // Multiplying by it divides by 9 modulo 2^32, whether or not the scaled sum has wrapped.
         const INVERSE_OF_NINE: i32 = 0x38e3_8e39;
-        match large {
-            true => simd.shift_right(simd.mul_i32(scaled, simd.splat_i32(INVERSE_OF_NINE)), simd.splat_i32(6)),
-            false => simd.shift_right(scaled, simd.splat_i32(2)),
+        if large {
+            simd.shift_right(simd.mul_i32(scaled, simd.splat_i32(INVERSE_OF_NINE)), simd.splat_i32(6))
+        } else {
+            simd.shift_right(scaled, simd.splat_i32(2))
         }
     }
 }
@@ -86,22 +91,28 @@ impl Unscale for i32 {
 #[inline(always)]
 fn weight_line<T: Lane, S: Simd>(simd: S, [a, b, c]: [T::Vector<S>; 3], large: bool) -> [T::Vector<S>; 6] {
     let ends = T::add(simd, a, c);
-    let (plus, minus) = (T::add(simd, ends, b), T::sub(simd, ends, b));
-    let (far_ends, middle) = (T::add(simd, a, T::times(simd, c, 4)), T::add(simd, b, b));
-    match large {
-        true => [a, plus, minus, T::add(simd, far_ends, middle), T::sub(simd, far_ends, middle), c],
-        false => [a, plus, minus, c, c, c],
+    let plus = T::add(simd, ends, b);
+    let minus = T::sub(simd, ends, b);
+    let far_ends = T::add(simd, a, T::times(simd, c, 4));
+    let middle = T::add(simd, b, b);
+    if large {
+        [a, plus, minus, T::add(simd, far_ends, middle), T::sub(simd, far_ends, middle), c]
+    } else {
+        [a, plus, minus, c, c, c]
     }
 }
 
 #[inline(always)]
 fn input_line<T: Lane, S: Simd>(simd: S, d: [T::Vector<S>; 6], large: bool) -> [T::Vector<S>; 6] {
-    let (outer, inner) = (T::sub(simd, d[0], d[2]), T::sub(simd, d[1], d[3]));
+    let outer = T::sub(simd, d[0], d[2]);
+    let inner = T::sub(simd, d[1], d[3]);
     if !large {
         return [outer, T::add(simd, d[1], d[2]), T::sub(simd, d[2], d[1]), inner, inner, inner];
     }
-    let (even, odd) = (T::sub(simd, d[4], T::times(simd, d[2], 4)), T::sub(simd, d[3], T::times(simd, d[1], 4)));
-    let (step, twice) = (T::sub(simd, d[4], d[2]), T::add(simd, inner, inner));
+    let even = T::sub(simd, d[4], T::times(simd, d[2], 4));
+    let odd = T::sub(simd, d[3], T::times(simd, d[1], 4));
+    let step = T::sub(simd, d[4], d[2]);
+    let twice = T::add(simd, inner, inner);
     [
         T::add(simd, T::times(simd, outer, 4), step),
         T::add(simd, even, odd),
@@ -114,13 +125,16 @@ fn input_line<T: Lane, S: Simd>(simd: S, d: [T::Vector<S>; 6], large: bool) -> [
 
 #[inline(always)]
 fn output_line<T: Lane, S: Simd>(simd: S, m: [T::Vector<S>; 6], large: bool) -> [T::Vector<S>; 4] {
-    let (sum, difference) = (T::add(simd, m[1], m[2]), T::sub(simd, m[1], m[2]));
+    let sum = T::add(simd, m[1], m[2]);
+    let difference = T::sub(simd, m[1], m[2]);
     if !large {
         let last = T::sub(simd, difference, T::add(simd, m[3], m[3]));
         return [T::add(simd, sum, T::add(simd, m[0], m[0])), last, last, last];
     }
-    let (sum, difference) = (T::times(simd, sum, 4), T::times(simd, difference, 4));
-    let (far_sum, far_difference) = (T::add(simd, m[3], m[4]), T::sub(simd, m[3], m[4]));
+    let sum = T::times(simd, sum, 4);
+    let difference = T::times(simd, difference, 4);
+    let far_sum = T::add(simd, m[3], m[4]);
+    let far_difference = T::sub(simd, m[3], m[4]);
     [
         T::add(simd, T::times(simd, m[0], 6), T::sub(simd, far_sum, sum)),
         T::sub(simd, T::add(simd, far_difference, far_difference), difference),
@@ -130,19 +144,21 @@ fn output_line<T: Lane, S: Simd>(simd: S, m: [T::Vector<S>; 6], large: bool) -> 
 }
 
 /// Turns weights packed as nine taps into one matrix for each position in a tile.
-pub fn transform_weights<T: Factor>(direct: &Panels<T>, side: Side) -> Result<Panels<T>> {
+pub fn transform_weights<T: Factor + Lane>(direct: &Panels<T>, side: Side) -> Result<Panels<T>> {
     struct OnePanel<'a, T> {
         taps: &'a [T],
         side: Side,
         target: *mut T,
         matrix_len: usize,
     }
-    impl<T: Factor> Vectorized for OnePanel<'_, T> {
+    impl<T: Factor + Lane> Vectorized for OnePanel<'_, T> {
         type Output = ();
 
         #[inline(always)]
         fn run<S: Simd>(self, simd: S) {
-            let (tap_len, span, large) = (self.taps.len() / 9, self.side as usize + 2, self.side == Side::Four);
+            let tap_len = self.taps.len() / 9;
+            let span = self.side as usize + 2;
+            let large = self.side == Side::Four;
             for offset in (0..tap_len).step_by(S::LANES * T::PER_LANE) {
                 let mut rows = [[T::splat(simd, 0); 6]; 3];
                 for (y, row) in rows.iter_mut().enumerate() {
@@ -166,7 +182,8 @@ pub fn transform_weights<T: Factor>(direct: &Panels<T>, side: Side) -> Result<Pa
     ensure!((direct.extent.matrices, direct.extent.taps) == (1, 9), "the filter is not 3×3");
     let mut transformed =
         Panels::zeroed(direct.level, Extent { matrices: side.positions(), taps: 1, ..direct.extent })?;
-    let (count, panel_len) = (transformed.count(), transformed.panel_len());
+    let count = transformed.count();
+    let panel_len = transformed.panel_len();
     let target = Disjoint::new(transformed.elements_mut().as_mut_ptr());
     parallel::for_each(count, count * direct.panel_len(), &|panel| {
         let taps = &direct.panel(0, panel)[..direct.panel_len() / direct.width * direct.stored_width(panel)];
@@ -194,7 +211,8 @@ impl Tiling {
 
     /// The image, and the row and the column of the tile's first result.
     fn origin(&self, tile: usize) -> (usize, usize, usize) {
-        let (image, within) = (tile / self.per_image(), tile % self.per_image());
+        let image = tile / self.per_image();
+        let within = tile % self.per_image();
         (image, within / self.across() * self.side, within % self.across() * self.side)
     }
 }
@@ -229,13 +247,16 @@ struct TransformInput<'a, T, const SIDE: usize> {
     scratch: &'a mut Scratch<T>,
 }
 
-impl<T: Factor, const SIDE: usize> Vectorized for TransformInput<'_, T, SIDE> {
+impl<T: Factor + Lane, const SIDE: usize> Vectorized for TransformInput<'_, T, SIDE> {
     type Output = ();
 
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
-        let (Tiling { y, x, .. }, channels, lanes) = (self.tiling, self.zeros.len(), S::LANES * T::PER_LANE);
-        let (zero, stride) = (T::splat(simd, 0), self.scratch.position_stride);
+        let Tiling { y, x, .. } = self.tiling;
+        let channels = self.zeros.len();
+        let lanes = S::LANES * T::PER_LANE;
+        let zero = T::splat(simd, 0);
+        let stride = self.scratch.position_stride;
         for (index, tile) in self.tiles.enumerate() {
             let (image, top, left) = self.tiling.origin(tile);
             let mut pixels = [[self.zeros.as_ptr(); 6]; 6];
@@ -290,11 +311,13 @@ impl<T: Factor<Sum: Unscale>, F: Finish<T::Sum>, const SIDE: usize> Vectorized f
 
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
-        let (Tiling { y, x, .. }, stride) = (self.tiling, self.scratch.position_stride);
+        let Tiling { y, x, .. } = self.tiling;
+        let stride = self.scratch.position_stride;
         let zero: Sums<T, S> = T::Sum::splat(simd, 0);
         for (index, tile) in self.tiles.enumerate() {
             let (image, top, left) = self.tiling.origin(tile);
-            let (height, width) = (SIDE.min(y.output - top), SIDE.min(x.output - left));
+            let height = SIDE.min(y.output - top);
+            let width = SIDE.min(x.output - left);
             let corner = self.target.wrapping_add(((image * y.output + top) * x.output + left) * self.pixel_len);
             for channel in self.channels.clone().step_by(S::LANES) {
                 let source = self.scratch.at(index, 0).wrapping_add(channel - self.channels.start);
@@ -328,22 +351,25 @@ impl<T: Factor<Sum: Unscale>, F: Finish<T::Sum>, const SIDE: usize> Vectorized f
 }
 
 /// `weights` come from `transform_weights` with the same side, which `Side::choose` gave for these windows.
-pub fn convolve<T: Factor<Sum: Unscale>, F: Finish<T::Sum>>(
+pub fn convolve<T: Factor<Sum: Unscale> + Lane, F: Finish<T::Sum>>(
     input: &[T],
     windows: &Windows,
     weights: &Panels<T>,
     side: Side,
     finish: &F,
 ) -> Result<Vec<F::Output>> {
-    let (Extent { run: inputs, columns: outputs, matrices: positions, .. }, level) = (weights.extent, weights.level);
+    let Extent { run: inputs, columns: outputs, matrices: positions, .. } = weights.extent;
+    let level = weights.level;
     let fits = positions == side.positions() && inputs == windows.channels && Side::choose(windows, outputs).is_some();
     ensure!(fits, "the weights do not fit the input");
     let tiling = Tiling { y: windows.axes[0], x: windows.axes[1], side: side as usize };
     let len = alloc::element_count(&windows.output_shape(outputs))?;
-    let (mut result, zeros) = (alloc::with_capacity(len)?, vec![T::default(); inputs]);
+    let mut result = alloc::with_capacity(len)?;
+    let zeros = vec![T::default(); inputs];
     let target = Disjoint::new(result.as_mut_ptr());
 
-    let (count, threads) = (windows.batch * tiling.per_image(), parallel::threads());
+    let count = windows.batch * tiling.per_image();
+    let threads = parallel::threads();
     let least_blocks = count.div_ceil(BLOCK_TILES);
     let block_tiles = piece_len(count, if least_blocks > 1 { least_blocks.next_multiple_of(threads) } else { 1 }, 2);
     let blocks = count.div_ceil(block_tiles);
@@ -352,14 +378,17 @@ pub fn convolve<T: Factor<Sum: Unscale>, F: Finish<T::Sum>>(
     let column_blocks = weights.count().div_ceil(block_panels);
 
     parallel::for_each(blocks * column_blocks, usize::MAX, &|task| {
-        let (tile, panel) = (task / column_blocks * block_tiles, task % column_blocks * block_panels);
-        let (tiles, panels) = (tile..count.min(tile + block_tiles), panel..weights.count().min(panel + block_panels));
+        let tile = task / column_blocks * block_tiles;
+        let panel = task % column_blocks * block_panels;
+        let tiles = tile..count.min(tile + block_tiles);
+        let panels = panel..weights.count().min(panel + block_panels);
         let channels = panels.start * weights.width..outputs.min(panels.end * weights.width);
         let columns = channels.len().next_multiple_of(weights.width / 2);
         let mut transformed = Scratch::<T>::new(tiles.len(), positions, inputs);
         let mut products = Scratch::<T::Sum>::new(tiles.len(), positions, columns);
 
-        let (scratch, zeros) = (&mut transformed, &zeros[..]);
+        let scratch = &mut transformed;
+        let zeros = &zeros[..];
         match side {
             Side::Two => level.run(TransformInput::<T, 2> { input, zeros, tiling, tiles: tiles.clone(), scratch }),
             Side::Four => level.run(TransformInput::<T, 4> { input, zeros, tiling, tiles: tiles.clone(), scratch }),
@@ -382,7 +411,9 @@ pub fn convolve<T: Factor<Sum: Unscale>, F: Finish<T::Sum>>(
             // SAFETY: both scratches have a row for each tile at this position, and the inputs are even in number.
             unsafe { block.multiply() };
         }
-        let (scratch, target, pixel_len) = (&mut products, target.at(0), outputs);
+        let scratch = &mut products;
+        let target = target.at(0);
+        let pixel_len = outputs;
         match side {
             Side::Two => {
                 level.run(TransformOutput::<T, F, 2> { scratch, tiling, tiles, channels, finish, target, pixel_len })

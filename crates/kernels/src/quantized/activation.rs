@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 use anyhow::{Result, ensure};
 use num_traits::Float;
 
-use super::fixed_point::{Word, divide_by_power_of_two};
-use super::{Affine, Multiplier, Table};
+use super::fixed_point::{Word, divide_by_power_of_two, shift_right_upward};
+use super::{Affine, Backend, Multiplier, Table};
 use tensorscope_core::tensor::DType;
 
 /// Tabulates a function from steps away from the input's zero point to steps away from the output's.
@@ -16,17 +16,30 @@ fn table(input: Affine, output: Affine, function: &dyn Fn(i32) -> i32) -> Result
     Table::new(input.dtype, output.dtype, &|stored| output.store(function(stored - input.zero_point)))
 }
 
-pub fn requantize(input: Affine, output: Affine) -> Result<Table> {
+/// XNNPACK keeps such a factor in 256ths.
+fn times_256ths(steps: i32, factor: f32) -> i32 {
+    shift_right_upward(i64::from(steps) * (256.0 * factor).round_ties_even() as i64, 8) as i32
+}
+
+pub fn requantize(input: Affine, output: Affine, backend: Backend) -> Result<Table> {
+    if backend == Backend::Xnnpack {
+        return table(input, output, &|x| times_256ths(x, input.scale / output.scale));
+    }
     let factor = Multiplier::ratio(&[input.scale], output.scale);
     table(input, output, &|x| factor.apply(x))
 }
 
 pub fn clamp(input: Affine, output: Affine, bounds: (f32, f32)) -> Result<Table> {
-    let (factor, (low, high)) = (Multiplier::ratio(&[input.scale], output.scale), output.bounds(bounds));
+    let factor = Multiplier::ratio(&[input.scale], output.scale);
+    let (low, high) = output.bounds(bounds, Backend::Reference);
     table(input, output, &|x| factor.apply(x).clamp(low - output.zero_point, high - output.zero_point))
 }
 
-pub fn leaky_relu(input: Affine, output: Affine, alpha: f32) -> Result<Table> {
+pub fn leaky_relu(input: Affine, output: Affine, alpha: f32, backend: Backend) -> Result<Table> {
+    if backend == Backend::Xnnpack {
+        let factor = input.scale / output.scale;
+        return table(input, output, &|x| times_256ths(x, if x < 0 { factor * alpha } else { factor }));
+    }
     let [below, above] = [alpha, 1.0].map(|slope| Multiplier::ratio(&[input.scale, slope], output.scale));
     table(input, output, &|x| if x < 0 { below } else { above }.apply(x))
 }
@@ -44,7 +57,9 @@ pub fn sqrt(input: Affine, output: Affine) -> Result<Table> {
 pub fn rsqrt(input: Affine, output: Affine) -> Result<Table> {
     const PRECISION: i32 = 20;
     if input.dtype == DType::I16 {
-        return curve(input, output, &|x| if x > 0.0 { 1.0 / x.sqrt() } else { 32767.0 * output.scale });
+        return curve(input, output, Backend::Reference, &|x| {
+            if x > 0.0 { 1.0 / x.sqrt() } else { 32767.0 * output.scale }
+        });
     }
     let factor = Multiplier::new(1.0 / f64::from(input.scale.sqrt() * output.scale)).shifted(-PRECISION);
     let inverse_root = |x| factor.apply(Multiplier::inverse_sqrt(x).shifted(PRECISION).apply(1));
@@ -60,7 +75,8 @@ pub fn hard_swish(input: Affine, output: Affine) -> Result<Table> {
         let factor = Multiplier::new(real);
         (factor.mantissa.saturating_add(1 << 15) >> 16, factor.shift)
     };
-    let (fine_scale, word) = (input.scale / 128.0, Word::SHORT);
+    let fine_scale = input.scale / 128.0;
+    let word = Word::SHORT;
     let (to_output, output_shift) = short(fine_scale / output.scale);
     let (to_ramp, ramp_shift) = short(fine_scale / (3.0 / 32768.0));
     ensure!(output_shift <= 0, "the output's scale {} is too fine for the input's", output.scale);
@@ -72,9 +88,21 @@ pub fn hard_swish(input: Affine, output: Affine) -> Result<Table> {
     })
 }
 
-pub fn logistic(input: Affine, output: Affine) -> Result<Table> {
+/// The integer bits of a 16-bit value, if its scale is a power of two.
+fn integer_bits(input: Affine) -> Option<i32> {
+    input.exponent().map(|exponent| 15 + exponent)
+}
+
+pub fn logistic(input: Affine, output: Affine, backend: Backend) -> Result<Table> {
+    if backend == Backend::Xnnpack {
+        return curve(input, output, backend, &|x| (1.0 / (1.0 + f64::from(-x).exp())) as f32);
+    }
     if input.dtype != DType::I16 {
-        return curve(input, output, &|x| 1.0 / (1.0 + (-x).exp()));
+        return curve(input, output, backend, &|x| 1.0 / (1.0 + (-x).exp()));
+    }
+    ensure_unit_range(output)?;
+    if backend == Backend::Optimized && integer_bits(input) == Some(3) {
+        return table(input, output, &|x| Word::SHORT.logistic(x, 3));
     }
     through_sigmoid(input, output, 9, &|sigmoid, is_negative| match (sigmoid.unwrap_or(0x7fff << 10), is_negative) {
         (sigmoid, false) => (sigmoid + (1 << 9)) >> 10,
@@ -83,14 +111,25 @@ pub fn logistic(input: Affine, output: Affine) -> Result<Table> {
 }
 
 /// For 16-bit values, `2 × sigmoid(2x) - 1`.
-pub fn tanh(input: Affine, output: Affine) -> Result<Table> {
+pub fn tanh(input: Affine, output: Affine, backend: Backend) -> Result<Table> {
     if input.dtype != DType::I16 {
-        return curve(input, output, &f32::tanh);
+        return curve(input, output, backend, &f32::tanh);
+    }
+    ensure_unit_range(output)?;
+    if backend == Backend::Optimized
+        && let Some(bits @ (3 | 4)) = integer_bits(input)
+    {
+        return table(input, output, &|x| Word::SHORT.tanh(Word::SHORT.shift_left(x, bits - 3), 3));
     }
     through_sigmoid(input, output, 8, &|sigmoid, is_negative| match (sigmoid.unwrap_or(0xffff << 8), is_negative) {
         (sigmoid, false) => (sigmoid - (1 << 23) + (1 << 7)) >> 8,
         (sigmoid, true) => ((1 << 23) - sigmoid + (1 << 7) - 1) >> 8,
     })
+}
+
+fn ensure_unit_range(output: Affine) -> Result<()> {
+    ensure!(integer_bits(output) == Some(0), "a 16-bit result needs the scale 2^-15, not {}", output.scale);
+    Ok(())
 }
 
 /// `2^16 × sigmoid(i / 24)`, raised by half of what a straight line between neighbours falls short.
@@ -107,28 +146,30 @@ fn through_sigmoid(
     bits: u32,
     finish: &dyn Fn(Option<i32>, bool) -> i32,
 ) -> Result<Table> {
-    ensure!((output.scale.log2() + 15.0).abs() < 1e-3, "a 16-bit result needs the scale 2^-15, not {}", output.scale);
     // With 12 fractional bits and a factor of 3, `2^9` positions are 1/24, which is one step of the sigmoid.
-    let (mut factor, mut shift) = (f64::from(input.scale) * 4096.0 * 3.0, 0);
+    let mut factor = f64::from(input.scale) * 4096.0 * 3.0;
+    let mut shift = 0;
     while factor <= 32767.0 / 2.0 && shift <= 30 {
-        (factor, shift) = (factor * 2.0, shift + 1);
+        factor *= 2.0;
+        shift += 1;
     }
     table(input, output, &|x| {
         let position = (i64::from(x) * i64::from(factor as i32) + (1 << shift >> 1)) >> shift;
-        let (step, within) = ((position.abs() >> bits) as usize, (position.abs() & ((1 << bits) - 1)) as i32);
+        let step = (position.abs() >> bits) as usize;
+        let within = (position.abs() & ((1 << bits) - 1)) as i32;
         let knots = SIGMOID.get(step..step + 2);
         finish(knots.map(|knots| (knots[0] << bits) + within * (knots[1] - knots[0])), position < 0)
     })
 }
 
 /// A real function: rounded for 8-bit values, and interpolated between samples for 16-bit ones.
-pub fn curve(input: Affine, output: Affine, function: &dyn Fn(f32) -> f32) -> Result<Table> {
+pub fn curve(input: Affine, output: Affine, backend: Backend, function: &dyn Fn(f32) -> f32) -> Result<Table> {
     if input.dtype == DType::I16 {
         let samples = Samples::new(input.scale, input.zero_point, output.scale, function);
         return Table::new(input.dtype, output.dtype, &|stored| output.store(samples.at(stored)));
     }
     let inverse = 1.0 / output.scale;
-    table(input, output, &|x| (function(input.scale * x as f32) * inverse).round() as i32)
+    Table::new(input.dtype, output.dtype, &|stored| output.nearest(function(input.real(stored)) * inverse, backend))
 }
 
 /// A real function, rounded for each value.
@@ -143,13 +184,15 @@ impl Samples {
     /// Each sample is moved by half of the error that interpolation makes in the middle of its segment.
     pub fn new<T: Float + From<f32>>(scale: T, zero_point: i32, output_scale: T, function: &dyn Fn(T) -> T) -> Samples {
         let number = |value: i32| <T as From<f32>>::from(value as f32);
-        let (first, last) = (scale * number(-32768 - zero_point), scale * number(32767 - zero_point));
-        let (step, two) = ((last - first) / number(512), number(2));
+        let first = scale * number(-32768 - zero_point);
+        let last = scale * number(32767 - zero_point);
+        let step = (last - first) / number(512);
+        let two = number(2);
         let inverse = number(65536) / (output_scale * number(32767) - output_scale * number(-32768));
         let sample = |index: i32| {
             let at = first + number(index) * step;
-            let (value, next) =
-                ((function(at) * inverse).round(), function(first + number(index + 1) * step) * inverse);
+            let value = (function(at) * inverse).round();
+            let next = function(first + number(index + 1) * step) * inverse;
             let error = ((next + value) / two).round() - (function(at + step / two) * inverse).round();
             value - (error / two).round()
         };

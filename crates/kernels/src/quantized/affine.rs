@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::Backend;
 use crate::array::build;
 use crate::simd::dispatch;
 use tensorscope_core::tensor::{DType, Element, Quantization, Tensor};
@@ -24,6 +25,12 @@ impl Affine {
         Ok(Affine { scale: scale as f32, zero_point: zero_point.context("the zero point is out of range")?, dtype })
     }
 
+    /// The scale's logarithm, if the scale is as near to a power of two as LiteRT asks.
+    pub fn exponent(self) -> Option<i32> {
+        let exponent = self.scale.log2();
+        ((exponent - exponent.round()).abs() < 1e-3).then_some(exponent.round() as i32)
+    }
+
     /// The least and the greatest stored value.
     pub fn range(self) -> (i32, i32) {
         let (least, greatest) = self.dtype.integer_range().unwrap_or_default();
@@ -38,37 +45,68 @@ impl Affine {
     }
 
     /// The stored values nearest to two real bounds, which may be infinite.
-    pub fn bounds(self, (low, high): (f32, f32)) -> (i32, i32) {
-        let nearest = |real: f32| self.store((real / self.scale).round() as i32);
-        (nearest(low), nearest(high))
+    pub fn bounds(self, (low, high): (f32, f32), backend: Backend) -> (i32, i32) {
+        (self.nearest(low / self.scale, backend), self.nearest(high / self.scale, backend))
+    }
+
+    /// The stored value nearest to `steps` from the zero point.
+    pub fn nearest(self, steps: f32, backend: Backend) -> i32 {
+        if backend == Backend::Xnnpack {
+            let (least, greatest) = self.range();
+            ((steps + self.zero_point as f32).round_ties_even() as i32).clamp(least, greatest)
+        } else {
+            self.store(steps.round() as i32)
+        }
     }
 
     pub fn real(self, stored: i32) -> f32 {
         self.scale * stored.wrapping_sub(self.zero_point) as f32
     }
 
-    /// Halves are rounded away from zero.
-    pub fn quantize(self, real: &Tensor) -> Result<Tensor> {
+    pub fn quantize(self, real: &Tensor, backend: Backend) -> Result<Tensor> {
         let values = real.values::<f32>()?;
-        match self.dtype.size() {
-            1 => Tensor::new(real.shape(), self.quantize_into(&values, |bits| bits as u8)?)?.reinterpreted(self.dtype),
-            2 => Tensor::new(real.shape(), self.quantize_into(&values, |bits| bits as u16)?)?.reinterpreted(self.dtype),
-            _ => Quantization::per_tensor(self.scale.into(), self.zero_point.into()).quantize(real, self.dtype),
-        }
+        let stored = match self.dtype.size() {
+            1 => Tensor::new(real.shape(), self.quantize_into(&values, backend, |bits| bits as u8)?),
+            2 => Tensor::new(real.shape(), self.quantize_into(&values, backend, |bits| bits as u16)?),
+            _ => return Quantization::per_tensor(self.scale.into(), self.zero_point.into()).quantize(real, self.dtype),
+        };
+        stored?.reinterpreted(self.dtype)
     }
 
-    fn quantize_into<T: Send>(self, values: &[f32], narrow: impl Fn(u32) -> T + Sync) -> Result<Vec<T>> {
-        /// Adding this leaves a small whole number in the low bits, which vectorizes where a checked cast does not.
-        const MAGIC: f32 = (3 << 22) as f32;
+    /// A vector loop multiplies by the inverse scale and takes halves to the even neighbour. What is left of the
+    /// values is divided by the scale, and halves go away from zero.
+    fn quantize_into<T: Send>(
+        self,
+        values: &[f32],
+        backend: Backend,
+        narrow: impl Fn(u32) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        let in_vectors = match backend {
+            Backend::Reference => 0,
+            Backend::Optimized => values.len() / 8 * 8,
+            Backend::Xnnpack => values.len(),
+        };
         let (least, greatest) = self.range();
-        let (least, greatest, zero_point, scale) = (least as f32, greatest as f32, self.zero_point as f32, self.scale);
+        let inverse = 1.0 / self.scale;
+        let store = |steps: f32| {
+            let stored = steps + self.zero_point as f32;
+            let is_high_nan = backend == Backend::Xnnpack && stored.is_nan();
+            narrow(low_bits(if is_high_nan { greatest as f32 } else { stored.max(least as f32).min(greatest as f32) }))
+        };
         build(values.len(), 1, 2, &|start, out| {
-            let values = &values[start..][..out.remaining()];
+            let part = &values[start..][..out.remaining()];
+            let (vectors, rest) = part.split_at(in_vectors.saturating_sub(start).min(part.len()));
             dispatch(
                 #[inline(always)]
                 || {
-                    let stored = |value: &f32| ((value / scale).round() + zero_point).max(least).min(greatest);
-                    out.extend(values.iter().map(|value| narrow((stored(value) + MAGIC).to_bits())));
+                    out.extend(vectors.iter().map(|value| store((value * inverse).round_ties_even())));
+                    if backend == Backend::Reference {
+                        out.extend(rest.iter().map(|value| store((value / self.scale).round())));
+                    } else {
+                        out.extend(
+                            rest.iter().map(|&value| store((f64::from(value) / f64::from(self.scale)).round() as f32)),
+                        );
+                    }
                 },
             )
         })
@@ -90,13 +128,23 @@ impl Affine {
     }
 }
 
+/// The low 16 bits of the nearest whole number, halves going to the even one, for a magnitude below 2^22.
+/// Unlike a cast, which must check its range, this vectorizes.
+#[inline(always)]
+pub(super) fn low_bits(value: f32) -> u32 {
+    (value + (3 << 22) as f32).to_bits()
+}
+
 /// Rounds to one of `2^bits` levels between bounds that are first nudged to put zero on a level.
 pub fn fake_quantize(input: &Tensor, (min, max): (f32, f32), bits: usize, narrow: bool) -> Result<Tensor> {
     ensure!((2..=16).contains(&bits) && min < max, "{bits} bits from {min} to {max} are no quantization");
-    let (least, greatest) = (f32::from(narrow), ((1 << bits) - 1) as f32);
+    let least = f32::from(narrow);
+    let greatest = ((1 << bits) - 1) as f32;
     let scale = (max - min) / (greatest - least);
     let zero_point = (least - min / scale).clamp(least, greatest).round();
-    let (low, high, inverse) = ((least - zero_point) * scale, (greatest - zero_point) * scale, 1.0 / scale);
+    let low = (least - zero_point) * scale;
+    let high = (greatest - zero_point) * scale;
+    let inverse = 1.0 / scale;
     let level = |value: &f32| ((value.max(low).min(high) - low) * inverse).round() * scale + low;
     Tensor::new(input.shape(), input.values::<f32>()?.iter().map(level).collect())
 }

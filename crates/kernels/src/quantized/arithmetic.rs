@@ -1,7 +1,8 @@
 //! Functions of two quantized values.
 
+use super::affine::low_bits;
 use super::fixed_point::divide_by_power_of_two;
-use super::{Affine, Multiplier, Pairwise};
+use super::{Affine, Backend, Multiplier, Pairwise};
 use tensorscope_core::tensor::DType;
 
 /// The scales of two operands and of their result, and the real bounds of a fused activation.
@@ -11,15 +12,24 @@ pub struct Operands {
     pub right: Affine,
     pub output: Affine,
     pub bounds: (f32, f32),
+    pub backend: Backend,
 }
 
 impl Operands {
     /// `function` takes and gives steps away from the zero points.
-    fn pairwise(self, function: impl Fn(i32, i32) -> i32 + Send + Sync + 'static) -> Pairwise {
-        let (Operands { left, right, output, .. }, (low, high)) = (self, self.output.bounds(self.bounds));
-        Pairwise::new(output.dtype, move |a, b| {
-            function(a - left.zero_point, b - right.zero_point).saturating_add(output.zero_point).clamp(low, high)
-        })
+    fn pairwise(self, function: impl Fn(i32, i32) -> i32 + Copy + Send + Sync + 'static) -> Pairwise {
+        let Operands { left, right, output, bounds, backend } = self;
+        let (low, high) = output.bounds(bounds, backend);
+        let on_stored = move |a: i32, b: i32| {
+            let steps = function(a - left.zero_point, b - right.zero_point);
+            steps.max(low - output.zero_point).min(high - output.zero_point) + output.zero_point
+        };
+        // XNNPACK's arithmetic is faster than a look into a table.
+        if backend == Backend::Xnnpack {
+            Pairwise::vectorized(output.dtype, on_stored)
+        } else {
+            Pairwise::new(output.dtype, on_stored)
+        }
     }
 
     /// A scale that both operands fit, and the factors that take each there.
@@ -30,6 +40,16 @@ impl Operands {
 
     /// `left + sign × right`.
     pub fn sum(self, sign: i32) -> Pairwise {
+        if self.backend == Backend::Xnnpack {
+            // The greater of the two factors gets 21 bits.
+            let factors = [self.left, self.right].map(|side| side.scale / self.output.scale);
+            let bits = (20 - libm::ilogbf(factors[0].max(factors[1]))).clamp(1, 30);
+            let [left, right] = factors.map(|factor| libm::scalbnf(factor, bits).round_ties_even() as i32);
+            let right = sign * right;
+            return self.pairwise(move |a, b| {
+                a.wrapping_mul(left).wrapping_add(b.wrapping_mul(right)).wrapping_add(1 << (bits - 1)) >> bits
+            });
+        }
         // The operands are shifted up as far as their sum has room, so that rescaling them loses little.
         let bits = if self.left.dtype.size() == 2 { 15 } else { 20 };
         let (common, [left, right]) = self.common_scale();
@@ -37,19 +57,27 @@ impl Operands {
         self.pairwise(move |a, b| output.apply(left.apply(a << bits).wrapping_add(sign * right.apply(b << bits))))
     }
 
-    /// As `add`, by shifts alone, if the values have 16 bits and the scales are powers of two that allow it.
+    /// As `sum`, by shifts alone, if the values have 16 bits and the scales are powers of two that allow it.
     pub fn add_by_shifts(self, sign: i32) -> Option<Pairwise> {
-        let exponent = |side: Affine| {
-            let exponent = side.scale.log2();
-            (side.dtype == DType::I16 && (exponent - exponent.round()).abs() < 1e-3).then(|| exponent.round() as i32)
-        };
-        let output = exponent(self.output)?;
-        let (left, right) = (output - exponent(self.left)?, output - exponent(self.right)?);
-        let add = move |a, b| divide_by_power_of_two(a, left) + sign * divide_by_power_of_two(b, right);
-        (left.min(right) == 0).then(|| self.pairwise(add))
+        if [self.left, self.right, self.output].iter().any(|side| side.dtype != DType::I16) {
+            return None;
+        }
+        let left = self.output.exponent()? - self.left.exponent()?;
+        let right = self.output.exponent()? - self.right.exponent()?;
+        if left.min(right) != 0 {
+            return None;
+        }
+        Some(self.pairwise(move |a, b| divide_by_power_of_two(a, left) + sign * divide_by_power_of_two(b, right)))
     }
 
     pub fn multiply(self) -> Pairwise {
+        if self.backend == Backend::Xnnpack {
+            let factor = self.left.scale * self.right.scale / self.output.scale;
+            return self.pairwise(move |a, b| {
+                let steps = (a.wrapping_mul(b) as f32 * factor).clamp(-256.0, 256.0);
+                (low_bits(steps) as i16).into()
+            });
+        }
         let factor = Multiplier::ratio(&[self.left.scale, self.right.scale], self.output.scale);
         self.pairwise(move |a, b| factor.apply(a.wrapping_mul(b)))
     }
@@ -58,17 +86,18 @@ impl Operands {
     pub fn divide(self) -> Pairwise {
         let factor = Multiplier::new(self.left.scale / (self.right.scale * self.output.scale));
         self.pairwise(move |a, b| {
-            let (dividend, inverse) = (a * b.signum(), Multiplier::reciprocal(b.abs(), 31));
+            let dividend = a * b.signum();
+            let inverse = Multiplier::reciprocal(b.abs(), 31);
             let headroom = (if dividend < 0 { !dividend } else { dividend }).leading_zeros() as i32 - 1;
-            let (quotient, factor) =
-                (Multiplier { shift: headroom, ..inverse }.apply(dividend), factor.shifted(inverse.shift - headroom));
+            let quotient = Multiplier { shift: headroom, ..inverse }.apply(dividend);
+            let factor = factor.shifted(inverse.shift - headroom);
             // A shift to the left would overflow, and the result is far out of range anyway.
             if factor.shift > 0 { quotient.signum() * i32::MAX } else { factor.apply(quotient) }
         })
     }
 
     pub fn squared_difference(self) -> Pairwise {
-        // As in `add`, but the square must have room.
+        // As in `sum`, but the square must have room.
         let bits = if self.left.dtype.size() == 2 { 0 } else { 7 };
         let (common, [left, right]) = self.common_scale();
         let output = Multiplier::new(common * common / f64::from(self.output.scale) / f64::from(1 << (2 * bits)));

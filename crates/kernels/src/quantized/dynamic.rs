@@ -2,15 +2,51 @@
 
 use anyhow::{Result, ensure};
 
-use crate::nn::{Filter, Operation};
+use super::affine::low_bits;
+use crate::array::build;
+use crate::nn::{BlockFilter, Epilogue, Filter, Operation};
 use crate::simd::dispatch;
-use tensorscope_core::tensor::{Tensor, alloc};
+use tensorscope_core::tensor::{Element, Tensor, alloc};
 
 /// How the range of an input is mapped to `i8`.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Range {
     Symmetric,
     Asymmetric,
+    /// Asymmetric too, but computed in `f32`, with halves rounded to the even neighbour.
+    Xnnpack,
+}
+
+/// The mapping for one item of a batch.
+#[derive(Clone, Copy)]
+struct Mapping {
+    scale: f32,
+    inverse: f32,
+    zero_point: f32,
+}
+
+/// An input with each slice along its first axis quantized by itself.
+struct Quantized {
+    stored: Tensor,
+    scales: Vec<f32>,
+    zero_points: Vec<i32>,
+}
+
+/// The least and the greatest of zero and `values`, passing over NaNs.
+#[inline(always)]
+fn extremes(values: &[f32]) -> (f32, f32) {
+    // Independent lanes, since the compiler may not reorder one chain of comparisons.
+    const LANES: usize = 32;
+    let mut lows = [0f32; LANES];
+    let mut highs = [0f32; LANES];
+    let (chunks, rest) = values.as_chunks::<LANES>();
+    for chunk in chunks {
+        for lane in 0..LANES {
+            lows[lane] = if chunk[lane] < lows[lane] { chunk[lane] } else { lows[lane] };
+            highs[lane] = if chunk[lane] > highs[lane] { chunk[lane] } else { highs[lane] };
+        }
+    }
+    (lows.iter().chain(rest).copied().fold(0.0, f32::min), highs.iter().chain(rest).copied().fold(0.0, f32::max))
 }
 
 impl Range {
@@ -18,80 +54,157 @@ impl Range {
         if asymmetric { Range::Asymmetric } else { Range::Symmetric }
     }
 
-    /// Appends the stored values of `item`, and gives their scale and zero point.
-    #[inline(always)]
-    fn quantize_item(self, item: &[f32], stored: &mut Vec<i8>) -> (f32, i32) {
-        let (low, high) = item.iter().fold((0f32, 0f32), |(low, high), &value| (low.min(value), high.max(value)));
-        let (scale, inverse, zero_point) = match self {
-            _ if low == high => (1.0, 1.0, 0.0),
-            Range::Symmetric => (high.max(-low) / 127.0, 127.0 / high.max(-low), 0.0),
+    fn mapping(self, (low, high): (f32, f32)) -> Mapping {
+        if low == high {
+            return Mapping { scale: 1.0, inverse: 1.0, zero_point: 0.0 };
+        }
+        match self {
+            Range::Symmetric => {
+                let reach = high.max(-low);
+                Mapping { scale: reach / 127.0, inverse: 127.0 / reach, zero_point: 0.0 }
+            }
             Range::Asymmetric => {
                 let scale = (f64::from(high) - f64::from(low)) / 255.0;
                 let zero_point = (-128.0 - f64::from(low) / scale).round().clamp(-128.0, 127.0);
-                (scale as f32, 1.0 / scale as f32, zero_point as f32)
+                Mapping { scale: scale as f32, inverse: 1.0 / scale as f32, zero_point: zero_point as f32 }
             }
-        };
-        let start = stored.len();
-        stored.resize(start + item.len(), 0);
-        for (stored, value) in stored[start..].iter_mut().zip(item) {
-            *stored = (zero_point + value * inverse).round() as i8;
+            Range::Xnnpack => {
+                let inverse = 255.0 / (high - low);
+                // The zero point is measured from the end that is nearer to it.
+                let is_near_low = (low * inverse - 128.0) + (high * inverse + 127.0) > 0.0;
+                let zero_point = if is_near_low { -128.0 - low * inverse } else { 127.0 - high * inverse };
+                Mapping { scale: 1.0 / inverse, inverse, zero_point: zero_point.clamp(-128.0, 127.0).round_ties_even() }
+            }
         }
-        (scale, zero_point as i32)
     }
 
-    /// Quantizes each slice along the first axis by itself.
-    fn quantize(self, input: &Tensor) -> Result<(Tensor, Vec<f32>, Vec<i32>)> {
+    fn quantize(self, input: &Tensor) -> Result<Quantized> {
         ensure!(input.rank() > 0, "expected a batch, got {}", input.summary());
-        let (values, mut stored) = (input.elements::<f32>()?, alloc::with_capacity(input.len())?);
-        let items = values.chunks((values.len() / input.shape()[0].max(1)).max(1));
-        let (scales, zero_points) = items
-            .map(|item| {
-                dispatch(
-                    #[inline(always)]
-                    || self.quantize_item(item, &mut stored),
-                )
-            })
-            .unzip();
-        Ok((Tensor::new(input.shape(), stored)?, scales, zero_points))
+        let values = input.elements::<f32>()?;
+        if values.is_empty() {
+            return Ok(Quantized {
+                stored: Tensor::new::<i8>(input.shape(), Vec::new())?,
+                scales: vec![1.0],
+                zero_points: vec![0],
+            });
+        }
+        let item_len = values.len() / input.shape()[0];
+        let mut stored = alloc::filled(&[values.len()], 0i8)?;
+        let mut mappings = alloc::with_capacity(input.shape()[0])?;
+        dispatch(
+            #[inline(always)]
+            || {
+                for (stored, item) in stored.chunks_mut(item_len).zip(values.chunks(item_len)) {
+                    let mapping = self.mapping(extremes(item));
+                    self.quantize_item(mapping, item, stored);
+                    mappings.push(mapping);
+                }
+            },
+        );
+        Ok(Quantized {
+            stored: Tensor::new(input.shape(), stored)?,
+            scales: mappings.iter().map(|mapping| mapping.scale).collect(),
+            zero_points: mappings.iter().map(|mapping| mapping.zero_point as i32).collect(),
+        })
+    }
+
+    #[inline(always)]
+    fn quantize_item(self, Mapping { inverse, zero_point, .. }: Mapping, item: &[f32], stored: &mut [i8]) {
+        if self == Range::Xnnpack {
+            for (stored, value) in stored.iter_mut().zip(item) {
+                let level = (value * inverse).round_ties_even() + zero_point;
+                // A NaN takes the highest level.
+                let level = if level < 127.0 { level } else { 127.0 };
+                *stored = low_bits(if level > -128.0 { level } else { -128.0 }) as i8;
+            }
+        } else {
+            for (stored, value) in stored.iter_mut().zip(item) {
+                *stored = (zero_point + value * inverse).round() as i8;
+            }
+        }
     }
 
     /// The real values that are left of `input` once it is quantized.
     pub fn round_trip(self, input: &Tensor) -> Result<Tensor> {
-        let (stored, scales, zero_points) = self.quantize(input)?;
-        let item_length = input.len() / scales.len().max(1);
-        let real = |(index, &value): (usize, &i8)| {
-            (i32::from(value) - zero_points[index / item_length]) as f32 * scales[index / item_length]
-        };
-        Tensor::new(input.shape(), alloc::collect(stored.elements::<i8>()?.iter().enumerate().map(real))?)
+        let Quantized { stored, scales, zero_points } = self.quantize(input)?;
+        let item_len = input.len() / scales.len();
+        let real = stored.elements::<i8>()?.iter().enumerate().map(|(index, &value)| {
+            let item = index / item_len;
+            (i32::from(value) - zero_points[item]) as f32 * scales[item]
+        });
+        Tensor::new(input.shape(), alloc::collect(real)?)
     }
 }
 
+pub enum DynamicWeights {
+    /// With one scale for all output channels, or one for each.
+    Channels(Filter, Vec<f32>),
+    /// Only for a fully connected layer.
+    Blocks(BlockFilter),
+}
+
 pub struct DynamicFilter {
-    pub filter: Filter,
-    /// One for all output channels, or one for each.
-    pub scales: Vec<f32>,
-    pub range: Range,
+    weights: DynamicWeights,
+    range: Range,
+    /// What is left to multiply each channel's sums by.
+    channel_scales: Vec<f32>,
 }
 
 impl DynamicFilter {
-    pub fn apply(&self, input: &Tensor, operation: Operation) -> Result<Tensor> {
-        let (stored, input_scales, zero_points) = self.range.quantize(input)?;
-        let sums = self.filter.integer_sums(&stored, if input.is_empty() { &[0] } else { &zero_points }, operation)?;
-        let channels = sums.shape().last().copied().unwrap_or(1);
-        ensure!(
-            [1, channels].contains(&self.scales.len()),
-            "{} scales do not fit {channels} channels",
-            self.scales.len()
-        );
-        let mut results = alloc::with_capacity(sums.len())?;
-        let items = sums.elements::<i32>()?.chunks((sums.len() / input_scales.len().max(1)).max(1));
-        for (item, input_scale) in items.zip(input_scales.iter().chain([&0.0])) {
-            let factors: Vec<f32> =
-                self.scales.iter().cycle().take(channels).map(|scale| scale * input_scale).collect();
-            for row in item.chunks(channels) {
-                results.extend(row.iter().zip(&factors).map(|(&sum, factor)| sum as f32 * factor));
+    pub fn new(weights: DynamicWeights, range: Range) -> Result<DynamicFilter> {
+        let (channels, scales) = match &weights {
+            DynamicWeights::Channels(filter, scales) => (filter.outputs(), &scales[..]),
+            DynamicWeights::Blocks(filter) => (filter.outputs(), &[1.0][..]),
+        };
+        ensure!([1, channels].contains(&scales.len()), "{} scales do not fit {channels} channels", scales.len());
+        let channel_scales = alloc::collect((0..channels).map(|channel| scales[channel % scales.len()]))?;
+        Ok(DynamicFilter { weights, range, channel_scales })
+    }
+
+    pub fn apply(&self, input: &Tensor, operation: Operation, epilogue: &Epilogue) -> Result<Tensor> {
+        let Quantized { stored, scales, zero_points } = self.range.quantize(input)?;
+        match &self.weights {
+            DynamicWeights::Channels(filter, _) => {
+                self.to_real::<i32>(&filter.integer_sums(&stored, &zero_points, operation)?, &scales, epilogue)
+            }
+            DynamicWeights::Blocks(filter) => {
+                self.to_real::<f32>(&filter.apply(&stored, &zero_points)?, &scales, epilogue)
             }
         }
+    }
+
+    /// Scales the sums, adds the bias and clamps. There is an input scale for each equal part of the sums.
+    fn to_real<T: Element>(&self, sums: &Tensor, input_scales: &[f32], epilogue: &Epilogue) -> Result<Tensor> {
+        let channels = self.channel_scales.len();
+        let bias = match epilogue.bias {
+            Some(bias) => bias.values::<f32>()?,
+            None => alloc::filled(&[channels], 0.0)?.into(),
+        };
+        ensure!(bias.len() == channels, "a bias of {} values does not fit {channels} channels", bias.len());
+        let values = sums.elements::<T>()?;
+        let item_len = values.len() / input_scales.len();
+        let results = build(values.len(), channels.max(1), 1, &|start, out| {
+            dispatch(
+                #[inline(always)]
+                || {
+                    let (least, greatest) = epilogue.clamp;
+                    for start in (start..start + out.remaining()).step_by(channels.max(1)) {
+                        let input_scale = input_scales[start / item_len];
+                        let sums = values[start..].iter().map(|sum| sum.convert::<f32>());
+                        let terms = sums.zip(&self.channel_scales).zip(&*bias);
+                        // The next layer rounds these results, so even their last bits count.
+                        let pixel = if self.range == Range::Xnnpack {
+                            out.extend(terms.map(|((sum, &scale), &bias)| (sum * input_scale).mul_add(scale, bias)))
+                        } else {
+                            out.extend(terms.map(|((sum, &scale), &bias)| sum * (scale * input_scale) + bias))
+                        };
+                        for value in pixel {
+                            *value = value.clamp(least, greatest);
+                        }
+                    }
+                },
+            );
+        })?;
         Tensor::new(sums.shape(), results)
     }
 }

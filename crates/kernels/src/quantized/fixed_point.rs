@@ -38,6 +38,25 @@ impl Multiplier {
         divide_by_power_of_two(mul_high_rounded(value << self.shift.clamp(0, 31), self.mantissa), -self.shift)
     }
 
+    /// As `apply`, but the second rounding takes halves up, as vector instructions do.
+    #[inline]
+    pub fn apply_upward(self, value: i32) -> i32 {
+        let product = mul_high_rounded(value << self.shift.clamp(0, 31), self.mantissa);
+        shift_right_upward(product.into(), (-self.shift).clamp(0, 62)) as i32
+    }
+
+    /// For 64-bit values. Rounds once, and takes only the high 16 bits of the mantissa.
+    #[inline]
+    pub fn apply_wide(self, value: i64) -> i32 {
+        let mantissa = shift_right_upward(self.mantissa.into(), 16).min(0x7fff);
+        let product = value.saturating_mul(mantissa);
+        let scaled = match 15 - self.shift {
+            bits @ 0.. => shift_right_upward(product, bits.min(62)),
+            bits => product.saturating_mul(1 << -bits),
+        };
+        scaled.clamp(i32::MIN.into(), i32::MAX.into()) as i32
+    }
+
     /// `1 / sqrt(value)`, by five steps of Newton's method.
     pub fn inverse_sqrt(value: i32) -> Multiplier {
         if value <= 1 {
@@ -46,7 +65,8 @@ impl Multiplier {
         // Whole pairs of bits bring the value between 2^27 and 2^29.
         let pairs = (value.leading_zeros() as i32 - 3).div_euclid(2);
         let normal = if pairs < 0 { value >> (-2 * pairs) } else { value << (2 * pairs) };
-        let (half, word) = (shift_right_rounded(normal >> 1, 1), Word::LONG);
+        let half = shift_right_rounded(normal >> 1, 1);
+        let word = Word::LONG;
         let mut root = 1 << 28;
         for _ in 0..5 {
             let cube = word.shift_left(word.mul(word.mul(root, root), root), 6);
@@ -63,6 +83,12 @@ impl Multiplier {
         let mantissa = Word::LONG.one_over_one_plus((value << headroom) & i32::MAX);
         Multiplier { mantissa, shift: headroom as i32 - integer_bits }
     }
+}
+
+/// `value / 2^bits` with halves rounded up.
+#[inline]
+pub fn shift_right_upward(value: i64, bits: i32) -> i64 {
+    value.saturating_add(1 << bits >> 1) >> bits
 }
 
 /// With halves rounded away from zero. A count of zero or less leaves the value alone.

@@ -2,26 +2,78 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Affine, Multiplier};
+use super::{Affine, Backend, Multiplier};
 use crate::array::transpose;
 use crate::math::{Reduction, reduce};
-use crate::nn::rescale_wide;
+
 use tensorscope_core::tensor::{DType, Dims, Tensor, alloc};
 
-/// The sum or the mean over `axes`.
-pub fn sum(input: &Tensor, [from, to]: [Affine; 2], axes: &[usize], keep_dims: bool, mean: bool) -> Result<Tensor> {
-    let sums = reduce(Reduction::Sum, &input.cast(DType::I32)?, axes, keep_dims)?;
-    let count = (input.len() / sums.len().max(1)) as i64;
-    let mut factor = Multiplier::ratio(&[from.scale], to.scale);
-    if mean && count > 0 {
-        // The division goes into the mantissa, which keeps as many bits as the shift allows.
-        let bits = (count.ilog2() as i32).min(32).min(31 + factor.shift);
-        let mantissa = ((i64::from(factor.mantissa) << bits) / count) as i32;
-        factor = Multiplier { mantissa, shift: factor.shift - bits };
+/// The sums of the stored values over some axes, and the number of values in each.
+struct Totals {
+    sums: Tensor,
+    count: usize,
+}
+
+impl Totals {
+    fn new(input: &Tensor, axes: &[usize], keep_dims: bool) -> Result<Totals> {
+        let sums = reduce(Reduction::Sum, &input.cast(DType::I32)?, axes, keep_dims)?;
+        Ok(Totals { count: input.len() / sums.len().max(1), sums })
     }
-    let offset = (count as i32).wrapping_mul(from.zero_point);
-    let results = sums.elements::<i32>()?.iter().map(|&sum| to.store(factor.apply(sum.wrapping_sub(offset))));
-    Tensor::new(sums.shape(), alloc::collect(results)?)?.cast(to.dtype)
+
+    fn map(&self, dtype: DType, function: impl Fn(i32) -> i32) -> Result<Tensor> {
+        let results = alloc::collect(self.sums.elements::<i32>()?.iter().map(|&sum| function(sum)))?;
+        Tensor::new(self.sums.shape(), results)?.cast(dtype)
+    }
+
+    fn in_fixed_point(&self, [from, to]: [Affine; 2], factor: Multiplier) -> Result<Tensor> {
+        let excess = (self.count as i32).wrapping_mul(from.zero_point);
+        self.map(to.dtype, |sum| to.store(factor.apply(sum.wrapping_sub(excess))))
+    }
+
+    /// XNNPACK joins both zero points into one term before it rounds.
+    fn in_xnnpack(&self, [from, to]: [Affine; 2], factor: f32) -> Result<Tensor> {
+        let offset = to.zero_point as f32 - self.count as f32 * from.zero_point as f32 * factor;
+        let (least, greatest) = to.range();
+        self.map(to.dtype, |sum| ((sum as f32 * factor + offset).round_ties_even() as i32).clamp(least, greatest))
+    }
+}
+
+pub fn sum(
+    input: &Tensor,
+    [from, to]: [Affine; 2],
+    axes: &[usize],
+    keep_dims: bool,
+    backend: Backend,
+) -> Result<Tensor> {
+    let totals = Totals::new(input, axes, keep_dims)?;
+    let factor = from.scale / to.scale;
+    match backend {
+        Backend::Reference => totals.in_fixed_point([from, to], Multiplier::ratio(&[from.scale], to.scale)),
+        Backend::Optimized => {
+            let offset = -from.zero_point as f32 * factor * totals.count as f32;
+            totals.map(to.dtype, |sum| to.nearest(sum as f32 * factor + offset, backend))
+        }
+        Backend::Xnnpack => totals.in_xnnpack([from, to], factor),
+    }
+}
+
+pub fn mean(
+    input: &Tensor,
+    [from, to]: [Affine; 2],
+    axes: &[usize],
+    keep_dims: bool,
+    backend: Backend,
+) -> Result<Tensor> {
+    let totals = Totals::new(input, axes, keep_dims)?;
+    let count = totals.count.max(1);
+    if backend == Backend::Xnnpack {
+        return totals.in_xnnpack([from, to], from.scale / to.scale * (1.0 / count as f32));
+    }
+    // The division goes into the mantissa, which keeps as many bits as the shift allows.
+    let factor = Multiplier::ratio(&[from.scale], to.scale);
+    let bits = (count.ilog2() as i32).min(32).min(31 + factor.shift);
+    let mantissa = ((i64::from(factor.mantissa) << bits) / count as i64) as i32;
+    totals.in_fixed_point([from, to], Multiplier { mantissa, shift: factor.shift - bits })
 }
 
 /// The product over `axes`. Each of its steps takes an equal share of the rescaling, so that none overflows.
@@ -30,16 +82,21 @@ pub fn product(input: &Tensor, [from, to]: [Affine; 2], axes: &[usize], keep_dim
     let count: usize = reduced.iter().map(|&axis| input.shape()[axis]).product();
     ensure!(count > 0, "a quantized product of nothing is not defined");
     let share = Multiplier::new(f64::from(from.scale) / f64::from(to.scale).powf(1.0 / count as f64));
-    let rescale = |value: i64| rescale_wide(value, (share.mantissa, share.shift));
-    let multiply = |row: &[i32]| {
+    let rows = transpose(input, &[&kept[..], &reduced].concat())?;
+    let mut results = alloc::with_capacity(input.len() / count)?;
+    for row in rows.values::<i32>()?.chunks(count) {
         let steps = row.iter().map(|&value| i64::from(value - from.zero_point));
-        to.store(rescale(steps.reduce(|total, next| rescale(total * next).into()).unwrap_or(0)))
-    };
-    let results =
-        transpose(input, &[&kept[..], &reduced].concat())?.values::<i32>()?.chunks(count).map(multiply).collect();
-    let size =
-        |(axis, &size): (usize, &usize)| if reduced.contains(&axis) { keep_dims.then_some(1) } else { Some(size) };
-    let shape: Dims = input.shape().iter().enumerate().filter_map(size).collect();
+        let total = steps.reduce(|total, next| share.apply_wide(total * next).into()).unwrap_or(0);
+        results.push(to.store(share.apply_wide(total)));
+    }
+    let mut shape = Dims::new();
+    for (axis, &size) in input.shape().iter().enumerate() {
+        if kept.contains(&axis) {
+            shape.push(size);
+        } else if keep_dims {
+            shape.push(1);
+        }
+    }
     Tensor::new(&shape, results)?.cast(to.dtype)
 }
 

@@ -22,7 +22,7 @@ impl Matrix {
     pub(super) fn times(&self, input: &Tensor) -> Result<Tensor> {
         match self {
             Matrix::Float(filter) => filter.apply(input, Operation::FullyConnected, &Epilogue::NONE),
-            Matrix::Dynamic(filter) => filter.apply(input, Operation::FullyConnected),
+            Matrix::Dynamic(filter) => filter.apply(input, Operation::FullyConnected, &Epilogue::NONE),
             Matrix::Diagonal(diagonal) => mul(diagonal, input),
         }
     }

@@ -55,7 +55,8 @@ impl IntegerNorm {
             ..1 => ((10000.0 * self.scale) as i32).max(1),
             variance => variance as i32,
         };
-        let (inverse, factor) = (Multiplier::inverse_sqrt(variance), Multiplier::new(self.scale).shifted(12));
+        let inverse = Multiplier::inverse_sqrt(variance);
+        let factor = Multiplier::new(self.scale).shifted(12);
         for ((value, &gain), &bias) in row.iter_mut().zip(&self.gains).zip(&self.bias) {
             let scaled = inverse.apply(1024 * *value - mean as i32).wrapping_mul(gain).wrapping_add(bias);
             *value = saturated_sum(factor.apply(divide_by_power_of_two(scaled, 10)), 0);
@@ -88,7 +89,9 @@ impl IntegerGate {
                 "a layer norm does not fit {} cells",
                 shape[1]
             );
-            sums.chunks_mut(shape[1].max(1)).for_each(|row| norm.apply(row));
+            for row in sums.chunks_mut(shape[1].max(1)) {
+                norm.apply(row);
+            }
         }
         Ok(sums)
     }
@@ -118,7 +121,8 @@ fn clip(value: i32, limit: Option<i32>) -> i32 {
 impl Cell for IntegerLstm {
     fn step(&self, inputs: &[Tensor], state: &mut [Tensor]) -> Result<()> {
         let [output, cell_state] = state else { bail!("an LSTM has two states") };
-        let (shape, word) = (cell_state.dims()?, Word::SHORT);
+        let shape = cell_state.dims()?;
+        let word = Word::SHORT;
         let mut cell: Vec<i32> = cell_state.elements::<i16>()?.iter().map(|&value| value.into()).collect();
         let open = |gate: &IntegerGate, cell: &[i32]| -> Result<Vec<i32>> {
             let sums = gate.sum(&inputs[0], output, cell, shape)?;

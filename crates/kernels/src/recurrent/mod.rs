@@ -40,7 +40,8 @@ pub fn unroll(cell: &dyn Cell, inputs: &[&Tensor], state: &mut [Tensor], time: T
         return Tensor::zeros(state[0].dtype(), &shape);
     }
     let slices = inputs.iter().map(|input| unstack(input, time_axis)).collect::<Result<Vec<_>>>()?;
-    let (job, mut outputs) = (Job::current(), Vec::new());
+    let job = Job::current();
+    let mut outputs = Vec::new();
     for index in 0..length {
         job.check()?;
         let step = if backwards { length - 1 - index } else { index };

@@ -44,7 +44,8 @@ impl Svdf {
 
 /// Drops the oldest value of each filter's memory, appends the newest, and sums the memory weighted by `time`.
 fn filter_memory(newest: &Tensor, state: &mut Tensor, time: &Tensor, rank: usize) -> Result<Tensor> {
-    let ([batch, filters], [_, length]) = (newest.dims()?, time.dims()?);
+    let [batch, filters] = newest.dims()?;
+    let [_, length] = time.dims()?;
     ensure!(
         length > 0 && rank > 0 && filters.is_multiple_of(rank) && time.shape()[0] == filters,
         "{filters} filters of rank {rank} do not fit the time weights {}",

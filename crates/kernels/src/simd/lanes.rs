@@ -23,6 +23,8 @@ pub trait Simd: Copy {
     fn mul(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
     /// `a × b + c`
     fn mul_add(self, a: Self::Floats, b: Self::Floats, c: Self::Floats) -> Self::Floats;
+    /// As `mul_add`, but rounded once on every processor, however slowly.
+    fn fused_mul_add(self, a: Self::Floats, b: Self::Floats, c: Self::Floats) -> Self::Floats;
     /// Gives `b` if either is NaN.
     fn max(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
     /// Gives `b` if either is NaN.
@@ -39,6 +41,9 @@ pub trait Simd: Copy {
     fn mul_i16(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     /// Multiplies `i16` lanes and adds each pair of products to an `i32` of `sum`.
     fn add_dot_pairs(self, sum: Self::Ints, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    /// Multiplies `u8` lanes by `i8` lanes and adds each four products to an `i32` of `sum`.
+    fn add_dot_bytes(self, sum: Self::Ints, unsigned: Self::Ints, signed: Self::Ints) -> Self::Ints;
+    fn and(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     fn shift_left(self, a: Self::Ints, bits: Self::Ints) -> Self::Ints;
     /// Keeps the sign.
     fn shift_right(self, a: Self::Ints, bits: Self::Ints) -> Self::Ints;
@@ -48,9 +53,13 @@ pub trait Simd: Copy {
     fn shift_right_rounded(self, a: Self::Ints, bits: Self::Ints, half: Self::Ints) -> Self::Ints;
 
     fn widen(self, bytes: Self::Bytes) -> Self::Floats;
-    /// For lanes that hold whole numbers.
-    fn truncate(self, a: Self::Floats) -> Self::Ints;
+    fn to_floats(self, a: Self::Ints) -> Self::Floats;
+    fn bits_as_floats(self, a: Self::Ints) -> Self::Floats;
+    /// Halves go to the even neighbour. The lanes must be in range.
+    fn round(self, a: Self::Floats) -> Self::Ints;
     fn low_bytes(self, a: Self::Ints) -> Self::Bytes;
+    /// The even lanes of `a` and then of `b`, and the odd ones.
+    fn unzip(self, a: Self::Ints, b: Self::Ints) -> [Self::Ints; 2];
 
     /// The sums of a full tile, if this instruction set has a loop of its own for them.
     ///
@@ -73,7 +82,7 @@ pub trait Simd: Copy {
 /// next vectors by the next 32 bits of each row, from the tap's offset on. All of that must be readable.
 pub struct TileLoop<'a, T> {
     /// As `registers` makes them; a tile uses at most six.
-    pub rows: [*const T; 7],
+    pub rows: [*const T; 8],
     pub taps: &'a [usize],
     pub steps: usize,
     pub panel: *const T,
@@ -120,14 +129,14 @@ lane!(f32, Floats, add, sub, mul, |simd, value| simd.splat(value.into()));
 lane!(i32, Ints, add_i32, sub_i32, mul_i32, |simd, value| simd.splat_i32(value.into()));
 lane!(i16, Ints, add_i16, sub_i16, mul_i16, |simd, value| simd.splat_i32(bytemuck::cast([value; 2])));
 
-/// Repeats `$body` for each `$index` below the constant `$count`, which is at most 7. An array of vectors stays in
+/// Repeats `$body` for each `$index` below the constant `$count`, which is at most 8. An array of vectors stays in
 /// registers only if every index into it is a constant from the start; a loop is unrolled too late for that.
 macro_rules! unrolled {
     ($index:ident < $count:expr => $body:expr) => {
-        $crate::simd::unrolled!(@each $index, $count, $body, 0 1 2 3 4 5 6)
+        $crate::simd::unrolled!(@each $index, $count, $body, 0 1 2 3 4 5 6 7)
     };
     (@each $index:ident, $count:expr, $body:expr, $($value:literal)*) => {{
-        const { assert!($count <= 7) };
+        const { assert!($count <= 8) };
         $(if const { $value < $count } {
             let $index: usize = const { if $value < $count { $value } else { 0 } };
             $body;
@@ -136,10 +145,10 @@ macro_rules! unrolled {
 }
 pub(crate) use unrolled;
 
-/// An array for `unrolled!`. `[value; 7]` would be filled by a loop, which keeps it out of the registers too.
+/// An array for `unrolled!`. `[value; 8]` would be filled by a loop, which keeps it out of the registers too.
 #[inline(always)]
-pub fn registers<V: Copy>(value: V) -> [V; 7] {
-    [value, value, value, value, value, value, value]
+pub fn registers<V: Copy>(value: V) -> [V; 8] {
+    [value, value, value, value, value, value, value, value]
 }
 
 /// Unlike `read_unaligned`, a packed field costs no call in a debug build.
@@ -168,7 +177,8 @@ pub unsafe fn store<T: Copy, V: Copy>(target: *mut T, vector: V, count: usize) {
             return;
         }
         // Pieces of fixed sizes are inlined, and a call of memcpy would spill every register.
-        let (spilled, mut done) = (vector, 0);
+        let spilled = vector;
+        let mut done = 0;
         for piece in [16, 8, 4, 2, 1] {
             if piece < lanes && count & piece != 0 {
                 target.add(done).copy_from_nonoverlapping((&raw const spilled).cast::<T>().add(done), piece);

@@ -24,6 +24,8 @@ const PORTABLE_LANES: usize = if cfg!(target_arch = "aarch64") { 8 } else { 4 };
 /// only inlined code is compiled with the wider instructions.
 pub trait Vectorized {
     type Output;
+    /// Only such work is compiled once more, for AVX2 with VNNI.
+    const MULTIPLIES_BYTES: bool = false;
     fn run<S: Simd>(self, simd: S) -> Self::Output;
 }
 
@@ -36,6 +38,8 @@ pub enum Level {
     WidePortable,
     #[cfg(target_arch = "x86_64")]
     Avx2(x86::Avx2),
+    #[cfg(target_arch = "x86_64")]
+    AvxVnni(x86::AvxVnni),
     #[cfg(target_arch = "x86_64")]
     Avx512(x86::Avx512),
 }
@@ -50,6 +54,8 @@ impl Level {
             #[cfg(target_arch = "x86_64")]
             x86::Avx2::detect().map(Level::Avx2),
             #[cfg(target_arch = "x86_64")]
+            x86::AvxVnni::detect().map(Level::AvxVnni),
+            #[cfg(target_arch = "x86_64")]
             x86::Avx512::detect().map(Level::Avx512),
         ];
         candidates.into_iter().flatten().collect()
@@ -58,6 +64,19 @@ impl Level {
     pub fn best() -> Level {
         static BEST: LazyLock<Level> = LazyLock::new(|| Level::available().pop().unwrap_or(Level::Portable));
         *BEST
+    }
+
+    /// Whether `Simd::add_dot_bytes` is one instruction, and so faster than a product of 16-bit values.
+    pub fn has_byte_product(self) -> bool {
+        match self {
+            Level::Portable => false,
+            #[cfg(test)]
+            Level::WidePortable => true,
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2(_) => false,
+            #[cfg(target_arch = "x86_64")]
+            Level::AvxVnni(_) | Level::Avx512(_) => true,
+        }
     }
 
     /// The number of 32-bit lanes in a vector.
@@ -80,6 +99,14 @@ impl Level {
             Level::WidePortable => portable::Portable::<16>.enter(work),
             #[cfg(target_arch = "x86_64")]
             Level::Avx2(simd) => simd.enter(work),
+            #[cfg(target_arch = "x86_64")]
+            Level::AvxVnni(simd) => {
+                if W::MULTIPLIES_BYTES {
+                    simd.enter(work)
+                } else {
+                    simd.0.enter(work)
+                }
+            }
             #[cfg(target_arch = "x86_64")]
             Level::Avx512(simd) => simd.enter(work),
         }

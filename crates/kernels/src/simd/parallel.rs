@@ -22,8 +22,9 @@ const SPINS_BEFORE_YIELDING: u32 = 256;
 
 type Task<'a> = &'a (dyn Fn(usize) + Sync);
 
+/// The tasks of one thread's current loop, which its helpers take from too.
 #[derive(Default)]
-struct Crew {
+struct TaskQueue {
     /// The tasks that nobody has taken: the first in the low half, the end in the high half.
     untaken: AtomicU64,
     /// Valid while any task is unfinished.
@@ -34,37 +35,49 @@ struct Crew {
 }
 
 thread_local! {
-    static CREW: Arc<Crew> = Arc::default();
+    static QUEUE: Arc<TaskQueue> = Arc::default();
     static IN_TASK: Cell<bool> = const { Cell::new(false) };
 }
 
-impl Crew {
-    fn take(&self, from_back: bool) -> Option<usize> {
-        let split = |range: u64| (range as u32 as usize, (range >> 32) as usize);
-        let shrink = |range: u64| {
-            let (first, end) = split(range);
-            (first < end).then(|| if from_back { range - (1 << 32) } else { range + 1 })
-        };
-        let (first, end) = split(self.untaken.fetch_update(Ordering::Acquire, Ordering::Relaxed, shrink).ok()?);
-        Some(if from_back { end - 1 } else { first })
+impl TaskQueue {
+    fn take_first(&self) -> Option<usize> {
+        let (first, _) = self.shrink(|range| range + 1)?;
+        Some(first)
+    }
+
+    fn take_last(&self) -> Option<usize> {
+        let (_, end) = self.shrink(|range| range - (1 << 32))?;
+        Some(end - 1)
+    }
+
+    /// Changes the range of untaken tasks unless it is empty, and gives its bounds from before.
+    fn shrink(&self, change: fn(u64) -> u64) -> Option<(usize, usize)> {
+        let before = self.untaken.fetch_update(Ordering::Acquire, Ordering::Relaxed, |range| {
+            let (first, end) = bounds(range);
+            (first < end).then(|| change(range))
+        });
+        before.ok().map(bounds)
     }
 
     fn perform(&self, task: Task, index: usize) {
-        IN_TASK.set(true);
+        // A task that waits inside rayon may be handed a helper's work, and is still a task after it.
+        let was_in_task = IN_TASK.replace(true);
         if catch_unwind(AssertUnwindSafe(|| task(index))).is_err() {
             self.panicked.store(true, Ordering::Relaxed);
         }
-        IN_TASK.set(false);
+        IN_TASK.set(was_in_task);
     }
 
     fn help(&self) {
-        let (mut idle_since, mut spins) = (None, 0);
+        let mut idle_since = None;
+        let mut spins = 0;
         loop {
-            if let Some(index) = self.take(true) {
+            if let Some(index) = self.take_last() {
                 // SAFETY: `lead` stored the pointer before it offered this task, and waits until the task is counted.
                 self.perform(unsafe { *self.task.load(Ordering::Relaxed) }, index);
                 self.finished_by_helpers.fetch_add(1, Ordering::Release);
-                (idle_since, spins) = (None, 0);
+                idle_since = None;
+                spins = 0;
             } else if pause(&mut spins) && idle_since.get_or_insert_with(Instant::now).elapsed() > LONGEST_WATCH {
                 self.helpers.fetch_sub(1, Ordering::Relaxed);
                 return;
@@ -78,11 +91,12 @@ impl Crew {
         self.untaken.store(u64::from(count) << 32, Ordering::Release);
         for _ in self.helpers.load(Ordering::Relaxed) + 1..threads().min(count as usize) {
             self.helpers.fetch_add(1, Ordering::Relaxed);
-            let crew = self.clone();
-            rayon::spawn(move || crew.help());
+            let queue = self.clone();
+            rayon::spawn(move || queue.help());
         }
-        let (mut left_to_helpers, mut spins) = (count as usize, 0);
-        while let Some(index) = self.take(false) {
+        let mut left_to_helpers = count as usize;
+        let mut spins = 0;
+        while let Some(index) = self.take_first() {
             self.perform(task, index);
             left_to_helpers -= 1;
         }
@@ -91,6 +105,10 @@ impl Crew {
         }
         assert!(!self.panicked.swap(false, Ordering::Relaxed), "a task of a parallel loop panicked");
     }
+}
+
+fn bounds(range: u64) -> (usize, usize) {
+    (range as u32 as usize, (range >> 32) as usize)
 }
 
 /// Waits a moment. Now and then it lets other processes have the core, and says so.
@@ -113,14 +131,19 @@ pub fn threads() -> usize {
 pub fn for_each(count: usize, cost: usize, task: Task) -> Result<()> {
     let job = Job::current();
     match u32::try_from(count) {
-        Ok(count @ 2..) if cost >= LEAST_SHARED_COST && threads() > 1 => CREW.with(|crew| {
-            crew.lead(count, &|index| {
+        Ok(count @ 2..) if cost >= LEAST_SHARED_COST && threads() > 1 => QUEUE.with(|queue| {
+            queue.lead(count, &|index| {
                 if !job.is_cancelled() {
                     task(index);
                 }
             });
         }),
-        _ => (0..count).take_while(|_| !job.is_cancelled()).for_each(task),
+        _ => {
+            for index in 0..count {
+                job.check()?;
+                task(index);
+            }
+        }
     }
     Ok(job.check()?)
 }
@@ -150,7 +173,9 @@ pub fn for_chunks<T: Send>(
     cost: usize,
     task: &(dyn Fn(usize, &mut [T]) + Sync),
 ) -> Result<()> {
-    let (len, chunk_len, items) = (items.len(), chunk_len.max(1), Disjoint(items.as_mut_ptr()));
+    let len = items.len();
+    let chunk_len = chunk_len.max(1);
+    let items = Disjoint(items.as_mut_ptr());
     for_each(len.div_ceil(chunk_len), cost, &|index| {
         let start = index * chunk_len;
         // SAFETY: the chunks lie within the borrowed slice and apart, and each index is given out once.
@@ -182,9 +207,23 @@ mod tests {
     }
 
     #[test]
+    fn a_task_stays_one_after_it_has_helped_another_loop() {
+        let queue = TaskQueue::default();
+        queue.perform(
+            &|_| {
+                queue.perform(&|_| {}, 0);
+                assert!(IN_TASK.get());
+            },
+            0,
+        );
+        assert!(!queue.panicked.into_inner() && !IN_TASK.get());
+    }
+
+    #[test]
     fn cancelling_skips_the_remaining_tasks() {
         for threads in [1, 3] {
-            let (job, runs) = (Job::default(), AtomicUsize::new(0));
+            let job = Job::default();
+            let runs = AtomicUsize::new(0);
             let task = |_| {
                 job.cancel();
                 runs.fetch_add(1, Ordering::Relaxed);

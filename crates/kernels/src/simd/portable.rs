@@ -25,21 +25,30 @@ fn halves(pair: i32) -> [i16; 2] {
 
 #[inline(always)]
 fn in_halves(a: i32, b: i32, operation: fn(i16, i16) -> i16) -> i32 {
-    let (a, b) = (halves(a), halves(b));
+    let a = halves(a);
+    let b = halves(b);
     i32::from(operation(a[0], b[0]) as u16) | i32::from(operation(a[1], b[1])) << 16
 }
 
 #[inline(always)]
 fn dot_pair(a: i32, b: i32) -> i32 {
-    let (a, b) = (halves(a), halves(b));
+    let a = halves(a);
+    let b = halves(b);
     (i32::from(a[0]) * i32::from(b[0])).wrapping_add(i32::from(a[1]) * i32::from(b[1]))
+}
+
+#[inline(always)]
+fn dot_bytes(unsigned: i32, signed: i32) -> i32 {
+    let pairs = unsigned.to_le_bytes().into_iter().zip(signed.to_le_bytes());
+    pairs.map(|(a, b)| i32::from(a) * i32::from(b as i8)).sum()
 }
 
 macro_rules! lanewise {
     ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty = $lane:expr;)*) => {$(
         #[inline(always)]
         fn $name(self, $($argument: [$type; N]),*) -> [$result; N] {
-            let (mut result, mut index) = ([0 as $result; N], 0);
+            let mut result = [0 as $result; N];
+            let mut index = 0;
             while index < N {
                 $(let $argument = $argument[index];)*
                 result[index] = $lane;
@@ -71,12 +80,19 @@ impl<const N: usize> Simd for Portable<N> {
         [value; N]
     }
 
+    #[inline(always)]
+    fn unzip(self, a: [i32; N], b: [i32; N]) -> [[i32; N]; 2] {
+        let both = [a, b];
+        [0, 1].map(|first| std::array::from_fn(|index| both.as_flattened()[first + 2 * index]))
+    }
+
     lanewise! {
         add(a: f32, b: f32) -> f32 = a + b;
         sub(a: f32, b: f32) -> f32 = a - b;
         mul(a: f32, b: f32) -> f32 = a * b;
         // Without the instruction, a fused product is a slow library call.
         mul_add(a: f32, b: f32, c: f32) -> f32 = if cfg!(target_arch = "aarch64") { a.mul_add(b, c) } else { a * b + c };
+        fused_mul_add(a: f32, b: f32, c: f32) -> f32 = a.mul_add(b, c);
         max(a: f32, b: f32) -> f32 = if a > b { a } else { b };
         min(a: f32, b: f32) -> f32 = if a < b { a } else { b };
         add_i32(a: i32, b: i32) -> i32 = a.wrapping_add(b);
@@ -88,12 +104,16 @@ impl<const N: usize> Simd for Portable<N> {
         sub_i16(a: i32, b: i32) -> i32 = in_halves(a, b, i16::wrapping_sub);
         mul_i16(a: i32, b: i32) -> i32 = in_halves(a, b, i16::wrapping_mul);
         add_dot_pairs(sum: i32, a: i32, b: i32) -> i32 = sum.wrapping_add(dot_pair(a, b));
+        add_dot_bytes(sum: i32, unsigned: i32, signed: i32) -> i32 = sum.wrapping_add(dot_bytes(unsigned, signed));
+        and(a: i32, b: i32) -> i32 = a & b;
         shift_left(a: i32, bits: i32) -> i32 = a << bits;
         shift_right(a: i32, bits: i32) -> i32 = a >> bits;
         mul_high_rounded(a: i32, b: i32) -> i32 = mul_high_rounded(a, b);
         shift_right_rounded(a: i32, bits: i32, _half: i32) -> i32 = shift_right_rounded(a, bits);
         widen(byte: i8) -> f32 = byte.into();
-        truncate(a: f32) -> i32 = a as i32;
+        to_floats(a: i32) -> f32 = a as f32;
+        bits_as_floats(a: i32) -> f32 = f32::from_bits(a as u32);
+        round(a: f32) -> i32 = a.round_ties_even() as i32;
         low_bytes(a: i32) -> i8 = a as i8;
     }
 }

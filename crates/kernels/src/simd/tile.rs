@@ -54,7 +54,8 @@ macro_rules! tile {
         #[target_feature(enable = "avx2,fma")]
         #[inline]
         pub unsafe fn $name(work: &TileLoop<$element>) -> [[$vector; 2]; 6] {
-            let (taps, rows) = (work.taps.as_ptr_range(), work.rows);
+            let taps = work.taps.as_ptr_range();
+            let rows = work.rows;
             // In memory, because the general registers are all taken too.
             let limits = [work.steps, taps.end.addr()];
             let (a0, a1, b0, b1, c0, c1, d0, d1, e0, e1, f0, f1);

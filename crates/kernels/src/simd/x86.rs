@@ -1,4 +1,4 @@
-//! AVX2 with FMA, and AVX-512.
+//! AVX2 with FMA, the same with VNNI, and AVX-512 with VNNI.
 
 use std::arch::x86_64::*;
 use std::mem::transmute;
@@ -7,6 +7,9 @@ use super::{Simd, TileLoop, Vectorized, tile};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct Avx2(());
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct AvxVnni(pub Avx2);
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct Avx512(());
@@ -28,14 +31,21 @@ impl Avx2 {
     }
 }
 
+impl AvxVnni {
+    pub fn detect() -> Option<AvxVnni> {
+        if is_x86_feature_detected!("avxvnni") { Avx2::detect().map(AvxVnni) } else { None }
+    }
+}
+
 impl Avx512 {
     pub fn detect() -> Option<Avx512> {
         let features = [
             is_x86_feature_detected!("avx512f"),
             is_x86_feature_detected!("avx512bw"),
             is_x86_feature_detected!("avx512vl"),
+            is_x86_feature_detected!("avx512vnni"),
         ];
-        (features == [true; 3]).then_some(Avx512(()))
+        (features == [true; 4]).then_some(Avx512(()))
     }
 }
 
@@ -61,63 +71,98 @@ macro_rules! instructions {
     };
 }
 
-impl Simd for Avx2 {
-    const LANES: usize = 8;
-    type Floats = __m256;
-    type Ints = __m256i;
-    type Bytes = i64;
-
-    #[inline(always)]
-    unsafe fn tile_of_floats(self, work: &TileLoop<f32>) -> Option<[[__m256; 2]; 6]> {
-        // SAFETY: `self` exists only where the features were detected; the rest is the caller's promise.
-        Some(unsafe { tile::floats(work) })
-    }
-
-    #[inline(always)]
-    unsafe fn tile_of_pairs(self, work: &TileLoop<i16>) -> Option<[[__m256i; 2]; 6]> {
-        // SAFETY: as above.
-        Some(unsafe { tile::pairs(work) })
-    }
-
-    instructions! {
-        Avx2, "avx2,fma";
-        splat(value: f32) -> __m256 = transmute::<[f32; 8], __m256>([value; 8]);
-        add(a: __m256, b: __m256) -> __m256 = _mm256_add_ps(a, b);
-        sub(a: __m256, b: __m256) -> __m256 = _mm256_sub_ps(a, b);
-        mul(a: __m256, b: __m256) -> __m256 = _mm256_mul_ps(a, b);
-        mul_add(a: __m256, b: __m256, c: __m256) -> __m256 = _mm256_fmadd_ps(a, b, c);
-        max(a: __m256, b: __m256) -> __m256 = _mm256_max_ps(a, b);
-        min(a: __m256, b: __m256) -> __m256 = _mm256_min_ps(a, b);
-        splat_i32(value: i32) -> __m256i = transmute::<[i32; 8], __m256i>([value; 8]);
-        add_i32(a: __m256i, b: __m256i) -> __m256i = _mm256_add_epi32(a, b);
-        sub_i32(a: __m256i, b: __m256i) -> __m256i = _mm256_sub_epi32(a, b);
-        mul_i32(a: __m256i, b: __m256i) -> __m256i = _mm256_mullo_epi32(a, b);
-        max_i32(a: __m256i, b: __m256i) -> __m256i = _mm256_max_epi32(a, b);
-        min_i32(a: __m256i, b: __m256i) -> __m256i = _mm256_min_epi32(a, b);
-        add_i16(a: __m256i, b: __m256i) -> __m256i = _mm256_add_epi16(a, b);
-        sub_i16(a: __m256i, b: __m256i) -> __m256i = _mm256_sub_epi16(a, b);
-        mul_i16(a: __m256i, b: __m256i) -> __m256i = _mm256_mullo_epi16(a, b);
-        add_dot_pairs(sum: __m256i, a: __m256i, b: __m256i) -> __m256i = _mm256_add_epi32(sum, _mm256_madd_epi16(a, b));
-        shift_left(a: __m256i, bits: __m256i) -> __m256i = _mm256_sllv_epi32(a, bits);
-        shift_right(a: __m256i, bits: __m256i) -> __m256i = _mm256_srav_epi32(a, bits);
-        mul_high_rounded(a: __m256i, b: __m256i) -> __m256i = {
-            let half = _mm256_set1_epi64x(1 << 30);
-            let even = _mm256_add_epi64(_mm256_mul_epi32(a, b), half);
-            let odd = _mm256_mul_epi32(_mm256_shuffle_epi32::<0xf5>(a), _mm256_shuffle_epi32::<0xf5>(b));
-            let odd = _mm256_add_epi64(odd, half);
-            _mm256_blend_epi32::<0xaa>(_mm256_srli_epi64::<31>(even), _mm256_add_epi64(odd, odd))
-        };
-        shift_right_rounded(a: __m256i, bits: __m256i, half: __m256i) -> __m256i =
-            _mm256_sign_epi32(_mm256_srlv_epi32(_mm256_add_epi32(_mm256_abs_epi32(a), half), bits), a);
-        widen(bytes: i64) -> __m256 = _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(bytes)));
-        truncate(a: __m256) -> __m256i = _mm256_cvttps_epi32(a);
-        low_bytes(a: __m256i) -> i64 = {
-            let gathered = _mm256_shuffle_epi8(a, _mm256_set1_epi32(0x0c08_0400));
-            let (low, high) = (_mm256_castsi256_si128(gathered), _mm256_extracti128_si256::<1>(gathered));
-            _mm_cvtsi128_si64(_mm_unpacklo_epi32(low, high))
-        };
-    }
+/// AVX2's own product of bytes saturates, so the even and the odd bytes are widened and multiplied apart.
+#[target_feature(enable = "avx2")]
+#[inline]
+fn dot_widened_bytes(sum: __m256i, unsigned: __m256i, signed: __m256i) -> __m256i {
+    let even_signed = _mm256_srai_epi16::<8>(_mm256_slli_epi16::<8>(signed));
+    let evens = _mm256_madd_epi16(_mm256_and_si256(unsigned, _mm256_set1_epi16(0xff)), even_signed);
+    let odds = _mm256_madd_epi16(_mm256_srli_epi16::<8>(unsigned), _mm256_srai_epi16::<8>(signed));
+    _mm256_add_epi32(sum, _mm256_add_epi32(evens, odds))
 }
+
+/// The two instruction sets of 256 bits differ only in how they multiply bytes.
+macro_rules! simd_256 {
+    ($simd:ty, $features:literal, $dot_bytes:ident) => {
+        impl Simd for $simd {
+            const LANES: usize = 8;
+            type Floats = __m256;
+            type Ints = __m256i;
+            type Bytes = i64;
+
+            #[inline(always)]
+            unsafe fn tile_of_floats(self, work: &TileLoop<f32>) -> Option<[[__m256; 2]; 6]> {
+                // SAFETY: `self` exists only where the features were detected; the rest is the caller's promise.
+                Some(unsafe { tile::floats(work) })
+            }
+
+            #[inline(always)]
+            unsafe fn tile_of_pairs(self, work: &TileLoop<i16>) -> Option<[[__m256i; 2]; 6]> {
+                // SAFETY: as above.
+                Some(unsafe { tile::pairs(work) })
+            }
+
+            instructions! {
+                $simd, $features;
+                splat(value: f32) -> __m256 = transmute::<[f32; 8], __m256>([value; 8]);
+                add(a: __m256, b: __m256) -> __m256 = _mm256_add_ps(a, b);
+                sub(a: __m256, b: __m256) -> __m256 = _mm256_sub_ps(a, b);
+                mul(a: __m256, b: __m256) -> __m256 = _mm256_mul_ps(a, b);
+                mul_add(a: __m256, b: __m256, c: __m256) -> __m256 = _mm256_fmadd_ps(a, b, c);
+                fused_mul_add(a: __m256, b: __m256, c: __m256) -> __m256 = _mm256_fmadd_ps(a, b, c);
+                max(a: __m256, b: __m256) -> __m256 = _mm256_max_ps(a, b);
+                min(a: __m256, b: __m256) -> __m256 = _mm256_min_ps(a, b);
+                splat_i32(value: i32) -> __m256i = transmute::<[i32; 8], __m256i>([value; 8]);
+                add_i32(a: __m256i, b: __m256i) -> __m256i = _mm256_add_epi32(a, b);
+                sub_i32(a: __m256i, b: __m256i) -> __m256i = _mm256_sub_epi32(a, b);
+                mul_i32(a: __m256i, b: __m256i) -> __m256i = _mm256_mullo_epi32(a, b);
+                max_i32(a: __m256i, b: __m256i) -> __m256i = _mm256_max_epi32(a, b);
+                min_i32(a: __m256i, b: __m256i) -> __m256i = _mm256_min_epi32(a, b);
+                add_i16(a: __m256i, b: __m256i) -> __m256i = _mm256_add_epi16(a, b);
+                sub_i16(a: __m256i, b: __m256i) -> __m256i = _mm256_sub_epi16(a, b);
+                mul_i16(a: __m256i, b: __m256i) -> __m256i = _mm256_mullo_epi16(a, b);
+                add_dot_pairs(sum: __m256i, a: __m256i, b: __m256i) -> __m256i =
+                    _mm256_add_epi32(sum, _mm256_madd_epi16(a, b));
+                add_dot_bytes(sum: __m256i, unsigned: __m256i, signed: __m256i) -> __m256i =
+                    $dot_bytes(sum, unsigned, signed);
+                and(a: __m256i, b: __m256i) -> __m256i = _mm256_and_si256(a, b);
+                shift_left(a: __m256i, bits: __m256i) -> __m256i = _mm256_sllv_epi32(a, bits);
+                shift_right(a: __m256i, bits: __m256i) -> __m256i = _mm256_srav_epi32(a, bits);
+                mul_high_rounded(a: __m256i, b: __m256i) -> __m256i = {
+                    let half = _mm256_set1_epi64x(1 << 30);
+                    let even = _mm256_add_epi64(_mm256_mul_epi32(a, b), half);
+                    let odd = _mm256_mul_epi32(_mm256_shuffle_epi32::<0xf5>(a), _mm256_shuffle_epi32::<0xf5>(b));
+                    let odd = _mm256_add_epi64(odd, half);
+                    _mm256_blend_epi32::<0xaa>(_mm256_srli_epi64::<31>(even), _mm256_add_epi64(odd, odd))
+                };
+                shift_right_rounded(a: __m256i, bits: __m256i, half: __m256i) -> __m256i =
+                    _mm256_sign_epi32(_mm256_srlv_epi32(_mm256_add_epi32(_mm256_abs_epi32(a), half), bits), a);
+                widen(bytes: i64) -> __m256 = _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(bytes)));
+                to_floats(a: __m256i) -> __m256 = _mm256_cvtepi32_ps(a);
+                bits_as_floats(a: __m256i) -> __m256 = _mm256_castsi256_ps(a);
+                round(a: __m256) -> __m256i = _mm256_cvtps_epi32(a);
+                unzip(a: __m256i, b: __m256i) -> [__m256i; 2] = {
+                    let evens = _mm256_shuffle_ps::<0x88>(_mm256_castsi256_ps(a), _mm256_castsi256_ps(b));
+                    let odds = _mm256_shuffle_ps::<0xdd>(_mm256_castsi256_ps(a), _mm256_castsi256_ps(b));
+                    // Those shuffles stay within each half of a register.
+                    [
+                        _mm256_permute4x64_epi64::<0xd8>(_mm256_castps_si256(evens)),
+                        _mm256_permute4x64_epi64::<0xd8>(_mm256_castps_si256(odds)),
+                    ]
+                };
+                low_bytes(a: __m256i) -> i64 = {
+                    let gathered = _mm256_shuffle_epi8(a, _mm256_set1_epi32(0x0c08_0400));
+                    let low = _mm256_castsi256_si128(gathered);
+                    let high = _mm256_extracti128_si256::<1>(gathered);
+                    _mm_cvtsi128_si64(_mm_unpacklo_epi32(low, high))
+                };
+            }
+        }
+    };
+}
+
+simd_256!(Avx2, "avx2,fma", dot_widened_bytes);
+simd_256!(AvxVnni, "avx2,fma,avxvnni", _mm256_dpbusd_avx_epi32);
 
 impl Simd for Avx512 {
     const LANES: usize = 16;
@@ -126,12 +171,13 @@ impl Simd for Avx512 {
     type Bytes = __m128i;
 
     instructions! {
-        Avx512, "avx512f,avx512bw,avx512vl";
+        Avx512, "avx512f,avx512bw,avx512vl,avx512vnni";
         splat(value: f32) -> __m512 = _mm512_set1_ps(value);
         add(a: __m512, b: __m512) -> __m512 = _mm512_add_ps(a, b);
         sub(a: __m512, b: __m512) -> __m512 = _mm512_sub_ps(a, b);
         mul(a: __m512, b: __m512) -> __m512 = _mm512_mul_ps(a, b);
         mul_add(a: __m512, b: __m512, c: __m512) -> __m512 = _mm512_fmadd_ps(a, b, c);
+        fused_mul_add(a: __m512, b: __m512, c: __m512) -> __m512 = _mm512_fmadd_ps(a, b, c);
         max(a: __m512, b: __m512) -> __m512 = _mm512_max_ps(a, b);
         min(a: __m512, b: __m512) -> __m512 = _mm512_min_ps(a, b);
         splat_i32(value: i32) -> __m512i = _mm512_set1_epi32(value);
@@ -143,7 +189,10 @@ impl Simd for Avx512 {
         add_i16(a: __m512i, b: __m512i) -> __m512i = _mm512_add_epi16(a, b);
         sub_i16(a: __m512i, b: __m512i) -> __m512i = _mm512_sub_epi16(a, b);
         mul_i16(a: __m512i, b: __m512i) -> __m512i = _mm512_mullo_epi16(a, b);
-        add_dot_pairs(sum: __m512i, a: __m512i, b: __m512i) -> __m512i = _mm512_add_epi32(sum, _mm512_madd_epi16(a, b));
+        add_dot_pairs(sum: __m512i, a: __m512i, b: __m512i) -> __m512i = _mm512_dpwssd_epi32(sum, a, b);
+        add_dot_bytes(sum: __m512i, unsigned: __m512i, signed: __m512i) -> __m512i =
+            _mm512_dpbusd_epi32(sum, unsigned, signed);
+        and(a: __m512i, b: __m512i) -> __m512i = _mm512_and_si512(a, b);
         shift_left(a: __m512i, bits: __m512i) -> __m512i = _mm512_sllv_epi32(a, bits);
         shift_right(a: __m512i, bits: __m512i) -> __m512i = _mm512_srav_epi32(a, bits);
         mul_high_rounded(a: __m512i, b: __m512i) -> __m512i = {
@@ -159,7 +208,14 @@ impl Simd for Avx512 {
             _mm512_mask_sub_epi32(magnitude, _mm512_cmplt_epi32_mask(a, zero), zero, magnitude)
         };
         widen(bytes: __m128i) -> __m512 = _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(bytes));
-        truncate(a: __m512) -> __m512i = _mm512_cvttps_epi32(a);
+        to_floats(a: __m512i) -> __m512 = _mm512_cvtepi32_ps(a);
+        bits_as_floats(a: __m512i) -> __m512 = _mm512_castsi512_ps(a);
+        round(a: __m512) -> __m512i = _mm512_cvtps_epi32(a);
+        unzip(a: __m512i, b: __m512i) -> [__m512i; 2] = {
+            let evens = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+            let odds = _mm512_add_epi32(evens, _mm512_set1_epi32(1));
+            [_mm512_permutex2var_epi32(a, evens, b), _mm512_permutex2var_epi32(a, odds, b)]
+        };
         low_bytes(a: __m512i) -> __m128i = _mm512_cvtepi32_epi8(a);
     }
 }

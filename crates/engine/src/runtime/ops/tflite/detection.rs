@@ -15,10 +15,12 @@ pub const OPS: OpTable = &[
 
 /// The results are padded with zeros to the greatest number asked for.
 fn suppress(call: &Call, sigma: Option<f32>) -> Result<Outputs> {
-    let (boxes, scores) = (float_input(call, 0)?, float_input(call, 1)?);
+    let boxes = float_input(call, 0)?;
+    let scores = float_input(call, 1)?;
     ensure!(boxes.shape() == [scores.dims::<1>()?[0], 4], "{} is not one box for each score", boxes.summary());
     ensure!(sigma.is_none_or(|sigma| sigma >= 0.0), "the sigma must not be negative");
-    let (boxes, most) = (boxes.elements::<f32>()?.as_chunks().0, size_input(call, 2)?);
+    let boxes = boxes.elements::<f32>()?.as_chunks().0;
+    let most = size_input(call, 2)?;
     let settings = Suppression {
         most_selected: most,
         // Unlike in TensorFlow, an overlap that equals the threshold suppresses.
@@ -28,21 +30,24 @@ fn suppress(call: &Call, sigma: Option<f32>) -> Result<Outputs> {
     };
     let overlap = |a: usize, b: usize| intersection_over_union(&boxes[a], &boxes[b]);
     let selected = non_max_suppression(scores.elements()?, &overlap, &settings)?;
-    let (mut indices, mut scores) = (alloc::filled(&[most], 0i32)?, alloc::filled(&[most], 0f32)?);
+    let mut indices = alloc::filled(&[most], 0i32)?;
+    let mut scores = alloc::filled(&[most], 0f32)?;
     for (position, &(index, score)) in selected.iter().enumerate() {
-        (indices[position], scores[position]) = (index as i32, score);
+        indices[position] = index as i32;
+        scores[position] = score;
     }
-    let outputs = [
-        Some(Tensor::vector(indices)),
-        sigma.map(|_| Tensor::vector(scores)),
-        Some(Tensor::scalar(selected.len() as i32)),
-    ];
-    Ok(outputs.into_iter().flatten().collect())
+    let mut outputs = Outputs::from_iter([Tensor::vector(indices)]);
+    if sigma.is_some() {
+        outputs.push(Tensor::vector(scores));
+    }
+    outputs.push(Tensor::scalar(selected.len() as i32));
+    Ok(outputs)
 }
 
 /// Turns offsets from anchors, both as centre and size, into corners.
 fn decode_boxes(call: &Call) -> Result<Vec<[f32; 4]>> {
-    let (offsets, anchors) = (real_input(call, 0)?, real_input(call, 2)?);
+    let offsets = real_input(call, 0)?;
+    let anchors = real_input(call, 2)?;
     let [batch, count, width] = offsets.dims()?;
     ensure!(
         batch == 1 && width >= 4 && anchors.shape() == [count, 4],
@@ -54,78 +59,132 @@ fn decode_boxes(call: &Call) -> Result<Vec<[f32; 4]>> {
     for (scale, key) in scales.iter_mut().zip(["y_scale", "x_scale", "h_scale", "w_scale"]) {
         *scale = f64::from(call.attr::<f32>(key)?);
     }
-    let decode = |(offset, anchor): (&[f64], &[f64])| {
-        let [(y, height), (x, width)] = [0, 1].map(|axis| {
-            let centre = offset[axis] / scales[axis] * anchor[axis + 2] + anchor[axis];
-            (centre as f32, (0.5 * (offset[axis + 2] / scales[axis + 2]).exp() * anchor[axis + 2]) as f32)
-        });
-        [y - height, x - width, y + height, x + width]
-    };
-    Ok(offsets.values::<f64>()?.chunks(width).zip(anchors.values::<f64>()?.chunks(4)).map(decode).collect())
+    let mut boxes = alloc::with_capacity(count)?;
+    for (offset, anchor) in offsets.values::<f64>()?.chunks(width).zip(anchors.values::<f64>()?.chunks(4)) {
+        let [y, x] = [0, 1].map(|axis| (offset[axis] / scales[axis] * anchor[axis + 2] + anchor[axis]) as f32);
+        let [half_height, half_width] =
+            [2, 3].map(|axis| (0.5 * (offset[axis] / scales[axis]).exp() * anchor[axis]) as f32);
+        boxes.push([y - half_height, x - half_width, y + half_height, x + half_width]);
+    }
+    Ok(boxes)
 }
 
-/// A box, a class and its score.
-type Detection = (usize, usize, f32);
+#[derive(Clone, Copy)]
+struct Detection {
+    index: usize,
+    class: usize,
+    score: f32,
+}
+
+/// All boxes with their scores, before any is suppressed.
+struct Candidates<'a> {
+    boxes: &'a [[f32; 4]],
+    /// A row for each box, whose last columns are the classes. An extra first column scores the background.
+    scores: &'a [f32],
+    columns: usize,
+    classes: usize,
+    overlap_threshold: f32,
+    least_score: f32,
+}
+
+impl Candidates<'_> {
+    fn detection(&self, index: usize, class: usize) -> Detection {
+        Detection { index, class, score: self.scores[(index + 1) * self.columns - self.classes + class] }
+    }
+
+    /// The boxes that are left when each has the score that `score` gives it.
+    fn select(&self, score: &dyn Fn(usize) -> f32, most_selected: usize) -> Result<Vec<usize>> {
+        let scores: Vec<f32> = (0..self.boxes.len()).map(score).collect();
+        let settings = Suppression {
+            most_selected,
+            overlap_threshold: self.overlap_threshold,
+            score_threshold: self.least_score.next_down(),
+            sigma: 0.0,
+        };
+        let selected =
+            non_max_suppression(&scores, &|a, b| intersection_over_union(&self.boxes[a], &self.boxes[b]), &settings)?;
+        Ok(selected.into_iter().map(|(index, _)| index).collect())
+    }
+
+    /// The regular method suppresses within each class.
+    fn by_class(&self, most: usize, per_class: usize) -> Result<Vec<Detection>> {
+        let mut detections = Vec::new();
+        // Without boxes, a file may claim any number of classes.
+        if self.boxes.is_empty() {
+            return Ok(detections);
+        }
+        for class in 0..self.classes {
+            let selected = self.select(&|index| self.detection(index, class).score, per_class)?;
+            detections.extend(selected.into_iter().map(|index| self.detection(index, class)));
+            keep_best(&mut detections, most);
+        }
+        Ok(detections)
+    }
+
+    fn best_classes(&self, index: usize, count: usize) -> Vec<Detection> {
+        let mut detections = (0..self.classes).map(|class| self.detection(index, class)).collect();
+        keep_best(&mut detections, count);
+        detections
+    }
+
+    fn best_score(&self, index: usize) -> f32 {
+        (0..self.classes).map(|class| self.detection(index, class).score).fold(f32::MIN, f32::max)
+    }
+}
+
+fn keep_best(detections: &mut Vec<Detection>, count: usize) {
+    detections.sort_by(|a, b| b.score.total_cmp(&a.score));
+    detections.truncate(count);
+}
+
+fn fill(slots: &mut [Option<Detection>], detections: &[Detection]) {
+    for (slot, &detection) in slots.iter_mut().zip(detections) {
+        *slot = Some(detection);
+    }
+}
 
 fn detection_post_process(call: &mut Call) -> Result<Outputs> {
-    let (boxes, scores) = (decode_boxes(call)?, real_input(call, 1)?);
-    let (classes, [batch, count, columns]): (usize, _) = (call.attr("num_classes")?, scores.dims()?);
+    let boxes = decode_boxes(call)?;
+    let scores = real_input(call, 1)?;
+    let classes = call.attr("num_classes")?;
+    let [batch, count, columns] = scores.dims()?;
     ensure!(
         [batch, count] == [1, boxes.len()] && classes > 0 && matches!(columns.checked_sub(classes), Some(0 | 1)),
         "{} does not score {classes} classes for each box",
         scores.summary()
     );
-    // An extra first column scores the background.
-    let background = columns - classes;
-    let scores = scores.elements::<f32>()?;
-    let score = |index: usize, class: usize| scores[index * columns + background + class];
-
-    let (most, per_box): (usize, usize) = (call.attr("max_detections")?, call.attr("max_classes_per_detection")?);
+    let candidates = Candidates {
+        boxes: &boxes,
+        scores: scores.elements()?,
+        columns,
+        classes,
+        overlap_threshold: call.attr("nms_iou_threshold")?,
+        least_score: call.attr("nms_score_threshold")?,
+    };
+    let most = call.attr("max_detections")?;
+    let per_box = call.attr("max_classes_per_detection")?;
     ensure!(per_box > 0, "max_classes_per_detection must be positive");
-    let (overlap_threshold, least_score): (f32, f32) =
-        (call.attr("nms_iou_threshold")?, call.attr("nms_score_threshold")?);
-    let select = |scores: Vec<f32>, most_selected: usize| {
-        let settings =
-            Suppression { most_selected, overlap_threshold, score_threshold: least_score.next_down(), sigma: 0.0 };
-        non_max_suppression(&scores, &|a, b| intersection_over_union(&boxes[a], &boxes[b]), &settings)
-    };
-    let best_first = |detections: &mut Vec<Detection>, kept: usize| {
-        detections.sort_by(|a, b| b.2.total_cmp(&a.2));
-        detections.truncate(kept);
-    };
 
-    // The regular method suppresses within each class. The fast one goes by each box's best score, and then lists
-    // the best classes of each box that is left.
-    let mut slots: Vec<Option<Detection>> = alloc::filled(&[most, per_box], None)?;
+    let mut slots = alloc::filled(&[most, per_box], None)?;
     let found = if call.attr_or("use_regular_nms", false)? {
-        let mut detections = Vec::new();
-        for class in (0..classes).take_while(|_| count > 0) {
-            let scores = (0..count).map(|index| score(index, class)).collect();
-            let selected = select(scores, call.attr_or("detections_per_class", 100)?)?;
-            detections.extend(selected.into_iter().map(|(index, score)| (index, class, score)));
-            best_first(&mut detections, most);
-        }
-        slots.iter_mut().zip(&detections).for_each(|(slot, &detection)| *slot = Some(detection));
+        let detections = candidates.by_class(most, call.attr_or("detections_per_class", 100)?)?;
+        fill(&mut slots, &detections);
         detections.len()
     } else {
-        let best_score = |index| (0..classes).map(|class| score(index, class)).fold(f32::MIN, f32::max);
-        let selected = select((0..count).map(best_score).collect(), most)?;
-        for (slots, &(index, _)) in slots.chunks_mut(per_box).zip(&selected) {
-            let mut detections = (0..classes).map(|class| (index, class, score(index, class))).collect();
-            best_first(&mut detections, per_box);
-            slots.iter_mut().zip(detections).for_each(|(slot, detection)| *slot = Some(detection));
+        // The fast method goes by each box's best score, and then lists the best classes of each box that is left.
+        let selected = candidates.select(&|index| candidates.best_score(index), most)?;
+        for (slots, &index) in slots.chunks_mut(per_box).zip(&selected) {
+            fill(slots, &candidates.best_classes(index, per_box));
         }
         selected.len()
     };
-    let corners = slots.iter().flat_map(|slot| slot.map_or([0.0; 4], |(index, ..)| boxes[index]));
-    let column = |field: fn(Detection) -> f32| {
-        Tensor::new(&[1, slots.len()], slots.iter().map(|slot| slot.map_or(0.0, field)).collect())
-    };
-    let outputs = [
+    let corners = slots.iter().flat_map(|slot| slot.map_or([0.0; 4], |found| boxes[found.index]));
+    let classes = slots.iter().map(|slot| slot.map_or(0.0, |found| found.class as f32));
+    let scores = slots.iter().map(|slot| slot.map_or(0.0, |found| found.score));
+    Ok(Outputs::from_iter([
         Tensor::new(&[1, slots.len(), 4], corners.collect())?,
-        column(|(_, class, _)| class as f32)?,
-        column(|(.., score)| score)?,
+        Tensor::new(&[1, slots.len()], classes.collect())?,
+        Tensor::new(&[1, slots.len()], scores.collect())?,
         Tensor::vector(vec![found as f32]),
-    ];
-    Ok(outputs.into_iter().collect())
+    ]))
 }

@@ -49,7 +49,8 @@ fn call_once(site: &Site) -> Result<Control> {
 }
 
 fn var_handle(call: &mut Call) -> Result<Outputs> {
-    let (container, name) = (call.attr_or("container", "")?, call.attr_or("shared_name", "")?);
+    let container = call.attr_or("container", "")?;
+    let name = call.attr_or("shared_name", "")?;
     let variable = Variable::shared(call.state(), StateKey::Shared(container.into(), name.into()), name, None)?;
     one(Tensor::scalar_handle(DType::Resource, variable))
 }

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
+use super::backend::{choose, fits_xnnpack, float_bounds, is_stored, only_clamps};
 use super::operands::{activation_bounds, float_input, is_quantized, output_affine, steps};
 use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
 use tensorscope_core::tensor::{DType, Tensor};
@@ -19,13 +20,17 @@ pub const OPS: OpTable = &[
 
 /// Quantized values are pooled as they are stored.
 fn pool(call: &Call, input: &Tensor, pooling: Pooling) -> Result<Outputs> {
-    let mut bounds = activation_bounds(call)?;
+    let sizes = [call.attr("filter_height")?, call.attr("filter_width")?];
+    let steps = steps::<2>(call)?;
+    let has_kernel = pooling == Pooling::Max || pooling == Pooling::Average && input.dtype().is_float();
+    let leaves_no_gaps = steps.iter().zip(sizes).all(|(step, size)| step.stride <= size);
+    let backend = choose(call, has_kernel && leaves_no_gaps && fits_xnnpack(call, 0) && only_clamps(call));
+    let mut bounds = float_bounds(backend, input.dtype(), activation_bounds(call)?);
     if is_quantized(call, 0) {
-        let (low, high) = output_affine(call)?.bounds(bounds);
+        let (low, high) = output_affine(call)?.bounds(bounds, backend);
         bounds = (low as f32, high as f32);
     }
-    let sizes = [call.attr("filter_height")?, call.attr("filter_width")?];
-    one(nn::pool(input, pooling, &sizes, &steps::<2>(call)?, bounds)?)
+    one(nn::pool(input, pooling, &sizes, &steps, bounds)?)
 }
 
 fn target(call: &Call) -> Result<([usize; 2], Sampling)> {
@@ -45,10 +50,14 @@ fn resize_nearest(call: &mut Call) -> Result<Outputs> {
 }
 
 fn resize_bilinear(call: &mut Call) -> Result<Outputs> {
-    let (input, (size, sampling)) = (call.input(0)?, target(call)?);
+    let input = call.input(0)?;
+    let (size, sampling) = target(call)?;
     ensure!(!(sampling.align_corners && sampling.half_pixel_centers), "align_corners excludes half_pixel_centers");
     match input.dtype() {
-        DType::I8 | DType::U8 | DType::I16 => one(quantized::resize_bilinear(input, size, sampling)?),
+        DType::I8 | DType::U8 | DType::I16 => {
+            let backend = choose(call, fits_xnnpack(call, 0) && is_stored(call, 1));
+            one(quantized::resize_bilinear(input, size, sampling, backend)?)
+        }
         dtype => one(image::resize(input, size, Interpolation::Bilinear, sampling)?.cast(dtype)?),
     }
 }

@@ -1,6 +1,6 @@
 //! Derives the factors of a fully quantized LSTM from the scales of its operands and intermediates.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::operands::{input_affine, nonempty_input};
 use super::recurrent::slot;
@@ -50,60 +50,79 @@ fn matrix(call: &Call, index: usize, input: Affine, output_scale: f32, bias: Vec
     Ok(IntegerMatrix { filter, input_zero_point: input.zero_point, bias, factor })
 }
 
+/// The scales that all gates share.
+struct Scales {
+    input: Affine,
+    output: Affine,
+    /// The logarithm of the cell's.
+    cell_exponent: i32,
+}
+
+fn gate(call: &Call, scales: &Scales, index: usize) -> Result<IntegerGate> {
+    let at = FIRST + index;
+    let mut bias = integers(call, at + slot::BIAS)?;
+    let mut norm = None;
+    let mut scale = GATE_SCALE;
+    if nonempty_input(call, at + slot::NORM).is_some() {
+        // The bias then comes after the normalization.
+        norm = Some(IntegerNorm {
+            gains: integers(call, at + slot::NORM)?,
+            scale: input_affine(call, at + slot::NORM)?.scale,
+            bias: std::mem::take(&mut bias),
+        });
+        scale = intermediate(call, index)?.scale;
+    }
+    let mut peephole = None;
+    if let Some(offset) = slot::PEEPHOLES[index]
+        && nonempty_input(call, FIRST + offset).is_some()
+    {
+        let factor = 2f32.powi(scales.cell_exponent) * input_affine(call, FIRST + offset)?.scale / scale;
+        peephole = Some((integers(call, FIRST + offset)?, Multiplier::new(factor)));
+    }
+    Ok(IntegerGate {
+        input: matrix(call, at, scales.input, scale, bias)?,
+        recurrent: matrix(call, at + slot::RECURRENT, scales.output, scale, Vec::new())?,
+        peephole,
+        norm,
+    })
+}
+
+/// The limit in the attribute `key`, in steps of `scale`. Zero is none.
+fn clip(call: &Call, key: &str, scale: f32, greatest: f32) -> Result<Option<i32>> {
+    let limit = (call.attr_or(key, 0f32)? / scale).min(greatest) as i32;
+    Ok((limit > 0).then_some(limit))
+}
+
 /// As in LiteRT, the activation is `TANH` whatever the options say.
 pub fn cell(call: &Call) -> Result<IntegerLstm> {
-    let (input, mut hidden) = (input_affine(call, 0)?, intermediate(call, HIDDEN)?);
-    // LiteRT negates this zero point on the way into a projection, which moves where the values saturate.
-    if nonempty_input(call, FIRST + slot::PROJECTION).is_some() {
-        hidden.zero_point = -hidden.zero_point;
-    }
-    let (output, cell) =
-        (input_affine(call, FIRST + slot::OUTPUT_STATE)?, input_affine(call, FIRST + slot::CELL_STATE)?);
+    let input = input_affine(call, 0)?;
+    let mut hidden = intermediate(call, HIDDEN)?;
+    let output = input_affine(call, FIRST + slot::OUTPUT_STATE)?;
+    let cell = input_affine(call, FIRST + slot::CELL_STATE)?;
     let types = [input.dtype, output.dtype, cell.dtype];
     ensure!(types == [DType::I8, DType::I8, DType::I16], "expected an i8 input and output with an i16 cell");
-    let exponent = cell.scale.log2().round();
-    ensure!(
-        (cell.scale.log2() - exponent).abs() < 1e-3 && (-15.0..=-9.0).contains(&exponent),
-        "the cell's scale {} must be a power of two from 2^-15 to 2^-9",
-        cell.scale
-    );
-    let gate = |index: usize| -> Result<IntegerGate> {
-        let at = FIRST + index;
-        let mut bias = integers(call, at + slot::BIAS)?;
-        let (mut norm, mut scale) = (None, GATE_SCALE);
-        if nonempty_input(call, at + slot::NORM).is_some() {
-            let (gains, bias) = (integers(call, at + slot::NORM)?, std::mem::take(&mut bias));
-            norm = Some(IntegerNorm { gains, scale: input_affine(call, at + slot::NORM)?.scale, bias });
-            scale = intermediate(call, index)?.scale;
-        }
-        let peephole =
-            slot::PEEPHOLES[index].map(|offset| FIRST + offset).filter(|&at| nonempty_input(call, at).is_some());
-        let peephole = peephole.map(|at| -> Result<_> {
-            Ok((integers(call, at)?, Multiplier::new(exponent.exp2() * input_affine(call, at)?.scale / scale)))
-        });
-        Ok(IntegerGate {
-            input: matrix(call, at, input, scale, bias)?,
-            recurrent: matrix(call, at + slot::RECURRENT, output, scale, Vec::new())?,
-            peephole: peephole.transpose()?,
-            norm,
-        })
+    let Some(cell_exponent @ -15..=-9) = cell.exponent() else {
+        bail!("the cell's scale {} must be a power of two from 2^-15 to 2^-9", cell.scale);
     };
-    let clip = |key: &str, scale: f32, greatest: f32| -> Result<_> {
-        Ok(Some((call.attr_or(key, 0f32)? / scale).min(greatest) as i32).filter(|&limit| limit > 0))
-    };
-    let projection = nonempty_input(call, FIRST + slot::PROJECTION).map(|_| {
-        matrix(call, FIRST + slot::PROJECTION, hidden, output.scale, integers(call, FIRST + slot::PROJECTION_BIAS)?)
-    });
+    let mut projection = None;
+    if nonempty_input(call, FIRST + slot::PROJECTION).is_some() {
+        // LiteRT negates this zero point on the way into a projection, which moves where the values saturate.
+        hidden.zero_point = -hidden.zero_point;
+        let bias = integers(call, FIRST + slot::PROJECTION_BIAS)?;
+        projection = Some((matrix(call, FIRST + slot::PROJECTION, hidden, output.scale, bias)?, output.zero_point));
+    }
+    let scales = Scales { input, output, cell_exponent };
+    let has_input_gate = nonempty_input(call, FIRST).is_some();
     Ok(IntegerLstm {
-        input: nonempty_input(call, FIRST).map(|_| gate(0)).transpose()?,
-        forget: gate(1)?,
-        candidate: gate(2)?,
-        output: gate(3)?,
-        cell_bits: 15 + exponent as i32,
-        cell_clip: clip("cell_clip", cell.scale, i16::MAX.into())?,
+        input: if has_input_gate { Some(gate(call, &scales, 0)?) } else { None },
+        forget: gate(call, &scales, 1)?,
+        candidate: gate(call, &scales, 2)?,
+        output: gate(call, &scales, 3)?,
+        cell_bits: 15 + cell_exponent,
+        cell_clip: clip(call, "cell_clip", cell.scale, i16::MAX.into())?,
         // The product of two gates has twice their fifteen fractional bits.
         hidden: (Multiplier::new((-30f32).exp2() / hidden.scale), hidden.zero_point),
-        projection: projection.transpose()?.zip(Some(output.zero_point)),
-        projection_clip: clip("proj_clip", output.scale, i8::MAX.into())?,
+        projection,
+        projection_clip: clip(call, "proj_clip", output.scale, i8::MAX.into())?,
     })
 }

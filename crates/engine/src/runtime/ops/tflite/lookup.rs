@@ -24,7 +24,8 @@ pub const OPS: OpTable = &[
 
 fn hashtable(call: &mut Call) -> Result<Outputs> {
     let key = StateKey::Shared(Name::new_static("HASHTABLE"), call.attr::<i64>("table_id")?.to_string().into());
-    let (keys, values) = (call.attr("key_dtype")?, call.attr("value_dtype")?);
+    let keys = call.attr("key_dtype")?;
+    let values = call.attr("value_dtype")?;
     let table = call.state().object(key, || Ok(Handle::new(Table::new(keys, values, &[], true))))?;
     one(Tensor::scalar_handle(DType::Resource, table).reshaped(&[1])?)
 }
@@ -53,27 +54,38 @@ fn hashtable_lookup(call: &mut Call) -> Result<Outputs> {
 /// Only the rows that are asked for are dequantized, since the table may be vast.
 fn embedding_lookup(call: &mut Call) -> Result<Outputs> {
     let [ids, table] = call.inputs()?;
-    let rows = array::gather(table, ids, 0, 0)?;
     let dtype = call.output_dtype(0).unwrap_or(table.dtype());
     if !dtype.is_float() || table.dtype().is_float() {
-        return one(rows.cast(dtype)?);
+        return one(array::gather(table, ids, 0, 0)?.cast(dtype)?);
     }
-    let parameters = call.input_quantization(1).context("the table has no scale")?.parameters(table.shape())?;
-    let (ids, length) = (ids.sizes()?, table.shape()[1..].iter().product::<usize>());
-    // The first converters stored signed weights under an unsigned type.
-    let is_old = table.dtype() == DType::U8 && !rows.is_empty() && parameters(0).1 == 0;
-    let rows = if is_old { rows.reinterpreted(DType::I8)? } else { rows };
-    let real = |(index, &stored): (usize, &f64)| {
-        let (scale, zero_point) = parameters(ids[index / length] * length + index % length);
-        (stored - zero_point as f64) * scale
-    };
-    one(Tensor::new(rows.shape(), alloc::collect(rows.values::<f64>()?.iter().enumerate().map(real))?)?.cast(dtype)?)
+    let quantization = call.input_quantization(1).context("the table has no scale")?;
+    let parameters = quantization.parameters(table.shape())?;
+    let (&rows, row_shape) = table.shape().split_first().context("the table is a scalar")?;
+    let row_len: usize = row_shape.iter().product();
+    let run_len = quantization.run_length(table.shape()).min(row_len).max(1);
+    let shape = [ids.shape(), row_shape].concat();
+    let mut real = alloc::with_capacity(alloc::element_count(&shape)?)?;
+    for &id in ids.integers()?.iter() {
+        let start = array::checked_index(id, rows)? * row_len;
+        let mut row = table.flat_slice(start, row_shape)?;
+        // The first converters stored signed weights under an unsigned type.
+        if table.dtype() == DType::U8 && row_len > 0 && parameters(0).1 == 0 {
+            row = row.reinterpreted(DType::I8)?;
+        }
+        for (index, run) in row.values::<f64>()?.chunks(run_len).enumerate() {
+            let (scale, zero_point) = parameters(start + index * run_len);
+            real.extend(run.iter().map(|stored| (stored - zero_point as f64) * scale));
+        }
+    }
+    one(Tensor::new(&shape, real)?.cast(dtype)?)
 }
 
 /// A sparse tensor of ids and weights, whose last axis is combined away.
 fn embedding_lookup_sparse(call: &mut Call) -> Result<Outputs> {
-    let ([ids, positions, dense_shape], weights) = (call.inputs()?, float_input(call, 3)?);
-    let (dense_shape, [count, rank]) = (dense_shape.sizes()?, positions.dims()?);
+    let [ids, positions, dense_shape] = call.inputs()?;
+    let weights = float_input(call, 3)?;
+    let dense_shape = dense_shape.sizes()?;
+    let [count, rank] = positions.dims()?;
     ensure!(
         rank == dense_shape.len() && rank > 0,
         "the indices {} do not fit the shape {dense_shape:?}",
@@ -81,16 +93,19 @@ fn embedding_lookup_sparse(call: &mut Call) -> Result<Outputs> {
     );
     let outer = &dense_shape[..rank - 1];
     let segments = alloc::element_count(outer)?;
-    let segment = |position: &[i64]| {
-        position
-            .iter()
-            .zip(outer)
-            .try_fold(0, |flat, (&at, &size)| Ok(flat * size as i64 + array::checked_index(at, size)? as i64))
-    };
-    let numbers = Tensor::vector(positions.integers()?.chunks(rank).map(segment).collect::<Result<_>>()?);
+    let mut numbers = alloc::with_capacity(count)?;
+    for position in positions.integers()?.chunks(rank) {
+        let mut flat = 0;
+        for (&at, &size) in position.iter().zip(outer) {
+            flat = flat * size + array::checked_index(at, size)?;
+        }
+        numbers.push(flat as i64);
+    }
+    let numbers = Tensor::vector(numbers);
     let total = |values: &Tensor| math::segment(Reduction::Sum, values, &numbers, segments, None);
     let rows = array::gather(&real_input(call, 4)?, &ids.reshaped(&[count])?, 0, 0)?;
-    let (inner, weights) = (&rows.shape()[1..], weights.reshaped(&[count, 1])?);
+    let inner = &rows.shape()[1..];
+    let weights = weights.reshaped(&[count, 1])?;
     let mut sums = total(&math::binary(Binary::Mul, &rows.reshaped(&[count, inner.iter().product()])?, &weights)?)?;
     let divisors = match call.attr_or("combiner", "SUM")? {
         "SUM" => None,

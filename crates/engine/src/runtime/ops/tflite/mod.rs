@@ -1,13 +1,15 @@
 //! The TFLite operators, from a flatbuffer or from the `tfl` dialect.
 //!
-//! Quantized results equal those of LiteRT's reference kernels.
+//! Quantized results equal LiteRT's, in the run's set of kernels. `backend` says which implementation that is.
 
+mod backend;
 mod binary;
 mod custom;
 mod detection;
 mod flow;
 mod image;
 mod integer_lstm;
+mod layer_arithmetic;
 mod layers;
 mod lookup;
 mod movement;

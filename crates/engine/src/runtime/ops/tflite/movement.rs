@@ -86,7 +86,8 @@ fn broadcast_args(call: &mut Call) -> Result<Outputs> {
 }
 
 fn reshape(call: &mut Call) -> Result<Outputs> {
-    let (input, listed) = (call.input(0)?, call.optional_attr::<Vec<i64>>("new_shape")?);
+    let input = call.input(0)?;
+    let listed = call.optional_attr::<Vec<i64>>("new_shape")?;
     let sizes = match (call.optional_input(1), listed) {
         (Some(sizes), listed) if sizes.rank() == 1 || listed.is_none() => sizes.integers()?.into_owned(),
         // Old converters wrote the shape of a scalar so.
@@ -102,7 +103,8 @@ fn in_output_scale(call: &Call, index: usize) -> Result<Tensor> {
     if !is_quantized(call, index) || call.input_quantization(index) == call.output_quantization(0) {
         return Ok(input.clone());
     }
-    let (from, to) = (input_affine(call, index)?, output_affine(call)?);
+    let from = input_affine(call, index)?;
+    let to = output_affine(call)?;
     let factor = from.scale * (1.0 / to.scale);
     let offset = -from.zero_point as f32 * factor;
     Table::new(from.dtype, to.dtype, &|stored| to.store((stored as f32 * factor + offset).round() as i32))?.apply(input)
@@ -141,7 +143,8 @@ fn unpack(call: &mut Call) -> Result<Outputs> {
 }
 
 fn split(call: &mut Call) -> Result<Outputs> {
-    let (input, parts) = (call.input(1)?, call.attr("num_splits")?);
+    let input = call.input(1)?;
+    let parts = call.attr("num_splits")?;
     expect_outputs(call, parts)?;
     Ok(array::split_evenly(input, axis_input(call, 0, input)?, parts)?.into())
 }
@@ -154,9 +157,12 @@ fn split_v(call: &mut Call) -> Result<Outputs> {
 
 fn strided_slice(call: &mut Call) -> Result<Outputs> {
     let [input, begin, end, strides] = call.inputs()?;
-    let (begin, mut end) = (begin.integers()?, end.integers()?.into_owned());
+    let begin = begin.integers()?;
+    let mut end = end.integers()?.into_owned();
     if call.attr_or("offset", false)? {
-        end.iter_mut().zip(&*begin).for_each(|(end, &begin)| *end = end.saturating_add(begin));
+        for (end, &begin) in end.iter_mut().zip(&*begin) {
+            *end = end.saturating_add(begin);
+        }
     }
     let mask = |key: &str| call.attr_or(key, 0i64);
     let slice = StridedSlice {
@@ -175,12 +181,13 @@ fn strided_slice(call: &mut Call) -> Result<Outputs> {
 /// Pads with `value`, or with what stands for zero in the output.
 fn pad_with(call: &Call, value: Option<&Tensor>, pairs: &[[usize; 2]]) -> Result<Tensor> {
     let input = call.input(0)?;
-    let zero = match value.is_none() && is_quantized(call, 0) {
-        true => Some(Tensor::scalar(output_affine(call)?.zero_point).cast(input.dtype())?),
-        false => None,
+    let zero = if value.is_none() && is_quantized(call, 0) {
+        Some(Tensor::scalar(output_affine(call)?.zero_point).cast(input.dtype())?)
+    } else {
+        None
     };
-    let padding = |&[low, high]: &[usize; 2]| Padding { low: low as i64, high: high as i64, interior: 0 };
-    array::pad(input, value.or(zero.as_ref()), &pairs.iter().map(padding).collect::<Vec<_>>())
+    let paddings = pairs.iter().map(|&[low, high]| Padding { low: low as i64, high: high as i64, interior: 0 });
+    array::pad(input, value.or(zero.as_ref()), &paddings.collect::<Vec<_>>())
 }
 
 fn pad(call: &mut Call) -> Result<Outputs> {
@@ -198,9 +205,11 @@ fn mirror_pad(call: &mut Call) -> Result<Outputs> {
 
 fn dilate(call: &mut Call) -> Result<Outputs> {
     let [input, dilations, value] = call.inputs()?;
-    let padding = |dilation: usize| Some(Padding { low: 0, high: 0, interior: dilation.checked_sub(1)? });
-    let paddings: Option<Vec<_>> = dilations.sizes()?.into_iter().map(padding).collect();
-    one(array::pad(input, Some(value), &paddings.context("a dilation is zero")?)?)
+    let mut paddings = Vec::new();
+    for dilation in dilations.sizes()? {
+        paddings.push(Padding { low: 0, high: 0, interior: dilation.checked_sub(1).context("a dilation is zero")? });
+    }
+    one(array::pad(input, Some(value), &paddings)?)
 }
 
 fn space_to_batch(call: &mut Call) -> Result<Outputs> {

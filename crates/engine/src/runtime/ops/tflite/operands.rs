@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::runtime::Call;
-use tensorscope_core::tensor::{DType, Tensor};
+use tensorscope_core::tensor::{DType, Quantization, Tensor};
 use tensorscope_kernels::array;
 use tensorscope_kernels::nn::{Epilogue, Padding, Step};
 use tensorscope_kernels::quantized::Affine;
@@ -15,6 +15,11 @@ pub const UNBOUNDED: (f32, f32) = Epilogue::NONE.clamp;
 pub fn is_quantized(call: &Call, index: usize) -> bool {
     let is_narrow = |dtype: DType| dtype.is_integer() && dtype.bits() <= 16;
     call.optional_input(index).is_some_and(|input| is_narrow(input.dtype())) && call.input_quantization(index).is_some()
+}
+
+/// The quantization of an input of any width of integer.
+pub fn weights_quantization<'a>(call: &Call<'a>, index: usize) -> Option<&'a Quantization> {
+    if call.optional_input(index)?.dtype().is_integer() { call.input_quantization(index) } else { None }
 }
 
 pub fn refuse_quantized(call: &Call) -> Result<()> {
@@ -51,7 +56,7 @@ pub fn float_input<'a>(call: &Call<'a>, index: usize) -> Result<&'a Tensor> {
 /// An input as real numbers, whether or not it is quantized.
 pub fn real_input(call: &Call, index: usize) -> Result<Tensor> {
     let input = call.input(index)?;
-    match call.input_quantization(index).filter(|_| input.dtype().is_integer()) {
+    match weights_quantization(call, index) {
         Some(quantization) if quantization.scales.len() == 1 && input.dtype().bits() <= 16 => {
             input_affine(call, index)?.dequantize(input)
         }
@@ -66,10 +71,10 @@ pub fn nonempty_input<'a>(call: &Call<'a>, index: usize) -> Option<&'a Tensor> {
     call.optional_input(index).filter(|input| !input.is_empty())
 }
 
-/// The bounds of the fused activation.
+/// The bounds of the fused activation. Where LiteRT expects bounds, it accepts `TANH` and leaves it out.
 pub fn activation_bounds(call: &Call) -> Result<(f32, f32)> {
     Ok(match call.attr_or("fused_activation_function", "NONE")? {
-        "NONE" => UNBOUNDED,
+        "NONE" | "TANH" => UNBOUNDED,
         "RELU" => (0.0, f32::INFINITY),
         "RELU6" => (0.0, 6.0),
         "RELU_N1_TO_1" => (-1.0, 1.0),
@@ -77,7 +82,7 @@ pub fn activation_bounds(call: &Call) -> Result<(f32, f32)> {
     })
 }
 
-/// The fused activation of an operator that allows `TANH` too.
+/// The fused activation of an operator that applies `TANH` too.
 pub fn activation(call: &Call) -> Result<Activation> {
     if call.attr_or("fused_activation_function", "NONE")? == "TANH" {
         return Ok(Activation::Tanh);
@@ -99,7 +104,8 @@ pub fn steps<const N: usize>(call: &Call) -> Result<[Step; N]> {
     };
     let mut steps = [Step { stride: 1, dilation: 1, padding }; N];
     for (step, [stride, dilation]) in steps.iter_mut().zip(&STEP_KEYS[3 - N..]) {
-        (step.stride, step.dilation) = (call.attr(stride)?, call.attr_or(dilation, 1)?);
+        step.stride = call.attr(stride)?;
+        step.dilation = call.attr_or(dilation, 1)?;
     }
     Ok(steps)
 }

@@ -21,7 +21,8 @@ fn draw(call: &mut Call, distribution: Distribution) -> Result<Outputs> {
 }
 
 fn multinomial(call: &mut Call) -> Result<Outputs> {
-    let (logits, samples) = (float_input(call, 0)?, size_input(call, 1)?);
+    let logits = float_input(call, 0)?;
+    let samples = size_input(call, 1)?;
     let [batch, _] = logits.dims()?;
     let blocks = batch as u128 * (samples as u128).next_multiple_of(4) * 2 * WORDS_RESERVED;
     one(random::multinomial(reserve(call, blocks as u64)?, logits, samples)?.cast(index_dtype(call, 0))?)

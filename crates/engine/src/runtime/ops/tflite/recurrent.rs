@@ -5,14 +5,16 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::integer_lstm;
-use super::operands::{activation, float_input, input_affine, is_quantized, nonempty_input, output_affine, real_input};
-use super::weights::{dynamic_filter, fixed_point};
+use super::operands::{
+    activation, float_input, input_affine, nonempty_input, output_affine, real_input, weights_quantization,
+};
+use super::weights::dynamic_filter;
 use crate::runtime::objects::Variable;
 use crate::runtime::{Call, Op, OpTable, Outputs, StateKey, one};
 use tensorscope_core::model::Content;
 use tensorscope_core::tensor::{Constant, DType, Handle, Tensor};
 use tensorscope_kernels::array;
-use tensorscope_kernels::nn::{Filter, Layout, Requantizer};
+use tensorscope_kernels::nn::{Filter, Layout, Requantizer, Rescale, Rounding};
 use tensorscope_kernels::quantized::{Affine, Range};
 use tensorscope_kernels::recurrent::{self, Cell, Gate, Lstm, Matrix, Rnn, Svdf, Time, unroll};
 
@@ -69,9 +71,11 @@ fn variable(call: &mut Call, index: usize) -> Result<Option<(Handle, Tensor)>> {
 
 /// Runs `work` on the states at the inputs `indices`, and keeps what it leaves in those that are variables.
 fn with_states<T>(call: &mut Call, indices: &[usize], work: &dyn Fn(&mut [Tensor]) -> Result<T>) -> Result<T> {
-    let (mut states, mut variables) = (Vec::new(), Vec::new());
+    let mut states = Vec::new();
+    let mut variables = Vec::new();
     for &index in indices {
-        let (operand, (variable, unfed)) = (call.input(index)?, variable(call, index)?.unzip());
+        let operand = call.input(index)?;
+        let (variable, unfed) = variable(call, index)?.unzip();
         states.push(match variable.as_ref().and_then(Handle::get::<Variable>) {
             Some(kept) if unfed.as_ref() == Some(operand) => kept.read()?,
             _ => operand.clone(),
@@ -115,27 +119,34 @@ fn prepared<T: Send + Sync + 'static>(
 }
 
 fn matrix(call: &Call, index: usize) -> Result<Matrix> {
-    let (weights, range) =
-        (call.input(index)?, Range::asymmetric_if(call.attr_or("asymmetric_quantize_inputs", false)?));
+    let weights = call.input(index)?;
+    let range = Range::asymmetric_if(call.attr_or("asymmetric_quantize_inputs", false)?);
     if weights.rank() == 1 && call.attr_or("diagonal_recurrent_tensors", false)? {
         return Ok(Matrix::Diagonal(real_input(call, index)?));
     }
-    if let Some(quantization) = call.input_quantization(index).filter(|_| is_quantized(call, index))
-        && let Some(filter) = dynamic_filter(weights, quantization, Layout::OutputsFirst, range)?
+    if let Some(quantization) = weights_quantization(call, index)
+        && let Some(filter) = dynamic_filter(weights, quantization, 0, Layout::OutputsFirst, range)?
     {
         return Ok(Matrix::Dynamic(filter));
     }
     Ok(Matrix::Float(Filter::new(&real_input(call, index)?, Layout::OutputsFirst)?))
 }
 
+/// The operand's index, unless it is left out.
+fn given(call: &Call, index: Option<usize>) -> Option<usize> {
+    index.filter(|&index| nonempty_input(call, index).is_some())
+}
+
 fn optional_real(call: &Call, index: Option<usize>) -> Result<Option<Tensor>> {
-    index.filter(|&index| nonempty_input(call, index).is_some()).map(|index| real_input(call, index)).transpose()
+    given(call, index).map(|index| real_input(call, index)).transpose()
 }
 
 /// A gate with neither peephole nor normalization.
 fn gate(call: &Call, [weights, recurrent, bias]: [usize; 3], auxiliary: Option<usize>) -> Result<Gate> {
-    let auxiliary = auxiliary.filter(|&index| nonempty_input(call, index).is_some());
-    let inputs = [weights].into_iter().chain(auxiliary).map(|index| matrix(call, index)).collect::<Result<_>>()?;
+    let mut inputs = vec![matrix(call, weights)?];
+    if let Some(auxiliary) = given(call, auxiliary) {
+        inputs.push(matrix(call, auxiliary)?);
+    }
     Ok(Gate { inputs, recurrent: matrix(call, recurrent)?, peephole: None, norm: None, bias: real_input(call, bias)? })
 }
 
@@ -144,25 +155,29 @@ fn rnn_cell(call: &Call, first: usize, auxiliary: Option<usize>) -> Result<AnyCe
     Ok(Box::new(Rnn { gate: gate(call, [first, first + 1, first + 2], auxiliary)?, activation: activation(call)? }))
 }
 
-/// As `rnn_cell`. The bidirectional operator, which alone has auxiliary weights, has no normalization.
+/// The gate at `index` of an LSTM. The bidirectional operator, which alone has auxiliary weights, has no normalization.
+fn lstm_gate(call: &Call, first: usize, auxiliary: Option<usize>, index: usize) -> Result<Gate> {
+    let at = first + index;
+    Ok(Gate {
+        peephole: optional_real(call, slot::PEEPHOLES[index].map(|offset| first + offset))?,
+        norm: optional_real(call, auxiliary.is_none().then_some(at + slot::NORM))?,
+        ..gate(call, [at, at + slot::RECURRENT, at + slot::BIAS], auxiliary.map(|auxiliary| auxiliary + index))?
+    })
+}
+
+/// As `rnn_cell`.
 fn lstm_cell(call: &Call, first: usize, auxiliary: Option<usize>) -> Result<AnyCell> {
-    let gate = |index: usize| -> Result<Gate> {
-        let at = first + index;
-        Ok(Gate {
-            peephole: optional_real(call, slot::PEEPHOLES[index].map(|offset| first + offset))?,
-            norm: optional_real(call, auxiliary.is_none().then_some(at + slot::NORM))?,
-            ..gate(call, [at, at + slot::RECURRENT, at + slot::BIAS], auxiliary.map(|auxiliary| auxiliary + index))?
-        })
+    let projection = match given(call, Some(first + slot::PROJECTION)) {
+        Some(index) => Some((matrix(call, index)?, optional_real(call, Some(first + slot::PROJECTION_BIAS))?)),
+        None => None,
     };
-    let projection = nonempty_input(call, first + slot::PROJECTION).map(|_| {
-        anyhow::Ok((matrix(call, first + slot::PROJECTION)?, optional_real(call, Some(first + slot::PROJECTION_BIAS))?))
-    });
+    let has_input_gate = nonempty_input(call, first).is_some();
     Ok(Box::new(Lstm {
-        input: nonempty_input(call, first).map(|_| gate(0)).transpose()?,
-        forget: gate(1)?,
-        candidate: gate(2)?,
-        output: gate(3)?,
-        projection: projection.transpose()?,
+        input: if has_input_gate { Some(lstm_gate(call, first, auxiliary, 0)?) } else { None },
+        forget: lstm_gate(call, first, auxiliary, 1)?,
+        candidate: lstm_gate(call, first, auxiliary, 2)?,
+        output: lstm_gate(call, first, auxiliary, 3)?,
+        projection,
         activation: activation(call)?,
         cell_clip: call.attr_or("cell_clip", 0.0)?,
         projection_clip: call.attr_or("proj_clip", 0.0)?,
@@ -170,15 +185,16 @@ fn lstm_cell(call: &Call, first: usize, auxiliary: Option<usize>) -> Result<AnyC
 }
 
 fn rnn(call: &mut Call, time_axis: usize) -> Result<Outputs> {
-    let (cell, input) = (prepared(call, &[STATE], &|call| rnn_cell(call, 1, None))?, float_input(call, 0)?);
+    let cell = prepared(call, &[STATE], &|call| rnn_cell(call, 1, None))?;
+    let input = float_input(call, 0)?;
     one(run(call, &**cell, &[input], &[STATE], Time { axis: time_axis, backwards: false })?)
 }
 
 fn lstm(call: &mut Call, time_axis: usize) -> Result<Outputs> {
-    let (input, states) = (call.input(0)?, [1 + slot::OUTPUT_STATE, 1 + slot::CELL_STATE]);
-    let cell = prepared(call, &states, &|call| match input.dtype().is_float() {
-        true => lstm_cell(call, 1, None),
-        false => Ok(Box::new(integer_lstm::cell(call)?)),
+    let input = call.input(0)?;
+    let states = [1 + slot::OUTPUT_STATE, 1 + slot::CELL_STATE];
+    let cell = prepared(call, &states, &|call| {
+        if input.dtype().is_float() { lstm_cell(call, 1, None) } else { Ok(Box::new(integer_lstm::cell(call)?)) }
     })?;
     one(run(call, &**cell, &[input], &states, Time { axis: time_axis, backwards: false })?)
 }
@@ -190,7 +206,8 @@ fn bidirectional(
     states: [&[usize]; 2],
     [auxiliary, weights]: [usize; 2],
 ) -> Result<Outputs> {
-    let (input, time_axis) = (float_input(call, 0)?, time_axis(call)?);
+    let input = float_input(call, 0)?;
+    let time_axis = time_axis(call)?;
     input.dims::<3>()?;
     let inputs = match (nonempty_input(call, auxiliary), nonempty_input(call, weights)) {
         (Some(auxiliary), Some(_)) => [vec![input, auxiliary], vec![input, auxiliary]],
@@ -198,9 +215,10 @@ fn bidirectional(
     };
     let forward = run(call, &*cells[0], &inputs[0], states[0], Time { axis: time_axis, backwards: false })?;
     let backward = run(call, &*cells[1], &inputs[1], states[1], Time { axis: time_axis, backwards: true })?;
-    match call.attr_or("merge_outputs", false)? {
-        true => one(array::concat(&[&forward, &backward], 2)?),
-        false => Ok([forward, backward].into_iter().collect()),
+    if call.attr_or("merge_outputs", false)? {
+        one(array::concat(&[&forward, &backward], 2)?)
+    } else {
+        Ok([forward, backward].into_iter().collect())
     }
 }
 
@@ -246,35 +264,45 @@ fn basic_lstm(call: &mut Call) -> Result<Outputs> {
 
 /// The operands are the input, the weights over features and over time, the bias and the state.
 fn svdf(call: &mut Call) -> Result<Outputs> {
-    let (input, rank) = (call.input(0)?, call.attr::<usize>("rank")?);
+    let input = call.input(0)?;
+    let rank = call.attr::<usize>("rank")?;
     let svdf = prepared(call, &[STATE], &|call| {
-        if input.dtype().is_float() {
-            let (time, bias) = (real_input(call, 2)?, optional_real(call, Some(3))?);
-            return Ok(Svdf::Float { features: matrix(call, 1)?, time, bias, activation: activation(call)? });
-        }
-        let (from, memory, to) = (input_affine(call, 0)?, input_affine(call, STATE)?, output_affine(call)?);
-        ensure!(memory.zero_point == 0, "the state's zero point must be 0");
-        // LiteRT asks for RELU here, and leaves it to the output's range.
-        let activation = call.attr_or("fused_activation_function", "NONE")?;
-        ensure!(matches!(activation, "NONE" | "RELU"), "the activation {activation} has no quantized form");
-        let features = Filter::new(call.input(1)?, Layout::OutputsFirst)?;
-        let requantizer = |channels: usize, bias: Option<&Tensor>, scale: f32, to: Affine| {
-            let rescale = fixed_point([(scale / to.scale).into()]);
-            Requantizer::new(channels, bias, rescale, to.zero_point, to.range(), to.dtype).map(Box::new)
-        };
-        let filters = features.outputs();
-        Ok(Svdf::Integer {
-            to_memory: requantizer(filters, None, from.scale * input_affine(call, 1)?.scale, memory)?,
-            to_output: requantizer(
-                filters / rank.max(1),
-                nonempty_input(call, 3),
-                memory.scale * input_affine(call, 2)?.scale,
-                to,
-            )?,
-            features,
-            zero_point: from.zero_point,
-            time: call.input(2)?.clone(),
-        })
+        if input.dtype().is_float() { float_svdf(call) } else { integer_svdf(call, rank) }
     })?;
     one(with_states(call, &[STATE], &|states| svdf.step(input, &mut states[0], rank))?)
+}
+
+fn float_svdf(call: &Call) -> Result<Svdf> {
+    Ok(Svdf::Float {
+        features: matrix(call, 1)?,
+        time: real_input(call, 2)?,
+        bias: optional_real(call, Some(3))?,
+        activation: activation(call)?,
+    })
+}
+
+fn integer_svdf(call: &Call, rank: usize) -> Result<Svdf> {
+    let input = input_affine(call, 0)?;
+    let memory = input_affine(call, STATE)?;
+    ensure!(memory.zero_point == 0, "the state's zero point must be 0");
+    // LiteRT asks for RELU here, and leaves it to the output's range.
+    let activation = call.attr_or("fused_activation_function", "NONE")?;
+    ensure!(matches!(activation, "NONE" | "RELU"), "the activation {activation} has no quantized form");
+    let features = Filter::new(call.input(1)?, Layout::OutputsFirst)?;
+    let filters = features.outputs();
+    let feature_scale = input.scale * input_affine(call, 1)?.scale;
+    let time_scale = memory.scale * input_affine(call, 2)?.scale;
+    Ok(Svdf::Integer {
+        to_memory: svdf_requantizer(filters, None, feature_scale, memory)?,
+        to_output: svdf_requantizer(filters / rank.max(1), nonempty_input(call, 3), time_scale, output_affine(call)?)?,
+        features,
+        zero_point: input.zero_point,
+        time: call.input(2)?.clone(),
+    })
+}
+
+/// From sums of this `scale` to `to`.
+fn svdf_requantizer(channels: usize, bias: Option<&Tensor>, scale: f32, to: Affine) -> Result<Box<Requantizer>> {
+    let rescale = Rescale { factors: vec![(scale / to.scale).into()], rounding: Rounding::FixedPoint };
+    Requantizer::new(channels, bias, rescale, to.zero_point, to.range(), to.dtype).map(Box::new)
 }

@@ -2,12 +2,15 @@
 
 use anyhow::{Result, bail};
 
+use super::backend::{choose, fits_xnnpack, is_stored};
 use super::operands::{affines, axis_input, index_dtype, is_quantized, refuse_quantized, size_input};
 use crate::runtime::ops::views::reduced_axes_input;
 use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
 use tensorscope_core::job::Job;
 use tensorscope_core::tensor::{DType, Tensor};
 use tensorscope_kernels::math::{self, Binary, Extreme, Reduction};
+use tensorscope_kernels::nn::unordered::{self, OnNan};
+use tensorscope_kernels::quantized::Backend;
 use tensorscope_kernels::window::Window;
 use tensorscope_kernels::{array, linalg, quantized};
 
@@ -49,19 +52,44 @@ const fn reduction(name: &'static str, reduction: Reduction) -> Op {
 
 fn reduce(call: &mut Call) -> Result<Outputs> {
     let Some(Role::Reduce(Some(reduction), _)) = call.op.role else { bail!("the operator is no reduction") };
-    let ([input, axes], keep_dims) = (call.inputs()?, call.attr_or("keep_dims", false)?);
+    let [input, axes] = call.inputs()?;
+    let keep_dims = call.attr_or("keep_dims", false)?;
     // LiteRT lets a scalar be reduced along any axes.
     let axes = if input.rank() == 0 { Vec::new() } else { array::axes(&axes.integers()?, input.rank())? };
-    let result = match (reduction, is_quantized(call, 0)) {
-        (Reduction::Sum, true) => quantized::sum(input, affines(call)?, &axes, keep_dims, false)?,
-        (Reduction::Mean, true) => quantized::sum(input, affines(call)?, &axes, keep_dims, true)?,
+    let has_stored_axes = is_stored(call, 1) && !call.input(1)?.is_empty() && input.rank() > 0;
+    let backend = choose(call, fits_xnnpack(call, 0) && has_stored_axes);
+    one(match (reduction, is_quantized(call, 0)) {
+        (Reduction::Sum, true) => quantized::sum(input, affines(call)?, &axes, keep_dims, backend)?,
+        (Reduction::Mean, true) => quantized::mean(input, affines(call)?, &axes, keep_dims, backend)?,
         (Reduction::Prod, true) => quantized::product(input, affines(call)?, &axes, keep_dims)?,
+        (Reduction::Max | Reduction::Min, _) if input.dtype() == DType::F32 => {
+            float_extreme(reduction, input, &axes, keep_dims, backend)?
+        }
         _ => math::reduce(reduction, input, &axes, keep_dims)?,
-    };
-    match input.is_empty().then(|| finite_extreme(reduction, input.dtype())).flatten() {
-        Some(extreme) => one(array::fill(&extreme, result.shape())?),
-        None => one(result),
+    })
+}
+
+fn float_extreme(
+    reduction: Reduction,
+    input: &Tensor,
+    axes: &[usize],
+    keep_dims: bool,
+    backend: Backend,
+) -> Result<Tensor> {
+    if input.is_empty() {
+        let infinities = math::reduce(reduction, input, axes, keep_dims)?;
+        return match finite_extreme(reduction, input.dtype()) {
+            Some(extreme) if backend != Backend::Xnnpack => array::fill(&extreme, infinities.shape()),
+            _ => Ok(infinities),
+        };
     }
+    let on_nan = match backend {
+        Backend::Reference if (0..input.rank()).all(|axis| axes.contains(&axis)) => OnNan::SkipUnlessFirst,
+        Backend::Reference => OnNan::Skip,
+        Backend::Optimized | Backend::Xnnpack => OnNan::Restart,
+    };
+    let extreme = if reduction == Reduction::Max { Extreme::Max } else { Extreme::Min };
+    unordered::reduce(extreme, input, axes, keep_dims, on_nan)
 }
 
 fn arg_extreme(call: &Call, extreme: Extreme) -> Result<Outputs> {
@@ -71,8 +99,9 @@ fn arg_extreme(call: &Call, extreme: Extreme) -> Result<Outputs> {
 
 fn cumsum(call: &mut Call) -> Result<Outputs> {
     refuse_quantized(call)?;
-    let (input, exclusive, reverse) =
-        (call.input(0)?, call.attr_or("exclusive", false)?, call.attr_or("reverse", false)?);
+    let input = call.input(0)?;
+    let exclusive = call.attr_or("exclusive", false)?;
+    let reverse = call.attr_or("reverse", false)?;
     one(math::scan(Binary::Add, input, axis_input(call, 1, input)?, exclusive, reverse)?)
 }
 
@@ -106,7 +135,8 @@ fn reduce_window(call: &mut Call) -> Result<Outputs> {
     let [input, initial, sizes, strides, dilations] = call.inputs()?;
     let paddings = vec![array::Padding::default(); input.rank()];
     let window = Window { sizes: sizes.sizes()?, strides: strides.sizes()?, dilations: dilations.sizes()?, paddings };
-    let (slider, job) = (window.over(input, initial)?, Job::current());
+    let slider = window.over(input, initial)?;
+    let job = Job::current();
     let mut totals = array::fill(initial, &slider.shape)?;
     for tap in 0..slider.taps {
         job.check()?;
