@@ -100,9 +100,15 @@ mkdir -p "$root/screenshots"
 convert -size 224x224 gradient:skyblue-navy -fill gold -draw 'circle 70,70 70,24' \
     -fill crimson -draw 'polygon 150,60 215,200 70,190' "$scratch/shapes.png"
 
+# A run gives the closed layers their times, and the search opens one of them.
+open_window light 340 --sample transformer
+press F5 ctrl+j
+enter ctrl+f layers.1.mlp.up
+press BackSpace BackSpace Escape minus minus
+take overview
+
 open_window light 340 "${model[@]}"
 enter ctrl+f "$convolution"
-take overview
 enter ctrl+l "$scratch/shapes.png"
 press r
 take run

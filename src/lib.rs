@@ -4,11 +4,14 @@
 
 // Without the window, what only the window calls is unused. The default build is the one that is checked for that.
 #![cfg_attr(not(feature = "window"), allow(dead_code, unused_imports))]
+// The tests count allocations and forbid system calls, which takes unsafe code.
+#![cfg_attr(not(test), forbid(unsafe_code))]
 
 #[cfg(feature = "window")]
 mod app;
 mod cli;
 mod fonts;
 mod layout;
+mod tables;
 
 pub use cli::main;

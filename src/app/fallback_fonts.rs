@@ -43,7 +43,7 @@ impl FallbackFonts {
         let mut missing = std::mem::take(&mut self.unchecked);
         let families = ctx.fonts(|fonts| {
             for data in fonts.definitions().font_data.values() {
-                system_fonts::remove_covered(&mut missing, &data.font);
+                system_fonts::remove_covered(&mut missing, &data.font, data.index);
             }
             fonts.families()
         });
@@ -58,10 +58,9 @@ impl FallbackFonts {
 }
 
 fn add_fonts_for(ctx: &Context, missing: Vec<char>, families: &[FontFamily]) {
-    for SystemFont { path, data } in system_fonts::covering(missing) {
-        // A font stays for the life of the window, and a map costs only the pages that are read.
-        let data = FontData::from_static(Box::leak(Box::new(data)));
+    for SystemFont { name, data, index } in system_fonts::covering(missing) {
+        let data = FontData { index, ..FontData::from_owned(data) };
         let last_in = |family: &FontFamily| InsertFontFamily { family: family.clone(), priority: FontPriority::Lowest };
-        ctx.add_font(FontInsert::new(&path.to_string_lossy(), data, families.iter().map(last_in).collect()));
+        ctx.add_font(FontInsert::new(&name, data, families.iter().map(last_in).collect()));
     }
 }

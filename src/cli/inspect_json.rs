@@ -5,7 +5,7 @@ use std::cell::Cell;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
-use tensorscope_core::model::{Attr, Attrs, Entry, GraphId, GraphKind, Model, NodeId, ValueId};
+use tensorscope_core::model::{Attr, Attrs, Diagnostic, Entry, GraphId, GraphKind, Model, Name, NodeId, ValueId};
 use tensorscope_core::tensor::json::{BytesJson, FloatJson, TensorJson};
 use tensorscope_core::tensor::{Constant, Granularity};
 
@@ -62,6 +62,11 @@ struct BlockJson<'a> {
 #[derive(Serialize)]
 struct NodeJson<'a> {
     name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    short_name: Option<&'a str>,
+    /// The path of the PyTorch module in which it works.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    module_path: Option<&'a str>,
     op: &'a str,
     inputs: Vec<Option<&'a str>>,
     control_inputs: Vec<&'a str>,
@@ -79,6 +84,8 @@ struct NodeJson<'a> {
 #[derive(Serialize)]
 pub struct ValueJson<'a> {
     name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    short_name: Option<&'a str>,
     dtype: Option<&'static str>,
     shape: Option<&'a [Option<usize>]>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -126,25 +133,11 @@ pub fn report(
         Some(node) => model[node].graph == graph,
         None => only_graph.is_none_or(|only| model.depth_within(graph, only).is_some()),
     };
-    let diagnostics = model.diagnostics.iter().map(|diagnostic| {
-        let place = model.source.as_ref().zip(diagnostic.offset).map(|(source, offset)| source.line_and_column(offset));
-        DiagnosticJson {
-            severity: diagnostic.severity.name(),
-            message: &diagnostic.message,
-            line: place.map(|(line, _)| line),
-            column: place.map(|(_, column)| column),
-            offset: diagnostic.offset,
-            node: diagnostic.node.map(|node| model[node].name.as_str()),
-        }
-    });
-    let ends = |ends: &[(_, ValueId)]| {
-        ends.iter().map(|(key, value)| (format!("{key}"), model[*value].name.as_str().into())).collect()
-    };
     let signatures = model.signatures.iter().map(|signature| SignatureJson {
         name: &signature.name,
         graph: &model[signature.graph].name,
-        inputs: ends(&signature.inputs),
-        outputs: ends(&signature.outputs),
+        inputs: ends_json(model, &signature.inputs),
+        outputs: ends_json(model, &signature.outputs),
     });
     let obstacle = entry.map_or(Some("the file holds no graph".into()), |entry| super::inspect::obstacle(model, entry));
     let graphs = |embedded: bool| {
@@ -155,7 +148,7 @@ pub fn report(
         format: model.format.id(),
         graphs: graphs(false),
         embedded_graphs: model.graphs.iter().any(|graph| graph.embedded).then(|| graphs(true)),
-        diagnostics: diagnostics.collect(),
+        diagnostics: model.diagnostics.iter().map(|diagnostic| diagnostic_json(model, diagnostic)).collect(),
         signatures: signatures.collect(),
         metadata: AttrsJson(&model.metadata),
         can_run: obstacle.is_none(),
@@ -163,9 +156,31 @@ pub fn report(
     }
 }
 
+fn diagnostic_json<'a>(model: &'a Model, diagnostic: &'a Diagnostic) -> DiagnosticJson<'a> {
+    let place = model.source.as_ref().zip(diagnostic.offset).map(|(source, offset)| source.line_and_column(offset));
+    DiagnosticJson {
+        severity: diagnostic.severity.name(),
+        message: &diagnostic.message,
+        line: place.map(|(line, _)| line),
+        column: place.map(|(_, column)| column),
+        offset: diagnostic.offset,
+        node: diagnostic.node.map(|node| model[node].name.as_str()),
+    }
+}
+
+/// From each key of a signature to the name of its value.
+fn ends_json(model: &Model, ends: &[(Name, ValueId)]) -> serde_json::Map<String, serde_json::Value> {
+    ends.iter().map(|(key, value)| (key.to_string(), model[*value].name.as_str().into())).collect()
+}
+
+/// The short name, where it is not the `own` one.
+fn other_name<'a>(short: &'a Name, own: &Name) -> Option<&'a str> {
+    if short == own { None } else { Some(short) }
+}
+
 fn graph_json(model: &Model, id: GraphId, only_node: Option<NodeId>) -> impl Serialize {
     let graph = &model[id];
-    let nodes = move || graph.nodes.iter().filter(move |&&node| only_node.is_none_or(|only| only == node));
+    let nodes = only_node.map_or_else(|| graph.nodes.clone(), |only| vec![only]);
     let blocks = graph.blocks.iter().map(|block| BlockJson {
         label: &block.label,
         arguments: block.arguments.iter().map(|&value| value_json(model, value)).collect(),
@@ -183,7 +198,7 @@ fn graph_json(model: &Model, id: GraphId, only_node: Option<NodeId>) -> impl Ser
         inputs: graph.inputs.iter().map(|&value| value_json(model, value)).collect(),
         outputs: graph.outputs.iter().map(|&value| model[value].name.as_str()).collect(),
         blocks: blocks.collect(),
-        nodes: Lazy(move || nodes().map(move |&node| node_json(model, node))),
+        nodes: Lazy(move || nodes.clone().into_iter().map(move |node| node_json(model, node))),
     }
 }
 
@@ -191,6 +206,8 @@ fn node_json(model: &Model, id: NodeId) -> NodeJson<'_> {
     let node = &model[id];
     NodeJson {
         name: &node.name,
+        short_name: other_name(model.short_name(id), node.scoped_name()),
+        module_path: model.hierarchy().scope_of(id).map(|scope| model.hierarchy()[scope].path.as_str()),
         op: &node.op.spelling,
         inputs: node.inputs.iter().map(|input| input.map(|value| model[value].name.as_str())).collect(),
         control_inputs: node.control_inputs.iter().map(|&node| model[node].name.as_str()).collect(),
@@ -214,6 +231,7 @@ pub fn value_json(model: &Model, id: ValueId) -> ValueJson<'_> {
     });
     ValueJson {
         name: &value.name,
+        short_name: other_name(model.short_name(id), &value.name),
         dtype: value.ty.dtype.map(|dtype| dtype.name()),
         shape: value.ty.shape.dims(),
         inferred: value.inferred,
@@ -261,7 +279,9 @@ impl Serialize for AttrJson<'_> {
 }
 
 fn serialize_constant<S: Serializer>(constant: &Constant, out: S) -> Result<S::Ok, S::Error> {
-    if let Some(Ok(tensor)) = (constant.element_count() <= MOST_ELEMENTS_SHOWN).then(|| constant.load()) {
+    if constant.element_count() <= MOST_ELEMENTS_SHOWN
+        && let Ok(tensor) = constant.load()
+    {
         return TensorJson::from(&tensor).serialize(out);
     }
     let mut map = out.serialize_map(None)?;

@@ -6,6 +6,7 @@ mod feeding;
 mod inspect;
 mod inspect_json;
 mod inspect_node;
+mod inspect_table;
 mod ops;
 mod render;
 mod run;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::{saving, terminal};
-use crate::layout::{Diagram, Direction, Palette, Request, Scene, Style, export};
+use crate::layout::{Colouring, Diagram, Direction, Palette, Request, Scene, Style, export};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -64,12 +64,13 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     };
     terminal::with_progress(|job| {
         let diagram = Arc::new(Diagram::new(model, graph, !arguments.no_folding, job)?);
-        let open = match arguments.expand_all || arguments.collapse_all {
-            true => vec![arguments.expand_all; diagram.groups.all.len()],
-            false => diagram.groups.open_at_first(),
+        let open = if arguments.expand_all || arguments.collapse_all {
+            vec![arguments.expand_all; diagram.groups.all.len()]
+        } else {
+            diagram.groups.open_at_first()
         };
         let scene = Scene::new(diagram, &Request { style, open, only: None }, job)?;
         job.begin_stage("Writing");
-        saving::save(|| export::write(&scene, &Palette::new(arguments.dark), &arguments.out))
+        saving::save(|| export::write(&scene, &Palette::new(arguments.dark), &Colouring::default(), &arguments.out))
     })
 }

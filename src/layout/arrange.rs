@@ -1,5 +1,7 @@
 //! Lays out nested groups. Each open group is a level with a layered layout of its own, solved before the level
 //! around it, where it is one large vertex with a port for each value that crosses its frame.
+//!
+//! A net is all the edges of one value. It has one wire into each frame, however many readers lie inside.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -10,7 +12,7 @@ use super::card::{self, Card};
 use super::diagram::Diagram;
 use super::geometry::{Direction, Point, Rect, point};
 use super::groups::ROOT;
-use super::layered::{self, Connection, Problem, Role, Route, Solution, Vertex};
+use super::layered::{self, Connection, PlacedLabel, Problem, Role, Route, Solution, Vertex};
 use super::measure::Font;
 use super::paint::{FRAME_HEADING_HEIGHT, frame_heading_width};
 use super::scene::{Block, Frame, Label, Part, Request, Scene, Wire};
@@ -18,6 +20,8 @@ use tensorscope_core::job::{Cancelled, Job};
 use tensorscope_core::model::{Name, ValueId};
 
 const FRAME_PADDING: f64 = 12.0;
+/// From the top of a frame to its contents.
+const HEADING_ROOM: f64 = FRAME_HEADING_HEIGHT + 2.0;
 const LABEL_HEIGHT: f64 = 13.0;
 /// How far a label may reach into the gap between its box and the next.
 const LABEL_OVERLAP: f64 = 6.0;
@@ -48,7 +52,7 @@ pub fn arrange(diagram: Arc<Diagram>, request: &Request, job: &Job) -> Result<Sc
         arriving: Default::default(),
         diagram,
     };
-    let mut arranger = Arranger { scene, levels: vec![Level::default()], seats: Vec::new() };
+    let mut arranger = Arranger { scene, levels: vec![Level::default()], seats: Vec::new(), net: 0 };
     arranger.add_blocks(request, job)?;
     arranger.add_edges();
     let solved = arranger.solve(job)?;
@@ -75,6 +79,21 @@ enum Port {
     Of(Seat),
 }
 
+/// An edge between two blocks.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Edge {
+    source: u32,
+    value: Option<ValueId>,
+    target: u32,
+}
+
+/// Where the items of a group are shown.
+#[derive(Clone, Copy)]
+enum Home {
+    Level(usize),
+    Closed { group: u32, level: usize },
+}
+
 /// A wire of a level, before it has a route.
 struct Strand {
     net: u32,
@@ -97,6 +116,16 @@ struct Level {
     supply: Option<Supply>,
 }
 
+impl Level {
+    fn is_framed(&self) -> bool {
+        self.group != ROOT
+    }
+
+    fn is_reached_by(&self, net: u32) -> bool {
+        self.supply.is_some_and(|supply| supply.net == net)
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Supply {
     net: u32,
@@ -117,6 +146,8 @@ struct Arranger {
     levels: Vec<Level>,
     /// Of each block.
     seats: Vec<Seat>,
+    /// The net whose edges are being added.
+    net: u32,
 }
 
 impl Arranger {
@@ -134,23 +165,20 @@ impl Arranger {
     }
 
     fn add_blocks(&mut self, request: &Request, job: &Job) -> Result<(), Cancelled> {
-        #[derive(Clone, Copy)]
-        enum Home {
-            Level(usize),
-            /// In this closed group, which lies in this level.
-            Closed(u32, usize),
-        }
         let diagram = self.scene.diagram.clone();
         let mut homes = vec![Home::Level(0)];
         for (group, details) in (0..).zip(&diagram.groups.all).skip(1) {
+            if !request.style.groups || request.only.is_some() {
+                homes.push(Home::Level(0));
+                continue;
+            }
             homes.push(match homes[details.parent as usize] {
-                _ if !request.style.groups || request.only.is_some() => Home::Level(0),
                 Home::Level(outer) if request.open[group as usize] => {
                     let seat = self.add_vertex(outer, Vertex::default());
                     self.levels.push(Level { group, depth: details.depth, seat, ..Level::default() });
                     Home::Level(self.levels.len() - 1)
                 }
-                Home::Level(outer) => Home::Closed(group, outer),
+                Home::Level(level) => Home::Closed { group, level },
                 closed => closed,
             });
         }
@@ -166,7 +194,7 @@ impl Arranger {
                 Home::Level(level) => {
                     self.add_block(level, Part::Item(item), Card::of_item(&diagram, item, request.style))
                 }
-                Home::Closed(group, level) => *block_of_group[group as usize]
+                Home::Closed { group, level } => *block_of_group[group as usize]
                     .get_or_insert_with(|| self.add_block(level, Part::Group(group), Card::of_group(&diagram, group))),
             });
         }
@@ -175,72 +203,89 @@ impl Arranger {
 
     fn add_edges(&mut self) {
         let Scene { diagram, block_of_item, blocks, .. } = &self.scene;
-        let ends = diagram.links.iter().filter_map(|link| {
-            let (from, to) = (block_of_item[link.from as usize]?, block_of_item[link.to as usize]?);
-            (from != to || matches!(blocks[from as usize].part, Part::Item(_))).then_some((from, link.value, to))
-        });
-        let mut edges: Vec<(u32, Option<ValueId>, u32)> = ends.collect();
+        let mut edges = Vec::with_capacity(diagram.links.len());
+        for link in &diagram.links {
+            let Some(source) = block_of_item[link.from as usize] else { continue };
+            let Some(target) = block_of_item[link.to as usize] else { continue };
+            let is_inside_closed_group = source == target && matches!(blocks[source as usize].part, Part::Group(_));
+            if !is_inside_closed_group {
+                edges.push(Edge { source, value: link.value, target });
+            }
+        }
         edges.sort_unstable();
         edges.dedup();
 
-        let (mut rest, mut net) = (&mut edges[..], 0);
+        let mut rest = &mut edges[..];
         for block in 0..self.seats.len() as u32 {
-            let count = rest.iter().take_while(|edge| edge.0 == block).count();
+            let count = rest.iter().take_while(|edge| edge.source == block).count();
             let (own, others) = rest.split_at_mut(count);
+            self.add_edges_from(block, own);
             rest = others;
-            let mut values: Vec<ValueId> = own.iter().filter_map(|edge| edge.1).collect();
-            values.dedup();
-            let is_bundle =
-                values.len() > MOST_LABELS && matches!(self.scene.blocks[block as usize].part, Part::Group(_));
-            let Scene { style, diagram, .. } = &self.scene;
-            let labels: Vec<Option<Name>> = if is_bundle {
-                own.iter_mut().for_each(|edge| edge.1 = edge.1.and(Some(values[0])));
-                own.sort_unstable();
-                vec![style.edge_labels.then(|| format!("{} values", values.len()).into())]
-            } else if style.edge_labels {
-                card::type_labels(&diagram.model, &values, MOST_LABELS)
-            } else {
-                Vec::new()
-            };
-            let widest = labels.iter().flatten().map(|text| label_size(text, style.direction).x).fold(0.0, f64::max);
-            // Several outputs that leave a frame side by side need room for their labels between them.
-            let exit_room = if (2..=MOST_LABELS).contains(&labels.len()) { widest as i32 } else { 0 };
-            self.size_vertex(block, widest);
-            let mut labels = labels.into_iter();
-            for edges in own.chunk_by(|a, b| a.1 == b.1) {
-                let seat = self.seats[block as usize];
-                let level = &mut self.levels[seat.level];
-                level.supply = Some(Supply { net, from: (seat.vertex, Port::Free), feeder: None });
-                level.labels.extend(edges[0].1.and_then(|_| labels.next()?).map(|text| (level.strands.len(), text)));
-                for same_target in edges.chunk_by(|a, b| a.2 == b.2) {
-                    self.add_edge(net, exit_room, same_target[0]);
-                }
-                net += 1;
+        }
+    }
+
+    fn add_edges_from(&mut self, block: u32, edges: &mut [Edge]) {
+        let labels = self.label_and_bundle(block, edges);
+        let direction = self.scene.style.direction;
+        let widest = labels.iter().flatten().map(|text| label_size(text, direction).x).fold(0.0, f64::max);
+        // Several outputs that leave a frame side by side need room for their labels between them.
+        let exit_room = if (2..=MOST_LABELS).contains(&labels.len()) { widest as i32 } else { 0 };
+        self.size_vertex(block, widest);
+        let seat = self.seats[block as usize];
+        let mut labels = labels.into_iter();
+        for same_value in edges.chunk_by(|a, b| a.value == b.value) {
+            self.net += 1;
+            let level = &mut self.levels[seat.level];
+            level.supply = Some(Supply { net: self.net, from: (seat.vertex, Port::Free), feeder: None });
+            if same_value[0].value.is_some()
+                && let Some(text) = labels.next().flatten()
+            {
+                level.labels.push((level.strands.len(), text));
             }
+            for same_target in same_value.chunk_by(|a, b| a.target == b.target) {
+                self.add_edge(same_target[0], exit_room);
+            }
+        }
+    }
+
+    /// The label of each value that leaves `block`. Too many values from a closed group all become the first.
+    fn label_and_bundle(&self, block: u32, edges: &mut [Edge]) -> Vec<Option<Name>> {
+        let mut values: Vec<ValueId> = edges.iter().filter_map(|edge| edge.value).collect();
+        values.dedup();
+        let is_bundle = values.len() > MOST_LABELS && matches!(self.scene.blocks[block as usize].part, Part::Group(_));
+        if is_bundle {
+            for value in edges.iter_mut().filter_map(|edge| edge.value.as_mut()) {
+                *value = values[0];
+            }
+            edges.sort_unstable();
+        }
+        if !self.scene.style.edge_labels {
+            Vec::new()
+        } else if is_bundle {
+            vec![Some(format!("{} values", values.len()).into())]
+        } else {
+            card::type_labels(&self.scene.diagram.model, &values, MOST_LABELS)
         }
     }
 
     /// Sizes a block's vertex, with room beside it for the label of a straight edge.
     fn size_vertex(&mut self, block: u32, label_breadth: f64) {
-        let (direction, seat) = (self.scene.style.direction, self.seats[block as usize]);
-        let size = direction.orient(self.scene.blocks[block as usize].rect.size());
+        let seat = self.seats[block as usize];
+        let size = self.scene.style.direction.orient(self.scene.blocks[block as usize].rect.size());
         let overhang = (label_breadth - size.x / 2.0 - LABEL_OVERLAP).max(0.0);
         self.levels[seat.level].vertices[seat.vertex as usize] =
             Vertex { role: Role::Box, breadth: size.x as i32, depth: size.y as i32, overhang: overhang as i32 };
     }
 
     /// Leads the net out of the source's frames and into the target's, reusing the wires that it has already.
-    fn add_edge(&mut self, net: u32, exit_room: i32, (source, value, target): (u32, Option<ValueId>, u32)) {
-        let add_wire = |this: &mut Arranger, level: usize, to: (u32, Port), target: Option<u32>| {
-            let supply = this.levels[level].supply.expect("a net reaches a level before it leaves it");
-            let wire = this.scene.wires.len() as u32;
-            this.scene.wires.push(Wire { route: Route::default(), feeder: supply.feeder, value, source, target });
-            this.levels[level].strands.push(Strand { net, from: supply.from, to, wire });
-            Some(wire)
-        };
-        let is_reached = |level: &Level| level.supply.is_some_and(|supply| supply.net == net);
-        let end = self.seats[target as usize];
-        let (mut up, mut down, mut entered) = (self.seats[source as usize].level, end.level, Vec::new());
+    fn add_edge(&mut self, edge: Edge, exit_room: i32) {
+        let net = self.net;
+        let start = self.seats[edge.source as usize];
+        let end = self.seats[edge.target as usize];
+        // Both ends climb until they are in one level.
+        let mut up = start.level;
+        let mut down = end.level;
+        let mut entered = Vec::new();
         while up != down {
             if self.levels[up].depth < self.levels[down].depth {
                 entered.push(down);
@@ -248,23 +293,32 @@ impl Arranger {
                 continue;
             }
             let frame = self.levels[up].seat;
-            if !is_reached(&self.levels[frame.level]) {
-                let overhang = if up == self.seats[source as usize].level { exit_room } else { 0 };
+            if !self.levels[frame.level].is_reached_by(net) {
+                let overhang = if up == start.level { exit_room } else { 0 };
                 let exit = self.add_vertex(up, Vertex { role: Role::Exit, overhang, ..Vertex::default() });
-                let feeder = add_wire(self, up, (exit.vertex, Port::At(0)), None);
+                let feeder = Some(self.add_wire(edge, exit, Port::At(0), None));
                 self.levels[frame.level].supply = Some(Supply { net, from: (frame.vertex, Port::Of(exit)), feeder });
             }
             up = frame.level;
         }
         for level in entered.into_iter().rev() {
-            if !is_reached(&self.levels[level]) {
-                let frame = self.levels[level].seat;
+            if !self.levels[level].is_reached_by(net) {
                 let entry = self.add_vertex(level, Vertex { role: Role::Entry, ..Vertex::default() });
-                let feeder = add_wire(self, frame.level, (frame.vertex, Port::Of(entry)), None);
+                let feeder = Some(self.add_wire(edge, self.levels[level].seat, Port::Of(entry), None));
                 self.levels[level].supply = Some(Supply { net, from: (entry.vertex, Port::At(0)), feeder });
             }
         }
-        add_wire(self, end.level, (end.vertex, Port::Free), Some(target));
+        self.add_wire(edge, end, Port::Free, Some(edge.target));
+    }
+
+    /// Joins `to` to where the net comes from in its level. `target` is the block there, if the edge ends.
+    fn add_wire(&mut self, edge: Edge, to: Seat, port: Port, target: Option<u32>) -> u32 {
+        let level = &mut self.levels[to.level];
+        let Supply { net, from, feeder } = level.supply.expect("a net reaches a level before it leaves it");
+        let wire = self.scene.wires.len() as u32;
+        self.scene.wires.push(Wire { route: Route::default(), feeder, value: edge.value, source: edge.source, target });
+        level.strands.push(Strand { net, from, to: (to.vertex, port), wire });
+        wire
     }
 
     /// Solves the levels, innermost first. Repeated blocks pose the same problem, which is solved once.
@@ -275,94 +329,106 @@ impl Arranger {
         let mut solved: Vec<Solved> = Vec::with_capacity(count);
         for index in (0..count).rev() {
             job.advance(count + solved.len(), 2 * count)?;
-            let place = |port: Port| match port {
-                Port::Free => None,
-                Port::At(place) => Some(place),
-                Port::Of(seat) => {
-                    let inner = &solved[count - 1 - seat.level];
-                    Some((inner.inset + inner.solution.corners[seat.vertex as usize].x) as i32)
-                }
-            };
-            let level = &mut self.levels[index];
-            let mut nets = level.strands.chunk_by(|a, b| a.net == b.net).zip(0..);
-            let connections = nets.by_ref().flat_map(|(strands, net)| {
-                strands.iter().map(move |&Strand { from, to, .. }| Connection {
-                    net,
-                    from: from.0,
-                    from_port: place(from.1),
-                    label: None,
-                    to: to.0,
-                    to_port: place(to.1),
-                })
-            });
-            let (direction, is_framed) = (self.scene.style.direction, level.group != ROOT);
-            let heading = if is_framed { frame_heading_width(&self.scene.diagram, level.group) } else { 0.0 };
-            let (padding, least_depth) = match direction {
-                _ if !is_framed => ([0.0; 2], 0.0),
-                Direction::Down => ([FRAME_HEADING_HEIGHT + 2.0, 8.0], 0.0),
-                Direction::Right => ([FRAME_PADDING + 4.0, FRAME_PADDING], heading),
-            };
-            let mut problem = Problem {
-                connections: connections.collect(),
-                vertices: std::mem::take(&mut level.vertices),
-                padding: padding.map(|padding| padding as i32),
-                least_depth: least_depth as i32,
-            };
-            for (strand, text) in &level.labels {
-                let size = label_size(text, direction);
-                problem.connections[*strand].label = Some([size.x as i32, size.y as i32]);
-            }
+            let problem = self.pose(index, &solved);
             let solution = match known.get(&problem) {
                 Some(solution) => solution.clone(),
                 None => Rc::new(layered::solve(&problem, rounds, job)?),
             };
-            let entries =
-                problem.vertices.iter().zip(&solution.corners).filter(|(vertex, _)| vertex.role == Role::Entry);
-            let first_entry = entries.map(|(_, corner)| corner.x).fold(f64::MAX, f64::min);
-            // No edge may come in through the title.
-            let (inset, least_breadth) = match direction {
-                _ if !is_framed => (0.0, 0.0),
-                Direction::Down => (FRAME_PADDING.max(heading - first_entry), heading),
-                Direction::Right => (FRAME_HEADING_HEIGHT + 2.0, 0.0),
-            };
-            let margin = if is_framed { FRAME_PADDING } else { 0.0 };
-            let size = point((inset + solution.size.x + margin).max(least_breadth), solution.size.y);
-            if is_framed {
-                let (seat, frame) = (
-                    level.seat,
-                    Vertex { role: Role::Frame, breadth: size.x as i32, depth: size.y as i32, overhang: 0 },
-                );
-                self.levels[seat.level].vertices[seat.vertex as usize] = frame;
-                known.insert(problem, solution.clone());
+            if self.levels[index].is_framed() {
+                solved.push(self.put_in_frame(index, &problem, solution.clone()));
+                known.insert(problem, solution);
+            } else {
+                solved.push(Solved { size: solution.size, inset: 0.0, solution });
             }
-            solved.push(Solved { solution, inset, size });
         }
         solved.reverse();
         Ok(solved)
     }
 
+    /// The problem of a level. `solved` holds the levels after it, the last first.
+    fn pose(&mut self, index: usize, solved: &[Solved]) -> Problem {
+        let last_level = self.levels.len() - 1;
+        let place = |port: Port| match port {
+            Port::Free => None,
+            Port::At(place) => Some(place),
+            Port::Of(seat) => {
+                let inner = &solved[last_level - seat.level];
+                Some((inner.inset + inner.solution.corners[seat.vertex as usize].x) as i32)
+            }
+        };
+        let direction = self.scene.style.direction;
+        let level = &mut self.levels[index];
+        let mut problem = Problem { vertices: std::mem::take(&mut level.vertices), ..Problem::default() };
+        // Nets are numbered anew in each level, so that equal levels give equal problems.
+        for (net, strands) in (0..).zip(level.strands.chunk_by(|a, b| a.net == b.net)) {
+            problem.connections.extend(strands.iter().map(|&Strand { from, to, .. }| Connection {
+                net,
+                from: from.0,
+                from_port: place(from.1),
+                to: to.0,
+                to_port: place(to.1),
+                label: None,
+            }));
+        }
+        for (strand, text) in &level.labels {
+            let size = label_size(text, direction);
+            problem.connections[*strand].label = Some([size.x as i32, size.y as i32]);
+        }
+        if level.is_framed() {
+            match direction {
+                Direction::Down => problem.padding = [HEADING_ROOM as i32, 8],
+                Direction::Right => {
+                    problem.padding = [FRAME_PADDING as i32 + 4, FRAME_PADDING as i32];
+                    problem.least_depth = frame_heading_width(&self.scene.diagram, level.group) as i32;
+                }
+            }
+        }
+        problem
+    }
+
+    /// Sizes the vertex that a solved level is in the level around it.
+    fn put_in_frame(&mut self, index: usize, problem: &Problem, solution: Rc<Solution>) -> Solved {
+        let Level { group, seat, .. } = self.levels[index];
+        let heading = frame_heading_width(&self.scene.diagram, group);
+        let entries = problem.vertices.iter().zip(&solution.corners).filter(|(vertex, _)| vertex.role == Role::Entry);
+        let first_entry = entries.map(|(_, corner)| corner.x).fold(f64::MAX, f64::min);
+        let (inset, least_breadth) = match self.scene.style.direction {
+            // No edge may come in through the title.
+            Direction::Down => (FRAME_PADDING.max(heading - first_entry), heading),
+            Direction::Right => (HEADING_ROOM, 0.0),
+        };
+        let size = point((inset + solution.size.x + FRAME_PADDING).max(least_breadth), solution.size.y);
+        self.levels[seat.level].vertices[seat.vertex as usize] =
+            Vertex { role: Role::Frame, breadth: size.x as i32, depth: size.y as i32, overhang: 0 };
+        Solved { solution, inset, size }
+    }
+
+    /// Moves each level's solution to its place in the scene, outermost first.
     fn finish(self, solved: &[Solved]) -> Scene {
-        let Arranger { mut scene, levels, seats } = self;
+        let Arranger { mut scene, levels, seats, .. } = self;
         let direction = scene.style.direction;
         let mut origins: Vec<Point> = Vec::with_capacity(levels.len());
-        let corner = |origins: &[Point], seat: Seat| {
-            origins[seat.level] + solved[seat.level].solution.corners[seat.vertex as usize]
-        };
         for (level, Solved { solution, inset, size }) in levels.iter().zip(solved) {
-            let frame_corner = if level.group == ROOT { Point::default() } else { corner(&origins, level.seat) };
-            let rect = Rect::new(direction.orient(frame_corner), direction.orient(*size));
-            match level.group {
-                ROOT => scene.bounds = rect,
-                group => scene.frames.push(Frame { group, rect }),
+            let mut frame_corner = Point::default();
+            if level.is_framed() {
+                frame_corner = corner_of(level.seat, &origins, solved);
+                let rect = Rect::new(direction.orient(frame_corner), direction.orient(*size));
+                scene.frames.push(Frame { group: level.group, rect });
+            } else {
+                scene.bounds = Rect::new(frame_corner, direction.orient(*size));
             }
-            let (origin, base) = (frame_corner + point(*inset, 0.0), scene.waypoints.len() as u32);
+            let origin = frame_corner + point(*inset, 0.0);
             origins.push(origin);
+            let base = scene.waypoints.len() as u32;
             scene.waypoints.extend(solution.waypoints.iter().map(|&waypoint| direction.orient(origin + waypoint)));
-            for &(strand, rect, is_clear) in &solution.labels {
-                let text = level.labels[level.labels.partition_point(|label| label.0 < strand)].1.clone();
-                let rect = Rect { min: direction.orient(origin + rect.min), max: direction.orient(origin + rect.max) };
-                let plate = (!is_clear).then_some(level.depth);
-                scene.labels.push(Label { rect, text, wire: level.strands[strand].wire, plate });
+            for &PlacedLabel { connection, rect, is_clear } in &solution.labels {
+                let (_, text) = &level.labels[level.labels.partition_point(|&(strand, _)| strand < connection)];
+                scene.labels.push(Label {
+                    rect: Rect { min: direction.orient(origin + rect.min), max: direction.orient(origin + rect.max) },
+                    text: text.clone(),
+                    wire: level.strands[connection].wire,
+                    plate: if is_clear { None } else { Some(level.depth) },
+                });
             }
             for (strand, Route { points, drawn }) in level.strands.iter().zip(&solution.routes) {
                 scene.wires[strand.wire as usize].route = Route {
@@ -372,8 +438,12 @@ impl Arranger {
             }
         }
         for (block, seat) in scene.blocks.iter_mut().zip(seats) {
-            block.rect = block.rect.moved(direction.orient(corner(&origins, seat)));
+            block.rect = block.rect.moved(direction.orient(corner_of(seat, &origins, solved)));
         }
         scene
     }
+}
+
+fn corner_of(seat: Seat, origins: &[Point], solved: &[Solved]) -> Point {
+    origins[seat.level] + solved[seat.level].solution.corners[seat.vertex as usize]
 }

@@ -11,22 +11,21 @@ pub struct Buckets {
 impl Buckets {
     /// Puts each position of `keys` into the bucket that it names, in order. A key beyond `count` names none.
     pub fn by_key(count: usize, keys: impl Iterator<Item = u32>) -> Buckets {
-        Self::from_keys(count, &keys.collect::<Vec<_>>())
-    }
-
-    fn from_keys(count: usize, keys: &[u32]) -> Buckets {
-        let kept = || keys.iter().enumerate().filter(|&(_, &key)| (key as usize) < count);
+        let keys: Vec<usize> = keys.map(|key| key as usize).collect();
         let mut starts = vec![0u32; count + 1];
-        kept().for_each(|(_, &key)| starts[key as usize] += 1);
+        for &key in keys.iter().filter(|&&key| key < count) {
+            starts[key] += 1;
+        }
+        // Each start is first the end of its bucket, and moves down as the bucket is filled from the back.
         let mut total = 0;
         for start in &mut starts {
             total += *start;
             *start = total;
         }
         let mut entries = vec![0; total as usize];
-        for (position, &key) in kept().rev() {
-            starts[key as usize] -= 1;
-            entries[starts[key as usize] as usize] = position as u32;
+        for (position, &key) in keys.iter().enumerate().rev().filter(|&(_, &key)| key < count) {
+            starts[key] -= 1;
+            entries[starts[key] as usize] = position as u32;
         }
         Buckets { starts, entries }
     }

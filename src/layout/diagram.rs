@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::buckets::Buckets;
 use super::groups::Groups;
+use super::summary::{self, Totals};
 use super::{fold, variables};
 use tensorscope_core::job::{Cancelled, Job};
 use tensorscope_core::model::{FlatGraph, GraphId, GraphKind, Model, Name, NodeId, Origin, ValueId};
@@ -28,6 +29,16 @@ pub enum Subject {
     Missing(ValueId),
 }
 
+impl Subject {
+    pub fn node(self) -> Option<NodeId> {
+        match self {
+            Subject::Node(node) => Some(node),
+            _ => None,
+        }
+    }
+}
+
+/// An edge from one item to another.
 #[derive(Clone, Copy)]
 pub struct Link {
     pub from: u32,
@@ -45,6 +56,8 @@ pub struct Diagram {
     pub items: Vec<Subject>,
     pub links: Vec<Link>,
     pub groups: Groups,
+    /// Of each group, where the groups are modules.
+    pub module_totals: Vec<Totals>,
     /// The graph's inputs, less the variables that a function's callers pass: those are its weights.
     pub inputs: Vec<ValueId>,
     leaving: Buckets,
@@ -63,8 +76,8 @@ pub struct Diagram {
 impl Diagram {
     pub fn new(model: Arc<Model>, graph: GraphId, folds: bool, job: &Job) -> Result<Diagram, Cancelled> {
         job.begin_stage("Grouping");
-        let is_resource = |&input: &ValueId| model[input].ty.dtype == Some(DType::Resource);
-        let takes_variables = model[graph].kind == GraphKind::Region || model[graph].inputs.iter().any(is_resource);
+        let takes_variables = model[graph].kind == GraphKind::Region
+            || model[graph].inputs.iter().any(|&input| model[input].ty.dtype == Some(DType::Resource));
         let mut diagram = Diagram {
             variables: if takes_variables { variables::behind_arguments(&model) } else { FxHashMap::default() },
             flat: FlatGraph::new(&model, graph),
@@ -76,15 +89,17 @@ impl Diagram {
             items: Vec::new(),
             links: Vec::new(),
             groups: Groups::default(),
+            module_totals: Vec::new(),
             inputs: Vec::new(),
             leaving: Buckets::default(),
             arriving: Buckets::default(),
             item_of_value: FxHashMap::default(),
             keys: FxHashMap::default(),
         };
-        let shown = &diagram.model[graph];
-        let is_input = |input: &ValueId| shown.kind != GraphKind::Function || !diagram.variables.contains_key(input);
-        diagram.inputs = shown.inputs.iter().copied().filter(is_input).collect();
+        diagram.inputs = diagram.model[graph].inputs.clone();
+        if diagram.model[graph].kind == GraphKind::Function {
+            diagram.inputs.retain(|input| !diagram.variables.contains_key(input));
+        }
         let outputs = diagram.find_outputs();
         diagram.add_items(&outputs);
         job.advance(1, 3)?;
@@ -96,13 +111,16 @@ impl Diagram {
         diagram.leaving = Buckets::by_key(diagram.items.len(), diagram.links.iter().map(|link| link.from));
         diagram.arriving = Buckets::by_key(diagram.items.len(), diagram.links.iter().map(|link| link.to));
         job.advance(2, 3)?;
-        diagram.groups = Groups::new(&diagram.model, graph, &diagram.items);
+        diagram.groups = Groups::new(&diagram, job)?;
+        if diagram.groups.has_modules() {
+            diagram.module_totals = summary::of_groups(&diagram, job)?;
+        }
         Ok(diagram)
     }
 
     /// The stored value behind `value`, if it is shown as a row.
     pub fn folded(&self, value: ValueId) -> Option<ValueId> {
-        self.folds.then(|| fold::source(&self.model, &self.flat, value))?
+        if self.folds { fold::source(&self.model, &self.flat, value) } else { None }
     }
 
     /// The variable that every caller passes for the argument `value`; else `value` itself.
@@ -113,7 +131,7 @@ impl Diagram {
     /// The constant or variable whose content `value` is, or is a copy, a read or a wider form of.
     pub fn weights_behind(&self, value: ValueId) -> Option<ValueId> {
         let source = self.variable_behind(fold::source(&self.model, &self.flat, value).unwrap_or(value));
-        self.model[source].stored().map(|_| source)
+        if self.model[source].stored().is_some() { Some(source) } else { None }
     }
 
     pub fn key(&self, subject: Subject) -> Option<&Name> {
@@ -127,35 +145,46 @@ impl Diagram {
 
     /// The box that shows `node`: its own, that of what it wraps or returns, or that of a reader with it as a row.
     pub fn item_showing_node(&self, node: NodeId) -> Option<u32> {
-        let wrapped = || self.own_item(*self.model[self.model.wrapped_region(node)?].nodes.first()?);
-        let mut values = self.model[node].outputs.iter().copied().chain(self.model[node].operands());
-        self.own_item(node).or_else(wrapped).or_else(|| self.item_showing_value(values.next()?))
+        let wrapped = self.model.wrapped_region(node).and_then(|region| self.model[region].nodes.first());
+        if let Some(item) = self.own_item(node).or_else(|| self.own_item(*wrapped?)) {
+            return Some(item);
+        }
+        let value = self.model[node].outputs.first().copied().or_else(|| self.model[node].operands().next())?;
+        self.item_showing_value(value)
     }
 
     /// The box that `value` comes from, or the first that has it as a row.
     pub fn item_showing_value(&self, value: ValueId) -> Option<u32> {
         let value = self.flat.resolve(value);
-        let reader = |value: ValueId| self.row_holders[value.index()];
-        self.source_item(value).or_else(|| reader(value)).or_else(|| reader(self.folded(value)?))
+        self.source_item(value)
+            .or(self.row_holders[value.index()])
+            .or_else(|| self.row_holders[self.folded(value)?.index()])
+    }
+
+    pub fn links_from(&self, item: u32) -> impl Iterator<Item = Link> {
+        self.leaving[item].iter().map(|&index| self.links[index as usize])
     }
 
     /// The items within `steps` links of `starts`, going one way.
     pub fn reach(&self, starts: &[u32], downstream: bool, steps: usize) -> Vec<bool> {
         let mut reached = vec![false; self.items.len()];
-        starts.iter().for_each(|&item| reached[item as usize] = true);
-        let (mut frontier, mut next) = (starts.to_vec(), Vec::new());
+        for &item in starts {
+            reached[item as usize] = true;
+        }
+        let links_of = if downstream { &self.leaving } else { &self.arriving };
+        let mut frontier = starts.to_vec();
         for _ in 0..steps {
-            for &item in &frontier {
-                let indices = if downstream { &self.leaving[item] } else { &self.arriving[item] };
-                let links = indices.iter().map(|&index| self.links[index as usize]);
-                let ends = links.map(|link| if downstream { link.to } else { link.from });
-                next.extend(ends.filter(|&end| !std::mem::replace(&mut reached[end as usize], true)));
-            }
-            if next.is_empty() {
+            if frontier.is_empty() {
                 break;
             }
-            std::mem::swap(&mut frontier, &mut next);
-            next.clear();
+            for &index in std::mem::take(&mut frontier).iter().flat_map(|&item| &links_of[item]) {
+                let link = self.links[index as usize];
+                let end = if downstream { link.to } else { link.from };
+                if !reached[end as usize] {
+                    reached[end as usize] = true;
+                    frontier.push(end);
+                }
+            }
         }
         reached
     }
@@ -173,7 +202,9 @@ impl Diagram {
             Subject::Output(_) => {}
             Subject::Input(value) | Subject::Stored(value) | Subject::Captured(value) | Subject::Missing(value) => {
                 self.item_of_value.insert(value, item);
-                if let (Subject::Input(_), Some(placeholder)) = (subject, self.model[value].producer()) {
+                if let Subject::Input(_) = subject
+                    && let Some(placeholder) = self.model[value].producer()
+                {
                     self.item_of_node[placeholder.index()] = Some(item);
                 }
             }
@@ -182,7 +213,8 @@ impl Diagram {
     }
 
     fn find_outputs(&mut self) -> Vec<ValueId> {
-        let (model, graph) = (&self.model, &self.model[self.graph]);
+        let model = &self.model;
+        let graph = &model[self.graph];
         let mut outputs = Vec::new();
         for signature in model.signatures.iter().filter(|signature| signature.graph == self.graph) {
             self.keys.extend(signature.inputs.iter().map(|(key, value)| (Subject::Input(*value), key.clone())));
@@ -193,10 +225,10 @@ impl Diagram {
         if graph.kind != GraphKind::TopLevel {
             outputs.extend(data);
         } else if outputs.is_empty() {
-            let is_read = |&output: &ValueId| !model.consumers(output).is_empty();
-            let is_end = |node: NodeId| !model[node].inputs.is_empty() && !model[node].outputs.iter().any(is_read);
-            outputs.extend(data.filter(|&value| model[value].producer().is_some_and(is_end)));
-            outputs.truncate(if outputs.len() > MOST_GUESSED_OUTPUTS { 0 } else { outputs.len() });
+            outputs.extend(data.filter(|&value| model[value].producer().is_some_and(|node| is_dead_end(model, node))));
+            if outputs.len() > MOST_GUESSED_OUTPUTS {
+                outputs.clear();
+            }
         }
         let mut seen = FxHashSet::default();
         outputs.retain(|&value| seen.insert(value));
@@ -206,13 +238,15 @@ impl Diagram {
     fn add_items(&mut self, outputs: &[ValueId]) {
         let model = self.model.clone();
         let mut is_row = vec![false; model.values.len()];
-        for &node in self.flat.nodes.iter().filter(|_| self.folds) {
+        for &node in &self.flat.nodes {
             let operands = model[node].operands().chain(captured_values(&model, node));
             for operand in operands.filter(|&operand| self.folded(operand).is_some()) {
                 is_row[self.flat.resolve(operand).index()] = true;
             }
         }
-        outputs.iter().for_each(|&value| is_row[self.flat.resolve(value).index()] = false);
+        for &value in outputs {
+            is_row[self.flat.resolve(value).index()] = false;
+        }
 
         for &value in &model[self.graph].inputs {
             let is_plain = model[value].producer().is_none_or(|placeholder| model[placeholder].inputs.is_empty());
@@ -247,36 +281,47 @@ impl Diagram {
         }
         for index in 0..self.flat.wrappers.len() {
             let wrapper = self.flat.wrappers[index];
-            if let Some(item) = self.wrapped_item(wrapper, false) {
-                model[wrapper].operands().for_each(|token| self.link(token, item));
+            let Some(item) = self.wrapped_items(wrapper).next() else { continue };
+            for token in model[wrapper].operands() {
+                self.link(token, item);
             }
         }
     }
 
-    /// The first or the last box within a wrapper, which stands for it on control edges.
-    fn wrapped_item(&self, wrapper: NodeId, last: bool) -> Option<u32> {
-        let nodes = &self.model[self.model.wrapped_region(wrapper)?].nodes;
-        let mut items = nodes.iter().filter_map(|&node| self.own_item(node));
-        if last { items.next_back() } else { items.next() }
+    /// The boxes within a wrapper. On control edges the first and the last stand for it.
+    fn wrapped_items(&self, wrapper: NodeId) -> impl DoubleEndedIterator<Item = u32> {
+        let nodes = self.model.wrapped_region(wrapper).map_or(&[][..], |region| &self.model[region].nodes);
+        nodes.iter().filter_map(|&node| self.own_item(node))
     }
 
     fn link(&mut self, value: ValueId, to: u32) {
         let value = self.flat.resolve(value);
-        let (model, is_control) = (&self.model, self.model.is_control(value));
-        let is_outside = || model.unwrapped_graph(model[value].graph) != self.graph;
-        let from = self.source_item(value).or_else(|| self.wrapped_item(model[value].producer()?, true));
-        let subject = || match model[value].origin {
-            Origin::Missing => Some(Subject::Missing(value)),
-            Origin::Stored => Some(Subject::Stored(value)),
-            _ if is_outside() => Some(Subject::Captured(value)),
-            Origin::Argument => Some(Subject::Input(value)),
-            Origin::Node { .. } => None,
-        };
-        let unseen = if from.is_none() { subject() } else { None };
-        if let Some(from) = from.or_else(|| Some(self.add_item(unseen?))) {
-            self.links.push(Link { from, to, value: (!is_control).then_some(value) });
+        if let Some(from) = self.find_or_add_source(value) {
+            self.links.push(Link { from, to, value: if self.model.is_control(value) { None } else { Some(value) } });
         }
     }
+
+    fn find_or_add_source(&mut self, value: ValueId) -> Option<u32> {
+        let model = &self.model;
+        if let Some(item) = self.source_item(value).or_else(|| self.wrapped_items(model[value].producer()?).next_back())
+        {
+            return Some(item);
+        }
+        let subject = match model[value].origin {
+            Origin::Missing => Subject::Missing(value),
+            Origin::Stored => Subject::Stored(value),
+            _ if model.unwrapped_graph(model[value].graph) != self.graph => Subject::Captured(value),
+            Origin::Argument => Subject::Input(value),
+            // Its producer is folded away.
+            Origin::Node { .. } => return None,
+        };
+        Some(self.add_item(subject))
+    }
+}
+
+/// Whether `node` computes something that no other reads.
+fn is_dead_end(model: &Model, node: NodeId) -> bool {
+    !model[node].inputs.is_empty() && model[node].outputs.iter().all(|&output| model.consumers(output).is_empty())
 }
 
 /// The values that the regions of `node` read from outside it.
@@ -284,7 +329,8 @@ fn captured_values(model: &Model, node: NodeId) -> Vec<ValueId> {
     if model[node].regions.is_empty() {
         return Vec::new();
     }
-    let (mut inside, mut read) = (FxHashSet::default(), Vec::new());
+    let mut inside = FxHashSet::default();
+    let mut read = Vec::new();
     let mut pending = model[node].regions.to_vec();
     while let Some(region) = pending.pop() {
         if model[region].kind == GraphKind::Region && inside.insert(region) {

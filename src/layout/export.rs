@@ -8,12 +8,14 @@ use resvg::{tiny_skia, usvg};
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 
-use super::diagram::Subject;
+use super::colouring::Colouring;
+use super::diagram::{Diagram, Subject};
 use super::geometry::{Point, Rect, smooth};
 use super::measure::without_ligatures;
 use super::palette::Palette;
 use super::scene::{Part, Scene};
-use super::{svg, system_fonts};
+use super::svg;
+use super::system_fonts::{self, SystemFont};
 use crate::fonts;
 
 /// A PNG has two pixels for each unit, or fewer where it would pass these limits.
@@ -41,32 +43,31 @@ impl Format {
     }
 }
 
-pub fn write(scene: &Scene, palette: &Palette, path: &Path) -> Result<()> {
-    let bytes = encode(scene, palette, Format::of(path)?).with_context(|| path.display().to_string())?;
+pub fn write(scene: &Scene, palette: &Palette, colouring: &Colouring, path: &Path) -> Result<()> {
+    let bytes = encode(scene, palette, colouring, Format::of(path)?).with_context(|| path.display().to_string())?;
     scene.diagram.model.ensure_unchanged()?;
     tensorscope_core::tensor::export::write_atomically(path, |out| Ok(out.write_all(&bytes)?))
 }
 
-pub fn encode(scene: &Scene, palette: &Palette, format: Format) -> Result<Vec<u8>> {
+pub fn encode(scene: &Scene, palette: &Palette, colouring: &Colouring, format: Format) -> Result<Vec<u8>> {
     match format {
-        Format::Svg => Ok(svg::document(scene, palette).into_bytes()),
-        Format::Png => png(scene, palette),
+        Format::Svg => Ok(svg::document(scene, palette, colouring).into_bytes()),
+        Format::Png => png(scene, palette, colouring),
         Format::Json => Ok(serde_json::to_vec(&Geometry::new(scene))?),
     }
 }
 
-fn png(scene: &Scene, palette: &Palette) -> Result<Vec<u8>> {
+fn png(scene: &Scene, palette: &Palette, colouring: &Colouring) -> Result<Vec<u8>> {
     let Point { x: width, y: height } = scene.bounds.size();
     ensure!(
         scale_for(width, height) >= LEAST_SCALE,
         "the drawing is {width} by {height}, too large for a PNG; close some groups or write SVG"
     );
-    let document = svg::document(scene, palette);
+    let document = svg::document(scene, palette, colouring);
     let foreign: BTreeSet<char> = document.chars().filter(|letter| !letter.is_ascii()).collect();
     let mut missing = Vec::from_iter(foreign);
-    system_fonts::remove_covered(&mut missing, fonts::REGULAR);
-    let fallbacks = system_fonts::covering(missing).into_iter().map(|font| usvg::FontData::new(font.data, 0));
-    rasterize(&document, &Faces::with_fallbacks(fallbacks))
+    system_fonts::remove_covered(&mut missing, fonts::REGULAR, 0);
+    rasterize(&document, &Faces::with_fallbacks(system_fonts::covering(missing)))
 }
 
 fn scale_for(width: f64, height: f64) -> f64 {
@@ -76,7 +77,8 @@ fn scale_for(width: f64, height: f64) -> f64 {
 fn rasterize(document: &str, faces: &Faces) -> Result<Vec<u8>> {
     let resolvers = usvg::Resolvers { font: faces, ..usvg::Resolvers::default() };
     let tree = usvg::Tree::from_str(document, &usvg::Options::default(), &resolvers)?;
-    let (width, height) = (f64::from(tree.size().width()), f64::from(tree.size().height()));
+    let width = f64::from(tree.size().width());
+    let height = f64::from(tree.size().height());
     let scale = scale_for(width, height);
     let mut pixels =
         tiny_skia::Pixmap::new((width * scale) as u32, (height * scale) as u32).context("no pixels to draw")?;
@@ -85,14 +87,15 @@ fn rasterize(document: &str, faces: &Faces) -> Result<Vec<u8>> {
 }
 
 /// The two fonts that the boxes were measured in, then those for the letters that they lack. A key is an index.
-struct Faces(Vec<usvg::FontData>);
+struct Faces(Vec<(usvg::FontData, u32)>);
 
 impl Faces {
     const BUNDLED: [&[u8]; 2] = [fonts::REGULAR, fonts::SEMIBOLD];
 
-    fn with_fallbacks(fallbacks: impl Iterator<Item = usvg::FontData>) -> Faces {
-        let bundled = Faces::BUNDLED.map(|bytes| usvg::FontData::new(without_ligatures(bytes), 0));
-        Faces(bundled.into_iter().chain(fallbacks).collect())
+    fn with_fallbacks(fallbacks: Vec<SystemFont>) -> Faces {
+        let bundled = Faces::BUNDLED.map(|bytes| (without_ligatures(bytes), 0));
+        let faces = bundled.into_iter().chain(fallbacks.into_iter().map(|font| (font.data, font.index)));
+        Faces(faces.map(|(data, index)| (usvg::FontData::new(data, index), index)).collect())
     }
 }
 
@@ -103,13 +106,13 @@ impl usvg::FontResolver for Faces {
 
     fn select_fallback(&self, letter: char, _: &usvg::Font, _: &[usvg::FontKey]) -> Option<usvg::FontKey> {
         let mut fallbacks = (0..).zip(&self.0).skip(Faces::BUNDLED.len());
-        let (index, _) =
-            fallbacks.find(|(_, font)| system_fonts::remove_covered(&mut vec![letter], font.as_bytes()))?;
-        Some(usvg::FontKey(index))
+        let (key, _) = fallbacks
+            .find(|(_, (font, index))| system_fonts::remove_covered(&mut vec![letter], font.as_bytes(), *index))?;
+        Some(usvg::FontKey(key))
     }
 
     fn load(&self, key: usvg::FontKey) -> Option<usvg::FontData> {
-        self.0.get(key.0 as usize).cloned()
+        self.0.get(key.0 as usize).map(|(font, _)| font.clone())
     }
 }
 
@@ -138,51 +141,64 @@ pub struct Edge {
     pub points: Vec<[f64; 2]>,
 }
 
+impl Placed {
+    fn new(name: String, rect: Rect) -> Placed {
+        Placed { name, x: rect.min.x, y: rect.min.y, width: rect.width(), height: rect.height() }
+    }
+}
+
 impl Geometry {
     pub fn new(scene: &Scene) -> Geometry {
-        let (diagram, model) = (&scene.diagram, &scene.diagram.model);
-        let placed = |name: String, rect: Rect| Placed {
-            name,
-            x: rect.min.x,
-            y: rect.min.y,
-            width: rect.width(),
-            height: rect.height(),
-        };
-        let own_name = |part: Part| match part {
-            Part::Group(group) => format!("{}/", diagram.groups.path(group)),
-            Part::Item(item) => match diagram.items[item as usize] {
-                Subject::Node(node) => model[node].name.to_string(),
-                Subject::Output(value) => format!("output {}", model[value].name),
-                Subject::Input(value) => {
-                    model[value].producer().map_or(&model[value].name, |node| &model[node].name).to_string()
-                }
-                Subject::Stored(value) | Subject::Captured(value) | Subject::Missing(value) => {
-                    model[value].name.to_string()
-                }
-            },
-        };
         let mut taken = FxHashSet::default();
         let mut nodes = Vec::with_capacity(scene.blocks.len());
         for block in &scene.blocks {
-            let mut name = own_name(block.part);
+            let mut name = name_of(&scene.diagram, block.part);
+            // Edges refer to boxes by name, and MLIR repeats its names in each region.
             while !taken.insert(name.clone()) {
                 name += &format!("#{}", nodes.len());
             }
-            nodes.push(placed(name, block.rect));
+            nodes.push(Placed::new(name, block.rect));
         }
-        let edges = (0..).zip(&scene.wires).filter_map(|(last, wire)| {
-            let (from, to) = (&nodes[wire.source as usize], &nodes[wire.target? as usize]);
-            let wires: Vec<u32> = scene.upstream(last).collect();
-            let mut waypoints: Vec<Point> =
-                wires.iter().rev().flat_map(|&wire| scene.route(&scene.wires[wire as usize])).copied().collect();
-            waypoints.dedup();
-            let line = smooth(&waypoints, scene.style.direction, 1.0);
-            let points = line.iter().map(|at| [at.x, at.y].map(|number| (number * 100.0).round() / 100.0)).collect();
-            Some(Edge { from: from.name.clone(), to: to.name.clone(), control: wire.value.is_none(), points })
-        });
-        let groups = scene.frames.iter().map(|frame| placed(diagram.groups.path(frame.group), frame.rect));
-        Geometry { edges: edges.collect(), groups: groups.collect(), nodes }
+        let mut edges = Vec::new();
+        for (index, wire) in (0..).zip(&scene.wires) {
+            if let Some(target) = wire.target {
+                edges.push(Edge {
+                    from: nodes[wire.source as usize].name.clone(),
+                    to: nodes[target as usize].name.clone(),
+                    control: wire.value.is_none(),
+                    points: edge_points(scene, index),
+                });
+            }
+        }
+        let groups = scene.frames.iter().map(|frame| Placed::new(scene.diagram.groups.path(frame.group), frame.rect));
+        Geometry { nodes, edges, groups: groups.collect() }
     }
+}
+
+fn name_of(diagram: &Diagram, part: Part) -> String {
+    let model = &diagram.model;
+    let item = match part {
+        Part::Group(group) => return format!("{}/", diagram.groups.path(group)),
+        Part::Item(item) => item,
+    };
+    match diagram.items[item as usize] {
+        Subject::Node(node) => model[node].name.to_string(),
+        Subject::Output(value) => format!("output {}", model[value].name),
+        Subject::Input(value) => {
+            model[value].producer().map_or(&model[value].name, |node| &model[node].name).to_string()
+        }
+        Subject::Stored(value) | Subject::Captured(value) | Subject::Missing(value) => model[value].name.to_string(),
+    }
+}
+
+/// The whole edge that ends with the wire `last`, to a hundredth of a unit.
+fn edge_points(scene: &Scene, last: u32) -> Vec<[f64; 2]> {
+    let wires: Vec<u32> = scene.upstream(last).collect();
+    let mut waypoints: Vec<Point> =
+        wires.iter().rev().flat_map(|&wire| scene.route(&scene.wires[wire as usize])).copied().collect();
+    waypoints.dedup();
+    let line = smooth(&waypoints, scene.style.direction, 1.0);
+    line.iter().map(|at| [svg::short(at.x), svg::short(at.y)]).collect()
 }
 
 #[cfg(test)]
@@ -193,9 +209,13 @@ mod tests {
     #[test]
     fn a_letter_that_the_bundled_fonts_lack_comes_from_a_fallback() {
         let draw = |name: &str, fallback: Option<&'static [u8]>| {
-            let document = svg::document(&scene(&graph(&format!("{name} Placeholder"))), &Palette::new(false));
-            let fallbacks = fallback.into_iter().map(|bytes| usvg::FontData::new(bytes, 0));
-            rasterize(&document, &Faces::with_fallbacks(fallbacks)).unwrap()
+            let document = svg::document(
+                &scene(&graph(&format!("{name} Placeholder"))),
+                &Palette::new(false),
+                &Colouring::default(),
+            );
+            let fallback = fallback.map(|bytes| SystemFont { name: String::new(), data: bytes.to_vec(), index: 0 });
+            rasterize(&document, &Faces::with_fallbacks(Vec::from_iter(fallback))).unwrap()
         };
         assert!(draw("╬", None) == draw("╩", None), "without one, all such letters are the same box");
         assert!(draw("╬", Some(fonts::MONOSPACE)) != draw("╩", Some(fonts::MONOSPACE)));

@@ -1,7 +1,8 @@
 //! Which values are constants or weights that read better as a row of their reader than as a box.
 
-use tensorscope_core::model::{Content, FlatGraph, Model, Node, Origin, ValueId};
+use tensorscope_core::model::{Content, FlatGraph, Model, NodeId, Origin, ValueId};
 use tensorscope_core::tensor::DType;
+use tensorscope_engine::runtime::{Role, role};
 
 /// A longer chain of copies is left as boxes. The bound also ends a cycle.
 const LONGEST_CHAIN: usize = 8;
@@ -14,13 +15,13 @@ pub fn source(model: &Model, flat: &FlatGraph, mut value: ValueId) -> Option<Val
         match model[value].origin {
             Origin::Stored => return Some(value),
             Origin::Missing => return None,
-            Origin::Argument => return (has_content || is_only_read(model, value)).then_some(value),
+            Origin::Argument if has_content || is_only_read(model, value) => return Some(value),
+            Origin::Argument => return None,
             Origin::Node { node, index } => {
-                let node = &model[node];
-                let mut operands = node.operands().filter(|&operand| !model.is_control(operand));
+                let mut operands = model[node].operands().filter(|&operand| !model.is_control(operand));
                 match (operands.next(), operands.next()) {
-                    (None, _) => return (index == 0 && (has_content || is_holder(node))).then_some(value),
-                    (Some(operand), None) if index == 0 && passes_on(node) => value = operand,
+                    (None, _) if index == 0 && (has_content || is_holder(model, node)) => return Some(value),
+                    (Some(operand), None) if index == 0 && passes_on(model, node) => value = operand,
                     _ => return None,
                 }
             }
@@ -31,25 +32,22 @@ pub fn source(model: &Model, flat: &FlatGraph, mut value: ValueId) -> Option<Val
 
 /// A variable that a function takes as an argument, as each function of a SavedModel does with its weights.
 fn is_only_read(model: &Model, value: ValueId) -> bool {
-    let readers = || model.consumers(value);
+    let readers = model.consumers(value);
     model[value].ty.dtype == Some(DType::Resource)
-        && (1..=LONGEST_CHAIN).contains(&readers().len())
-        && readers().iter().all(|&reader| model[reader].op.name == "ReadVariableOp")
+        && (1..=LONGEST_CHAIN).contains(&readers.len())
+        && readers.iter().all(|&reader| role(model, reader) == Some(Role::ReadVariable))
 }
 
-fn is_holder(node: &Node) -> bool {
-    matches!(node.op.name.as_str(), "Const" | "VarHandleOp" | "Variable" | "VariableV2" | "VAR_HANDLE" | "NO_VALUE")
+/// Whether `value` only marks an optional operand as absent.
+pub fn is_absent(model: &Model, value: ValueId) -> bool {
+    let is_constant = model[value].producer().is_some_and(|node| role(model, node) == Some(Role::Constant));
+    is_constant && model[value].stored().is_none() && model[value].ty.dtype.is_none()
 }
 
-fn passes_on(node: &Node) -> bool {
-    matches!(
-        node.op.name.as_str(),
-        "Identity"
-            | "ReadVariableOp"
-            | "READ_VARIABLE"
-            | "DEQUANTIZE"
-            | "DENSIFY"
-            | "broadcast_in_dim"
-            | "uniform_dequantize"
-    )
+fn is_holder(model: &Model, node: NodeId) -> bool {
+    matches!(role(model, node), Some(Role::Constant | Role::Variable))
+}
+
+fn passes_on(model: &Model, node: NodeId) -> bool {
+    matches!(role(model, node), Some(Role::Copy | Role::ReadVariable | Role::Dequantize | Role::Broadcast))
 }

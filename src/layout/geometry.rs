@@ -141,16 +141,17 @@ const CORNER_RADIUS: f64 = 8.0;
 pub fn smooth(waypoints: &[Point], direction: Direction, detail: f64) -> Vec<Point> {
     let mut line = Vec::with_capacity(waypoints.len() * 4);
     line.extend(waypoints.first());
-    let is_straight = |step: Point| (step.x == 0.0) != (step.y == 0.0);
     for (index, pair) in waypoints.windows(2).enumerate() {
-        let (from, to) = (pair[0], pair[1]);
+        let from = pair[0];
+        let to = pair[1];
         let step = to - from;
         let next = waypoints.get(index + 2).map(|&after| after - to);
-        let turn = next.filter(|&next| is_straight(step) && is_straight(next) && (step.x == 0.0) != (next.x == 0.0));
-        if let Some(next) = turn {
+        if let Some(next) = next.filter(|&next| is_right_angle(step, next)) {
             let radius = CORNER_RADIUS.min(step.length() / 2.0).min(next.length() / 2.0);
-            let (start, end) = (to - step * (radius / step.length()), to + next * (radius / next.length()));
+            let start = to - step * (radius / step.length());
+            let end = to + next * (radius / next.length());
             line.push(start);
+            // With its handles at 0.55, a cubic is very nearly a quarter of a circle.
             push_cubic(&mut line, [start, start.lerp(to, 0.55), end.lerp(to, 0.55), end], 5.0 * detail.sqrt());
         } else if step.x != 0.0 && step.y != 0.0 {
             let pull = direction.orient(point(0.0, direction.orient(step).y * 0.5));
@@ -160,6 +161,15 @@ pub fn smooth(waypoints: &[Point], direction: Direction, detail: f64) -> Vec<Poi
         }
     }
     line
+}
+
+/// Whether one step is level and the other upright.
+fn is_right_angle(a: Point, b: Point) -> bool {
+    (is_level(a) && is_level(b.transposed())) || (is_level(b) && is_level(a.transposed()))
+}
+
+fn is_level(step: Point) -> bool {
+    step.y == 0.0 && step.x != 0.0
 }
 
 fn push_cubic(line: &mut Vec<Point>, [a, b, c, d]: [Point; 4], pieces: f64) {

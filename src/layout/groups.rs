@@ -1,36 +1,45 @@
-//! The tree of groups that name scopes, locations and clusters make, and which of them repeat.
+//! The tree of groups that are drawn, which of them repeat, and which are open at first.
 
 use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::buckets::Buckets;
-use super::diagram::Subject;
-use tensorscope_core::model::{GraphId, Model, Name, NodeId};
+use super::card::category;
+use super::diagram::Diagram;
+use super::scopes::Scopes;
+use super::untangle::{self, Level};
+use tensorscope_core::job::{Cancelled, Job};
+use tensorscope_core::model::catalogue::Category;
+use tensorscope_core::model::{Model, Name, NodeId, ScopeId};
 
 /// The group that is the whole graph.
 pub const ROOT: u32 = 0;
-/// Deeper scopes are taken as part of the name.
-const DEEPEST: usize = 12;
 /// A graph of up to this many boxes opens with all of them showing.
 const SMALL_GRAPH: usize = 300;
+/// The same for one with modules, whose closed boxes say more than their operations would.
+const SMALL_MODULE_GRAPH: usize = 20;
 /// A level with fewer boxes than this says nothing, so the next is opened whatever its size.
 const FEWEST_BOXES: usize = 8;
 /// Fewer boxes than this read better without a frame.
-const SMALLEST_GROUP: u32 = 3;
+const SMALLEST_GROUP: usize = 3;
 /// Smaller groups are alike by chance.
 const SMALLEST_REPEAT: u32 = 4;
 
 #[derive(Clone, Default)]
 pub struct Group {
     pub name: Name,
+    /// Unique. It outlasts a change of folding, or of the file.
+    path: Name,
+    /// The PyTorch module that it is, or is a part of.
+    pub module: Option<ScopeId>,
     pub parent: u32,
     pub depth: u32,
     /// The groups inside this one follow it, up to here.
     pub end: u32,
     /// The items in it, at any depth.
     pub size: u32,
-    /// Which it is, from 1, of how many siblings with the same operators.
+    /// Which it is, from 1, of how many siblings that are alike.
     pub repeat: Option<(u32, u32)>,
 }
 
@@ -51,78 +60,69 @@ impl std::ops::Index<u32> for Groups {
 }
 
 impl Groups {
-    pub fn new(model: &Model, graph: GraphId, items: &[Subject]) -> Groups {
-        let nodes: Vec<Option<NodeId>> =
-            items.iter().map(|item| if let Subject::Node(node) = *item { Some(node) } else { None }).collect();
-        let mut scopes = Scopes { list: vec![("", ROOT)], by_name: FxHashMap::default(), last: None };
-        let mut of_item: Vec<u32> =
-            nodes.iter().map(|node| node.map_or(ROOT, |node| scopes.of_node(model, graph, node))).collect();
-        // `dense/kernel` belongs with `dense/kernel/Assign`.
-        for (scope, node) in of_item.iter_mut().zip(&nodes).filter(|_| scopes.list.len() > 1) {
-            let leaf = node.and_then(|node| scoped_path(model, node).rsplit('/').next());
-            *scope = leaf.and_then(|leaf| scopes.by_name.get(&(*scope, leaf))).copied().unwrap_or(*scope);
-        }
-        let mut groups = Groups::worth_showing(&scopes.list, of_item, nodes.iter().flatten().count());
-        groups.mark_repeats(|item| nodes[item as usize].map(|node| model[node].op.spelling.as_str()));
-        groups
-    }
-
-    /// Drops the smallest scopes and one around nearly everything, and joins a scope to its only child.
-    fn worth_showing(scopes: &[(&str, u32)], mut of_item: Vec<u32>, nodes: usize) -> Groups {
-        let (mut sizes, mut largest_child) = (vec![0u32; scopes.len()], vec![0; scopes.len()]);
-        of_item.iter().for_each(|&scope| sizes[scope as usize] += 1);
-        for (scope, &(_, parent)) in scopes.iter().enumerate().skip(1).rev() {
-            sizes[parent as usize] += sizes[scope];
-            largest_child[parent as usize] = sizes[scope].max(largest_child[parent as usize]);
-        }
-        let children = Buckets::by_key(scopes.len(), scopes.iter().map(|scope| scope.1));
-        let mut all = vec![Group { size: of_item.len() as u32, ..Group::default() }];
-        let mut group_of_scope = vec![ROOT; scopes.len()];
-        let below = |scope: u32| children[scope].iter().rev().copied().filter(|&child| child != ROOT);
-        let mut pending: Vec<(u32, String)> = below(ROOT).map(|scope| (scope, String::new())).collect();
-        while let Some((scope, mut name)) = pending.pop() {
-            let (own_name, parent) = scopes[scope as usize];
-            let (size, parent) = (sizes[scope as usize], group_of_scope[parent as usize]);
-            group_of_scope[scope as usize] = parent;
-            if size < SMALLEST_GROUP || (parent == ROOT && size as usize * 10 >= nodes * 9) {
-                name.clear();
-            } else if largest_child[scope as usize] == size {
-                name.extend([own_name, "/"]);
-            } else {
-                group_of_scope[scope as usize] = all.len() as u32;
-                let name =
-                    if name.is_empty() { own_name.into() } else { (std::mem::take(&mut name) + own_name).into() };
-                all.push(Group { name, parent, depth: all[parent as usize].depth + 1, size, ..Group::default() });
+    /// Of a diagram that has its items and links.
+    pub fn new(diagram: &Diagram, job: &Job) -> Result<Groups, Cancelled> {
+        let scopes = Scopes::new(&diagram.model, diagram.graph, &diagram.items);
+        let count = diagram.items.len();
+        let mut builder = Builder { diagram, scopes, positions: vec![None; count] };
+        let mut all: Vec<Group> = Vec::new();
+        let mut of_item = vec![ROOT; count];
+        let whole = Group { module: builder.scopes[ROOT].module, size: count as u32, ..Group::default() };
+        let mut pending = vec![Draft { group: whole, scope: ROOT, items: (0..count as u32).collect() }];
+        while let Some(draft) = pending.pop() {
+            job.check()?;
+            let index = all.len() as u32;
+            for &item in &draft.items {
+                of_item[item as usize] = index;
             }
-            pending.extend(below(scope).map(|child| (child, name.clone())));
+            pending.extend(builder.groups_in(&draft, index).into_iter().rev());
+            all.push(Group { end: index + 1, ..draft.group });
         }
-        for group in (0..all.len()).rev() {
-            let (end, parent) = (all[group].end.max(group as u32 + 1), all[group].parent as usize);
-            all[group].end = end;
-            all[parent].end = all[parent].end.max(end);
+        for index in (1..all.len()).rev() {
+            let Group { parent, end, .. } = all[index];
+            all[parent as usize].end = all[parent as usize].end.max(end);
         }
-        of_item.iter_mut().for_each(|scope| *scope = group_of_scope[*scope as usize]);
-        Groups { members: Buckets::by_key(all.len(), of_item.iter().copied()), all, of_item }
+        let mut groups = Groups { members: Buckets::by_key(all.len(), of_item.iter().copied()), all, of_item };
+        groups.mark_repeats(diagram);
+        Ok(groups)
     }
 
-    fn mark_repeats<'a>(&mut self, operator: impl Fn(u32) -> Option<&'a str>) {
+    fn mark_repeats(&mut self, diagram: &Diagram) {
+        let mut kinds: FxHashMap<(u32, u64), Vec<usize>> = FxHashMap::default();
+        for (index, print) in self.fingerprints(diagram).into_iter().enumerate().skip(1) {
+            if print != 0 && self.all[index].size >= SMALLEST_REPEAT {
+                kinds.entry((self.all[index].parent, print)).or_default().push(index);
+            }
+        }
+        for alike in kinds.values().filter(|alike| alike.len() > 1) {
+            for (place, &index) in (1..).zip(alike) {
+                self.all[index].repeat = Some((place, alike.len() as u32));
+            }
+        }
+    }
+
+    /// Name scopes are alike if they hold the same operators. Modules are if they have one class and layers of the same
+    /// shapes: the converter leaves work that all of them share, such as a mask, in the first. Zero is like no other.
+    fn fingerprints(&self, diagram: &Diagram) -> Vec<u64> {
+        let model = &*diagram.model;
         let mut prints = vec![0u64; self.all.len()];
-        for (group, Group { parent, .. }) in self.all.iter().enumerate().skip(1).rev() {
-            let own = self.members[group as u32].iter().map(|&item| FxBuildHasher.hash_one(operator(item)));
-            prints[group] = own.fold(prints[group], u64::wrapping_add);
-            prints[*parent as usize] = prints[*parent as usize].wrapping_add(FxBuildHasher.hash_one(prints[group]));
+        for (index, group) in self.all.iter().enumerate().skip(1).rev() {
+            for node in self.members[index as u32].iter().filter_map(|&item| diagram.items[item as usize].node()) {
+                let print =
+                    if self.has_modules() { layer_print(model, node) } else { FxBuildHasher.hash_one(&model[node].op) };
+                prints[index] = prints[index].wrapping_add(print);
+            }
+            if prints[index] != 0 {
+                let class = group.module.map(|module| &model.hierarchy()[module].class);
+                prints[index] = FxBuildHasher.hash_one((prints[index], class));
+                prints[group.parent as usize] = prints[group.parent as usize].wrapping_add(prints[index]);
+            }
         }
-        let mut counts: FxHashMap<(u32, u64), u32> = FxHashMap::default();
-        for (group, &print) in
-            self.all.iter_mut().zip(&prints).skip(1).filter(|(group, _)| group.size >= SMALLEST_REPEAT)
-        {
-            let count = counts.entry((group.parent, print)).or_default();
-            *count += 1;
-            group.repeat = Some((*count, 0));
-        }
-        for (group, &print) in self.all.iter_mut().zip(&prints) {
-            group.repeat = group.repeat.map(|(place, _)| (place, counts[&(group.parent, print)])).filter(|r| r.1 > 1);
-        }
+        prints
+    }
+
+    pub fn has_modules(&self) -> bool {
+        self[ROOT].module.is_some()
     }
 
     /// The items that lie directly in `group`.
@@ -135,8 +135,9 @@ impl Groups {
     }
 
     pub fn children(&self, group: u32) -> impl Iterator<Item = u32> {
-        let inside = move |child: u32| (child < self[group].end).then_some(child);
-        std::iter::successors(inside(group + 1), move |&child| inside(self[child].end))
+        let end = self[group].end;
+        let siblings = std::iter::successors(Some(group + 1), |&child| Some(self.all.get(child as usize)?.end));
+        siblings.take_while(move |&child| child < end)
     }
 
     /// `group` and those around it, outward, without the root.
@@ -145,80 +146,158 @@ impl Groups {
     }
 
     pub fn path(&self, group: u32) -> String {
-        let mut names: Vec<&str> = self.ancestry(group).map(|group| self[group].name.as_str()).collect();
-        names.reverse();
-        names.join("/")
+        self[group].path.to_string()
     }
 
-    /// The paths of the groups that are open. They outlast a change of folding, or of the file.
+    /// The paths of the groups that are open.
     pub fn paths_of(&self, open: &[bool]) -> Vec<String> {
         (1..self.all.len() as u32).filter(|&group| open[group as usize]).map(|group| self.path(group)).collect()
     }
 
     pub fn open_by_path(&self, paths: &[String]) -> Vec<bool> {
-        let paths: FxHashSet<&String> = paths.iter().collect();
-        (0..self.all.len() as u32).map(|group| group == ROOT || paths.contains(&self.path(group))).collect()
+        let paths: FxHashSet<&str> = paths.iter().map(String::as_str).collect();
+        self.all.iter().map(|group| group.depth == 0 || paths.contains(group.path.as_str())).collect()
     }
 
     /// Which groups to open at first: whole levels, for as long as the result reads well.
     pub fn open_at_first(&self) -> Vec<bool> {
-        let mut added = [0; 2 * DEEPEST + 3];
-        for (index, group) in self.all.iter().enumerate() {
-            added[group.depth as usize] += self.members[index as u32].len() + self.children(index as u32).count();
-            added[group.depth as usize] -= usize::from(index > 0);
+        // How many boxes are added by opening the groups of each depth.
+        let mut added = vec![0; self.all.iter().map(|group| group.depth as usize + 1).max().unwrap_or(1)];
+        for (index, group) in (0..).zip(&self.all) {
+            let contents = self.members[index].len() + self.children(index).count();
+            added[group.depth as usize] += contents - usize::from(index != ROOT);
         }
-        let (mut boxes, mut depth) = (added[0], 0);
-        // Groups that spare few boxes only hide them.
-        let is_worth_opening = |boxes: usize, more: usize| {
-            boxes < FEWEST_BOXES || boxes + more <= SMALL_GRAPH || 5 * self.of_item.len() <= 6 * boxes
-        };
-        while added.get(depth + 1).is_some_and(|&more| is_worth_opening(boxes, more)) {
+        let most_boxes = if self.has_modules() { SMALL_MODULE_GRAPH } else { SMALL_GRAPH };
+        let mut boxes = added[0];
+        let mut depth = 0;
+        for &more in &added[1..] {
+            let groups_spare_little = 5 * self.of_item.len() <= 6 * boxes;
+            if boxes >= FEWEST_BOXES && boxes + more > most_boxes && !groups_spare_little {
+                break;
+            }
             depth += 1;
-            boxes += added[depth];
+            boxes += more;
         }
-        self.all.iter().map(|group| group.depth as usize <= depth).collect()
+        (0..self.all.len() as u32).map(|group| self[group].depth <= depth || self.is_backbone(group)).collect()
+    }
+
+    /// Whether it is a module that holds most of the model in modules of its own, as an encoder does.
+    fn is_backbone(&self, group: u32) -> bool {
+        self.has_modules() && 2 * self[group].size > self[ROOT].size && self.children(group).count() > 1
     }
 }
 
-/// The name that places a node. A converter lists all that it fused, and the last is the operation that remains.
-pub fn scoped_path(model: &Model, node: NodeId) -> &str {
-    let name = model[node].scoped_name().as_str();
-    name.rsplit(';').find(|part| !part.is_empty()).unwrap_or(name)
+fn layer_print(model: &Model, node: NodeId) -> u64 {
+    if category(model, node) != Category::Layer {
+        return 0;
+    }
+    let node = &model[node];
+    let shapes: Vec<_> = node.operands().map(|operand| &model[operand].ty.shape).collect();
+    FxBuildHasher.hash_one((&node.op, shapes))
 }
 
-struct Scopes<'a> {
-    /// Name and parent. A parent comes before its children.
-    list: Vec<(&'a str, u32)>,
-    by_name: FxHashMap<(u32, &'a str), u32>,
-    /// The previous answer, for neighbours in a file mostly share their scope.
-    last: Option<(GraphId, &'a str, u32)>,
+/// A group whose inner groups are still to be found.
+struct Draft {
+    group: Group,
+    scope: u32,
+    /// In the file's order.
+    items: Vec<u32>,
 }
 
-impl<'a> Scopes<'a> {
-    fn child(&mut self, parent: u32, name: &'a str) -> u32 {
-        *self.by_name.entry((parent, name)).or_insert_with(|| {
-            self.list.push((name, parent));
-            self.list.len() as u32 - 1
-        })
+struct Builder<'a> {
+    diagram: &'a Diagram,
+    scopes: Scopes,
+    /// Where each item is in the level at hand.
+    positions: Vec<Option<u32>>,
+}
+
+impl Builder<'_> {
+    /// The groups directly inside `outer`, which has this `index`.
+    fn groups_in(&mut self, outer: &Draft, index: u32) -> Vec<Draft> {
+        let scopes = self.inner_scopes(outer);
+        if scopes.iter().all(Option::is_none) {
+            return Vec::new();
+        }
+        let parts = untangle::parts(&self.level(&outer.items, &scopes));
+        let mut by_part: FxHashMap<u32, (u32, Vec<u32>)> = FxHashMap::default();
+        for ((&item, scope), part) in outer.items.iter().zip(scopes).zip(parts) {
+            if let Some(scope) = scope {
+                by_part.entry(part).or_insert((scope, Vec::new())).1.push(item);
+            }
+        }
+        let mut large: Vec<_> = by_part.into_values().filter(|(_, items)| items.len() >= SMALLEST_GROUP).collect();
+        large.sort_unstable_by_key(|(_, items)| items[0]);
+
+        let mut parts_so_far: FxHashMap<u32, usize> = FxHashMap::default();
+        let mut drafts = Vec::with_capacity(large.len());
+        for (scope, items) in large {
+            let ordinal = parts_so_far.entry(scope).or_default();
+            *ordinal += 1;
+            let mut draft = self.draft(scope, items, *ordinal, &outer.group);
+            draft.group.parent = index;
+            drafts.push(draft);
+        }
+        drafts
     }
 
-    fn of_node(&mut self, model: &'a Model, graph: GraphId, node: NodeId) -> u32 {
-        let (home, path) = (model[node].graph, scoped_path(model, node).rsplit_once('/').map_or("", |split| split.0));
-        if let Some((_, _, scope)) = self.last.filter(|last| (last.0, last.1) == (home, path)) {
-            return scope;
+    /// For each item of `outer`, the scope directly inside that holds it, if that is large enough for a frame.
+    fn inner_scopes(&self, outer: &Draft) -> Vec<Option<u32>> {
+        let scopes: Vec<Option<u32>> = outer.items.iter().map(|&item| self.scopes.below(outer.scope, item)).collect();
+        let mut sizes: FxHashMap<u32, usize> = FxHashMap::default();
+        for &scope in scopes.iter().flatten() {
+            *sizes.entry(scope).or_default() += 1;
         }
-        let wrapper_of = |inner: GraphId| model[inner].parent.filter(|_| inner != graph);
-        let wrappers = std::iter::successors(wrapper_of(home), |&wrapper| wrapper_of(model[wrapper].graph));
-        // An island around one operation and its terminator is no group.
-        let is_cluster = |wrapper: &NodeId| {
-            let holds_several = model[*wrapper].regions.iter().any(|&region| model[region].nodes.len() > 2);
-            holds_several && model[*wrapper].op.name != "tf_executor.graph"
+        scopes.into_iter().map(|scope| scope.filter(|scope| sizes[scope] >= SMALLEST_GROUP)).collect()
+    }
+
+    fn level(&mut self, items: &[u32], scopes: &[Option<u32>]) -> Level {
+        let mut level = Level { units: Vec::new(), is_cut_first: vec![false; items.len()], edges: Vec::new() };
+        // A unit goes by the position of its first item.
+        let mut unit_of_scope = FxHashMap::default();
+        for (position, (&item, &scope)) in (0..).zip(items.iter().zip(scopes)) {
+            let unit = scope.map_or(position, |scope| *unit_of_scope.entry(scope).or_insert(position));
+            level.units.push(unit);
+            // A wrapper's own code is no one thing, so it loses little by a cut.
+            level.is_cut_first[unit as usize] = scope.is_some_and(|scope| self.scopes[scope].is_own_code);
+            self.positions[item as usize] = Some(position);
+        }
+        for (from, &item) in (0..).zip(items) {
+            let readers = self.diagram.links_from(item).filter_map(|link| self.positions[link.to as usize]);
+            level.edges.extend(readers.map(|to| (from, to)));
+        }
+        for &item in items {
+            self.positions[item as usize] = None;
+        }
+        level
+    }
+
+    /// The `ordinal`th group of `scope`, from 1. A scope that only holds one other is joined to that.
+    fn draft(&self, mut scope: u32, items: Vec<u32>, ordinal: usize, outer: &Group) -> Draft {
+        let hierarchy = self.diagram.model.hierarchy();
+        let mut names = vec![self.scopes[scope].name.as_str()];
+        if let Some(module) = self.scopes[scope].module
+            && hierarchy[module].is_numbered()
+        {
+            names.insert(0, &self.scopes[self.scopes[scope].parent].name);
+        }
+        while let Some(only) = self.scopes.below(scope, items[0])
+            && items.iter().all(|&item| self.scopes.below(scope, item) == Some(only))
+        {
+            scope = only;
+            names.push(&self.scopes[only].name);
+        }
+        let module = self.scopes[scope].module;
+        let suffix = if ordinal == 1 { String::new() } else { format!(" ({ordinal})") };
+        let name = names.join(if module.is_some() { "." } else { "/" }) + &suffix;
+        let path = match module {
+            // The later parts of a module hold their own parts of the modules inside it.
+            Some(module) if !outer.path.ends_with(')') => format!("{}{suffix}", hierarchy[module].path),
+            _ if outer.path.is_empty() => name.clone(),
+            _ => format!("{}/{name}", outer.path),
         };
-        let clusters: Vec<NodeId> = wrappers.take(DEEPEST / 2).filter(is_cluster).collect();
-        let outer = clusters.iter().rev().flat_map(|&cluster| [&model[cluster].op.spelling, &model[cluster].name]);
-        let names = outer.map(Name::as_str).chain(path.split('/').filter(|name| !name.is_empty()).take(DEEPEST));
-        let scope = names.fold(ROOT, |parent, name| self.child(parent, name));
-        self.last = Some((home, path, scope));
-        scope
+        let size = items.len() as u32;
+        let group =
+            Group { name: name.into(), path: path.into(), module, depth: outer.depth + 1, size, ..Group::default() };
+        Draft { group, scope, items }
     }
 }

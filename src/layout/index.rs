@@ -37,7 +37,10 @@ impl SpatialIndex {
     pub fn visit(&self, area: Rect, grain: f64, visit: &mut dyn FnMut(Rect, u32) -> bool) {
         let mut pending = vec![(1, 0..self.entries.len())];
         while let Some((cell, range)) = pending.pop() {
-            let Some(&bounds) = self.cells.get(cell).filter(|bounds| bounds.intersects(area)) else { continue };
+            if !self.cells.get(cell).is_some_and(|bounds| bounds.intersects(area)) {
+                continue;
+            }
+            let bounds = self.cells[cell];
             let part = &self.entries[range.clone()];
             let goes_on = if bounds.width().max(bounds.height()) < grain {
                 visit(bounds, part[0].1)
@@ -60,8 +63,11 @@ impl SpatialIndex {
             found.push(index);
             found.len() <= most
         });
+        if found.len() > most {
+            return None;
+        }
         found.sort_unstable();
-        (found.len() <= most).then_some(found)
+        Some(found)
     }
 }
 

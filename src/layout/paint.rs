@@ -1,6 +1,7 @@
 //! The look of boxes, frames and wires, in the scene's coordinates and on any surface.
 
 use super::card::{self, CHEVRON_WIDTH, Card, FOOTER_HEIGHT, HEADING_HEIGHT, Look, PADDING, ROW_HEIGHT, RowTarget};
+use super::colouring::Colouring;
 use super::diagram::Diagram;
 use super::geometry::{Point, Rect, point};
 use super::measure::Font;
@@ -61,7 +62,9 @@ pub fn block_radius(block: &Block) -> f64 {
 
 /// `heading` takes the place of the category's colour.
 pub fn block(surface: &mut dyn Surface, block: &Block, palette: &Palette, heading: Option<Color>) {
-    let (rect, card, radius) = (block.rect, &block.card, block_radius(block));
+    let rect = block.rect;
+    let card = &block.card;
+    let radius = block_radius(block);
     let (fill, ink, border) = match (card.look, heading) {
         (Look::Ghost { is_fault }, _) => {
             let color = if is_fault { palette.alarm } else { palette.muted };
@@ -82,7 +85,7 @@ pub fn block(surface: &mut dyn Surface, block: &Block, palette: &Palette, headin
     }
     let is_plain = card.rows.is_empty() && card.footer.is_none();
     surface.fill(rect, [radius; 2], if is_plain { fill } else { palette.card });
-    let (left, right) = (rect.min.x + PADDING, rect.max.x - PADDING);
+    let left = rect.min.x + PADDING;
     let title_y = if is_plain { rect.center().y } else { rect.min.y + HEADING_HEIGHT / 2.0 };
     if !is_plain {
         surface.fill(Rect::new(rect.min, point(rect.width(), HEADING_HEIGHT)), [radius, 0.0], fill);
@@ -95,24 +98,57 @@ pub fn block(surface: &mut dyn Surface, block: &Block, palette: &Palette, headin
         _ if is_plain => surface.text(rect.center(), Align::Center, Font::Title, ink, &card.title),
         _ => surface.text(point(left, title_y), Align::Left, Font::Title, ink, &card.title),
     }
-    for (index, row) in card.rows.iter().enumerate() {
-        let y = rect.min.y + Card::row_span(index)[0] + ROW_HEIGHT / 2.0;
-        let color = if matches!(row.target, Some(RowTarget::Graph(_))) { palette.selection } else { palette.text };
-        surface.text(point(left, y), Align::Left, Font::Body, palette.muted, &row.key);
-        let (x, align) = if row.key.is_empty() { (left, Align::Left) } else { (right, Align::Right) };
-        surface.text(point(x, y), align, Font::Body, color, &row.text);
-    }
-    if let Some(footer) = &card.footer {
-        let strip = Rect { min: point(rect.min.x, rect.max.y - FOOTER_HEIGHT), max: rect.max };
-        let activation = palette.category(Category::Activation);
-        let (fill, font, ink) = match card.look {
-            Look::Group => (palette.card.mixed(palette.group, 0.4), Font::Small, palette.muted),
-            _ => (palette.card.mixed(activation, 0.22), Font::Badge, activation.mixed(palette.text, 0.45)),
-        };
-        surface.fill(strip, [0.0, radius], fill);
-        surface.text(point(left, strip.center().y), Align::Left, font, ink, footer);
-    }
+    rows(surface, block, palette);
+    footer(surface, block, palette);
     surface.outline(rect, radius, border);
+}
+
+fn rows(surface: &mut dyn Surface, block: &Block, palette: &Palette) {
+    for (index, row) in block.card.rows.iter().enumerate() {
+        let y = block.rect.min.y + Card::row_span(index)[0] + ROW_HEIGHT / 2.0;
+        let left = point(block.rect.min.x + PADDING, y);
+        let right = point(block.rect.max.x - PADDING, y);
+        let color = if matches!(row.target, Some(RowTarget::Graph(_))) { palette.selection } else { palette.text };
+        if row.key.is_empty() {
+            surface.text(left, Align::Left, Font::Body, color, &row.text);
+        } else {
+            surface.text(left, Align::Left, Font::Body, palette.muted, &row.key);
+            surface.text(right, Align::Right, Font::Body, color, &row.text);
+        }
+    }
+}
+
+fn footer(surface: &mut dyn Surface, block: &Block, palette: &Palette) {
+    let Some(footer) = &block.card.footer else { return };
+    let strip = Rect { min: point(block.rect.min.x, block.rect.max.y - FOOTER_HEIGHT), max: block.rect.max };
+    let activation = palette.category(Category::Activation);
+    let (fill, font, ink) = match block.card.look {
+        Look::Group => (palette.card.mixed(palette.group, 0.4), Font::Small, palette.muted),
+        _ => (palette.card.mixed(activation, 0.22), Font::Badge, activation.mixed(palette.text, 0.45)),
+    };
+    surface.fill(strip, [0.0, block_radius(block)], fill);
+    surface.text(point(strip.min.x + PADDING, strip.center().y), Align::Left, font, ink, footer);
+}
+
+/// A word on a pill, which begins or ends at `at`.
+pub fn tag(surface: &mut dyn Surface, at: Point, align: Align, color: Color, text: &str) {
+    let size = point(Font::Badge.width(text) + 10.0, 15.0);
+    let rect = Rect::new(at - point(if align == Align::Left { 0.0 } else { size.x }, size.y / 2.0), size);
+    surface.fill(rect, [size.y / 2.0; 2], color);
+    surface.text(rect.center(), Align::Center, Font::Badge, color.ink(), text);
+}
+
+/// The badge of the block with this `index`, and its time.
+pub fn figures(surface: &mut dyn Surface, block: &Block, index: u32, colouring: &Colouring, palette: &Palette) {
+    let tint = colouring.tints.get(&index);
+    if let Some((_, badge)) = tint.filter(|(_, badge)| !badge.is_empty()) {
+        let at = point(block.rect.center().x + 9.0, block.rect.min.y - 6.0);
+        tag(surface, at, Align::Left, palette.text.mixed(palette.background, 0.15), badge);
+    }
+    if let Some(time) = colouring.times.get(&index) {
+        let at = point(block.rect.max.x - PADDING, block.rect.min.y + HEADING_HEIGHT / 2.0);
+        surface.text(at, Align::Right, Font::Small, tint.map_or(palette.text, |(color, _)| color.ink()), time);
+    }
 }
 
 fn chevron(surface: &mut dyn Surface, at: Point, is_open: bool, color: Color) {
@@ -133,8 +169,8 @@ pub fn frame_heading_width(diagram: &Diagram, group: u32) -> f64 {
 pub fn frame(surface: &mut dyn Surface, diagram: &Diagram, frame: &Frame, palette: &Palette) {
     surface.fill(frame.rect, [FRAME_RADIUS; 2], palette.frame(diagram.groups[frame.group].depth));
     surface.outline(frame.rect, FRAME_RADIUS, Pen::solid(palette.border.mixed(palette.background, 0.35), 1.0));
-    let (start, title) =
-        (frame.rect.min + point(PADDING, FRAME_HEADING_HEIGHT / 2.0 + 1.0), card::frame_title(diagram, frame.group));
+    let start = frame.rect.min + point(PADDING, FRAME_HEADING_HEIGHT / 2.0 + 1.0);
+    let title = card::frame_title(diagram, frame.group);
     chevron(surface, start + point(3.0, 0.0), true, palette.muted);
     surface.text(start + point(CHEVRON_WIDTH, 0.0), Align::Left, Font::Title, palette.muted, &title);
     if let Some(mark) = repeat_mark(diagram, frame.group) {
@@ -147,12 +183,13 @@ pub fn frame(surface: &mut dyn Surface, diagram: &Diagram, frame: &Frame, palett
 pub fn wire(surface: &mut dyn Surface, scene: &Scene, wire: &Wire, color: Color, width: f64, whole: bool) {
     let mut waypoints = (if whole { scene.route(wire) } else { scene.drawn(wire) }).to_vec();
     let arrives = wire.target.is_some() && (whole || wire.route.drawn.end == wire.route.points.end);
-    if let Some(tip) = waypoints.last_mut().filter(|_| arrives) {
-        let corner = |across: f64, along: f64| *tip + scene.style.direction.orient(point(across, -along));
-        let (half, length) = (ARROW_WIDTH + width / 4.0, ARROW_LENGTH);
-        let (corners, stop) = ([*tip, corner(-half, length), corner(half, length)], corner(0.0, 4.0));
-        surface.triangle(corners, color);
-        *tip = stop;
+    if arrives && let Some(tip) = waypoints.last_mut() {
+        let direction = scene.style.direction;
+        let base = *tip - direction.orient(point(0.0, ARROW_LENGTH));
+        let wing = direction.orient(point(ARROW_WIDTH + width / 4.0, 0.0));
+        surface.triangle([*tip, base - wing, base + wing], color);
+        // The line stops inside the arrowhead, or its square end would blunt the tip.
+        *tip = *tip - direction.orient(point(0.0, 4.0));
     }
     surface.route(&waypoints, Pen { color, width, dashed: wire.value.is_none() });
 }

@@ -20,6 +20,7 @@ impl Color {
     /// Black or white, whichever reads on this colour.
     pub fn ink(self) -> Color {
         let [red, green, blue] = self.0.map(u32::from);
+        // The weights are those of perceived brightness, in thousandths.
         if 299 * red + 587 * green + 114 * blue > 150_000 { rgb(0x14171c) } else { rgb(0xffffff) }
     }
 }

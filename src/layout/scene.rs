@@ -109,9 +109,11 @@ impl Scene {
         scene.label_index = SpatialIndex::new(scene.labels.iter().map(|label| label.rect));
         scene.frame_index = SpatialIndex::new(scene.frames.iter().map(|frame| frame.rect));
         scene.wire_index = SpatialIndex::new(scene.wires.iter().map(|wire| Rect::around(scene.drawn(wire))));
-        let sources = scene.wires.iter().map(|wire| wire.target.map_or(u32::MAX, |_| wire.source));
+        // Only the last wire of an edge has a target, and a key out of range leaves the others out.
+        let sources = scene.wires.iter().map(|wire| if wire.target.is_some() { wire.source } else { u32::MAX });
+        let targets = scene.wires.iter().map(|wire| wire.target.unwrap_or(u32::MAX));
         scene.leaving = Buckets::by_key(scene.blocks.len(), sources);
-        scene.arriving = Buckets::by_key(scene.blocks.len(), scene.wires.iter().map(|w| w.target.unwrap_or(u32::MAX)));
+        scene.arriving = Buckets::by_key(scene.blocks.len(), targets);
         Ok(scene)
     }
 
@@ -149,13 +151,21 @@ impl Scene {
             Part::Item(item) => self.block_of_item[item as usize],
             Part::Group(group) => {
                 let block = self.block_of_item[self.diagram.groups.items_within(group).next()? as usize]?;
-                matches!(self.blocks[block as usize].part, Part::Group(closed) if closed <= group).then_some(block)
+                match self.blocks[block as usize].part {
+                    // A later group lies inside this one, which is then open.
+                    Part::Group(closed) if closed <= group => Some(block),
+                    _ => None,
+                }
             }
         }
     }
 
     pub fn rect_of(&self, part: Part) -> Option<Rect> {
-        let frame = if let Part::Group(group) = part { self.frame_of(group) } else { None };
-        frame.map(|frame| frame.rect).or_else(|| Some(self.blocks[self.block_of(part)? as usize].rect))
+        if let Part::Group(group) = part
+            && let Some(frame) = self.frame_of(group)
+        {
+            return Some(frame.rect);
+        }
+        Some(self.blocks[self.block_of(part)? as usize].rect)
     }
 }

@@ -2,11 +2,15 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::diagram::{Diagram, Subject};
+use super::card::{category, operator_title};
+use super::diagram::Diagram;
 use super::fold;
+use super::groups::ROOT;
 use tensorscope_core::job::{Cancelled, Job};
-use tensorscope_core::model::catalogue::{self, Category};
-use tensorscope_core::model::{Attr, FlatGraph, GraphId, Model, Name, Node, NodeId, ValueId};
+use tensorscope_core::model::catalogue::Category;
+use tensorscope_core::model::{FlatGraph, GraphId, Model, Name, NodeId, ValueId};
+use tensorscope_core::tensor::text::rounded;
+use tensorscope_engine::runtime::{Role, role};
 
 /// Calls are followed this deep and for this many operations, which ends recursion and exponential nests.
 const DEEPEST_CALL: u32 = 64;
@@ -27,7 +31,7 @@ pub struct Totals {
 }
 
 impl Totals {
-    fn add(&mut self, other: Totals) {
+    pub fn add(&mut self, other: Totals) {
         self.operations += other.operations;
         self.parameters = self.parameters.saturating_add(other.parameters);
         self.bytes = self.bytes.saturating_add(other.bytes);
@@ -46,81 +50,132 @@ pub struct Summary {
 
 impl Summary {
     pub fn new(diagram: &Diagram, group: u32, job: &Job) -> Result<Summary, Cancelled> {
-        let mut counter = Counter {
-            diagram,
-            bodies: FxHashMap::default(),
-            weighed: FxHashSet::default(),
-            operators: FxHashMap::default(),
-            called: 0,
-        };
-        let mut totals = counter.count(&mut diagram.groups.members(group).iter().copied(), job)?;
+        let mut counter = Counter::new(diagram, job);
+        let mut totals = counter.count_items(diagram.groups.members(group).iter().copied())?;
         let mut groups = Vec::new();
         for child in diagram.groups.children(group) {
-            let inner = counter.count(&mut diagram.groups.items_within(child), job)?;
+            let inner = counter.count_items(diagram.groups.items_within(child))?;
             totals.add(inner);
             groups.push((child, inner));
         }
-        let operators =
-            counter.operators.into_iter().map(|(name, (category, totals))| (name.clone(), category, totals));
-        let mut operators: Vec<_> = operators.collect();
+        let mut operators: Vec<_> = counter
+            .operators
+            .into_iter()
+            .map(|(name, (category, totals))| (Name::new(name), category, totals))
+            .collect();
         operators.sort_by(|a, b| b.2.operations.cmp(&a.2.operations).then_with(|| a.0.cmp(&b.0)));
         Ok(Summary { totals, operators, groups })
     }
 }
 
+/// The totals of each item, with all that it calls. A shared weight counts for its first reader.
+pub fn of_items(diagram: &Diagram, job: &Job) -> Result<Vec<Totals>, Cancelled> {
+    let mut counter = Counter::new(diagram, job);
+    (0..diagram.items.len() as u32).map(|item| counter.count_item(item)).collect()
+}
+
+/// The same for each group, with those inside it.
+pub fn of_groups(diagram: &Diagram, job: &Job) -> Result<Vec<Totals>, Cancelled> {
+    let groups = &diagram.groups;
+    let mut totals = vec![Totals::default(); groups.all.len()];
+    for (own, &innermost) in of_items(diagram, job)?.into_iter().zip(&groups.of_item) {
+        for group in groups.ancestry(innermost).chain([ROOT]) {
+            totals[group as usize].add(own);
+        }
+    }
+    Ok(totals)
+}
+
 struct Counter<'a> {
     diagram: &'a Diagram,
+    job: &'a Job,
     bodies: FxHashMap<GraphId, FlatGraph>,
     /// Each stored tensor by its identity, for a variable is one weight in however many functions it appears.
     weighed: FxHashSet<Option<usize>>,
-    operators: FxHashMap<&'a Name, (Category, Totals)>,
+    operators: FxHashMap<&'a str, (Category, Totals)>,
     called: usize,
 }
 
-impl Counter<'_> {
-    fn count(&mut self, items: &mut dyn Iterator<Item = u32>, job: &Job) -> Result<Totals, Cancelled> {
-        let (diagram, mut totals) = (self.diagram, Totals::default());
-        let model = &*diagram.model;
-        let mut pending: Vec<(NodeId, GraphId, u32)> = Vec::new();
+/// A node that is still to be counted, in the function or region `graph`, so many calls deep.
+struct Visit {
+    node: NodeId,
+    graph: GraphId,
+    depth: u32,
+}
+
+impl<'a> Counter<'a> {
+    fn new(diagram: &'a Diagram, job: &'a Job) -> Counter<'a> {
+        Counter {
+            diagram,
+            job,
+            bodies: FxHashMap::default(),
+            weighed: FxHashSet::default(),
+            operators: FxHashMap::default(),
+            called: 0,
+        }
+    }
+
+    fn count_items(&mut self, items: impl Iterator<Item = u32>) -> Result<Totals, Cancelled> {
+        let mut totals = Totals::default();
         for item in items {
-            job.check()?;
-            let Subject::Node(node) = diagram.items[item as usize] else { continue };
-            pending.push((node, diagram.graph, 0));
-            while let Some((id, graph, depth)) = pending.pop() {
-                let (node, mut own) = (&model[id], Totals { operations: 1, ..Totals::default() });
-                let flat = self.bodies.get(&graph).unwrap_or(&diagram.flat);
-                let sources = node.operands().map(|operand| fold::source(model, flat, operand).unwrap_or(operand));
-                for value in sources.chain(node.outputs.iter().copied()) {
-                    own.add(weigh(model, diagram.variable_behind(value), &mut self.weighed));
-                }
-                let entry = self.operators.entry(&node.op.spelling);
-                let (category, of_operator) =
-                    entry.or_insert_with(|| (catalogue::category(&node.op), Totals::default()));
-                match multiply_adds(model, node) {
-                    Some(count) => own.multiply_adds = count,
-                    None => own.uncounted = usize::from(*category == Category::Layer && !only_adds_or_copies(node)),
-                }
-                for body in model.callees(id).map(|(_, callee)| callee).chain(node.regions.iter().copied()) {
-                    if depth == DEEPEST_CALL || self.called > MOST_CALLED_OPERATIONS {
-                        own.uncounted = 1;
-                        break;
-                    }
-                    let flat = self.bodies.entry(body).or_insert_with(|| FlatGraph::new(model, body));
-                    let is_folded =
-                        |node: NodeId| model[node].outputs.first().and_then(|&value| fold::source(model, flat, value));
-                    pending.extend(
-                        flat.nodes
-                            .iter()
-                            .filter(|&&node| is_folded(node).is_none())
-                            .map(|&node| (node, body, depth + 1)),
-                    );
-                    self.called += flat.nodes.len();
-                }
-                of_operator.add(own);
-                totals.add(own);
-            }
+            totals.add(self.count_item(item)?);
         }
         Ok(totals)
+    }
+
+    fn count_item(&mut self, item: u32) -> Result<Totals, Cancelled> {
+        let diagram = self.diagram;
+        let mut totals = Totals::default();
+        let first = diagram.items[item as usize].node().map(|node| Visit { node, graph: diagram.graph, depth: 0 });
+        let mut pending = Vec::from_iter(first);
+        while let Some(visit) = pending.pop() {
+            self.job.check()?;
+            let node = &diagram.model[visit.node];
+            let mut own = self.count_node(&visit);
+            if !self.follow_calls(&visit, &mut pending) {
+                own.uncounted = 1;
+            }
+            let of_operator = self.operators.entry(operator_title(node));
+            of_operator.or_insert_with(|| (category(&diagram.model, visit.node), Totals::default())).1.add(own);
+            totals.add(own);
+        }
+        Ok(totals)
+    }
+
+    /// Without what it calls.
+    fn count_node(&mut self, visit: &Visit) -> Totals {
+        let model = &*self.diagram.model;
+        let node = &model[visit.node];
+        let mut own = Totals { operations: 1, ..Totals::default() };
+        let flat = self.bodies.get(&visit.graph).unwrap_or(&self.diagram.flat);
+        let sources = node.operands().map(|operand| fold::source(model, flat, operand).unwrap_or(operand));
+        for value in sources.chain(node.outputs.iter().copied()) {
+            own.add(weigh(model, self.diagram.variable_behind(value), &mut self.weighed));
+        }
+        match multiply_adds(model, visit.node) {
+            Some(count) => own.multiply_adds = count,
+            None => own.uncounted = 1,
+        }
+        own
+    }
+
+    /// Adds the operations of the node's functions and regions to `pending`. False if a limit left some out.
+    fn follow_calls(&mut self, visit: &Visit, pending: &mut Vec<Visit>) -> bool {
+        let model = &*self.diagram.model;
+        let callees = model.callees(visit.node).map(|(_, callee)| callee);
+        for graph in callees.chain(model[visit.node].regions.iter().copied()) {
+            if visit.depth == DEEPEST_CALL || self.called > MOST_CALLED_OPERATIONS {
+                return false;
+            }
+            let flat = self.bodies.entry(graph).or_insert_with(|| FlatGraph::new(model, graph));
+            for &node in &flat.nodes {
+                if model[node].outputs.first().and_then(|&value| fold::source(model, flat, value)).is_none() {
+                    pending.push(Visit { node, graph, depth: visit.depth + 1 });
+                }
+            }
+            self.called += flat.nodes.len();
+        }
+        true
     }
 }
 
@@ -130,66 +185,34 @@ pub fn parameters(model: &Model) -> u64 {
     model.value_ids().map(|value| weigh(model, value, &mut weighed).parameters).fold(0, u64::saturating_add)
 }
 
-fn weigh(model: &Model, value: ValueId, weighed: &mut FxHashSet<Option<usize>>) -> Totals {
-    let Some(stored) = model[value].stored().filter(|_| weighed.insert(model[value].storage_identity())) else {
+/// The parameters and bytes of `value`, if it is stored and was not `weighed` before.
+pub fn weigh(model: &Model, value: ValueId, weighed: &mut FxHashSet<Option<usize>>) -> Totals {
+    let Some(stored) = model[value].stored() else { return Totals::default() };
+    if !weighed.insert(model[value].storage_identity()) {
         return Totals::default();
-    };
-    let (count, dtype) = (stored.element_count() as u64, stored.dtype());
+    }
+    let count = stored.element_count() as u64;
+    let dtype = stored.dtype();
     let is_weight = !stored.shape().is_empty() && (dtype.is_float() || model[value].ty.quantization.is_some());
     let bytes = if dtype.is_plain() { count.saturating_mul(dtype.bits() as u64).div_ceil(8) } else { 0 };
     Totals { parameters: if is_weight { count } else { 0 }, bytes, ..Totals::default() }
 }
 
-fn only_adds_or_copies(layer: &Node) -> bool {
-    ["BiasAdd", "LOOKUP"].iter().any(|word| layer.op.name.contains(word))
-}
-
-/// Each element of one tensor meets some axes of another.
-fn multiply_adds(model: &Model, node: &Node) -> Option<u64> {
-    let dims = |value: ValueId| model[value].ty.shape.dims();
-    let operand = |index: usize| dims((*node.inputs.get(index)?)?);
-    let product = |sizes: &[Option<usize>]| sizes.iter().try_fold(1u64, |all, size| all.checked_mul((*size)? as u64));
-    let elements = |sizes: &[Option<usize>]| product(sizes.strip_prefix(&[None]).unwrap_or(sizes));
-    let result = || elements(dims(*node.outputs.first()?)?);
-    let all_but = |sizes: &[Option<usize>], axis: usize| {
-        product(sizes.get(..axis)?)?.checked_mul(product(sizes.get(axis + 1..)?)?)
-    };
-    let from_end = |sizes: &[Option<usize>], back: usize| Some(sizes[sizes.len().checked_sub(back)?]? as u64);
-    let flag = |key: &str| node.attrs.get(key).and_then(Attr::as_bool) == Some(true);
-    let field = |key: &str, field: &str| node.attrs.get(key)?.as_dict()?.get(field);
-    let (count, each) = match node.op.name.as_str() {
-        "Conv2D" | "Conv3D" | "_FusedConv2D" | "CONV_3D" => (result()?, product(operand(1)?.split_last()?.1)?),
-        "CONV_2D" => (result()?, all_but(operand(1)?, 0)?),
-        "DepthwiseConv2dNative" => (result()?, product(operand(1)?.get(..2)?)?),
-        "DEPTHWISE_CONV_2D" => (result()?, product(operand(1)?.get(1..3)?)?),
-        "Conv2DBackpropInput" | "Conv3DBackpropInputV2" | "TRANSPOSE_CONV" | "CONV_3D_TRANSPOSE" => {
-            (elements(operand(2)?)?, product(operand(1)?.split_last()?.1)?)
-        }
-        "FULLY_CONNECTED" => (result()?, from_end(operand(1)?, 1)?),
-        "MatMul" | "_FusedMatMul" | "BatchMatMul" | "BatchMatMulV2" | "BatchMatMulV3" | "BATCH_MATMUL" => {
-            (result()?, from_end(operand(0)?, if flag("transpose_a") || flag("adj_x") { 2 } else { 1 })?)
-        }
-        "dot" => (result()?, from_end(operand(0)?, 1)?),
-        "dot_general" => {
-            let (left, axes) = (operand(0)?, field("dot_dimension_numbers", "lhs_contracting_dimensions")?.as_ints()?);
-            let sizes: Option<Vec<_>> =
-                axes.iter().map(|&axis| left.get(usize::try_from(axis).ok()?).copied()).collect();
-            (result()?, product(&sizes?)?)
-        }
-        "convolution" => {
-            let axis = field("dimension_numbers", "kernel_output_feature_dimension")?.as_int()?;
-            (result()?, all_but(operand(1)?, usize::try_from(axis).ok()?)?)
-        }
-        _ => return None,
-    };
-    count.checked_mul(each)
+/// None for a layer that has no formula, such as an LSTM, or whose shapes are unknown.
+fn multiply_adds(model: &Model, node: NodeId) -> Option<u64> {
+    match role(model, node) {
+        Some(Role::Layer(layer)) => layer.multiply_adds(model, node),
+        None if category(model, node) == Category::Layer => None,
+        _ => Some(0),
+    }
 }
 
 /// `3.5 M`, to three digits.
 pub fn abbreviated(count: u64) -> String {
     let units = [(1e12, " T"), (1e9, " G"), (1e6, " M"), (1e3, " k")];
-    match units.iter().find(|unit| count as f64 >= unit.0 * 0.9995) {
-        Some((size, unit)) => tensorscope_core::tensor::text::rounded(count as f64 / size, 3) + unit,
+    // A count that rounds up to a thousand takes the next unit.
+    match units.iter().find(|(size, _)| count as f64 >= size * 0.9995) {
+        Some((size, unit)) => rounded(count as f64 / size, 3) + unit,
         None => count.to_string(),
     }
 }

@@ -2,19 +2,24 @@
 
 use std::fmt::Write;
 
-use super::geometry::{Direction, Point, Rect, smooth};
+use super::colouring::Colouring;
+use super::geometry::{Direction, Point, Rect, point, smooth};
 use super::measure::Font;
 use super::paint::{self, Align, Pen, Surface};
 use super::palette::{Color, Palette};
 use super::scene::Scene;
 
 const MARGIN: f64 = 20.0;
+const LEGEND_LINE: f64 = 18.0;
+const SWATCH: f64 = 10.0;
 /// From the middle of a line of Inter to its baseline, in ems.
 const BASELINE: f64 = 0.36;
 
-pub fn document(scene: &Scene, palette: &Palette) -> String {
-    let page = scene.bounds.grown(MARGIN);
-    let (x, y, width, height) = (page.min.x, page.min.y, page.width(), page.height());
+pub fn document(scene: &Scene, palette: &Palette, colouring: &Colouring) -> String {
+    let legend_area = legend_area(scene, colouring);
+    let page = scene.bounds.union(legend_area).grown(MARGIN);
+    let Point { x, y } = page.min;
+    let Point { x: width, y: height } = page.size();
     let mut svg = Svg { text: String::new(), direction: scene.style.direction };
     svg.line(format_args!(
         r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="{x} {y} {width} {height}""#
@@ -28,13 +33,42 @@ pub fn document(scene: &Scene, palette: &Palette) -> String {
     for wire in &scene.wires {
         paint::wire(&mut svg, scene, wire, palette.edge, paint::WIRE_WIDTH, false);
     }
-    for block in &scene.blocks {
-        paint::block(&mut svg, block, palette, None);
+    for (index, block) in (0..).zip(&scene.blocks) {
+        paint::block(&mut svg, block, palette, colouring.tints.get(&index).map(|&(color, _)| color));
     }
     for label in &scene.labels {
         paint::label(&mut svg, label, palette);
     }
+    for (index, block) in (0..).zip(&scene.blocks) {
+        paint::figures(&mut svg, block, index, colouring, palette);
+    }
+    if !colouring.legend.is_empty() {
+        legend(&mut svg, legend_area.min, colouring, palette);
+    }
     svg.text + "</svg>\n"
+}
+
+/// Beside the top of the drawing, clear of the badges that stick out of it.
+fn legend_area(scene: &Scene, colouring: &Colouring) -> Rect {
+    if colouring.legend.is_empty() {
+        return Rect::NOTHING;
+    }
+    let widths = colouring.legend.iter().map(|(_, text)| 2.0 * SWATCH + Font::Body.width(text));
+    let size = point(
+        widths.fold(Font::Title.width(&colouring.title), f64::max),
+        LEGEND_LINE * (colouring.legend.len() + 1) as f64,
+    );
+    Rect::new(point(scene.bounds.max.x + 3.0 * MARGIN, scene.bounds.min.y), size)
+}
+
+fn legend(svg: &mut Svg, corner: Point, colouring: &Colouring, palette: &Palette) {
+    let mut start = corner + point(0.0, LEGEND_LINE / 2.0);
+    svg.text(start, Align::Left, Font::Title, palette.text, &colouring.title);
+    for (color, text) in &colouring.legend {
+        start.y += LEGEND_LINE;
+        svg.fill(Rect::new(start - point(0.0, SWATCH / 2.0), point(SWATCH, SWATCH)), [2.0; 2], *color);
+        svg.text(start + point(1.6 * SWATCH, 0.0), Align::Left, Font::Body, palette.muted, text);
+    }
 }
 
 struct Svg {
@@ -49,7 +83,7 @@ impl Svg {
 }
 
 /// To a hundredth, with no trailing zeros.
-fn short(number: f64) -> f64 {
+pub fn short(number: f64) -> f64 {
     (number * 100.0).round() / 100.0
 }
 
@@ -66,6 +100,11 @@ fn list(points: &[Point]) -> String {
     points.iter().map(|point| format!("{},{}", short(point.x), short(point.y))).collect::<Vec<_>>().join(" ")
 }
 
+/// A quarter of a circle that ends one radius away, in the directions `x` and `y`.
+fn corner(radius: f64, x: f64, y: f64) -> String {
+    format!("a{radius} {radius} 0 0 1 {} {}", x * radius, y * radius)
+}
+
 fn escaped(text: &str) -> String {
     let allowed = text.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), "\u{fffd}");
     allowed.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
@@ -76,12 +115,16 @@ impl Surface for Svg {
         if top == bottom {
             return self.line(format_args!(r#"<rect {} rx="{top}" fill="{color}"/>"#, place(rect)));
         }
-        let (left, upper, right, lower) = (rect.min.x, rect.min.y, rect.max.x, rect.max.y);
-        let corner = |radius: f64, x: f64, y: f64| format!("a{radius} {radius} 0 0 1 {} {}", x * radius, y * radius);
-        let head =
-            format!("M{left} {}{}H{}{}", upper + top, corner(top, 1.0, -1.0), right - top, corner(top, 1.0, 1.0));
-        let foot = format!("V{}{}H{}", lower - bottom, corner(bottom, -1.0, 1.0), left + bottom);
-        self.line(format_args!(r#"<path d="{head}{foot}{}z" fill="{color}"/>"#, corner(bottom, -1.0, -1.0)));
+        let Point { x: left, y: upper } = rect.min;
+        let Point { x: right, y: lower } = rect.max;
+        // Clockwise from the top of the left side.
+        let path = [
+            format!("M{left} {}{}", upper + top, corner(top, 1.0, -1.0)),
+            format!("H{}{}", right - top, corner(top, 1.0, 1.0)),
+            format!("V{}{}", lower - bottom, corner(bottom, -1.0, 1.0)),
+            format!("H{}{}", left + bottom, corner(bottom, -1.0, -1.0)),
+        ];
+        self.line(format_args!(r#"<path d="{}z" fill="{color}"/>"#, path.concat()));
     }
 
     fn outline(&mut self, rect: Rect, radius: f64, pen: Pen) {
@@ -98,7 +141,10 @@ impl Surface for Svg {
             Align::Right => r#" text-anchor="end""#,
         };
         let weight = if font.is_bold() { r#" font-weight="600""# } else { "" };
-        let (x, y, size, text) = (short(at.x), short(at.y + BASELINE * font.size()), font.size(), escaped(text));
+        let size = font.size();
+        let x = short(at.x);
+        let y = short(at.y + BASELINE * size);
+        let text = escaped(text);
         self.line(format_args!(
             r#"<text x="{x}" y="{y}" font-size="{size}"{weight}{anchor} fill="{color}">{text}</text>"#
         ));

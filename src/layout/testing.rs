@@ -47,6 +47,85 @@ pub fn blocks(count: usize) -> Arc<Model> {
     graph(&lines)
 }
 
+/// A model named as litert-torch names it: `count` layers that share a mask which the first one makes, then a pooling.
+pub fn torch_layers(count: usize) -> Arc<Model> {
+    let mut lines = vec![("Neg", "Encoder_encoder/Layer_0/Attention_attention".to_owned(), "%x".to_owned())];
+    let mut input = "%x".to_owned();
+    for layer in 0..count {
+        let at = lines.len();
+        let path = format!("Encoder_encoder/Layer_{layer}");
+        lines.extend([
+            ("MatMul", format!("{path}/Attention_attention/Linear_query"), format!("{input}, %w{layer}")),
+            ("AddV2", format!("{path}/Attention_attention"), format!("%{at}, %0")),
+            ("Softmax", format!("{path}/Attention_attention"), format!("%{}", at + 1)),
+            ("AddV2", path.clone(), format!("%{}, {input}", at + 2)),
+            ("Square", format!("{path}/Norm_norm"), format!("%{}", at + 3)),
+            ("Sqrt", format!("{path}/Norm_norm"), format!("%{}", at + 4)),
+            ("RealDiv", format!("{path}/Norm_norm"), format!("%{}, %{}", at + 3, at + 5)),
+        ]);
+        input = format!("%{}", at + 6);
+    }
+    for operator in ["Abs", "Sqrt", "Tanh"] {
+        lines.push((operator, String::new(), format!("%{}", lines.len() - 1)));
+    }
+    let mut body = String::new();
+    for layer in 0..count {
+        body +=
+            &format!("%w{layer} = \"tf.Const\"() {{value = dense<0.5> : tensor<4x4xf32>}} : () -> tensor<4x4xf32>\n");
+    }
+    for (index, (operator, path, operands)) in lines.iter().enumerate() {
+        let types = vec!["tensor<4x4xf32>"; operands.split(',').count()].join(", ");
+        let name: String = path.split_terminator('/').map(|level| format!("/nn.{level}")).collect();
+        body += &format!(
+            "%{index} = \"tf.{operator}\"({operands}) : ({types}) -> tensor<4x4xf32> loc(\"net.Net{name};\")\n"
+        );
+    }
+    let last = lines.len() - 1;
+    text(&format!(
+        "func.func @main(%x: tensor<4x4xf32>) -> tensor<4x4xf32> {{\n{body}return %{last} : tensor<4x4xf32>\n}}"
+    ))
+}
+
+/// A pass dump in which CSE removes a repeated `negate`, a pass on one function does nothing, and then one replaces
+/// an `add` by a `multiply`. MLIR numbers the values anew each time.
+pub const PASS_DUMP: &str = r"
+// -----// IR Dump After Inliner (inline) ('builtin.module' operation) //----- //
+module {
+  func.func @main(%x: tensor<f32>) -> tensor<f32> {
+    %0 = stablehlo.negate %x : tensor<f32>
+    %1 = stablehlo.negate %x : tensor<f32>
+    %2 = stablehlo.add %0, %1 : tensor<f32>
+    %3 = stablehlo.tanh %2 : tensor<f32>
+    return %3 : tensor<f32>
+  }
+  func.func @other(%x: tensor<f32>) -> tensor<f32> {
+    %0 = stablehlo.abs %x : tensor<f32>
+    return %0 : tensor<f32>
+  }
+}
+// -----// IR Dump After CSEPass: cse ('func.func' operation: @main) //----- //
+func.func @main(%x: tensor<f32>) -> tensor<f32> {
+  %0 = stablehlo.negate %x : tensor<f32>
+  %1 = stablehlo.add %0, %0 : tensor<f32>
+  %2 = stablehlo.tanh %1 : tensor<f32>
+  return %2 : tensor<f32>
+}
+// -----// IR Dump After CSEPass: cse ('func.func' operation: @other) //----- //
+func.func @other(%x: tensor<f32>) -> tensor<f32> {
+  %0 = stablehlo.abs %x : tensor<f32>
+  return %0 : tensor<f32>
+}
+// -----// IR Dump After Simplify: simplify{depth=2} ('builtin.module' operation) //----- //
+module {
+  func.func @main(%x: tensor<f32>) -> tensor<f32> {
+    %two = stablehlo.constant dense<2.0> : tensor<f32>
+    %0 = stablehlo.negate %x : tensor<f32>
+    %1 = stablehlo.multiply %0, %two : tensor<f32>
+    %2 = stablehlo.tanh %1 : tensor<f32>
+    return %2 : tensor<f32>
+  }
+}";
+
 /// `serve` hands the variables `w` and `b` to `layer` through `wrapper`; `twice` is given each of them in turn.
 pub const VARIABLES_IN_CALLS: &str = r#"
 !w = tensor<!tf_type.resource<tensor<2x2xf32>>>

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 
 use tensorscope_core::model::{Model, Origin, ValueId};
 use tensorscope_core::tensor::DType;
+use tensorscope_engine::runtime::{Role, role};
 
 /// A longer chain of copies is not followed. The bound also ends a cycle.
 const LONGEST_CHAIN: usize = 8;
@@ -21,13 +22,12 @@ pub fn behind_arguments(model: &Model) -> FxHashMap<ValueId, ValueId> {
             _ => offers.push((argument, None)),
         }
     }
-    let identity = |variable: Option<ValueId>| Some(model[variable?].stored()?.identity());
     let mut found: FxHashMap<ValueId, Option<ValueId>> = FxHashMap::default();
     // An argument changes at most twice: to its first variable, and to none when another is offered.
     while let Some((argument, offer)) = offers.pop() {
         let variable = match found.get(&argument) {
             None => offer,
-            Some(&known) if known.is_none() || identity(known) == identity(offer) => continue,
+            Some(&known) if known.is_none() || identity(model, known) == identity(model, offer) => continue,
             Some(_) => None,
         };
         found.insert(argument, variable);
@@ -36,19 +36,36 @@ pub fn behind_arguments(model: &Model) -> FxHashMap<ValueId, ValueId> {
     found.into_iter().filter_map(|(argument, variable)| Some((argument, variable?))).collect()
 }
 
-/// Each operand of a call with the argument that it becomes. A branch's selector comes first and is not passed on.
-fn resource_arguments(model: &Model) -> impl Iterator<Item = (ValueId, ValueId)> {
-    let calls = model.node_ids().flat_map(|node| model.callees(node).map(move |(_, callee)| (node, callee)));
-    let pairs = calls.flat_map(|(node, callee)| model[node].inputs.iter().rev().zip(model[callee].inputs.iter().rev()));
-    let resources = pairs.filter(|(_, argument)| model[**argument].ty.dtype == Some(DType::Resource));
-    resources.filter_map(|(&operand, &argument)| Some((operand?, argument)))
+fn identity(model: &Model, variable: Option<ValueId>) -> Option<usize> {
+    Some(model[variable?].stored()?.identity())
+}
+
+/// Each operand of a call that is a resource, with the argument that it becomes.
+fn resource_arguments(model: &Model) -> Vec<(ValueId, ValueId)> {
+    let mut passed = Vec::new();
+    for node in model.node_ids() {
+        for (_, callee) in model.callees(node) {
+            // From the end, because a branch's selector comes first and is not passed on.
+            for (&operand, &argument) in model[node].inputs.iter().rev().zip(model[callee].inputs.iter().rev()) {
+                if model[argument].ty.dtype == Some(DType::Resource) {
+                    passed.extend(operand.map(|operand| (operand, argument)));
+                }
+            }
+        }
+    }
+    passed
 }
 
 /// The value of which `value` is a copy.
 fn original(model: &Model, value: ValueId) -> ValueId {
-    let copied = |&value: &ValueId| {
-        let copy = model[value].producer().filter(|&node| model[node].op.name == "Identity")?;
-        Some(model.unwrapped_value(model[copy].operands().next()?))
-    };
-    std::iter::successors(Some(model.unwrapped_value(value)), copied).take(LONGEST_CHAIN).last().unwrap_or(value)
+    let mut value = model.unwrapped_value(value);
+    for _ in 1..LONGEST_CHAIN {
+        let Origin::Node { node, index } = model[value].origin else { break };
+        if role(model, node) != Some(Role::Copy) {
+            break;
+        }
+        let Some(operand) = model[node].operands().nth(index as usize) else { break };
+        value = model.unwrapped_value(operand);
+    }
+    value
 }

@@ -82,6 +82,7 @@ fn latest_version_in(folder: &Path) -> Option<PathBuf> {
 
 fn read_bytes(name: &str, bytes: Bytes, container: &Container, job: &Job) -> Result<Model> {
     let (bytes, loss) = unpacked(bytes, job)?;
+    let file_bytes = bytes.len() as u64;
     let mut model = parse(name, &as_utf8(bytes), container, job)?;
     if let Some(loss) = loss {
         model.diagnostics.push(Diagnostic::error(format!("the compressed file is damaged: {loss}")));
@@ -94,6 +95,7 @@ fn read_bytes(name: &str, bytes: Bytes, container: &Container, job: &Job) -> Res
     }
     embedded::open_modules(&mut model, job)?;
     model.name = name.to_owned();
+    model.file_bytes = file_bytes;
     Ok(model)
 }
 

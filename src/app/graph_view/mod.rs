@@ -168,7 +168,7 @@ impl GraphView {
     /// Work for a background thread that writes the shown graph as SVG or PNG, by the ending of `path`.
     pub fn export(&self, path: PathBuf, dark: bool) -> impl FnOnce() -> Result<()> + Send + use<> {
         let scene = self.scene().clone();
-        move || export::write(&scene, &Palette::new(dark), &path)
+        move || export::write(&scene, &Palette::new(dark), &crate::layout::Colouring::default(), &path)
     }
 
     fn scene(&self) -> &Arc<Scene> {

@@ -12,7 +12,7 @@ use crate::app::icons::Icon;
 use crate::app::keyboard;
 use crate::app::theme::{self, space};
 use crate::app::widgets::{self, paint_line};
-use crate::layout::{Card, Diagram, Part, ROOT, Subject, elide, scoped_path};
+use crate::layout::{Card, Diagram, Part, ROOT, Subject, elide};
 use tensorscope_core::model::catalogue::{self, Category};
 use tensorscope_core::model::{GraphId, GraphKind};
 use tensorscope_core::tensor::text::grouped;
@@ -211,7 +211,7 @@ impl GraphView {
                         .split(';')
                         .next()
                         .filter(|_| depth == 1)
-                        .unwrap_or(scoped_path(&model, node));
+                        .unwrap_or(model.short_name(node));
                     let (mut parts, operator) = (path.rsplit('/'), &model[node].op);
                     let (leaf, groups) = (parts.next().unwrap_or_default(), &diagram.groups);
                     let note =

@@ -2,11 +2,13 @@
 //!
 //! A label never meets a box or another label. Where it cannot keep clear of all edges it lies on the fewest.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::lattice::Lattice;
-use super::{NONE, Problem, Route, Solution};
+use super::{NONE, PlacedLabel, Problem, Solution};
 use crate::layout::geometry::{Direction, Point, Rect, point, smooth};
 use crate::layout::index::SpatialIndex;
 
@@ -28,72 +30,37 @@ pub fn place(problem: &Problem, lattice: &Lattice, solution: &mut Solution) {
     if problem.connections.iter().all(|connection| connection.label.is_none()) {
         return;
     }
-    let line = |range: &std::ops::Range<u32>| {
-        smooth(&solution.waypoints[range.start as usize..range.end as usize], Direction::Down, DETAIL)
-    };
-    let boxes = problem
-        .vertices
-        .iter()
-        .zip(&solution.corners)
-        .zip(&lattice.sites)
-        .filter(|(_, site)| site.is_box && site.rank != NONE);
-    let mut obstacles: Vec<Rect> = boxes
-        .map(|((vertex, &corner), _)| Rect::new(corner, point(vertex.breadth.into(), vertex.depth.into())))
-        .collect();
-    let box_count = obstacles.len() as u32;
-    for Route { drawn, .. } in &solution.routes {
-        obstacles.extend(line(drawn).windows(2).map(Rect::around));
-    }
-    let mut room =
-        Room { obstacles: SpatialIndex::new(obstacles.into_iter()), box_count, placed: FxHashMap::default() };
-
-    let mut labels = Vec::new();
+    let mut room = Room::new(problem, lattice, solution);
     for net in &lattice.nets {
-        let Some([breadth, depth]) = problem.connections[net.start].label.map(|size| size.map(f64::from)) else {
-            continue;
-        };
-        let mut lines: Vec<Vec<Point>> =
-            net.clone().take(MOST_EDGES_TRIED).map(|index| line(&solution.routes[index].points)).collect();
+        let Some([breadth, depth]) = problem.connections[net.start].label else { continue };
+        let routes = solution.routes[net.clone()].iter().take(MOST_EDGES_TRIED);
+        let mut lines: Vec<Vec<Point>> = routes.map(|route| polyline(solution, &route.points)).collect();
+        // The straightest edge has the fewest points.
         lines.sort_by_key(Vec::len);
-        let mut best: Option<(usize, Rect)> = None;
-        'search: for (distance, is_after) in
-            DISTANCES.into_iter().flat_map(|distance| [(distance, true), (distance, false)])
-        {
-            for line in &lines {
-                let top = line[0].y + distance;
-                let Some((least, most)) =
-                    extent_between(line, top, top + depth).filter(|_| top + depth < solution.size.y)
-                else {
-                    continue;
-                };
-                let x = if is_after { (most + OFFSET).ceil() } else { (least - OFFSET - breadth).floor() };
-                let rect = Rect::new(point(x, top), point(breadth, depth));
-                if let Some(covered) = room.covered(rect).filter(|&covered| best.is_none_or(|best| covered < best.0)) {
-                    best = Some((covered, rect));
-                    if covered == 0 {
-                        break 'search;
-                    }
-                }
-            }
-        }
-        if let Some((covered, rect)) = best {
+        if let Some((covered, rect)) = room.best_place(&lines, point(breadth.into(), depth.into()), solution.size.y) {
             room.placed.entry(cell(rect.min)).or_default().push(rect);
-            labels.push((net.start, rect, covered == 0));
+            solution.labels.push(PlacedLabel { connection: net.start, rect, is_clear: covered == 0 });
         }
     }
-    solution.labels = labels;
+}
+
+fn polyline(solution: &Solution, waypoints: &Range<u32>) -> Vec<Point> {
+    smooth(&solution.waypoints[waypoints.start as usize..waypoints.end as usize], Direction::Down, DETAIL)
 }
 
 /// How far across the flow the first stretch of `line` reaches between two depths, if it passes both.
 fn extent_between(line: &[Point], top: f64, bottom: f64) -> Option<(f64, f64)> {
-    let crossing = |y: f64| {
-        let pair = line.windows(2).find(|pair| pair[0].y <= y && y < pair[1].y)?;
-        Some(pair[0].lerp(pair[1], (y - pair[0].y) / (pair[1].y - pair[0].y)).x)
-    };
+    let upper = crossing(line, top)?;
+    let lower = crossing(line, bottom)?;
     // Beside a slanting edge the label touches it with a corner; a level one would carry it far from its port.
-    let (upper, lower) = (crossing(top)?, crossing(bottom)?);
     let is_steep = (upper - lower).abs() < 4.0 * (bottom - top);
     Some(if is_steep { (upper.min(lower), upper.max(lower)) } else { (line[0].x, line[0].x) })
+}
+
+/// Where across the flow `line` first passes the depth `y`.
+fn crossing(line: &[Point], y: f64) -> Option<f64> {
+    let pair = line.windows(2).find(|pair| pair[0].y <= y && y < pair[1].y)?;
+    Some(pair[0].lerp(pair[1], (y - pair[0].y) / (pair[1].y - pair[0].y)).x)
 }
 
 fn cell(at: Point) -> (i64, i64) {
@@ -108,15 +75,54 @@ struct Room {
 }
 
 impl Room {
+    fn new(problem: &Problem, lattice: &Lattice, solution: &Solution) -> Room {
+        let mut obstacles = Vec::new();
+        for ((vertex, &corner), site) in problem.vertices.iter().zip(&solution.corners).zip(&lattice.sites) {
+            if site.is_box && site.rank != NONE {
+                obstacles.push(Rect::new(corner, vertex.size()));
+            }
+        }
+        let box_count = obstacles.len() as u32;
+        for route in &solution.routes {
+            obstacles.extend(polyline(solution, &route.drawn).windows(2).map(Rect::around));
+        }
+        Room { obstacles: SpatialIndex::new(obstacles.into_iter()), box_count, placed: FxHashMap::default() }
+    }
+
+    /// The place beside one of `lines`, and before the depth `limit`, that covers the fewest edges, with their count.
+    fn best_place(&self, lines: &[Vec<Point>], size: Point, limit: f64) -> Option<(usize, Rect)> {
+        let mut best: Option<(usize, Rect)> = None;
+        for (distance, is_after) in DISTANCES.into_iter().flat_map(|distance| [(distance, true), (distance, false)]) {
+            for line in lines {
+                let top = line[0].y + distance;
+                if top + size.y >= limit {
+                    continue;
+                }
+                let Some((least, most)) = extent_between(line, top, top + size.y) else { continue };
+                let x = if is_after { (most + OFFSET).ceil() } else { (least - OFFSET - size.x).floor() };
+                let rect = Rect::new(point(x, top), size);
+                match self.covered(rect) {
+                    Some(0) => return Some((0, rect)),
+                    Some(covered) if best.is_none_or(|(fewest, _)| covered < fewest) => best = Some((covered, rect)),
+                    _ => {}
+                }
+            }
+        }
+        best
+    }
+
     /// How many pieces of edges a label there would lie on; none if it cannot be there.
     fn covered(&self, label: Rect) -> Option<usize> {
         let area = label.grown(CLEARANCE);
-        let (first, last) = (cell(area.min - point(CELL, CELL)), cell(area.max));
+        // A label is filed under its corner, which may lie in the cell before.
+        let first = cell(area.min - point(CELL, CELL));
+        let last = cell(area.max);
         let cells = (first.0..=last.0).flat_map(|x| (first.1..=last.1).map(move |y| (x, y)));
         if cells.filter_map(|cell| self.placed.get(&cell)).flatten().any(|other| other.intersects(area)) {
             return None;
         }
         let met = self.obstacles.find(area, MOST_COVERED)?;
-        met.first().is_none_or(|&first| first >= self.box_count).then_some(met.len())
+        let meets_box = met.first().is_some_and(|&obstacle| obstacle < self.box_count);
+        if meets_box { None } else { Some(met.len()) }
     }
 }

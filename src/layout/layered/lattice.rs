@@ -32,6 +32,7 @@ pub struct Segment {
     pub lower_port: i32,
     /// How many connections run along it.
     pub weight: u32,
+    /// That of the connection which it ends: 0 on the longest path. `NONE` for one that ends at a bend.
     pub slack: u32,
 }
 
@@ -68,73 +69,77 @@ impl Lattice {
             breadth: vertex.breadth + vertex.overhang,
             is_box: !vertex.role.is_port(),
         });
-        let mut sites: Vec<Site> = sites.collect();
+        let mut lattice = Lattice {
+            sites: sites.collect(),
+            segments: Vec::with_capacity(connections.len()),
+            rows: Buckets::default(),
+            above: Buckets::default(),
+            below: Buckets::default(),
+            courses: Vec::with_capacity(connections.len()),
+            nets: Vec::new(),
+        };
         let mut nets: Vec<Range<usize>> = Vec::new();
+        let mut reaches = Vec::new();
         for net in connections.chunk_by(|a, b| a.net == b.net) {
             let start = nets.last().map_or(0, |previous| previous.end);
             nets.push(start..start + net.len());
+            reaches.push(net.iter().map(|&connection| lattice.span(connection)).max().unwrap_or(0));
         }
-        let rank = |vertex: u32| ranking.ranks[vertex as usize];
-        let span = |index: usize| rank(connections[index].to).saturating_sub(rank(connections[index].from));
-        let reaches: Vec<u32> = nets.iter().map(|net| net.clone().map(span).max().unwrap_or(0)).collect();
-        let longest = longest_affordable(&reaches, FREE_BENDS + BENDS_PER_ELEMENT * (sites.len() + connections.len()));
-
-        let mut segments = Vec::with_capacity(connections.len());
-        let mut courses = Vec::with_capacity(connections.len());
-        let mut ending = Vec::new();
+        let budget = FREE_BENDS + BENDS_PER_ELEMENT * (vertices.len() + connections.len());
+        let longest = longest_affordable(&reaches, budget);
         for (net, &reach) in nets.iter().zip(&reaches) {
             let takes_lane = reach > longest || (reach > LONGEST_BUSY_CHAIN && net.len() > MANY_READERS);
-            let source = connections[net.start];
-            let first_bend = sites.len() as u32;
-            let port = source.from_port.unwrap_or(vertices[source.from as usize].breadth / 2);
-            let upper_end = |hop: u32| if hop == 0 { (source.from, port) } else { (first_bend + hop - 1, 0) };
-            ending.clear();
-            ending.resize(if takes_lane { 1 } else { reach as usize }, 0);
-            for index in net.clone() {
-                let (connection, slack) = (connections[index], ranking.slack[index]);
-                courses.push(match span(index) {
-                    0 => Course::Return,
-                    2.. if takes_lane => Course::Lane,
-                    span => {
-                        let (upper, upper_port) = upper_end(span - 1);
-                        let lower_port = connection.to_port.unwrap_or(vertices[connection.to as usize].breadth / 2);
-                        segments.push(Segment {
-                            upper,
-                            upper_port,
-                            lower: connection.to,
-                            lower_port,
-                            weight: 1,
-                            slack,
-                        });
-                        ending[span as usize - 1] += 1;
-                        Course::Chain { first_bend, last_segment: segments.len() as u32 - 1 }
-                    }
-                });
-            }
-            let mut weight: u32 = ending.iter().sum();
-            for hop in 0..ending.len().saturating_sub(1) as u32 {
-                weight -= ending[hop as usize];
-                let (upper, upper_port) = upper_end(hop);
-                segments.push(Segment {
-                    upper,
-                    upper_port,
-                    lower: first_bend + hop,
-                    lower_port: 0,
-                    weight,
-                    slack: NONE,
-                });
-                sites.push(Site { rank: rank(source.from) + hop + 1, breadth: 0, is_box: false });
-            }
+            lattice.add_net(problem, ranking, net.clone(), if takes_lane { 1 } else { reach });
         }
+        let Lattice { sites, segments, .. } = &lattice;
         Lattice {
             rows: Buckets::by_key(ranking.count as usize, sites.iter().map(|site| site.rank)),
             above: Buckets::by_key(sites.len(), segments.iter().map(|segment| segment.lower)),
             below: Buckets::by_key(sites.len(), segments.iter().map(|segment| segment.upper)),
-            sites,
-            segments,
-            courses,
             nets,
+            ..lattice
         }
+    }
+
+    /// Adds the net's chain, which crosses `hops` gaps between ranks. A connection that goes further takes a lane.
+    fn add_net(&mut self, problem: &Problem, ranking: &Ranking, net: Range<usize>, hops: u32) {
+        let source = problem.connections[net.start];
+        let source_port = source.from_port.unwrap_or(problem.vertices[source.from as usize].breadth / 2);
+        let first_bend = self.sites.len() as u32;
+        let upper_end = |hop: u32| if hop == 0 { (source.from, source_port) } else { (first_bend + hop - 1, 0) };
+        // How many connections leave the chain in each gap.
+        let mut ending = vec![0; hops as usize];
+        for index in net {
+            let connection = problem.connections[index];
+            let span = self.span(connection);
+            if span == 0 {
+                self.courses.push(Course::Return);
+            } else if span > hops {
+                self.courses.push(Course::Lane);
+            } else {
+                let (upper, upper_port) = upper_end(span - 1);
+                let lower = connection.to;
+                let lower_port = connection.to_port.unwrap_or(problem.vertices[lower as usize].breadth / 2);
+                let slack = ranking.slack[index];
+                self.courses.push(Course::Chain { first_bend, last_segment: self.segments.len() as u32 });
+                self.segments.push(Segment { upper, upper_port, lower, lower_port, weight: 1, slack });
+                ending[span as usize - 1] += 1;
+            }
+        }
+        let mut weight: u32 = ending.iter().sum();
+        for hop in 0..hops.saturating_sub(1) {
+            weight -= ending[hop as usize];
+            let (upper, upper_port) = upper_end(hop);
+            let lower = first_bend + hop;
+            self.segments.push(Segment { upper, upper_port, lower, lower_port: 0, weight, slack: NONE });
+            self.sites.push(Site { rank: self.sites[source.from as usize].rank + hop + 1, breadth: 0, is_box: false });
+        }
+    }
+
+    /// How many ranks a connection goes down; 0 if it goes back.
+    fn span(&self, connection: Connection) -> u32 {
+        let (from, to) = self.ranks(connection);
+        to.saturating_sub(from) as u32
     }
 
     /// Those of a connection's source and target.
@@ -158,9 +163,11 @@ fn longest_affordable(reaches: &[u32], budget: usize) -> u32 {
         bends[reach as usize] += reach as usize - 1;
     }
     let mut spent = 0;
-    let affordable = bends.iter().take_while(|&&bends| {
-        spent += bends;
-        spent <= budget
-    });
-    affordable.count() as u32 - 1
+    for (reach, needed) in (0..).zip(bends) {
+        spent += needed;
+        if spent > budget {
+            return reach - 1;
+        }
+    }
+    LONGEST_CHAIN
 }

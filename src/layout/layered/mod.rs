@@ -1,8 +1,14 @@
 //! The layered layout of one level: the contents of the graph, or of one open group.
 //!
-//! It works on plain sizes, with x across the flow and y along it, in steps: `rank`, `order` on the `lattice`,
-//! `place`, `route` and `labels`. Time and memory are near-linear. The long edges of one value share one chain of bends,
-//! and those that would still cost too many go round the drawing in straight lanes.
+//! It works on plain sizes, with x across the flow and y along it. The steps:
+//!
+//! 1. `rank` puts each vertex in a row, so that edges point down.
+//! 2. `lattice` cuts each long edge into segments, with a bend in every row that it passes.
+//! 3. `order` sorts each row so that few segments cross.
+//! 4. `place` chooses x, `route` chooses y and draws the edges, and `labels` finds room for their types.
+//!
+//! A *net* is all the edges of one value. They share one chain of bends, and a net that would still cost too many goes
+//! round the drawing in a straight lane. That keeps time and memory near-linear.
 
 mod labels;
 mod lanes;
@@ -12,10 +18,11 @@ mod place;
 mod ports;
 mod rank;
 mod route;
+mod spacing;
 
 use std::ops::Range;
 
-use super::geometry::{Point, Rect};
+use super::geometry::{Point, Rect, point};
 use tensorscope_core::job::{Cancelled, Job};
 
 /// Stands for no index.
@@ -48,6 +55,12 @@ pub struct Vertex {
     pub depth: i32,
     /// Room for labels beyond the breadth.
     pub overhang: i32,
+}
+
+impl Vertex {
+    fn size(self) -> Point {
+        point(self.breadth.into(), self.depth.into())
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
@@ -87,8 +100,15 @@ pub struct Solution {
     /// One for each connection.
     pub routes: Vec<Route>,
     pub waypoints: Vec<Point>,
-    /// The labels that found room, each with its connection, and whether it lies clear of all edges.
-    pub labels: Vec<(usize, Rect, bool)>,
+    /// The labels that found room.
+    pub labels: Vec<PlacedLabel>,
+}
+
+pub struct PlacedLabel {
+    pub connection: usize,
+    pub rect: Rect,
+    /// Whether it lies on no edge.
+    pub is_clear: bool,
 }
 
 /// `rounds` bounds the search for few crossings and short edges.

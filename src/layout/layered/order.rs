@@ -3,7 +3,9 @@
 //! Barycentre sweeps and swaps of neighbours improve an order, and fresh starts find others. A model is long and
 //! thin, so one attempt is seldom the best everywhere: the best order takes over each stretch that beats its own.
 
-use super::lattice::{Lattice, Segment};
+use std::cmp::Ordering;
+
+use super::lattice::Lattice;
 use crate::layout::buckets::Buckets;
 use tensorscope_core::job::{Cancelled, Job};
 
@@ -18,17 +20,19 @@ pub fn reduce_crossings(lattice: &mut Lattice, rounds: usize, job: &Job) -> Resu
     let mut random = fastrand::Rng::with_seed(0);
     let mut attempt = Order::new(lattice);
     attempt.restart(true, None);
-    let (mut best, mut best_crossings) = (attempt.rows.clone(), attempt.crossings());
+    let mut best = attempt.rows.clone();
+    let mut best_crossings = attempt.crossings();
     for round in 0..rounds {
         if best_crossings.iter().all(|&count| count == 0) {
             break;
         }
         job.check()?;
-        let (start, sweep) = (round / SWEEPS_PER_START, round % SWEEPS_PER_START);
+        let start = round / SWEEPS_PER_START;
+        let sweep = round % SWEEPS_PER_START;
         if sweep == 0 && start > 0 {
-            attempt.restart(start % 2 == 0, Some(&mut random));
+            attempt.restart(start.is_multiple_of(2), Some(&mut random));
         }
-        attempt.sweep((start + sweep) % 2 == 0);
+        attempt.sweep((start + sweep).is_multiple_of(2));
         attempt.swap_neighbours(sweep % 2 == 1);
         adopt_better_stretches(&mut best, &mut best_crossings, &attempt.rows, &attempt.crossings());
     }
@@ -45,7 +49,9 @@ fn adopt_better_stretches(best: &mut Buckets, best_crossings: &mut [u64], rows: 
         }
         let gaps = start as usize..end as usize;
         if crossings[gaps.clone()].iter().sum::<u64>() < best_crossings[gaps.clone()].iter().sum() {
-            (start..=end).for_each(|rank| best[rank].copy_from_slice(&rows[rank]));
+            for rank in start..=end {
+                best[rank].copy_from_slice(&rows[rank]);
+            }
             best_crossings[gaps.clone()].copy_from_slice(&crossings[gaps]);
         }
         start = end;
@@ -61,19 +67,20 @@ struct Order<'a> {
     ports: Vec<[i64; 2]>,
 }
 
+/// How far across its site a port lies, in steps of a key.
+fn port_key(lattice: &Lattice, site: u32, port: i32) -> i64 {
+    match lattice.sites[site as usize].breadth {
+        0 => KEY_STEP / 2,
+        breadth => i64::from(port) * (KEY_STEP - 1) / i64::from(breadth),
+    }
+}
+
 impl Order<'_> {
     fn new(lattice: &Lattice) -> Order<'_> {
-        let share = |site: u32, port: i32| match lattice.sites[site as usize].breadth {
-            0 => KEY_STEP / 2,
-            breadth => i64::from(port) * (KEY_STEP - 1) / i64::from(breadth),
-        };
-        let ports = |s: &Segment| [share(s.upper, s.upper_port), share(s.lower, s.lower_port)];
-        Order {
-            lattice,
-            rows: lattice.rows.clone(),
-            positions: vec![0; lattice.sites.len()],
-            ports: lattice.segments.iter().map(ports).collect(),
-        }
+        let ports = lattice.segments.iter().map(|segment| {
+            [port_key(lattice, segment.upper, segment.upper_port), port_key(lattice, segment.lower, segment.lower_port)]
+        });
+        Order { lattice, rows: lattice.rows.clone(), positions: vec![0; lattice.sites.len()], ports: ports.collect() }
     }
 
     /// Where a segment ends in its upper or its lower row.
@@ -95,6 +102,7 @@ impl Order<'_> {
         let mut pending = Vec::new();
         for step in 0..self.rows.count() {
             pending.extend(lattice.rows[if upward { self.rows.count() - 1 - step } else { step }].iter().rev());
+            // The sites from here on were added last, and are not yet shuffled.
             let mut fresh = 0;
             loop {
                 if let Some(random) = &mut random {
@@ -109,9 +117,10 @@ impl Order<'_> {
                 self.positions[site as usize] = filled[rank as usize];
                 self.rows[rank][filled[rank as usize] as usize] = site;
                 filled[rank as usize] += 1;
-                match upward {
-                    true => pending.extend(lattice.segments_above(site).rev().map(|segment| segment.upper)),
-                    false => pending.extend(lattice.segments_below(site).rev().map(|segment| segment.lower)),
+                if upward {
+                    pending.extend(lattice.segments_above(site).rev().map(|segment| segment.upper));
+                } else {
+                    pending.extend(lattice.segments_below(site).rev().map(|segment| segment.lower));
                 }
             }
         }
@@ -144,7 +153,8 @@ impl Order<'_> {
             let mut improved = false;
             for rank in 0..self.rows.count() {
                 for position in 1..self.rows[rank].len() {
-                    let (left, right) = (self.rows[rank][position - 1], self.rows[rank][position]);
+                    let left = self.rows[rank][position - 1];
+                    let right = self.rows[rank][position];
                     let (kept, swapped) = self.crossings_between(left, right);
                     if swapped < kept || (on_ties && kept > 0 && swapped == kept) {
                         self.rows[rank].swap(position - 1, position);
@@ -161,7 +171,8 @@ impl Order<'_> {
 
     /// The crossings among the segments of two neighbours: as they are, and if they changed places.
     fn crossings_between(&self, left: u32, right: u32) -> (i64, i64) {
-        let (mut kept, mut swapped) = (0, 0);
+        let mut kept = 0;
+        let mut swapped = 0;
         for (side, upper) in [(&self.lattice.above, true), (&self.lattice.below, false)] {
             if side[left].len() * side[right].len() > MOST_PAIRS_WEIGHED {
                 return (0, 0);
@@ -169,9 +180,9 @@ impl Order<'_> {
             for &a in &side[left] {
                 for &b in &side[right] {
                     match self.key(a, upper).cmp(&self.key(b, upper)) {
-                        std::cmp::Ordering::Greater => kept += self.weight(a) * self.weight(b),
-                        std::cmp::Ordering::Less => swapped += self.weight(a) * self.weight(b),
-                        std::cmp::Ordering::Equal => {}
+                        Ordering::Greater => kept += self.weight(a) * self.weight(b),
+                        Ordering::Less => swapped += self.weight(a) * self.weight(b),
+                        Ordering::Equal => {}
                     }
                 }
             }
@@ -179,44 +190,70 @@ impl Order<'_> {
         (kept, swapped)
     }
 
-    /// The crossings below each rank: the inversions among the lower ends, counted in a Fenwick tree.
+    /// The crossings below each rank.
     fn crossings(&self) -> Vec<u64> {
-        let (mut ends, mut lower_keys, mut tree) = (Vec::new(), Vec::new(), Vec::new());
-        let count_below = |rank: u32| {
+        let mut counter = CrossingCounter::default();
+        let mut counts = Vec::with_capacity(self.rows.count() as usize);
+        for rank in 0..self.rows.count() {
             let segments = self.rows[rank].iter().flat_map(|&site| &self.lattice.below[site]);
-            ends.clear();
-            ends.extend(segments.map(|&s| (self.key(s, true), self.key(s, false), self.weight(s) as u64)));
-            ends.sort_unstable();
-            lower_keys.clear();
-            lower_keys.extend(ends.iter().map(|end| end.1));
-            lower_keys.sort_unstable();
-            tree.clear();
-            tree.resize(ends.len() + 1, 0u64);
-            let (mut total, mut crossings) = (0, 0);
-            for &(_, lower, weight) in &ends {
-                let slot = lower_keys.partition_point(|&key| key <= lower);
-                let (mut not_beyond, mut at) = (0, slot);
-                while at > 0 {
-                    not_beyond += tree[at];
-                    at &= at - 1;
-                }
-                crossings += weight * (total - not_beyond);
-                total += weight;
-                at = slot;
-                while at < tree.len() {
-                    tree[at] += weight;
-                    at += at & at.wrapping_neg();
-                }
-            }
-            crossings
-        };
-        let mut counts: Vec<u64> = (0..self.rows.count()).map(count_below).collect();
+            counts
+                .push(counter.count(segments.map(|&s| (self.key(s, true), self.key(s, false), self.weight(s) as u64))));
+        }
         // All levels number their ports alike, so ports out of order will cross on their way to the next frame.
         let last = self.rows.count() - 1;
         for (rank, gap) in [(0, 0), (last, last.saturating_sub(1))] {
-            let is_reversed = |pair: &&[u32]| pair[0] > pair[1] && !self.lattice.sites[pair[0] as usize].is_box;
-            counts[gap as usize] += self.rows[rank].windows(2).filter(is_reversed).count() as u64;
+            let reversed = self.rows[rank].windows(2).filter(|pair| pair[0] > pair[1]);
+            counts[gap as usize] += reversed.filter(|pair| !self.lattice.sites[pair[0] as usize].is_box).count() as u64;
         }
         counts
+    }
+}
+
+/// Counts the crossings between two rows. It keeps its buffers, since a long model has many short rows.
+#[derive(Default)]
+struct CrossingCounter {
+    segments: Vec<(i64, i64, u64)>,
+    lower_keys: Vec<i64>,
+    /// A Fenwick tree of the weights so far, by the place of their lower ends.
+    tree: Vec<u64>,
+}
+
+impl CrossingCounter {
+    /// A segment is its upper key, its lower key and its weight. Taken in the order of their upper ends, each crosses
+    /// the earlier ones whose lower end lies beyond its own.
+    fn count(&mut self, segments: impl Iterator<Item = (i64, i64, u64)>) -> u64 {
+        self.segments.clear();
+        self.segments.extend(segments);
+        self.segments.sort_unstable();
+        self.lower_keys.clear();
+        self.lower_keys.extend(self.segments.iter().map(|&(_, lower, _)| lower));
+        self.lower_keys.sort_unstable();
+        self.tree.clear();
+        self.tree.resize(self.segments.len() + 1, 0);
+        let mut total = 0;
+        let mut crossings = 0;
+        for &(_, lower, weight) in &self.segments {
+            let slot = self.lower_keys.partition_point(|&key| key <= lower);
+            crossings += weight * (total - sum_up_to(&self.tree, slot));
+            total += weight;
+            add_at(&mut self.tree, slot, weight);
+        }
+        crossings
+    }
+}
+
+fn sum_up_to(tree: &[u64], mut slot: usize) -> u64 {
+    let mut sum = 0;
+    while slot > 0 {
+        sum += tree[slot];
+        slot &= slot - 1;
+    }
+    sum
+}
+
+fn add_at(tree: &mut [u64], mut slot: usize, weight: u64) {
+    while slot < tree.len() {
+        tree[slot] += weight;
+        slot += slot & slot.wrapping_neg();
     }
 }

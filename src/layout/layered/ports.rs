@@ -11,8 +11,8 @@ const INSET: f64 = 11.0;
 const MOST_CURVES: usize = 16;
 
 /// The ends of a hop.
-const START: usize = 0;
-const END: usize = 1;
+pub const START: usize = 0;
+pub const END: usize = 1;
 
 /// The part of an edge that crosses one gap between ranks.
 #[derive(Clone, Copy)]
@@ -34,36 +34,34 @@ pub struct Hops {
 
 impl Hops {
     pub fn new(problem: &Problem, lattice: &Lattice, across: &[f64], lanes: &[Option<f64>]) -> Hops {
-        let at = |site: u32, port: i32| across[site as usize] + f64::from(port);
-        let hop = |ends: [f64; 2]| Hop { ends, boxes: [NONE; 2], on_bus: [false; 2] };
-        let all = lattice.segments.iter().map(|s| hop([at(s.upper, s.upper_port), at(s.lower, s.lower_port)]));
-        let mut hops = Hops { all: all.collect(), of_connection: Vec::new() };
+        let mut hops = Hops { all: Vec::with_capacity(lattice.segments.len()), of_connection: Vec::new() };
+        for segment in &lattice.segments {
+            let start = across[segment.upper as usize] + f64::from(segment.upper_port);
+            let end = across[segment.lower as usize] + f64::from(segment.lower_port);
+            hops.add([start, end]);
+        }
         for net in &lattice.nets {
-            let mut to_lanes = [None; 2];
+            // The connections of a net share the hop into the lane on each side.
+            let mut into_lanes = [None; 2];
             for index in net.clone() {
                 let connection = problem.connections[index];
-                let port = |vertex: u32, port: Option<i32>| {
-                    at(vertex, port.unwrap_or(problem.vertices[vertex as usize].breadth / 2))
-                };
-                let mut add = |ends| {
-                    hops.all.push(hop(ends));
-                    hops.all.len() - 1
-                };
                 let (from, to) = lattice.ranks(connection);
-                let [first, last] = match (lattice.courses[index], lanes[index].unwrap_or_default()) {
-                    (Course::Chain { last_segment, .. }, _) if to - from == 1 => [last_segment as usize; 2],
-                    (Course::Chain { first_bend, last_segment }, _) => {
+                let [first, last] = match lattice.courses[index] {
+                    Course::Chain { last_segment, .. } if to - from == 1 => [last_segment as usize; 2],
+                    Course::Chain { first_bend, last_segment } => {
                         [lattice.above[first_bend][0] as usize, last_segment as usize]
                     }
-                    (course, lane) => {
-                        let shared = &mut to_lanes[usize::from(course == Course::Lane)];
-                        let first =
-                            *shared.get_or_insert_with(|| add([port(connection.from, connection.from_port), lane]));
-                        [first, add([lane, port(connection.to, connection.to_port)])]
+                    course => {
+                        let lane = lanes[index].unwrap_or_default();
+                        let start = port_place(problem, across, connection.from, connection.from_port);
+                        let end = port_place(problem, across, connection.to, connection.to_port);
+                        let shared = &mut into_lanes[usize::from(course == Course::Lane)];
+                        let first = *shared.get_or_insert_with(|| hops.add([start, lane]));
+                        [first, hops.add([lane, end])]
                     }
                 };
-                hops.all[first].boxes[START] = connection.from_port.map_or(connection.from, |_| NONE);
-                hops.all[last].boxes[END] = connection.to_port.map_or(connection.to, |_| NONE);
+                hops.all[first].boxes[START] = if connection.from_port.is_none() { connection.from } else { NONE };
+                hops.all[last].boxes[END] = if connection.to_port.is_none() { connection.to } else { NONE };
                 hops.of_connection.push([first, last]);
             }
         }
@@ -72,51 +70,81 @@ impl Hops {
         hops
     }
 
+    fn add(&mut self, ends: [f64; 2]) -> usize {
+        self.all.push(Hop { ends, boxes: [NONE; 2], on_bus: [false; 2] });
+        self.all.len() - 1
+    }
+
     fn slide(&mut self, problem: &Problem, across: &[f64]) {
-        let reach = |vertex: u32| {
-            let (near, breadth) = (*across.get(vertex as usize)?, f64::from(problem.vertices[vertex as usize].breadth));
-            Some((near + INSET.min(breadth / 2.0), near + breadth - INSET.min(breadth / 2.0)))
-        };
-        let mut sides =
-            [START, END].map(|end| Buckets::by_key(problem.vertices.len(), self.all.iter().map(|hop| hop.boxes[end])));
-        for (end, side) in sides.iter_mut().enumerate() {
-            for vertex in 0..side.count() {
-                side[vertex].sort_by(|&a, &b| {
-                    self.all[a as usize].ends[1 - end].total_cmp(&self.all[b as usize].ends[1 - end])
-                });
-                for &hop in side[vertex].iter().filter(|_| side[vertex].len() > MOST_CURVES) {
-                    (self.all[hop as usize].on_bus[end], self.all[hop as usize].boxes[end]) = (true, NONE);
-                }
-            }
-        }
+        let sides = [START, END].map(|end| self.sort_along_boxes(problem, end));
         for hop in self.all.iter_mut().filter(|hop| hop.on_bus == [false; 2]) {
-            let nearest =
-                |end: usize, x: f64| reach(hop.boxes[end]).map_or(hop.ends[end], |(least, most)| x.clamp(least, most));
-            let start = nearest(START, nearest(END, ((hop.ends[START] + hop.ends[END]) / 2.0).round()));
+            let nearest = |end: usize, x: f64| match port_range(problem, across, hop.boxes[end]) {
+                Some((least, most)) => x.clamp(least, most),
+                None => hop.ends[end],
+            };
+            let middle = ((hop.ends[START] + hop.ends[END]) / 2.0).round();
+            let start = nearest(START, nearest(END, middle));
             hop.ends = [start, nearest(END, start)];
         }
         for (end, side) in sides.iter().enumerate() {
             for vertex in (0..side.count()).filter(|&vertex| (2..=MOST_CURVES).contains(&side[vertex].len())) {
-                let Some((mut least, mut most)) = reach(vertex) else { continue };
-                let spacing = SPACING.min((most - least) / side[vertex].len() as f64).floor();
-                for &hop in &side[vertex] {
-                    let port = &mut self.all[hop as usize].ends[end];
-                    *port = port.max(least);
-                    least = *port + spacing;
-                }
-                for &hop in side[vertex].iter().rev() {
-                    let port = &mut self.all[hop as usize].ends[end];
-                    *port = port.min(most);
-                    most = *port - spacing;
+                if let Some(range) = port_range(problem, across, vertex) {
+                    self.spread(&side[vertex], end, range);
                 }
             }
+        }
+    }
+
+    /// For each box, the hops whose `end` may slide along it, in the order of their other ends. Too many join a bus.
+    fn sort_along_boxes(&mut self, problem: &Problem, end: usize) -> Buckets {
+        let mut side = Buckets::by_key(problem.vertices.len(), self.all.iter().map(|hop| hop.boxes[end]));
+        for vertex in 0..side.count() {
+            side[vertex]
+                .sort_by(|&a, &b| self.all[a as usize].ends[1 - end].total_cmp(&self.all[b as usize].ends[1 - end]));
+            if side[vertex].len() > MOST_CURVES {
+                for &hop in &side[vertex] {
+                    self.all[hop as usize].on_bus[end] = true;
+                    self.all[hop as usize].boxes[end] = NONE;
+                }
+            }
+        }
+        side
+    }
+
+    /// Pushes the ports of one side of a box apart: forward, and then back from its far corner.
+    fn spread(&mut self, hops: &[u32], end: usize, (mut least, mut most): (f64, f64)) {
+        let spacing = SPACING.min((most - least) / hops.len() as f64).floor();
+        for &hop in hops {
+            let port = &mut self.all[hop as usize].ends[end];
+            *port = port.max(least);
+            least = *port + spacing;
+        }
+        for &hop in hops.iter().rev() {
+            let port = &mut self.all[hop as usize].ends[end];
+            *port = port.min(most);
+            most = *port - spacing;
         }
     }
 
     /// A bend or an entry can have many readers too.
     fn find_fixed_buses(&mut self, lattice: &Lattice) {
         for site in (0..lattice.below.count()).filter(|&site| lattice.below[site].len() > MOST_CURVES) {
-            lattice.below[site].iter().for_each(|&hop| self.all[hop as usize].on_bus[START] = true);
+            for &hop in &lattice.below[site] {
+                self.all[hop as usize].on_bus[START] = true;
+            }
         }
     }
+}
+
+/// A free port starts in the middle of its vertex.
+fn port_place(problem: &Problem, across: &[f64], vertex: u32, port: Option<i32>) -> f64 {
+    across[vertex as usize] + f64::from(port.unwrap_or(problem.vertices[vertex as usize].breadth / 2))
+}
+
+/// Where the ports of a box may lie, unless it is `NONE`.
+fn port_range(problem: &Problem, across: &[f64], vertex: u32) -> Option<(f64, f64)> {
+    let near = *across.get(vertex as usize)?;
+    let breadth = f64::from(problem.vertices[vertex as usize].breadth);
+    let inset = INSET.min(breadth / 2.0);
+    Some((near + inset, near + breadth - inset))
 }

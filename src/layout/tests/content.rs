@@ -3,7 +3,7 @@
 use crate::layout::export::{Format, Geometry, encode};
 use crate::layout::summary::{Summary, abbreviated};
 use crate::layout::testing::{VARIABLES_IN_CALLS, blocks, diagram, graph, scene, text};
-use crate::layout::{Card, Diagram, Palette, ROOT, Style};
+use crate::layout::{Card, Colouring, Diagram, Palette, ROOT, Style};
 use tensorscope_core::job::Job;
 
 /// Each box as `title | row | row`.
@@ -98,7 +98,8 @@ fn scopes_become_groups_where_they_say_something() {
 
 #[test]
 fn repeated_blocks_are_marked_and_a_large_model_opens_closed() {
-    let (small, large) = (diagram(&blocks(4), true), diagram(&blocks(80), true));
+    let small = diagram(&blocks(4), true);
+    let large = diagram(&blocks(80), true);
     let repeats: Vec<_> = small.groups.children(ROOT).map(|group| small.groups[group].repeat).collect();
     assert_eq!(repeats, [None, Some((1, 3)), Some((2, 3)), Some((3, 3))]);
     assert!(small.groups.open_at_first().iter().all(|&is_open| is_open));
@@ -164,6 +165,7 @@ fn many_outputs_get_a_label_for_each_type() {
 fn convolutions_count_their_multiply_adds() {
     let cases = [
         ("tf.Conv2D", "3x3x4x8", 5 * 5 * 8 * 3 * 3 * 4),
+        ("tf.Conv", "3x3x4x8", 5 * 5 * 8 * 3 * 3 * 4),
         ("tf.DepthwiseConv2dNative", "3x3x4x2", 5 * 5 * 8 * 3 * 3),
         ("tfl.conv_2d", "8x3x3x4", 5 * 5 * 8 * 3 * 3 * 4),
         ("tfl.depthwise_conv_2d", "1x3x3x8", 5 * 5 * 8 * 3 * 3),
@@ -186,7 +188,8 @@ fn convolutions_count_their_multiply_adds() {
 #[test]
 fn names_stay_text_in_svg() {
     let scene = scene(&graph("<script>&x Placeholder\ny </text> <script>&x"));
-    let svg = String::from_utf8(encode(&scene, &Palette::new(false), Format::Svg).unwrap()).unwrap();
+    let svg =
+        String::from_utf8(encode(&scene, &Palette::new(false), &Colouring::default(), Format::Svg).unwrap()).unwrap();
     let document = resvg::usvg::roxmltree::Document::parse(&svg).unwrap();
     let texts: Vec<_> =
         document.descendants().filter(|node| node.has_tag_name("text")).filter_map(|node| node.text()).collect();
@@ -197,7 +200,9 @@ fn names_stay_text_in_svg() {
 fn a_png_has_its_text_drawn() {
     let scene = scene(&graph("WWWWWWWW Placeholder"));
     let picture =
-        image::load_from_memory(&encode(&scene, &Palette::new(false), Format::Png).unwrap()).unwrap().into_luma8();
+        image::load_from_memory(&encode(&scene, &Palette::new(false), &Colouring::default(), Format::Png).unwrap())
+            .unwrap()
+            .into_luma8();
     assert!(picture.pixels().filter(|pixel| pixel.0[0] < 60).count() > 200);
 }
 

@@ -13,7 +13,8 @@ fn meets([from, to]: [Point; 2], rect: Rect) -> bool {
 }
 
 fn check(scene: &Scene, case: &str) {
-    let (groups, direction) = (&scene.diagram.groups, scene.style.direction);
+    let groups = &scene.diagram.groups;
+    let direction = scene.style.direction;
     let blocks_in = |area: Rect| scene.block_index.find(area, usize::MAX).unwrap();
     for (index, block) in (0..).zip(&scene.blocks) {
         assert_eq!(blocks_in(block.rect), [index], "{case}: boxes overlap");
@@ -23,9 +24,10 @@ fn check(scene: &Scene, case: &str) {
             Part::Group(group) => group,
         };
         for frame in &scene.frames {
-            match groups.ancestry(group).any(|around| around == frame.group) {
-                true => assert!(frame.rect.encloses(block.rect), "{case}: a box is outside its frame"),
-                false => assert!(!frame.rect.intersects(block.rect), "{case}: a box is in a foreign frame"),
+            if groups.ancestry(group).any(|around| around == frame.group) {
+                assert!(frame.rect.encloses(block.rect), "{case}: a box is outside its frame");
+            } else {
+                assert!(!frame.rect.intersects(block.rect), "{case}: a box is in a foreign frame");
             }
         }
     }
@@ -60,9 +62,10 @@ fn check(scene: &Scene, case: &str) {
     }
 }
 
-/// Mostly local edges, with some long ones, hubs, control edges and cycles, in scopes that need not be convex.
-fn random_graph(random: &mut fastrand::Rng) -> String {
-    let (count, mut scope) = (random.usize(1..70), String::new());
+/// Mostly local edges, with some long ones, hubs and control edges, in scopes that are left and entered again.
+fn random_graph(random: &mut fastrand::Rng, has_cycles: bool) -> String {
+    let count = random.usize(1..70);
+    let mut scope = String::new();
     let names: Vec<String> = (0..count)
         .map(|index| {
             if random.f32() < 0.3 {
@@ -75,7 +78,7 @@ fn random_graph(random: &mut fastrand::Rng) -> String {
     for (index, name) in names.iter().enumerate() {
         lines += &format!("{name} {}", ["Neg", "Identity", "AnOperatorWithAVeryLongName", "AddN"][random.usize(0..4)]);
         for _ in 0..if random.u8(0..30) == 0 { 20 } else { random.usize(0..4) } {
-            lines += &match random.u8(0..20) {
+            lines += &match random.u8(if has_cycles { 0 } else { 3 }..20) {
                 0 => format!(" {}", names[random.usize(0..count)]),
                 1 => format!(" ^{}", names[random.usize(0..=index)]),
                 2 => format!(" {}:1", names[random.usize(0..=index)]),
@@ -92,7 +95,7 @@ fn random_graph(random: &mut fastrand::Rng) -> String {
 fn random_graphs_have_no_overlaps_and_no_edge_through_a_box() {
     for seed in 0..30 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let diagram = diagram(&graph(&random_graph(&mut random)), true);
+        let diagram = diagram(&graph(&random_graph(&mut random, true)), true);
         let direction = if seed % 3 == 0 { Direction::Right } else { Direction::Down };
         let style = Style { direction, groups: seed % 5 != 0, names: seed % 4 == 0, ..Style::default() };
         let open = diagram.groups.all.iter().map(|_| random.u8(0..4) > 0).collect();
@@ -100,6 +103,26 @@ fn random_graphs_have_no_overlaps_and_no_edge_through_a_box() {
             &Scene::new(diagram, &Request { style, open, only: None }, &Job::default()).unwrap(),
             &format!("seed {seed}"),
         );
+    }
+}
+
+#[test]
+fn no_grouping_sends_an_edge_backward() {
+    for seed in 0..60 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut lines: Vec<String> = random_graph(&mut random, false).lines().map(str::to_owned).collect();
+        // A GraphDef need not be in the order of its edges.
+        if seed % 2 == 0 {
+            random.shuffle(&mut lines);
+        }
+        let diagram = diagram(&graph(&lines.join("\n")), true);
+        let open = diagram.groups.all.iter().map(|_| random.u8(0..4) > 0).collect();
+        let scene =
+            Scene::new(diagram, &Request { style: Style::default(), open, only: None }, &Job::default()).unwrap();
+        for wire in &scene.wires {
+            let route = scene.route(wire);
+            assert!(route[0].y <= route[route.len() - 1].y, "seed {seed}");
+        }
     }
 }
 
@@ -149,7 +172,8 @@ fn unconnected_boxes_make_a_block() {
 
 #[test]
 fn a_cancelled_layout_stops() {
-    let (diagram, job) = (diagram(&blocks(2), true), Job::default());
+    let diagram = diagram(&blocks(2), true);
+    let job = Job::default();
     job.cancel();
     let request = Request { style: Style::default(), open: diagram.groups.open_at_first(), only: None };
     assert!(Scene::new(diagram, &request, &job).is_err());

@@ -2,3 +2,4 @@
 
 mod content;
 mod geometry;
+mod modules;

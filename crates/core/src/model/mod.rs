@@ -6,6 +6,7 @@
 mod attr;
 mod attr_text;
 pub mod catalogue;
+mod correspondence;
 mod diagnostic;
 mod flat;
 mod graph;
@@ -19,10 +20,11 @@ use std::sync::{Arc, OnceLock};
 
 pub use attr::{Attr, Attrs, FunctionRef};
 use bytes::Bytes;
+pub use correspondence::{Correspondence, correspondence};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity};
 pub use flat::FlatGraph;
 pub use graph::{Block, Content, Graph, GraphId, GraphKind, Node, NodeId, Origin, Value, ValueId};
-pub use names::Entry;
+pub use names::{Entry, Hierarchy, Named, Scope, ScopeId};
 pub use operator::{Operator, Vocabulary};
 use rustc_hash::FxHashMap;
 pub use source::{SourceText, Span};
@@ -106,6 +108,8 @@ pub struct Model {
     pub format: Format,
     /// The file's name, for titles and messages.
     pub name: String,
+    /// The size of the file that holds the graphs, after unpacking.
+    pub file_bytes: u64,
     /// The folder of a SavedModel: the only place from which a run may read files.
     pub folder: Option<PathBuf>,
     /// Never empty.
@@ -124,6 +128,7 @@ pub struct Model {
     pub mapped_files: Vec<Arc<dyn Fn() -> anyhow::Result<()> + Send + Sync>>,
     functions: OnceLock<FxHashMap<(u32, Name), GraphId>>,
     consumers: OnceLock<Consumers>,
+    names: OnceLock<names::Names>,
 }
 
 /// The readers of every value, in one list that `starts` divides.
@@ -161,6 +166,7 @@ impl Model {
         Model {
             format,
             name: String::new(),
+            file_bytes: 0,
             folder: None,
             modules: vec![Module::default()],
             graphs: Vec::new(),
@@ -174,6 +180,7 @@ impl Model {
             mapped_files: Vec::new(),
             functions: OnceLock::new(),
             consumers: OnceLock::new(),
+            names: OnceLock::new(),
         }
     }
 

@@ -163,7 +163,7 @@ fn write_csv(out: &mut dyn Write, tensor: &Tensor) -> Result<()> {
 
 /// Control characters and bytes that are not UTF-8 are written as escapes, but for the tabs and line feeds that
 /// quotes protect. An apostrophe keeps a spreadsheet from seeing a formula.
-fn string_cell(bytes: &[u8]) -> String {
+pub fn string_cell(bytes: &[u8]) -> String {
     let mut cell = String::new();
     for chunk in bytes.utf8_chunks() {
         for character in chunk.valid().chars() {
