@@ -72,6 +72,8 @@ pub struct Module {
     pub main: Option<GraphId>,
     /// What must run once before anything else, such as loading a vocabulary into its table.
     pub initializers: Vec<Initializer>,
+    /// The binary file, or the part of a bundle, that it was read from. Saving a part copies from here.
+    pub bytes: Bytes,
 }
 
 #[derive(Clone, Debug)]

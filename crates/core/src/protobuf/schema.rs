@@ -1,7 +1,7 @@
 //! The fields of each message in `proto/`, as tables that the build script writes.
 
 /// Fields from this number on are never taken from text.
-const FIRST_PRIVATE_FIELD: u32 = 1000;
+pub const FIRST_PRIVATE_FIELD: u32 = 1000;
 
 pub struct Message {
     pub name: &'static str,

@@ -29,12 +29,23 @@ pub enum Edit {
         value: ValueId,
         tensor: Tensor,
     },
+    /// The node's `f32` operands, sums and results are rounded to `f16`.
+    Half {
+        node: NodeId,
+    },
 }
 
 /// Where two edits change the same thing, the later one holds.
 #[derive(Clone, Default, Debug)]
 pub struct Patch {
     pub edits: Vec<Edit>,
+}
+
+impl Patch {
+    /// All of `model` in half precision, as a phone's GPU runs it.
+    pub fn half_precision(model: &Model) -> Patch {
+        model.node_ids().map(|node| Edit::Half { node }).collect()
+    }
 }
 
 impl FromIterator<Edit> for Patch {
@@ -53,6 +64,7 @@ pub(super) struct Changes {
 pub(super) struct ChangedNode {
     pub node: Node,
     pub operands: Vec<(usize, Tensor)>,
+    pub in_half: bool,
 }
 
 impl Changes {
@@ -63,6 +75,7 @@ impl Changes {
                 Edit::Attribute { node, key, attr } => changes.node(model, node).node.attrs.push(key, attr),
                 Edit::Operator { node, op } => changes.node(model, node).node.op = op,
                 Edit::Operand { node, index, tensor } => changes.node(model, node).operands.push((index, tensor)),
+                Edit::Half { node } => changes.node(model, node).in_half = true,
                 Edit::Constant { value, tensor } => _ = changes.constants.insert(model.unwrapped_value(value), tensor),
             }
         }
@@ -70,6 +83,6 @@ impl Changes {
     }
 
     fn node(&mut self, model: &Model, id: NodeId) -> &mut ChangedNode {
-        self.nodes.entry(id).or_insert_with(|| ChangedNode { node: model[id].clone(), operands: Vec::new() })
+        self.nodes.entry(id).or_insert_with(|| ChangedNode { node: model[id].clone(), operands: Vec::new(), in_half: false })
     }
 }

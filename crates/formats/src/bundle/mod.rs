@@ -69,7 +69,8 @@ fn add_module(model: &mut Model, mut inner: Model, part_name: &Name) {
         Initializer::Function(graph) => ids.graph(graph).map(Initializer::Function),
     });
     let main = inner.modules[0].main.and_then(|main| ids.graph(main));
-    model.modules.push(Module { label: part_name.clone(), main, initializers: initializers.collect() });
+    let bytes = inner.modules[0].bytes.clone();
+    model.modules.push(Module { label: part_name.clone(), main, initializers: initializers.collect(), bytes });
 
     let taken: FxHashSet<Name> = model.signatures.iter().map(|signature| signature.name.clone()).collect();
     for Signature { name, graph, inputs, outputs } in inner.signatures {

@@ -38,7 +38,9 @@ pub fn read_text(source: &Bytes, envelope: Envelope, container: &Container, job:
 }
 
 pub fn read_binary(wire: &Bytes, envelope: Envelope, container: &Container, job: &Job) -> Result<Model> {
-    read(Reader::new(envelope.format(), wire, None, job), envelope, container)
+    let mut reader = Reader::new(envelope.format(), wire, None, job);
+    reader.model.modules[0].bytes = wire.clone();
+    read(reader, envelope, container)
 }
 
 fn read(mut reader: Reader, envelope: Envelope, container: &Container) -> Result<Model> {

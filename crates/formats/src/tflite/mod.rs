@@ -109,6 +109,7 @@ pub fn read(bytes: &Bytes, container: &Container, job: &Job) -> Result<Model> {
             }
         });
     }
+    model.modules[0].bytes = bytes.clone();
     model.modules[0].main = Some(GraphId::from_index(0));
     // A run of a part of the graph needs its variables and tables too, though no edge leads to their initializer.
     let initializers = model.node_ids().filter(|&node| model[node].op.name == "CALL_ONCE" && !model[node].damaged);

@@ -4,8 +4,9 @@ use anyhow::{Result, ensure};
 
 use super::binary::Scalar;
 use super::fold::reduce_middle;
-use super::{Binary, Unary, binary, identity, unary, vector};
+use super::{Binary, Unary, binary, half_sum, identity, unary, vector};
 use crate::array::{BLOCK, Writer, build, fill, transpose};
+use crate::half;
 use crate::simd::dispatch;
 use tensorscope_core::tensor::{DType, Dims, Tensor};
 
@@ -58,6 +59,11 @@ pub fn reduce(reduction: Reduction, input: &Tensor, axes: &[usize], keep_dims: b
         let is_undefined = reduction == Reduction::Mean && dtype.is_float();
         let value = if is_undefined { Tensor::scalar(f64::NAN).cast(dtype)? } else { identity(function, dtype)? };
         return fill(&value, &shape);
+    }
+    if dtype == DType::F32 && function == Binary::Add && half::sums_in_half() {
+        let sums = half_sum(&input.cast(DType::F16)?, axes, keep_dims)?.cast(dtype)?;
+        let count = if reduction == Reduction::Mean { input.len() / sums.len() } else { 1 };
+        return binary(Binary::Div, &sums, &Tensor::scalar(count as f32));
     }
     let (input, sizes) = adjoin_axes(input, axes)?;
     let totals = if sizes[1] == 1 {

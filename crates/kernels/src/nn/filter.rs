@@ -187,7 +187,8 @@ impl Filter {
 
     /// The result is in the input's sum type.
     fn apply_placed(&self, input: &Tensor, placement: &Placement, epilogue: &Epilogue) -> Result<Tensor> {
-        if wide::sum_type(input.dtype())? == DType::F32 && self.has_work(input, placement) {
+        let has_fast_kernel = wide::sum_type(input.dtype())? == DType::F32 && !wide::sums_in_half::<f32>();
+        if has_fast_kernel && self.has_work(input, placement) {
             return self.floats(&input.values()?, placement, epilogue);
         }
         with_sum_type!(input.dtype(), T => self.wide::<T>(input, &input.values()?, placement, epilogue))

@@ -90,7 +90,8 @@ pub fn matmul(a: &Tensor, b: &Tensor, transpose_a: bool, transpose_b: bool) -> R
         return Tensor::zeros(a.dtype(), shape);
     }
     let a = transposed_if(transpose_a, a)?;
-    if sum_type != DType::F32 || (rows * depth).saturating_mul(columns) < LEAST_PACKED_COST {
+    let is_small = (rows * depth).saturating_mul(columns) < LEAST_PACKED_COST;
+    if sum_type != DType::F32 || is_small || wide::sums_in_half::<f32>() {
         let b = transposed_if(transpose_b, b)?;
         let result =
             with_sum_type!(a.dtype(), T => Tensor::new(shape, plain::<T>(&a.values()?, &b.values()?, &batch)?)?);
@@ -158,6 +159,7 @@ fn packed<T: Factor>(a: &[T], b: &[T], batch: &Batch) -> Result<Vec<T::Sum>> {
 /// The right matrices must be `[depth, columns]`, whatever the batch says.
 fn plain<T: Number>(a: &[T], b: &[T], batch: &Batch) -> Result<Vec<T>> {
     let &Batch { ref left, ref right, rows, depth, columns, .. } = batch;
+    let in_half = wide::sums_in_half::<T>();
     array::build(left.len() * rows * columns, columns, depth, &|start, out| {
         dispatch(
             #[inline(always)]
@@ -167,7 +169,7 @@ fn plain<T: Number>(a: &[T], b: &[T], batch: &Batch) -> Result<Vec<T>> {
                     let index = row / rows;
                     let factors = &a[left[index] + row % rows * depth..][..depth];
                     for (&factor, values) in factors.iter().zip(b[right[index]..].chunks(columns)) {
-                        wide::add_scaled(sums, factor, values);
+                        wide::add_scaled(sums, factor, values, in_half);
                     }
                 }
             },

@@ -1,10 +1,11 @@
-//! Products in the widest type of each kind, for the element types that have no fast kernel.
+//! Products in the widest type of each kind, for the element types that have no fast kernel and for sums in `f16`.
 
 use anyhow::{Result, bail};
 
 use super::Epilogue;
 use super::finish::PerChannel;
 use super::geometry::Patches;
+use crate::half;
 use crate::simd::{dispatch, parallel};
 use tensorscope_core::tensor::{Complex64, DType, Element, alloc};
 
@@ -64,11 +65,18 @@ macro_rules! with_sum_type {
 }
 pub(super) use with_sum_type;
 
+/// With `in_half`, each sum is then rounded to the nearest `f16`.
 #[inline(always)]
-pub fn add_scaled<T: Number>(sums: &mut [T], factor: T, values: &[T]) {
+pub fn add_scaled<T: Number>(sums: &mut [T], factor: T, values: &[T], in_half: bool) {
     for (sum, &value) in sums.iter_mut().zip(values) {
-        *sum = sum.plus(factor.times(value));
+        let exact = sum.plus(factor.times(value));
+        *sum = if in_half { T::from_f32(half::nearest(exact.convert())) } else { exact };
     }
+}
+
+/// Whether sums of `T` are to be kept in half precision. Only the thread that called the kernel knows.
+pub fn sums_in_half<T: Number>() -> bool {
+    T::DTYPE == DType::F32 && half::sums_in_half()
 }
 
 #[inline(always)]
@@ -86,6 +94,7 @@ pub fn multiply<T: Number>(patches: &Patches<T>, weights: &[T], groups: usize, c
     let mut result = alloc::filled(&[starts.len(), channels], T::default())?;
     let chunk_len = TASK_COST / weights.len() * channels + channels;
     let cost = starts.len().saturating_mul(weights.len());
+    let in_half = sums_in_half::<T>();
     parallel::for_chunks(&mut result, chunk_len, cost, &|first, chunk| {
         dispatch(
             #[inline(always)]
@@ -95,7 +104,7 @@ pub fn multiply<T: Number>(patches: &Patches<T>, weights: &[T], groups: usize, c
                         for (group, sums) in sums.chunks_mut(channels / groups).enumerate() {
                             let values = &elements[start + tap + group * run..][..*run];
                             for (&value, weights) in values.iter().zip(weights.chunks(channels)) {
-                                add_scaled(sums, value, &weights[group * sums.len()..]);
+                                add_scaled(sums, value, &weights[group * sums.len()..], in_half);
                             }
                         }
                     }

@@ -2,6 +2,7 @@
 
 mod control;
 mod failure;
+mod half;
 mod loops;
 mod node;
 mod store;

@@ -54,11 +54,9 @@ impl Machine<'_, '_> {
         }
 
         let caller = Caller { node: id, operands, captures };
-        let outputs = if pure {
-            self.making_room(|machine| machine.run_op(op, node, caller))?
-        } else {
-            self.run_op(op, node, caller)?
-        };
+        let run = if changed.is_some_and(|changed| changed.in_half) { Self::run_in_half } else { Self::run_op };
+        let outputs =
+            if pure { self.making_room(|machine| run(machine, op, node, caller))? } else { run(self, op, node, caller)? };
         check_outputs(self.model, node, &outputs)?;
         if self.folds
             && let Some(store) = self.kept.store(source)
@@ -86,7 +84,7 @@ impl Machine<'_, '_> {
         result
     }
 
-    fn run_op(&mut self, op: &'static Op, node: &Node, caller: Caller) -> Result<Outputs> {
+    pub(super) fn run_op(&mut self, op: &'static Op, node: &Node, caller: Caller) -> Result<Outputs> {
         let model = self.model;
         match op.run {
             Run::Adapter(adapter) => alloc::with_allowance(self.allowance(), || {

@@ -30,7 +30,7 @@ pub fn uniform(mut cursor: Cursor) -> Parsed<(DType, Quantization)> {
     if scales.is_empty() {
         return Err(cursor.fault("expected a scale"));
     }
-    Ok((storage, Quantization { scales, zero_points, granularity, storage_range }))
+    Ok((storage, Quantization { scales: scales.into(), zero_points, granularity, storage_range }))
 }
 
 /// Reads VHLO's `i8:f32, 0.5:3, -128:127, 1>`, or for an axis `i8:f32, 1, [0.5, 0.25], [3, 0], -128:127, 1>`.
@@ -40,8 +40,9 @@ pub fn versioned(mut cursor: Cursor, is_per_axis: bool) -> Parsed<(DType, Quanti
     cursor.expect(b':')?;
     cursor.prefixed(b'!');
     cursor.expect(b',')?;
+    let mut scales = Vec::new();
     let mut quantization = Quantization {
-        scales: Vec::new(),
+        scales: Vec::new().into(),
         zero_points: Vec::new(),
         granularity: Granularity::Tensor,
         storage_range: None,
@@ -50,12 +51,12 @@ pub fn versioned(mut cursor: Cursor, is_per_axis: bool) -> Parsed<(DType, Quanti
         quantization.granularity = Granularity::Axis(cursor.size()?);
         cursor.expect(b',')?;
         cursor.expect(b'[')?;
-        cursor.list(b']', |cursor| scale(cursor).map(|scale| quantization.scales.push(scale)))?;
+        cursor.list(b']', |cursor| scale(cursor).map(|scale| scales.push(scale)))?;
         cursor.expect(b',')?;
         cursor.expect(b'[')?;
         cursor.list(b']', |cursor| cursor.integer().map(|zero_point| quantization.zero_points.push(zero_point)))?;
     } else {
-        quantization.scales.push(scale(&mut cursor)?);
+        scales.push(scale(&mut cursor)?);
         cursor.expect(b':')?;
         quantization.zero_points.push(cursor.integer()?);
     }
