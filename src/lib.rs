@@ -12,6 +12,6 @@ mod app;
 mod cli;
 mod fonts;
 mod layout;
-mod tables;
+pub mod tables;
 
 pub use cli::main;

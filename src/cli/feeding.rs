@@ -8,7 +8,7 @@ use tensorscope_core::model::{Entry, Model, ValueId};
 use tensorscope_core::tensor::Tensor;
 use tensorscope_core::tensor::alloc::{self, Budget};
 use tensorscope_engine::feeds;
-use tensorscope_engine::runtime::{KernelSet, Settings};
+use tensorscope_engine::runtime::{KernelSet, Patch, Settings};
 
 #[derive(clap::Args)]
 pub struct RuntimeArguments {
@@ -24,6 +24,21 @@ pub struct RuntimeArguments {
     /// Stop a loop after this many iterations; 0 for never
     #[arg(long, value_name = "N", default_value_t = 1_000_000)]
     loop_limit: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Precision {
+    F32,
+    F16,
+}
+
+impl Precision {
+    pub fn patch(self, model: &Model) -> Patch {
+        match self {
+            Precision::F32 => Patch::default(),
+            Precision::F16 => Patch::half_precision(model),
+        }
+    }
 }
 
 fn kernel_set(text: &str) -> Result<KernelSet, &'static str> {

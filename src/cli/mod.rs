@@ -2,6 +2,7 @@
 
 mod diff;
 mod diff_json;
+mod extract;
 mod feeding;
 mod inspect;
 mod inspect_json;
@@ -67,6 +68,8 @@ enum Command {
     Run(run::Arguments),
     /// Find the first operation at which a converted model departs from its source
     Diff(diff::Arguments),
+    /// Save a part of a model as a model of its own
+    Extract(extract::Arguments),
     /// Draw a graph as SVG, PNG or JSON geometry
     Render(render::Arguments),
     /// List the operators that can run
@@ -122,6 +125,7 @@ fn dispatch(arguments: Arguments, process_start: Instant, out: &mut dyn Write) -
         Some(Command::Inspect(arguments)) => return inspect::run(arguments, out),
         Some(Command::Run(arguments)) => run::run(arguments, out)?,
         Some(Command::Diff(arguments)) => return diff::run(arguments, out),
+        Some(Command::Extract(arguments)) => extract::run(arguments, out)?,
         Some(Command::Render(arguments)) => render::run(arguments)?,
         Some(Command::Ops(arguments)) => ops::run(arguments, out)?,
         Some(Command::Completions { shell }) => {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
-use super::feeding::{self, RuntimeArguments};
+use super::feeding::{self, Precision, RuntimeArguments};
 use super::tensors::print_view;
 use super::{ensure_printable, saving, terminal};
 use tensorscope_core::job::Job;
@@ -59,6 +59,9 @@ pub struct Arguments {
     /// Fail at the first node where a NaN appears or a finite value overflows
     #[arg(long)]
     stop_at_nan: bool,
+    /// With f16, round constants, values and sums as a phone's GPU does, and list what comes near the limit
+    #[arg(long, value_enum, default_value_t = Precision::F32)]
+    precision: Precision,
     /// Run N times, each from the file's own state, and report each wall time
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     repeat: Option<u32>,
@@ -110,6 +113,7 @@ fn run_model(model: &Arc<Model>, arguments: &Arguments, out: &mut dyn Write) -> 
     let kernels = has_kernel_sets(model).then_some(settings.kernels);
 
     let mut session = Session::new(model.clone(), settings)?;
+    session.set_patch(&arguments.precision.patch(model));
     let runs = terminal::with_progress(|job| repeat(&mut session, &request, arguments, job));
     // What a model printed may explain why it failed.
     print_messages(model, session.messages());
@@ -213,7 +217,7 @@ fn other_values<'a>(model: &'a Model, request: &Request, recorder: &'a Recorder)
 
 fn print_messages(model: &Model, messages: &Messages) {
     for Message { node, text } in &messages.kept {
-        terminal::note(&format!("{}: {text}", model[*node].name));
+        terminal::note(&format!("{}: {text}", model.short_name(*node)));
     }
     if messages.left_out > 0 {
         terminal::note(&format!("and {} more messages", messages.left_out));

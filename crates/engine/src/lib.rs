@@ -3,10 +3,12 @@
 #![forbid(unsafe_code)]
 
 pub mod compare;
+pub mod extract;
 pub mod feeds;
 #[cfg(test)]
 mod format_tests;
 mod load;
+mod problems;
 pub mod runtime;
 pub mod testing;
 

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use tensorscope_core::job::Job;
 use tensorscope_core::model::Model;
 
+use crate::problems;
 use crate::runtime::infer_shapes;
 
 pub enum ModelSource<'a> {
@@ -17,12 +18,16 @@ pub enum ModelSource<'a> {
     Bytes { name: &'a str, bytes: Bytes },
 }
 
-/// Reads a model and infers the shapes that its file leaves out. Nothing changes it afterwards; a run takes a `Patch`.
+/// Reads a model, infers the shapes that its file leaves out, and notes the problems that show without a run.
+/// Nothing changes it afterwards; a run takes a `Patch`.
 pub fn load(source: ModelSource, job: &Job) -> Result<Arc<Model>> {
     let mut model = match source {
         ModelSource::Path(path) => tensorscope_formats::open(path, job)?,
         ModelSource::Bytes { name, bytes } => tensorscope_formats::read(name, bytes, job)?,
     };
     infer_shapes(&mut model, job)?;
+    for problem in problems::find(&model) {
+        model.diagnostics.push(problem);
+    }
     Ok(Arc::new(model))
 }

@@ -6,7 +6,9 @@ use anyhow::Result;
 
 use crate::runtime::{Request, Session, Settings};
 use tensorscope_core::job::Job;
-use tensorscope_core::model::{Attr, Format, Graph, GraphKind, Model, Node, Operator, Origin, Value, Vocabulary};
+use tensorscope_core::model::{
+    Attr, Content, Format, Graph, GraphKind, Model, Node, Operator, Origin, Value, Vocabulary,
+};
 use tensorscope_core::tensor::{Shape, Tensor, ValueType};
 
 /// One node, built up and then run.
@@ -46,6 +48,14 @@ impl OpTest {
         self.model[self.node.graph].inputs.push(value);
         self.node.inputs.push(Some(value));
         self.feeds.push(tensor);
+        self
+    }
+
+    pub fn constant_input(mut self, tensor: Tensor, ty: ValueType) -> OpTest {
+        let name = format!("constant{}", self.node.inputs.len());
+        let value = Value::new(self.node.graph, name, Origin::Stored, Arc::new(ty));
+        let value = self.model.add_value(Value { content: Content::Constant(tensor.into()), ..value });
+        self.node.inputs.push(Some(value));
         self
     }
 

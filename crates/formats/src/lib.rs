@@ -13,6 +13,7 @@ mod foreign;
 mod graft;
 pub mod graphdef;
 pub mod mlir;
+mod part;
 pub mod samples;
 pub mod savedmodel;
 mod stablehlo;
@@ -26,6 +27,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
 pub use container::Container;
 use graphdef::Envelope;
+pub use part::Part;
 
 use tensorscope_core::job::{Cancelled, Job};
 use tensorscope_core::model::{Diagnostic, Model, Severity};

@@ -83,6 +83,10 @@ impl Changes {
     }
 
     fn node(&mut self, model: &Model, id: NodeId) -> &mut ChangedNode {
-        self.nodes.entry(id).or_insert_with(|| ChangedNode { node: model[id].clone(), operands: Vec::new(), in_half: false })
+        self.nodes.entry(id).or_insert_with(|| ChangedNode {
+            node: model[id].clone(),
+            operands: Vec::new(),
+            in_half: false,
+        })
     }
 }

@@ -295,7 +295,7 @@ fn the_largest_floats_do_not_overflow() {
 
 #[test]
 fn a_slice_of_a_quantized_tensor_keeps_each_channel_its_scale() {
-    let (scales, zero_points) = (vec![0.5, 2.0], vec![0, -1]);
+    let (scales, zero_points) = (vec![0.5, 2.0].into(), vec![0, -1]);
     let quantization = Quantization { scales, zero_points, granularity: Granularity::Axis(0), storage_range: None };
     let stored = View::from(Tensor::new(&[2, 3], vec![-128i8, 2, 127, 127, 4, 5]).unwrap());
     let real = stored.dequantized(Arc::new(quantization)).unwrap();

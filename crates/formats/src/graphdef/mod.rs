@@ -7,6 +7,7 @@ mod envelope;
 mod library;
 mod links;
 mod nodes;
+mod part;
 mod reader;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ use anyhow::{Result, bail};
 use bytes::Bytes;
 pub use envelope::Envelope;
 pub use links::Scope;
+pub(crate) use part::write_part;
 use prost::Message;
 pub use reader::{Reader, Walk};
 

@@ -1,10 +1,12 @@
 //! The tflite reader. It reads no weight, and keeps whatever damage leaves reachable.
 
 mod buffers;
+mod draft;
 mod flexbuffer;
 mod metadata;
 mod operators;
 mod payload;
+mod record;
 mod schema;
 mod subgraph;
 mod tensors;
@@ -18,6 +20,8 @@ use crate::flatbuffer::{Buffer, Table, Tables};
 use anyhow::{Context, Result, bail};
 use buffers::Buffers;
 use bytes::Bytes;
+pub(crate) use draft::write_part;
+pub use draft::{Draft, Operation, TensorIndex};
 pub use operators::{custom_attrs, flex_attrs};
 use rustc_hash::FxHashSet;
 

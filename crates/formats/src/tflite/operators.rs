@@ -75,7 +75,7 @@ pub fn options(table: Table, op: &Operator, decoder: &Decoder) -> Read<Options> 
             Some(name) => {
                 let attrs = decoder.table(options, name)?;
                 let attrs = if op.vocabulary == Vocabulary::StableHlo { as_in_mlir(&op.name, &attrs) } else { attrs };
-                return Ok(Options { attrs, has_unknown_fields: options.stores_from(schema::slot_count(name)) });
+                return Ok(Options { attrs, has_unknown_fields: options.stores_from(schema::slots(name).count()) });
             }
             None if options.stores_from(0) => return Ok(Options { attrs: Attrs::default(), has_unknown_fields: true }),
             None => {}

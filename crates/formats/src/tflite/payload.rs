@@ -132,3 +132,12 @@ fn index_vector(level: Table, slot: usize) -> Result<Vec<usize>> {
         _ => bail!("a sparse axis has no indices"),
     })
 }
+
+/// The bytes of a dense buffer that holds `tensor`.
+pub fn to_bytes(tensor: &Tensor) -> Result<Bytes> {
+    if let Some(packed) = tensor.packed_bytes() {
+        return Ok(packed.clone());
+    }
+    ensure!(tensor.dtype() == DType::Bool || tensor.dtype().bits() >= 8, "{} cannot be written", tensor.summary());
+    tensor.bytes().cloned()
+}

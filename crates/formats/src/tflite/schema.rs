@@ -1,4 +1,4 @@
-//! Turns tables into attributes, guided by `proto/tflite.schema`.
+//! The definitions of `proto/tflite.schema`, and tables turned into attributes by them.
 
 use std::sync::{Arc, LazyLock};
 
@@ -78,23 +78,33 @@ pub fn member(definition: &str, number: i64) -> Option<&'static str> {
     }
 }
 
-/// The element type that a `TensorType` number stands for.
-pub fn dtype(number: i64) -> Option<DType> {
+/// The element types, by their `TensorType` numbers.
+const TYPES: [DType; 23] = {
     use DType::*;
-    const TYPES: [DType; 23] = [
+    [
         F32, F16, I32, U8, I64, String, Bool, I16, C64, I8, F64, C128, U64, Resource, Variant, U32, U16, I4, BF16, I2,
         U4, F8E4M3FN, F8E5M2,
-    ];
+    ]
+};
+
+pub fn dtype(number: i64) -> Option<DType> {
     TYPES.get(usize::try_from(number).ok()?).copied()
 }
+
+pub fn type_number(dtype: DType) -> Option<i64> {
+    TYPES.iter().position(|&known| known == dtype).map(|number| number as i64)
+}
+
+/// The types that are positions in one of the model's lists.
+const INDEX_TYPES: [&str; 4] = ["subgraph", "tensor", "buffer", "code"];
 
 /// The stored type of a number, or `None` for a type that is reached through an offset.
 fn storage(ty: &'static str) -> Option<&'static str> {
     match ty {
         "bool" | "i8" | "dtype" => Some("i8"),
-        "i32" | "subgraph" => Some("i32"),
         "u32" | "f32" => Some("u32"),
-        "i64" => Some("i64"),
+        "i16" | "i32" | "i64" => Some(ty),
+        _ if INDEX_TYPES.contains(&ty) => Some("i32"),
         _ => match SCHEMA.get(ty)? {
             Definition::Enum { storage, .. } => Some(storage),
             _ => None,
@@ -102,12 +112,57 @@ fn storage(ty: &'static str) -> Option<&'static str> {
     }
 }
 
-/// The slots of a table without unions. One that the schema leaves out has none.
-pub fn slot_count(name: &str) -> usize {
-    match SCHEMA.get(name) {
-        Some(Definition::Table(fields)) => fields.len(),
-        _ => 0,
+/// The bytes that a number of this type takes.
+pub fn number_size(ty: &'static str) -> Option<usize> {
+    Some(match storage(ty)? {
+        "i8" => 1,
+        "i16" => 2,
+        "i64" => 8,
+        _ => 4,
+    })
+}
+
+/// A field and its place. A union's member number lies in the slot before.
+pub struct Slot {
+    pub name: &'static str,
+    pub ty: &'static str,
+    pub number: usize,
+    pub default: Option<i64>,
+    pub is_union: bool,
+}
+
+impl Slot {
+    /// Of a number, or of an offset.
+    pub fn size(&self) -> usize {
+        number_size(self.ty).unwrap_or(4)
     }
+
+    pub fn is_index(&self) -> bool {
+        INDEX_TYPES.contains(&self.ty)
+    }
+
+    pub fn item_type(&self) -> Option<&'static str> {
+        self.ty.strip_prefix('[')?.strip_suffix(']')
+    }
+
+    /// For a string, or a vector of numbers.
+    pub fn item_size(&self) -> Option<usize> {
+        if ["string", "bytes", "flexbuffer"].contains(&self.ty) { Some(1) } else { number_size(self.item_type()?) }
+    }
+}
+
+/// The fields of a table. One that the schema leaves out has none.
+pub fn slots(table: &str) -> impl Iterator<Item = Slot> + use<> {
+    let fields: &'static [Field] = match SCHEMA.get(table) {
+        Some(Definition::Table(fields)) => fields,
+        _ => &[],
+    };
+    let mut end = 0;
+    fields.iter().map(move |&Field { name, ty, default }| {
+        let is_union = matches!(SCHEMA.get(ty), Some(Definition::Union(_)));
+        end += 1 + usize::from(is_union);
+        Slot { name, ty, number: end - 1, default, is_union }
+    })
 }
 
 /// Recurses only as deep as the schema, which has no cycle.
@@ -119,25 +174,18 @@ impl Decoder<'_> {
     /// Every field of `table`, with defaults for the numbers that it leaves out.
     pub fn table(&self, table: Table, name: &str) -> Read<Attrs> {
         let mut attrs = Attrs::default();
-        let Some(Definition::Table(fields)) = SCHEMA.get(name) else { return Ok(attrs) };
-        let mut slot = 0;
-        for field in fields {
-            let attr = match (SCHEMA.get(field.ty), table.field(slot), field.default) {
-                _ if field.name == "_" => None,
-                (Some(Definition::Union(_)), ..) => {
-                    slot += 1;
-                    self.union(table, slot - 1, field.ty)?
-                }
-                (_, Some(at), _) => Some(self.value(table.buffer, at, field.ty)?),
-                (_, None, Some(default)) if storage(field.ty).is_some() => {
-                    Some(self.interpret(default, field.ty, table.position)?)
+        for slot in slots(name).filter(|slot| slot.name != "_") {
+            let attr = match (table.field(slot.number), slot.default) {
+                _ if slot.is_union => self.union(table, slot.number - 1, slot.ty)?,
+                (Some(at), _) => Some(self.value(table.buffer, at, slot.ty)?),
+                (None, Some(default)) if storage(slot.ty).is_some() => {
+                    Some(self.interpret(default, slot.ty, table.position)?)
                 }
                 _ => None,
             };
             if let Some(attr) = attr {
-                attrs.push(Name::new_static(field.name), attr);
+                attrs.push(Name::new_static(slot.name), attr);
             }
-            slot += 1;
         }
         Ok(attrs)
     }
@@ -163,11 +211,7 @@ impl Decoder<'_> {
         }
         let position = buffer.follow(at)?;
         if let Some(item) = ty.strip_prefix('[').and_then(|ty| ty.strip_suffix(']')) {
-            let size = match storage(item) {
-                Some("i8") => 1,
-                Some("i64") => 8,
-                _ => 4,
-            };
+            let size = number_size(item).unwrap_or(4);
             let range = buffer.vector(position, size)?;
             buffer.charge(position, range.len())?;
             return range.step_by(size).map(|at| self.value(buffer, at, item)).collect::<Read<_>>().map(Attr::List);

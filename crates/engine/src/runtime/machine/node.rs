@@ -55,8 +55,11 @@ impl Machine<'_, '_> {
 
         let caller = Caller { node: id, operands, captures };
         let run = if changed.is_some_and(|changed| changed.in_half) { Self::run_in_half } else { Self::run_op };
-        let outputs =
-            if pure { self.making_room(|machine| run(machine, op, node, caller))? } else { run(self, op, node, caller)? };
+        let outputs = if pure {
+            self.making_room(|machine| run(machine, op, node, caller))?
+        } else {
+            run(self, op, node, caller)?
+        };
         check_outputs(self.model, node, &outputs)?;
         if self.folds
             && let Some(store) = self.kept.store(source)

@@ -9,6 +9,8 @@
 //! | `feed`, `fetch` | The names of the model's values, unless those are its own inputs and outputs |
 //! | `files` | What the model's folder holds, as text by name |
 //! | `inputs` | A row for each input, or `null` for an absent operand |
+//! | `constants` | The positions of the inputs that the file stores, which decides the kernel that LiteRT takes |
+//! | `kernels` | The one set of LiteRT's kernels for which the case holds |
 //! | `outputs` | A row for each result |
 //! | `slack` | A factor on the tolerance for floats, 0 for equal values. Other types must always be equal |
 //! | `error` | For a refusal, a part of its message |
@@ -36,6 +38,9 @@ pub fn check(vocabulary: Vocabulary, cases: &str, settings: &Settings) {
     let mut failures = Vec::new();
     for (index, line) in cases.lines().enumerate() {
         let case: Json = serde_json::from_str(line).unwrap();
+        if case["kernels"].as_str().is_some_and(|kernels| kernels != settings.kernels.id()) {
+            continue;
+        }
         if let Err(error) = check_case(vocabulary, &case, settings) {
             failures.push(format!("line {} ({}): {error:#}", index + 1, case["op"].as_str().unwrap_or("a model")));
         }
@@ -94,7 +99,9 @@ fn run(vocabulary: Vocabulary, case: &Json, settings: &Settings) -> Result<Vec<T
         Some(names) => names.iter().map(|name| model.find_fetch(entry, text(name))).collect::<Result<_>>()?,
         None => model.entry_outputs(entry).into_iter().map(|(_, value)| value).collect(),
     };
-    let inputs = items(&case["inputs"]).iter().filter(|row| !row.is_null()).map(tensor_of);
+    let rows =
+        items(&case["inputs"]).iter().enumerate().filter(|&(index, row)| !row.is_null() && !is_stored(case, index));
+    let inputs = rows.map(|(_, row)| tensor_of(row));
     let request = Request { graph: entry.graph, feeds: fed.into_iter().zip(inputs).collect(), fetches };
     Session::new(Arc::new(model), Settings { threads: 1, ..settings.clone() })?.run(&request, &Job::default())
 }
@@ -115,13 +122,21 @@ fn model_of(vocabulary: Vocabulary, case: &Json) -> Model {
     for (key, value) in case["attrs"].as_object().into_iter().flatten() {
         test = test.attr(key, attr_of(value));
     }
-    for row in items(&case["inputs"]) {
-        test = if row.is_null() { test.absent_input() } else { test.typed_input(tensor_of(row), type_of(row)) };
+    for (index, row) in items(&case["inputs"]).iter().enumerate() {
+        test = match row {
+            Json::Null => test.absent_input(),
+            _ if is_stored(case, index) => test.constant_input(tensor_of(row), type_of(row)),
+            _ => test.typed_input(tensor_of(row), type_of(row)),
+        };
     }
     for row in items(&case["outputs"]) {
         test = test.output(type_of(row));
     }
     test.into_model()
+}
+
+fn is_stored(case: &Json, input: usize) -> bool {
+    items(&case["constants"]).contains(&input.into())
 }
 
 fn items(list: &Json) -> &[Json] {
@@ -140,7 +155,7 @@ fn tensor_of(row: &Json) -> Tensor {
 fn type_of(row: &Json) -> ValueType {
     let tensor = tensor_of(row);
     let quantization = row.get(3).map(|scales| Quantization {
-        scales: serde_json::from_value(scales.clone()).unwrap(),
+        scales: items(scales).iter().map(|scale| scale.as_f64().unwrap()).collect(),
         zero_points: vec![row[4].as_i64().unwrap()],
         granularity: Granularity::Axis(row[5].as_u64().unwrap() as usize),
         storage_range: None,

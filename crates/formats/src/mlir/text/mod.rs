@@ -15,6 +15,7 @@ mod forms;
 mod locations;
 mod operation;
 mod parser;
+mod part;
 mod quantized;
 mod regions;
 
@@ -31,6 +32,7 @@ use chunks::Chunk;
 pub use chunks::{begins_like, looks_like};
 use cursor::Cursor;
 pub(super) use dialect_attributes::demangled;
+pub(crate) use part::write_part;
 
 use super::{DEEPEST_ATTRIBUTE, DEEPEST_REGION, builder};
 use tensorscope_core::job::Job;

@@ -41,24 +41,20 @@ pub fn versioned(mut cursor: Cursor, is_per_axis: bool) -> Parsed<(DType, Quanti
     cursor.prefixed(b'!');
     cursor.expect(b',')?;
     let mut scales = Vec::new();
-    let mut quantization = Quantization {
-        scales: Vec::new().into(),
-        zero_points: Vec::new(),
-        granularity: Granularity::Tensor,
-        storage_range: None,
-    };
+    let mut zero_points = Vec::new();
+    let mut granularity = Granularity::Tensor;
     if is_per_axis {
-        quantization.granularity = Granularity::Axis(cursor.size()?);
+        granularity = Granularity::Axis(cursor.size()?);
         cursor.expect(b',')?;
         cursor.expect(b'[')?;
         cursor.list(b']', |cursor| scale(cursor).map(|scale| scales.push(scale)))?;
         cursor.expect(b',')?;
         cursor.expect(b'[')?;
-        cursor.list(b']', |cursor| cursor.integer().map(|zero_point| quantization.zero_points.push(zero_point)))?;
+        cursor.list(b']', |cursor| cursor.integer().map(|zero_point| zero_points.push(zero_point)))?;
     } else {
         scales.push(scale(&mut cursor)?);
         cursor.expect(b':')?;
-        quantization.zero_points.push(cursor.integer()?);
+        zero_points.push(cursor.integer()?);
     }
     cursor.expect(b',')?;
     let least = cursor.integer()?;
@@ -67,13 +63,12 @@ pub fn versioned(mut cursor: Cursor, is_per_axis: bool) -> Parsed<(DType, Quanti
     cursor.expect(b',')?;
     let sign = if cursor.integer()? & 1 == 1 { 'i' } else { 'u' };
     let storage = DType::from_name(&format!("{sign}{bits}")).ok_or_else(|| cursor.fault("expected a storage type"))?;
-    if quantization.scales.is_empty() || quantization.scales.len() != quantization.zero_points.len() {
+    if scales.is_empty() || scales.len() != zero_points.len() {
         return Err(cursor.fault("expected a zero point for each scale"));
     }
-    if storage.integer_range() != Some((least.into(), greatest.into())) {
-        quantization.storage_range = Some((least, greatest));
-    }
-    Ok((storage, quantization))
+    let is_narrowed = storage.integer_range() != Some((least.into(), greatest.into()));
+    let storage_range = is_narrowed.then_some((least, greatest));
+    Ok((storage, Quantization { scales: scales.into(), zero_points, granularity, storage_range }))
 }
 
 fn scale(cursor: &mut Cursor) -> Parsed<f64> {

@@ -119,6 +119,10 @@ impl<'t> Types<'t> {
         }
     }
 
+    pub fn spellings(&self) -> impl Iterator<Item = (&'t [u8], &Type)> {
+        self.by_spelling.iter().map(|(text, ty)| (*text, ty))
+    }
+
     /// The type with this spelling, which is known to be well formed.
     pub fn spelled(&mut self, text: &'static str) -> Type {
         self.described(text.as_bytes(), Cursor::new(text.as_bytes(), 0)).unwrap_or_default()

@@ -11,6 +11,7 @@ mod image;
 mod integer_lstm;
 mod layer_arithmetic;
 mod layers;
+mod loading;
 mod lookup;
 mod movement;
 mod operands;
@@ -23,6 +24,8 @@ mod tests;
 mod text;
 mod unary;
 mod weights;
+
+pub use loading::refusal;
 
 use crate::runtime::OpTable;
 

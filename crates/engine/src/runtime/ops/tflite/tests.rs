@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::runtime::ops::cases;
 use crate::runtime::{KernelSet, Settings};
-use crate::testing::{OpTest, read_text, run_named, session};
+use crate::testing::{OpTest, read_text, run_named, run_text, session};
 use tensorscope_core::model::{Attr, Content, Origin, Vocabulary};
 use tensorscope_core::tensor::{DType, Granularity, Quantization, Scales, Shape, Tensor, ValueType};
 use tensorscope_core::testing::{assert_close, tensor};
