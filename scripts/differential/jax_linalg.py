@@ -48,7 +48,8 @@ def eig(_: Draw, a: Any) -> Any:
 
 def schur(_: Draw, a: Any) -> Any:
     form, vectors = lax().schur(a)
-    return abs(form), vectors @ form @ adjoint(vectors)
+    # The form itself is not unique: the block of a complex pair may be turned.
+    return vectors @ form @ adjoint(vectors)
 
 
 def triangular_solve(draw: Draw, a: Any) -> Any:

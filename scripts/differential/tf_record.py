@@ -49,6 +49,9 @@ def operator_entry(node: Any, operands: dict[str, Array], case: Case, row: Row) 
     # The inputs say what their types and their number are.
     arguments = op_def_registry.get(node.op).input_arg
     implied = {name for argument in arguments for name in (argument.type_attr, argument.number_attr)}
+    # Where several lists follow each other, only their lengths tell them apart.
+    if sum(bool(argument.number_attr) for argument in arguments) > 1:
+        implied -= {argument.number_attr for argument in arguments}
     attrs = {}
     for key in sorted(set(node.attr) - implied):
         kind = node.attr[key].WhichOneof("value")

@@ -42,7 +42,8 @@ def unary(name: str, types: tuple[str, ...], draw: Draw) -> Model:
     dtype = draw.choice(types)
     x, y = operand(draw, dtype, shape(draw, dtype)), result(draw, dtype)
     if name in ("LOG", "SQRT", "RSQRT") and x.data is not None:
-        x.data = np.maximum(x.data, x.zero_point)
+        # XNNPACK's reciprocal root of 0 is infinity on some processors and NaN on others.
+        x.data = np.maximum(x.data, 0.01 if name == "RSQRT" and dtype == "f32" else x.zero_point)
     if name in ("LOGISTIC", "TANH"):
         y = probability(dtype) if name == "LOGISTIC" else unit(dtype)
         x.scales = [2.0 ** -draw.integer(11, 12)] if dtype == "i16" and draw.chance(0.3) else x.scales

@@ -109,6 +109,9 @@ def conv_3d(name: str, draw: Draw) -> Model:
 def fully_connected(draw: Draw) -> Model:
     depth = 4 * draw.integer(1, 40)
     x, w, b, y = layer(draw, [*draw.shape(0, 2, 30, empty=0), depth], [draw.integer(1, 40), depth], 0, DENSE_FORMS)
+    if w.dtype == "i16" and w.data is not None:
+        # LiteRT may sum in 32 bits, and what it gives when those overflow is undefined.
+        w.data = w.data // 128
     options = {
         "fusedActivationFunction": draw.integer(0, TANH),
         "keepNumDims": draw.chance(),

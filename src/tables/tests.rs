@@ -98,7 +98,7 @@ fn each_pass_is_held_against_the_last_state_of_its_functions() {
     let last = passes[3].changes.as_ref().unwrap();
     let operators = |nodes: &[NodeId]| nodes.iter().map(|&node| model[node].op.name.as_str()).collect::<Vec<_>>();
     assert_eq!(operators(&last.added), ["constant", "multiply"]);
-    assert_eq!(operators(&last.removed), ["abs", "add"]);
+    assert_eq!(operators(&last.removed), ["add", "abs"]);
 }
 
 #[test]

@@ -195,7 +195,12 @@ mod tests {
         let inputs = part.run_to_inputs(model, graph, feeds.clone(), Settings::default(), &job).unwrap();
         let entry = part.model.find_entry(None).unwrap();
         let names = part.inputs.iter().map(|(name, _)| part.model.find_feed(entry, name).unwrap());
-        let outputs = part.model.entry_outputs(entry).into_iter().map(|(_, value)| value).collect();
+        let mut outputs: Vec<_> = part.model.entry_outputs(entry).into_iter().map(|(_, value)| value).collect();
+        // A GraphDef lists no outputs, but keeps the names.
+        if !model[graph].sequential {
+            outputs
+                .extend(cut.fetches.iter().filter_map(|&value| part.model.find_fetch(entry, &model[value].name).ok()));
+        }
         let got = run(&part.model, entry.graph, names.zip(inputs).collect(), outputs);
         for expected in run(model, graph, feeds, cut.fetches.clone()) {
             let is_same = |got: &Tensor| got.shape() == expected.shape() && got.bytes().ok() == expected.bytes().ok();

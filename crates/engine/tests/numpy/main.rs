@@ -238,7 +238,7 @@ fn json_and_csv_hold_every_value() {
         }
     }
     let csv = |name| String::from_utf8(exported(FileKind::Csv, &case(name).1)).unwrap();
-    assert!(csv("text").starts_with("\"\",\" \",\"naïve\",\"東京\"\n\"a\0b\",\"😀\",\"'=1+1\",\"two\nlines\"\n"));
+    assert!(csv("text").starts_with("\"\",\" \",\"naïve\",\"東京\"\n\"a\\x00b\",\"😀\",\"'=1+1\",\"two\nlines\"\n"));
     assert!(csv("bytes").starts_with(r#""\xff\xfe","","ok\x80","\xff\xfe""#));
     assert_eq!([csv("scalar"), csv("empty")], ["0.1\n", ""]);
 }

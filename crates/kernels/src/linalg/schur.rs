@@ -231,18 +231,30 @@ fn triangular_eigenvectors(t: &Matrix) -> Result<Matrix> {
 /// Gives each eigenvector the norm 1, and a complex one a real greatest element.
 fn normalize(vectors: &mut Matrix, values: &[Complex64], is_real: bool) {
     for (column, value) in values.iter().enumerate() {
+        if is_real && value.im == 0.0 {
+            make_real(vectors, column);
+        }
         let length = norm(vectors.column(column, 0));
         let greatest = vectors[(first_greatest(0..vectors.rows, |row| vectors[(row, column)].norm()), column)];
         for row in 0..vectors.rows {
             let element = vectors[(row, column)] / length;
             vectors[(row, column)] = if is_real && value.im == 0.0 {
-                element.re.into()
+                element
             } else if is_real && value.im < 0.0 {
                 vectors[(row, column - 1)].conj()
             } else {
                 element * greatest.conj() / greatest.norm()
             };
         }
+    }
+}
+
+/// Both parts of a real eigenvalue's vector are eigenvectors. Beside a repeated eigenvalue, either may be the greater.
+fn make_real(vectors: &mut Matrix, column: usize) {
+    let excess: f64 = vectors.column(column, 0).map(|element| element.re.abs() - element.im.abs()).sum();
+    for row in 0..vectors.rows {
+        let element = &mut vectors[(row, column)];
+        *element = if excess >= 0.0 { element.re } else { element.im }.into();
     }
 }
 

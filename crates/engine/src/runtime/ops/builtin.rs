@@ -10,7 +10,6 @@ pub const OPS: OpTable = &[
     Op::control("func.call", Role::Call, |site| Control::call(site, site.function("callee")?)),
     Op::new("quant.stats", |call| one(call.input(0)?.clone())).role(Role::Copy),
     Op::new("quantfork.stats", |call| one(call.input(0)?.clone())).role(Role::Copy),
-    Op::control("std.call", Role::Call, |site| Control::call(site, site.function("callee")?)),
     Op::control("tf_device.cluster_func", Role::Call, |site| Control::call(site, site.function("func")?)),
     Op::control("tf_device.launch_func", Role::Call, |site| Control::call(site, site.function("func")?)),
     Op::control("tf_device.parallel_execute", Role::Call, each_region),

@@ -61,6 +61,12 @@ fn reduce(call: &mut Call) -> Result<Outputs> {
     one(match (reduction, is_quantized(call, 0)) {
         (Reduction::Sum, true) => quantized::sum(input, affines(call)?, &axes, keep_dims, backend)?,
         (Reduction::Mean, true) => quantized::mean(input, affines(call)?, &axes, keep_dims, backend)?,
+        // The optimized kernel copies the integers where there is nothing to multiply, whatever the scales.
+        (Reduction::Prod, true)
+            if backend != Backend::Reference && axes.iter().all(|&axis| input.shape()[axis] == 1) =>
+        {
+            math::reduce(reduction, input, &axes, keep_dims)?
+        }
         (Reduction::Prod, true) => quantized::product(input, affines(call)?, &axes, keep_dims)?,
         (Reduction::Max | Reduction::Min, _) if input.dtype() == DType::F32 => {
             float_extreme(reduction, input, &axes, keep_dims, backend)?

@@ -2,6 +2,8 @@
 
 use std::io::Cursor;
 
+use libjpeg_turbo_rs::{PixelFormat, Subsampling};
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
@@ -93,7 +95,7 @@ fn encoded(picture: impl Into<image::DynamicImage>, format: image::ImageFormat) 
 fn picture_files_are_decoded_by_their_content() {
     let png = encoded(image::GrayAlphaImage::from_pixel(1, 1, image::LumaA([7, 9])), image::ImageFormat::Png);
     // A flat picture survives compression.
-    let jpeg = encoded(image::GrayImage::from_pixel(2, 1, image::Luma([128])), image::ImageFormat::Jpeg);
+    let jpeg = libjpeg_turbo_rs::compress(&[128, 128], 2, 1, PixelFormat::Grayscale, 90, Subsampling::S444).unwrap();
     // One column of two rows, from the bottom up, blue first, and padded.
     let bmp =
         b"BM\0\0\0\0\0\0\0\0\x22\0\0\0\0\0\0\0\x01\0\0\0\x02\0\0\0\x01\0\x18\0\0\0\0\0\x01\x02\x03\0\x04\x05\x06\0";
