@@ -2,6 +2,7 @@
 
 mod diff;
 mod diff_json;
+mod diff_text;
 mod feeding;
 mod inspect;
 mod inspect_json;

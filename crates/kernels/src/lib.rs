@@ -1,6 +1,7 @@
 //! Plain functions on tensors, one for each shape of work. They know no file format and no vocabulary.
 
 pub mod array;
+pub mod distance;
 pub mod image;
 pub mod linalg;
 pub mod math;

@@ -13,15 +13,14 @@ pub fn spellings(member: &str) -> impl Iterator<Item = &str> {
     (0..=digits).map(move |cut| &member[..member.len() - cut]).filter(|name| !name.is_empty())
 }
 
-/// Whether the name of `b`'s operation says that it came from `a`'s. An MLIR value's number is no name.
-pub fn are_related(a_model: &Model, a: ValueId, b_model: &Model, b: ValueId) -> bool {
-    fn name(model: &Model, value: ValueId) -> Option<&str> {
-        let name = model[value].producer().map_or(&model[value].name, |node| model[node].scoped_name());
-        (!name.starts_with(['%', '#'])).then_some(name)
-    }
-    let (Some(source), Some(converted)) = (name(a_model, a), name(b_model, b)) else { return false };
-    source == converted
-        || members(converted).flat_map(spellings).any(|member| members(source).any(|name| name == member))
+/// The name that a value's operation had in the program, if it has one. A number given by position is no name.
+pub fn of_value(model: &Model, value: ValueId) -> Option<&str> {
+    let name = model[value].producer().map_or(&model[value].name, |node| model[node].scoped_name());
+    let name = match name.rsplit_once('#') {
+        Some((stem, index)) if index.bytes().all(|byte| byte.is_ascii_digit()) => stem,
+        _ => name,
+    };
+    (!is_generic(name)).then_some(name)
 }
 
 /// An input's or output's name without what exporters add to it: `serving_default_x:0` is `x`.
@@ -32,7 +31,7 @@ pub fn bare(name: &str) -> &str {
 
 /// Whether an exporter made the name up, so that it says nothing about which value it is.
 pub fn is_generic(name: &str) -> bool {
+    const MADE_UP: [&str; 6] = ["", "Identity", "PartitionedCall", "StatefulPartitionedCall", "output", "t"];
     let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit() || matches!(letter, '_' | ':'));
-    name.starts_with(['%', '#'])
-        || matches!(stem, "" | "Identity" | "PartitionedCall" | "StatefulPartitionedCall" | "output" | "t")
+    name.starts_with(['%', '#']) || MADE_UP.contains(&stem)
 }

@@ -1,13 +1,35 @@
 //! What a comparison finds.
 
-use super::measure::Errors;
-use super::structure::Structure;
 use tensorscope_core::model::{NodeId, ValueId};
 use tensorscope_core::tensor::Tensor;
+use tensorscope_kernels::distance::Errors;
+
+use super::structure::Structure;
+use crate::runtime::{Frame, Patch};
+
+#[derive(Clone, Debug)]
+pub struct Report {
+    pub verdict: Verdict,
+    /// The limit that the outputs were held to.
+    pub max_error: f64,
+    /// In A's order.
+    pub outputs: Vec<Output>,
+    /// Earliest first. There is at least one if the models diverge.
+    pub faults: Vec<Fault>,
+    /// B's inputs and the results of its operations, in the order of execution, on one sample.
+    pub rows: Vec<Row>,
+    pub coverage: Coverage,
+    pub samples: usize,
+    /// The first of the notes that keeps some output from being compared.
+    pub obstacle: Option<String>,
+    /// What could not be run or paired, and what was assumed.
+    pub notes: Vec<String>,
+    pub structure: Structure,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Verdict {
-    /// All outputs were compared, and differ only by the noise that the types explain.
+    /// All outputs were compared and are within the limit, and no operation is at fault.
     Match,
     Diverges,
     /// No fault was found, but some output could not be compared.
@@ -24,13 +46,42 @@ impl Verdict {
     }
 }
 
+/// What the conversion does to one output, over all samples.
+#[derive(Clone, Debug)]
+pub struct Output {
+    /// Its name in A.
+    pub key: String,
+    pub a: ValueId,
+    pub b: ValueId,
+    pub method: Method,
+    /// What is held against `max_error`: the error of the worst part in the worst sample, or the share of the
+    /// integers that differ.
+    pub error: f64,
+    pub mean_error: f64,
+    /// The least of any sample.
+    pub cosine: f64,
+    pub max_abs: f64,
+    /// For scores, in how many rows the top class is the source's.
+    pub top_class: Option<Share>,
+    /// The name of the sample with the greatest error.
+    pub worst_sample: String,
+    /// What the figures do not say: another shape, other NaNs, or a part that is far worse than the whole.
+    pub remark: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
+pub struct Share {
+    pub part: usize,
+    pub whole: usize,
+}
+
 /// How a pair was found.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Method {
     Name,
     /// The values agree.
     Values,
-    /// The values disagree, but the source's value makes the following operations agree again.
+    /// The values disagree, but the two stand in the same place in their graphs.
     Structure,
     /// By their places among the inputs or outputs.
     Position,
@@ -49,16 +100,25 @@ impl Method {
     }
 }
 
-/// A value of the source, A, and the value of the converted model, B, that stands for it.
+/// One value of the converted model, B, in one call or iteration.
 #[derive(Clone, Debug)]
-pub struct Pair {
-    pub a: ValueId,
+pub struct Row {
     pub b: ValueId,
-    pub method: Method,
-    /// The place of B's operation in the order of execution; 0 for an input.
+    pub frame: Frame,
+    /// The place of its operation in the order of execution; 0 for an input.
     pub depth: usize,
     pub is_output: bool,
     pub at_fault: bool,
+    /// Whether it has a partner, or leads to a value that agrees with one.
+    pub judged: bool,
+    pub pair: Option<Pair>,
+}
+
+/// The value of the source, A, that a value of B stands for.
+#[derive(Clone, Debug)]
+pub struct Pair {
+    pub a: ValueId,
+    pub method: Method,
     /// With B running on its own.
     pub accumulated: Errors,
     /// With B's operation given the source's inputs.
@@ -67,23 +127,129 @@ pub struct Pair {
     pub noise: f64,
     /// The operations of A that B's one operation does the work of.
     pub covers: Vec<NodeId>,
-    /// Real values, all three in B's shape: A's, B's on its own, and B's from the source's inputs.
-    pub a_tensor: Tensor,
-    pub b_tensor: Tensor,
-    pub own_tensor: Tensor,
+    /// Kept on request, as far as the memory limit allows.
+    pub tensors: Option<Tensors>,
 }
 
-/// An operation of B that is itself wrong.
+/// Real values, all in B's shape.
+#[derive(Clone, Debug)]
+pub struct Tensors {
+    pub a: Tensor,
+    /// What B really computes.
+    pub b: Tensor,
+    /// What B's operation gives from the source's inputs.
+    pub recomputed: Tensor,
+}
+
+/// An operation of B that is itself wrong, or that destroys what an output needs.
 #[derive(Clone, Debug)]
 pub struct Fault {
-    pub node: NodeId,
+    pub kind: Kind,
+    /// None where an output of B is an input or a constant.
+    pub node: Option<NodeId>,
     pub b: ValueId,
     pub a: Option<ValueId>,
+    /// Where it first shows.
+    pub frame: Frame,
     pub depth: usize,
-    /// Sentences with their evidence. The first says how far off it is; others say why, where that could be shown.
-    pub reasons: Vec<String>,
+    /// In how many calls or iterations it shows.
+    pub occurrences: usize,
+    /// A sentence on how far off the operation is.
+    pub symptom: String,
+    pub reason: Option<Reason>,
+    /// The error that this fault alone causes in the worst output. It is measured for faults of precision.
+    pub effect: Option<f64>,
     /// Operations just before it whose results have no partner, so that the fault could lie in them instead.
     pub unpaired_before: Vec<NodeId>,
+    /// The sample that shows it, where there are several.
+    pub sample: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
+pub enum Kind {
+    /// In real numbers, the operation computes something else.
+    Logic,
+    /// The operation is right, but its range or its type destroys information.
+    Precision,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Kind::Logic => "logic",
+            Kind::Precision => "precision",
+        }
+    }
+}
+
+/// Why an operation is at fault. It is given only if it passed a test.
+#[derive(Clone, Debug)]
+pub struct Reason {
+    pub cause: Cause,
+    /// The cause in words, with its evidence.
+    pub text: String,
+    /// The change of B that made the operation agree. Its tensors are real numbers, also in a quantized model.
+    pub patch: Option<Patch>,
+}
+
+impl Reason {
+    pub(super) fn new(cause: Cause, text: String) -> Reason {
+        Reason { cause, text, patch: None }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub enum Cause {
+    Attribute,
+    Operator,
+    OperandOrder,
+    Axis,
+    Epsilon,
+    Constant,
+    MissingBias,
+    WeightOrder,
+    WeightScale,
+    FactorAxis,
+    LeftOut,
+    Shape,
+    SwappedOutputs,
+    Control,
+    Kernel,
+    LostMask,
+    Overflow,
+    Saturation,
+    CoarseStep,
+    RoundedWeights,
+    RoundedInside,
+}
+
+impl Cause {
+    /// The spelling in JSON.
+    pub fn id(self) -> &'static str {
+        match self {
+            Cause::Attribute => "attribute",
+            Cause::Operator => "operator",
+            Cause::OperandOrder => "operand_order",
+            Cause::Axis => "axis",
+            Cause::Epsilon => "epsilon",
+            Cause::Constant => "constant",
+            Cause::MissingBias => "missing_bias",
+            Cause::WeightOrder => "weight_order",
+            Cause::WeightScale => "weight_scale",
+            Cause::FactorAxis => "factor_axis",
+            Cause::LeftOut => "left_out",
+            Cause::Shape => "shape",
+            Cause::SwappedOutputs => "swapped_outputs",
+            Cause::Control => "control",
+            Cause::Kernel => "kernel",
+            Cause::LostMask => "lost_mask",
+            Cause::Overflow => "overflow",
+            Cause::Saturation => "saturation",
+            Cause::CoarseStep => "coarse_step",
+            Cause::RoundedWeights => "rounded_weights",
+            Cause::RoundedInside => "rounded_inside",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
@@ -92,22 +258,8 @@ pub struct Coverage {
     pub operations: usize,
     /// Those whose result has a partner.
     pub paired: usize,
-    /// Those that are paired, or that a later pair vouches for.
+    /// Those that are paired, or that lead to a value that agrees.
     pub judged: usize,
     pub outputs: usize,
     pub outputs_compared: usize,
-}
-
-#[derive(Clone, Debug)]
-pub struct Report {
-    pub verdict: Verdict,
-    /// In B's order of execution. With several samples, each pair is that of its worst one.
-    pub pairs: Vec<Pair>,
-    /// Earliest first.
-    pub faults: Vec<Fault>,
-    pub coverage: Coverage,
-    pub samples: usize,
-    /// What could not be run or paired, and what was assumed.
-    pub notes: Vec<String>,
-    pub structure: Structure,
 }

@@ -25,6 +25,8 @@ pub struct Op {
     pub view: Option<fn(&Site) -> Inferred<Role>>,
     /// Its first operand is a v1 variable itself, and not that variable's value.
     pub takes_reference: bool,
+    /// A call that its users know as one operation, and that a runtime may replace by a kernel of its own.
+    pub is_composite: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -38,7 +40,7 @@ pub enum Run {
 
 impl Op {
     const fn with(name: &'static str, run: Run) -> Op {
-        Op { name, since: 0, run, shape: None, role: None, view: None, takes_reference: false }
+        Op { name, since: 0, run, shape: None, role: None, view: None, takes_reference: false, is_composite: false }
     }
 
     pub const fn new(name: &'static str, adapter: Adapter) -> Op {
@@ -73,6 +75,10 @@ impl Op {
 
     pub const fn by_reference(self) -> Op {
         Op { takes_reference: true, ..self }
+    }
+
+    pub const fn composite(self) -> Op {
+        Op { is_composite: true, ..self }
     }
 
     pub fn adapter(&self) -> Option<Adapter> {

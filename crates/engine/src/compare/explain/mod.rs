@@ -1,195 +1,298 @@
-//! Says why an operation is wrong, where that can be shown: no reason is given without a test that it passed.
+//! The last stage: says why a step is wrong, where that can be shown. No reason is given without a test that it passed.
+//!
+//! Most tests change one thing about the step and run it again (`variants`, `weights`). Others change the source until
+//! it makes the same mistake (`omissions`), fit a line (`fits`), or look at the limits of a type (`numerics`).
 
 mod fits;
+mod numerics;
+mod omissions;
 mod variants;
+mod weights;
 
-use super::Pair;
-use super::alignment::Alignment;
-use super::measure::{Errors, percent};
-use super::partners::Partner;
-use super::replay::origin;
-use super::scales;
-use super::trace::{Operation, SignalId};
-use tensorscope_core::model::{Node, catalogue};
-use tensorscope_core::tensor::text::rounded;
-use tensorscope_core::tensor::{DType, Tensor};
+use anyhow::{Context, Result};
+use rustc_hash::FxHashMap;
+use tensorscope_core::model::{NodeId, catalogue};
+use tensorscope_core::tensor::Tensor;
+use tensorscope_kernels::distance::Errors;
 
-/// A faulty result with all that is known around it.
+use super::pair::{Pairing, Partner};
+use super::record::{Reader, SignalId, Step, StepId};
+use super::replay::{WorkLeft, attempt};
+use super::{Cause, Kind, Reason, percent};
+use crate::runtime::{Edit, Patch, Role};
+
+/// All explanations together may cost as much as this many runs.
+const RUNS: usize = 6;
+/// The most unpaired steps before a wrong result that are searched for its cause.
+const LONGEST_STRETCH: usize = 48;
+
+/// Offers changes of one kind to a step.
+type Family = fn(&mut Trials) -> Result<()>;
+
+const FAMILIES: [Family; 10] = [
+    variants::attributes,
+    variants::source_constants,
+    variants::operators,
+    variants::axes,
+    variants::swapped_operands,
+    variants::source_shapes,
+    weights::added_bias,
+    weights::rearranged,
+    weights::rescaled,
+    weights::factor_on_another_axis,
+];
+
+pub struct Explanation {
+    /// The result of the step that is at fault.
+    pub signal: SignalId,
+    pub kind: Kind,
+    pub reason: Option<Reason>,
+    /// The steps before the wrong result that have no partner.
+    pub unpaired_before: Vec<StepId>,
+}
+
+pub struct Explainer<'a> {
+    pairing: &'a Pairing<'a>,
+    work: WorkLeft,
+    /// The family that explained the last fault. It is tried first, and even when the work is spent.
+    last_family: Option<usize>,
+}
+
+impl<'a> Explainer<'a> {
+    pub fn new(pairing: &'a Pairing<'a>) -> Explainer<'a> {
+        Explainer { pairing, work: WorkLeft::of_runs(pairing.b, RUNS), last_family: None }
+    }
+
+    /// `counterparts` are the source's steps that compute the partner of `signal` from the same operands.
+    pub fn explain(&mut self, signal: SignalId, counterparts: Vec<StepId>) -> Result<Explanation> {
+        let case = Case::new(self.pairing, signal, counterparts, &self.work)?;
+        let unpaired_before = case.stretch[..case.stretch.len() - 1].to_vec();
+        let mut explanation = Explanation { signal, kind: Kind::Logic, reason: None, unpaired_before };
+        if let Some((signal, reason)) = numerics::lost_constant(&case)? {
+            return Ok(Explanation { signal, kind: Kind::Precision, reason: Some(reason), ..explanation });
+        }
+        if let Some(reason) = omissions::swapped_output(&case)? {
+            return Ok(Explanation { reason: Some(reason), ..explanation });
+        }
+        if let Some((signal, reason)) = numerics::float_limits(&case)? {
+            return Ok(Explanation { signal, kind: Kind::Precision, reason: Some(reason), ..explanation });
+        }
+        let order =
+            self.last_family.into_iter().chain((0..FAMILIES.len()).filter(|&family| Some(family) != self.last_family));
+        for family in order {
+            let is_free = Some(family) == self.last_family;
+            for &step in
+                case.stretch.iter().rev().take(if is_free && self.work.is_spent() { 1 } else { LONGEST_STRETCH })
+            {
+                let mut trials = Trials { case: &case, step, is_free, found: None };
+                if !trials.is_done() {
+                    attempt(FAMILIES[family](&mut trials))?;
+                }
+                if let Some((signal, reason)) = trials.found {
+                    self.last_family = Some(family);
+                    return Ok(Explanation { signal, reason: Some(reason), ..explanation });
+                }
+            }
+        }
+        for test in [omissions::left_out, weights::reordered, fits::gain_and_offset] {
+            if explanation.reason.is_none() && !self.work.is_spent() {
+                explanation.reason = attempt(test(&case))?.flatten();
+            }
+        }
+        Ok(explanation)
+    }
+}
+
+/// The earliest of the elementwise steps that lead to `signal` whose result has lost its partner's shape.
+pub fn where_shape_is_lost(pairing: &Pairing, mut signal: SignalId) -> SignalId {
+    let b = pairing.b;
+    let has_other_shape = |signal: SignalId| {
+        let partner = pairing.partner(signal).filter(|partner| partner.order.is_none());
+        partner.is_some_and(|partner| pairing.reference.trace.signals[partner.signal].shape != b.signals[signal].shape)
+    };
+    while let Some(step) = b.signals[signal].producer
+        && matches!(
+            b.steps[step].role,
+            Some(
+                Role::Elementwise(_)
+                    | Role::Softmax { .. }
+                    | Role::Quantize
+                    | Role::Dequantize
+                    | Role::Cast
+                    | Role::Copy
+            )
+        )
+        && let Some(input) =
+            b.data_inputs(step).find(|&input| b.signals[input].producer.is_some() && has_other_shape(input))
+    {
+        signal = input;
+    }
+    signal
+}
+
+/// A wrong result with all that is known around it.
 struct Case<'a> {
-    alignment: &'a Alignment<'a>,
-    index: usize,
-    operation: &'a Operation,
-    /// The node as it is replayed, and its operands in real numbers.
-    node: Node,
-    inputs: Vec<Option<Tensor>>,
-    output: usize,
-    partner: &'a Partner,
-    got: &'a Tensor,
-    expected: Tensor,
-    noise: f64,
-    errors: Errors,
-    /// The source's operations that compute the partner from the same inputs.
-    counterparts: Vec<usize>,
-}
-
-/// How far off the result is, and then why. `stops_at` is an earlier value of the source that it agrees with.
-pub fn explain(
-    alignment: &Alignment,
+    pairing: &'a Pairing<'a>,
     signal: SignalId,
-    pair: Option<&Pair>,
-    stops_at: Option<SignalId>,
-) -> Vec<String> {
-    let Some((case, pair)) = Case::new(alignment, signal).zip(pair) else {
-        return vec![shape_mismatch(alignment, signal)];
-    };
-    let cause = (case.overflow())
-        .or_else(|| case.swapped_output(signal))
-        .or_else(|| variants::repair(&case))
-        .or_else(|| case.stopping_short(stops_at?))
-        .or_else(|| fits::reordered_weights(&case))
-        .or_else(|| fits::gain_and_offset(&case));
-    [format!("Given the source's inputs, {}.", extent(pair))].into_iter().chain(cause).collect()
-}
-
-fn extent(pair: &Pair) -> String {
-    let Errors { relative, max_abs, .. } = pair.own;
-    if max_abs.is_infinite() {
-        return "it gives NaNs or infinities where the source does not, or the reverse".into();
-    }
-    if !relative.is_finite() {
-        return "it gives values where the source gives only zeros".into();
-    }
-    let noise = if pair.noise > 0.0 { format!("; its types explain {}", percent(pair.noise)) } else { String::new() };
-    format!("its result is off by {} (at most {}){noise}", percent(relative), rounded(max_abs, 3))
-}
-
-fn shape_mismatch(alignment: &Alignment, signal: SignalId) -> String {
-    let link = &alignment.links[&signal];
-    let expected = link.partner.as_ref().map(|(partner, _)| alignment.source.trace.real(partner.signal).summary());
-    format!("Its result is {}, but the source's is {}.", link.own.value.summary(), expected.unwrap_or_default())
-}
-
-/// Says so if the result's scale, or that of a weight, is too coarse for many channels.
-pub fn coarseness(alignment: &Alignment, pair: &Pair) -> Option<String> {
-    let trace = alignment.converted;
-    let signal = trace.signals.iter().rposition(|signal| signal.value == pair.b)?;
-    let of_weights = |input: SignalId| {
-        let weights = Some(trace.real(input)).filter(|weights| !trace.signals[input].varies && weights.rank() > 1)?;
-        scales::shared_scale(weights, trace.ty(input), output_axis(weights), "the weights")
-    };
-    (trace.operations[trace.signals[signal].producer?].reads().find_map(of_weights)).or_else(|| {
-        scales::shared_scale(&pair.a_tensor, trace.ty(signal), pair.a_tensor.rank().checked_sub(1)?, "the result")
-    })
-}
-
-/// The axis of a TFLite layer's weights that has its output channels: the first, but the last if it is depthwise.
-fn output_axis(weights: &Tensor) -> usize {
-    if weights.shape().first() > Some(&1) { 0 } else { weights.rank().saturating_sub(1) }
+    partner: &'a Partner,
+    got: Tensor,
+    expected: Tensor,
+    errors: Errors,
+    noise: f64,
+    /// The steps that compute it from values with partners, in order.
+    stretch: Vec<StepId>,
+    counterparts: Vec<StepId>,
+    work: &'a WorkLeft,
 }
 
 impl<'a> Case<'a> {
-    fn new(alignment: &'a Alignment<'a>, signal: SignalId) -> Option<Case<'a>> {
-        let (trace, link) = (alignment.converted, alignment.links.get(&signal)?);
-        let (index, (partner, _)) = (trace.signals[signal].producer?, link.partner.as_ref()?);
-        let (operation, expected) = (&trace.operations[index], alignment.source.tensor(partner, &link.own.value).ok()?);
-        Some(Case {
-            alignment,
-            index,
-            operation,
-            node: alignment.replayer.real_node(trace, index),
-            inputs: operation.inputs.iter().map(|input| input.map(|input| alignment.given(input))).collect(),
-            output: operation.outputs.iter().position(|&output| output == signal)?,
-            partner,
-            got: &link.own.value,
-            noise: link.own.noise(),
-            errors: Errors::between(&expected, &link.own.value).ok()?,
+    fn new(
+        pairing: &'a Pairing<'a>,
+        signal: SignalId,
+        counterparts: Vec<StepId>,
+        work: &'a WorkLeft,
+    ) -> Result<Case<'a>> {
+        let got = pairing.own(signal)?;
+        let expected = pairing.given(signal)?;
+        Ok(Case {
+            pairing,
+            signal,
+            partner: pairing.partner(signal).context("a wrong result has no partner")?,
+            errors: Errors::or_endless(&expected, &got),
+            noise: pairing.noise(signal)?,
+            stretch: pairing.b.steps_before(signal, LONGEST_STRETCH, |input| pairing.partner(input).is_some()),
+            got,
             expected,
-            counterparts: alignment.source.between(&link.boundary, partner.signal).unwrap_or_default(),
+            counterparts,
+            work,
         })
     }
 
-    /// The relative error of a variant of the operation, if that variant agrees with the source.
-    fn agreeing(&self, node: &Node, inputs: Vec<Option<Tensor>>) -> Option<f64> {
-        let alignment = self.alignment;
-        let results = alignment
-            .replayer
-            .run_variant(alignment.converted, self.index, node, inputs, &|signal| alignment.given(signal));
-        self.agrees(results.ok()?.get(self.output)?)
+    /// The result if the steps of the stretch from `first` on are run by `run`.
+    fn rerun(&self, first: StepId, run: impl Fn(StepId, Reader) -> Result<Vec<Tensor>>) -> Result<Tensor> {
+        let b = self.pairing.b;
+        let mut changed: FxHashMap<SignalId, Tensor> = FxHashMap::default();
+        for &step in self.stretch.iter().filter(|&&step| step >= first) {
+            self.work.spend(b.work(step));
+            let results =
+                run(step, &|signal| changed.get(&signal).cloned().map_or_else(|| self.pairing.given(signal), Ok))?;
+            changed.extend(b.steps[step].outputs.iter().copied().zip(results));
+        }
+        changed.remove(&self.signal).context("the step gave no result")
     }
 
-    fn agrees(&self, result: &Tensor) -> Option<f64> {
-        let (errors, agrees) = self.alignment.source.judge(self.partner, result, self.noise)?;
-        (agrees && errors.difference < self.errors.difference / 2.0).then_some(errors.relative)
+    /// The relative error of `result`, if it agrees with the source and is clearly nearer to it.
+    fn agrees(&self, result: &Tensor) -> Result<Option<f64>> {
+        let agreement = self.pairing.reference.judge(self.partner, result, Some(&|| Ok(self.noise)))?;
+        let is_nearer = agreement.errors.difference < self.errors.difference / 2.0;
+        Ok((agreement.holds && is_nearer).then_some(agreement.errors.relative))
+    }
+
+    /// The constants that the source's counterparts read, also as they were before any broadcast.
+    fn source_constants(&self) -> Result<Vec<Tensor>> {
+        let a = self.pairing.reference.trace;
+        let before_broadcast =
+            |&signal: &SignalId| a.producer(signal).filter(|step| step.role == Some(Role::Broadcast))?.operand(0);
+        let mut constants = Vec::new();
+        for signal in self.counterparts.iter().flat_map(|&step| a.steps[step].reads()) {
+            if !a.signals[signal].varies && a.signals[signal].dtype.is_plain() {
+                for form in std::iter::successors(Some(signal), before_broadcast) {
+                    constants.push(a.real(form)?);
+                }
+            }
+        }
+        Ok(constants)
+    }
+
+    /// The constant operands of a step, as real numbers, each with its position.
+    fn constants(&self, step: StepId) -> Result<Vec<(usize, Tensor)>> {
+        let b = self.pairing.b;
+        let mut constants = Vec::new();
+        for position in 0..b.steps[step].inputs.len() {
+            if let Some(signal) = b.steps[step].operand(position)
+                && !b.signals[signal].varies
+                && b.signals[signal].dtype.is_plain()
+            {
+                constants.push((position, self.pairing.given(signal)?));
+            }
+        }
+        Ok(constants)
     }
 
     /// What the catalogue calls the operand: `the operand "bias"`.
-    fn role(&self, position: usize) -> String {
-        catalogue::operand_role(&self.node, position)
-            .map_or(format!("operand {position}"), |role| format!("the operand \"{role}\""))
+    fn operand_name(&self, step: StepId, position: usize) -> String {
+        let b = self.pairing.b;
+        match catalogue::operand_role(&b.model[b.steps[step].node], position) {
+            Some(role) => format!("the operand \"{role}\""),
+            None => format!("operand {position}"),
+        }
+    }
+}
+
+/// The changes that are tried on one step of a case, until one makes the result right.
+struct Trials<'a> {
+    case: &'a Case<'a>,
+    step: StepId,
+    /// Whether they go on when the work is spent.
+    is_free: bool,
+    found: Option<(SignalId, Reason)>,
+}
+
+impl<'a> Trials<'a> {
+    fn this(&self) -> &'a Step {
+        &self.case.pairing.b.steps[self.step]
     }
 
-    /// The constant operands, each with its position.
-    fn constants(&self) -> impl Iterator<Item = (usize, SignalId, &Tensor)> {
-        let operands = self.operation.inputs.iter().zip(&self.inputs).enumerate();
-        let present =
-            operands.filter_map(|(position, (signal, tensor))| Some((position, (*signal)?, tensor.as_ref()?)));
-        present.filter(|&(_, signal, tensor)| {
-            !self.alignment.converted.signals[signal].varies && tensor.dtype().is_plain()
-        })
+    fn node(&self) -> NodeId {
+        self.this().node
     }
 
-    /// The constants that the source's counterparts read.
-    fn source_constants(&self) -> Vec<&Tensor> {
-        let trace = self.alignment.source.trace;
-        let reads = self.counterparts.iter().flat_map(|&operation| trace.operations[operation].reads());
-        reads
-            .filter(|&signal| !trace.signals[signal].varies)
-            .map(|signal| trace.real(signal))
-            .filter(|tensor| tensor.dtype().is_plain())
-            .collect()
+    fn is_done(&self) -> bool {
+        self.found.is_some() || (self.case.work.is_spent() && !self.is_free)
     }
 
-    fn overflow(&self) -> Option<String> {
-        const LARGEST_F16: f32 = 65504.0;
-        let trace = self.alignment.converted;
-        let at_limit = |tensor: &Tensor| {
-            tensor.values::<f32>().map_or(0, |values| values.iter().filter(|value| value.abs() >= LARGEST_F16).count())
-        };
-        let halves =
-            self.constants().filter(|&(_, signal, _)| trace.ty(origin(trace, signal)).dtype == Some(DType::F16));
-        let (position, count) =
-            halves.map(|(position, _, tensor)| (position, at_limit(tensor))).find(|&(_, count)| count > 0)?;
-        let magnitude = |tensor: &Tensor| tensor.values::<f32>().ok()?.iter().map(|value| value.abs()).reduce(f32::max);
-        let largest = self.source_constants().into_iter().filter_map(magnitude).fold(0.0, f32::max);
-        let in_source = if largest > LARGEST_F16 {
-            format!(", where the source has {}", rounded(largest.into(), 3))
-        } else {
-            String::new()
-        };
-        Some(format!(
-            "A constant overflows float16: {count} elements of {} are infinite or at its limit{in_source}.",
-            self.role(position)
-        ))
+    fn operand(&self, position: usize) -> Result<Option<Tensor>> {
+        self.this().operand(position).map(|signal| self.case.pairing.given(signal)).transpose()
     }
 
-    fn swapped_output(&self, signal: SignalId) -> Option<String> {
-        let source = &self.alignment.source;
-        self.alignment.anchors.get(&signal)?;
-        let agrees = |&&other: &&SignalId| matches!(source.judge(&other.into(), self.got, self.noise), Some((_, true)));
-        let other = source.trace.outputs.iter().flatten().find(agrees)?;
-        let name = |signal: SignalId| &source.trace.model[source.trace.signals[signal].value].name;
-        Some(format!(
-            "Outputs are swapped: this one is named like the source's {:?}, but holds its {:?}.",
-            name(self.partner.signal),
-            name(*other)
-        ))
+    fn operand_name(&self, position: usize) -> String {
+        self.case.operand_name(self.step, position)
     }
 
-    fn stopping_short(&self, reached: SignalId) -> Option<String> {
-        let source = &self.alignment.source;
-        let missing = source.between(&[reached], self.partner.signal)?;
-        let operators: Vec<&str> = missing.iter().map(|&operation| source.trace.operator(operation)).collect();
-        let name = &source.trace.model[source.trace.signals[reached].value].name;
-        Some(format!("It gives the source's {name:?}, and leaves out the {} that follows there.", operators.join(", ")))
+    /// Runs the step under `edits`, and takes `text` as the reason if the result is then right.
+    fn try_edits(&mut self, edits: Vec<Edit>, cause: Cause, text: String) -> Result<()> {
+        if self.is_done() {
+            return Ok(());
+        }
+        let pairing = self.case.pairing;
+        let patch = Patch { edits };
+        let result = self.case.rerun(self.step, |step, read| {
+            if step == self.step {
+                pairing.replayer.in_real_numbers(step, read, Some(&patch))
+            } else {
+                Ok(pairing.run(step, read, 0)?.0)
+            }
+        });
+        if let Some(result) = attempt(result)?
+            && let Some(error) = self.case.agrees(&result)?
+        {
+            let outputs = &self.this().outputs;
+            let signal = if outputs.contains(&self.case.signal) { self.case.signal } else { outputs[0] };
+            // An edit that replaces data holds for this sample alone.
+            let replaces_data = |edit: &Edit| match edit {
+                Edit::Operand { index, .. } => {
+                    self.this().operand(*index).is_some_and(|signal| pairing.b.signals[signal].varies)
+                }
+                _ => false,
+            };
+            let text = format!("{text}. With that put right, the error is {}.", percent(error));
+            let is_general = !patch.edits.iter().any(replaces_data);
+            self.found = Some((signal, Reason { cause, text, patch: is_general.then_some(patch) }));
+        }
+        Ok(())
+    }
+
+    fn try_operand(&mut self, index: usize, tensor: Tensor, cause: Cause, text: String) -> Result<()> {
+        self.try_edits(vec![Edit::Operand { node: self.node(), index, tensor }], cause, text)
     }
 }

@@ -1,263 +1,239 @@
-//! Changes one thing about a faulty operation at a time, until it agrees with the source.
-
-use std::sync::Arc;
+//! Changes of a step's attributes, its operator, and its small operands.
 
 use anyhow::Result;
-
-use super::{Case, output_axis};
-use crate::compare::measure::{extremes, percent};
-use tensorscope_core::model::{Attr, Attrs, Node, Operator};
+use tensorscope_core::model::{Attr, Operator};
 use tensorscope_core::tensor::text::{preview, rounded};
-use tensorscope_core::tensor::{DType, Tensor};
-use tensorscope_kernels::{array, math};
+use tensorscope_core::tensor::{Shape, Tensor};
+use tensorscope_kernels::distance::LEAST_HUGE;
+
+use super::{Trials, fits, where_shape_is_lost};
+use crate::compare::{Cause, types};
+use crate::runtime::role::{Binary, Function, Unary};
+use crate::runtime::shape::Site;
+use crate::runtime::{Edit, Role, ops};
 
 /// Pairs of flags and of operands are tried among this many of the first.
 const MOST_FLAGS: usize = 8;
 const MOST_SWAPPED: usize = 6;
 /// Larger float matrices are weights, whose layout differs from the source's even when they are right.
 const LARGEST_REPLACED_MATRIX: usize = 16;
+const SHOWN_CHARS: usize = 60;
+/// What frameworks add to a variance by default.
+const USUAL_EPSILONS: [f32; 5] = [1e-5, 1e-6, 1e-12, 1e-3, 1e-8];
 
-/// Values that can stand in each other's place, in an attribute or as an operator.
-const ALTERNATIVES: &[&[&str]] = &[
-    &["NONE", "RELU", "RELU6", "RELU_N1_TO_1", "TANH"],
-    &["SAME", "VALID"],
-    &["REFLECT", "SYMMETRIC"],
-    &["AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"],
-    &["AvgPool", "MaxPool"],
-    &["RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"],
-    &["ResizeBilinear", "ResizeNearestNeighbor"],
-    &["ADD", "SUB", "MUL", "DIV", "MAXIMUM", "MINIMUM"],
-    &["AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum"],
-    &["add", "subtract", "multiply", "divide", "maximum", "minimum"],
-    &["RELU", "RELU6", "LOGISTIC", "TANH", "HARD_SWISH", "ELU", "GELU"],
-    &["Relu", "Relu6", "Sigmoid", "Tanh", "Elu"],
-    &["MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN"],
-    &["Mean", "Sum", "Max", "Min"],
-    &["SOFTMAX", "LOG_SOFTMAX"],
-    &["SQRT", "RSQRT"],
-];
+/// Members of one enumeration.
+const ENUMERATIONS: &[&[&str]] =
+    &[&["NONE", "RELU", "RELU6", "RELU_N1_TO_1", "TANH"], &["SAME", "VALID"], &["REFLECT", "SYMMETRIC"]];
 
-/// The first change that makes the operation right, as a sentence.
-pub fn repair(case: &Case) -> Option<String> {
-    let with_node = |(what, node): (String, Node)| Some((what, case.agreeing(&node, case.inputs.clone())?));
-    let with_inputs = |(what, inputs): (String, Vec<Option<Tensor>>)| Some((what, case.agreeing(&case.node, inputs)?));
-    let (what, error) = (attributes(case).into_iter().chain(operators(case)).find_map(with_node))
-        .or_else(|| swapped_operands(case).into_iter().find_map(with_inputs))
-        .or_else(|| added_biases(case).into_iter().find_map(with_inputs))
-        .or_else(|| source_constants(case).into_iter().find_map(with_inputs))
-        .or_else(|| rearranged_weights(case).into_iter().find_map(with_inputs))
-        .or_else(|| rescaled_constants(case).into_iter().find_map(with_inputs))?;
-    Some(format!("{what}. With that put right, the error is {}.", percent(error)))
-}
-
-fn alternatives(current: &str) -> impl Iterator<Item = &'static str> {
-    let families = ALTERNATIVES.iter().filter(move |family| family.contains(&current));
-    families.flat_map(|family| family.iter().copied()).filter(move |other| *other != current)
-}
-
-fn attributes(case: &Case) -> Vec<(String, Node)> {
-    let source = case.alignment.source.trace;
-    let of_source: Vec<&Attrs> =
-        case.counterparts.iter().map(|&index| &source.model[source.operations[index].node].attrs).collect();
-    let source_numbers = || {
-        of_source
-            .iter()
-            .flat_map(|attrs| attrs.iter())
-            .filter(|(_, attr)| matches!(attr, Attr::Float(_) | Attr::Double(_)))
-    };
+pub fn attributes(trials: &mut Trials) -> Result<()> {
+    let pairing = trials.case.pairing;
+    let a = pairing.reference.trace;
+    let node = trials.node();
+    let attrs = &pairing.b.model[node].attrs;
+    let of_source: Vec<_> = trials.case.counterparts.iter().map(|&step| &a.model[a.steps[step].node].attrs).collect();
     let mut changes: Vec<Vec<(&str, Attr)>> = Vec::new();
-    for (key, attr) in case.node.attrs.iter().filter(|(key, _)| !key.starts_with('_')) {
+    let mut flags: Vec<(&str, Attr)> = Vec::new();
+    for (key, attr) in attrs.iter().filter(|(key, attr)| !key.starts_with('_') && !matches!(attr, Attr::Type(_))) {
         let mut options: Vec<Attr> = of_source.iter().filter_map(|attrs| attrs.get(key).cloned()).collect();
         match attr {
-            Attr::Bool(value) => options.push(Attr::Bool(!value)),
-            Attr::Float(_) | Attr::Double(_) => {
-                options.extend(source_numbers().map(|(_, attr)| attr.clone()).chain([Attr::Float(1.0)]))
+            Attr::Bool(value) => {
+                options.push(Attr::Bool(!value));
+                flags.push((key, Attr::Bool(!value)));
             }
-            Attr::Int(_) if key.contains("axis") => options.extend((0..case.got.rank() as i64).map(Attr::Int)),
+            Attr::Float(_) | Attr::Double(_) => {
+                let all = of_source.iter().flat_map(|attrs| attrs.iter()).map(|(_, attr)| attr);
+                options.extend(all.filter(|attr| matches!(attr, Attr::Float(_) | Attr::Double(_))).cloned());
+                options.push(Attr::Float(1.0));
+            }
+            Attr::Int(_) if key.contains("axis") => options.extend((0..trials.case.got.rank() as i64).map(Attr::Int)),
             Attr::Int(value) if key.contains("dilation") => options.extend([1, value.saturating_mul(2)].map(Attr::Int)),
-            _ => options.extend(attr.as_str().into_iter().flat_map(alternatives).map(|other| Attr::Enum(other.into()))),
+            _ => {
+                let members =
+                    ENUMERATIONS.iter().find(|members| attr.as_str().is_some_and(|text| members.contains(&text)));
+                options.extend(members.into_iter().copied().flatten().map(|&member| Attr::Enum(member.into())));
+            }
         }
+        options.retain(|option| option.to_string() != attr.to_string());
         changes.extend(options.into_iter().map(|option| vec![(key.as_str(), option)]));
     }
     // Two flags that exclude each other can only be changed together.
-    let as_flag = |attr: &Attr| if let Attr::Bool(value) = attr { Some(*value) } else { None };
-    let flags: Vec<(&str, bool)> =
-        case.node.attrs.iter().filter_map(|(key, attr)| Some((key.as_str(), as_flag(attr)?))).collect();
-    for (position, first) in flags.iter().enumerate().take(MOST_FLAGS) {
-        changes.extend(
-            flags[..position]
-                .iter()
-                .map(|second| [second, first].map(|&(key, value)| (key, Attr::Bool(!value))).to_vec()),
-        );
+    for (position, second) in flags.iter().enumerate().take(MOST_FLAGS) {
+        changes.extend(flags[..position].iter().map(|first| vec![first.clone(), second.clone()]));
     }
 
-    let apply = |change: Vec<(&str, Attr)>| {
-        let described = change
-            .iter()
-            .filter_map(|(key, new)| Some(format!("{key} is {} and should be {new}", case.node.attrs.get(key)?)));
-        let what = format!("An attribute differs: {}", described.collect::<Vec<_>>().join("; "));
-        let mut node = case.node.clone();
-        change.into_iter().for_each(|(key, new)| node.attrs.push(key, new));
-        (what, node)
-    };
-    changes.into_iter().map(apply).collect()
+    for change in changes {
+        let described =
+            change.iter().filter_map(|(key, new)| Some(format!("{key} is {} and should be {new}", attrs.get(key)?)));
+        let text = format!("An attribute differs: {}", described.collect::<Vec<_>>().join("; "));
+        let cause = match change[0].0 {
+            key if key.contains("axis") || key.contains("axes") => Cause::Axis,
+            key if key.contains("epsilon") => Cause::Epsilon,
+            _ => Cause::Attribute,
+        };
+        let edits = change.into_iter().map(|(key, attr)| Edit::Attribute { node, key: key.into(), attr });
+        trials.try_edits(edits.collect(), cause, text)?;
+    }
+    Ok(())
 }
 
-fn operators(case: &Case) -> Vec<(String, Node)> {
-    let op = &case.node.op;
-    let variant = |other: &str| {
-        let op: Arc<Operator> = Operator::new(other, op.vocabulary, other);
-        (format!("The operator is {} and should be {other}", case.node.op.name), Node { op, ..case.node.clone() })
-    };
-    alternatives(&op.name).map(variant).collect()
+/// Every other operator of the vocabulary that has the same kind of role.
+pub fn operators(trials: &mut Trials) -> Result<()> {
+    let model = trials.case.pairing.b.model;
+    let node = trials.node();
+    let current = &model[node].op;
+    let Some(role) = trials.this().role else { return Ok(()) };
+    let site = Site::declared(model, node);
+    for (vocabulary, op) in
+        ops::all().filter(|(vocabulary, op)| *vocabulary == current.vocabulary && op.name != current.name)
+    {
+        if op.role_at(&site).is_some_and(|other| are_kindred(role, other)) {
+            let edit = Edit::Operator { node, op: Operator::new(op.name, vocabulary, op.name) };
+            trials.try_edits(
+                vec![edit],
+                Cause::Operator,
+                format!("The operator is {} and should be {}", current.name, op.name),
+            )?;
+        }
+    }
+    Ok(())
 }
 
-type Operands = (String, Vec<Option<Tensor>>);
-
-fn replaced(case: &Case, position: usize, tensor: Tensor, what: String) -> Operands {
-    let mut inputs = case.inputs.clone();
-    inputs.resize(inputs.len().max(position + 1), None);
-    inputs[position] = Some(tensor);
-    (what, inputs)
+fn are_kindred(role: Role, other: Role) -> bool {
+    use Function::{Binary, Compare, Other, Unary};
+    match (role, other) {
+        (Role::Elementwise(x), Role::Elementwise(y)) => {
+            matches!((x, y), (Unary(_) | Other, Unary(_) | Other) | (Binary(_), Binary(_)) | (Compare(_), Compare(_)))
+        }
+        (Role::Pool(_), Role::Pool(_))
+        | (Role::Resize { .. }, Role::Resize { .. })
+        | (Role::Reduce(..), Role::Reduce(..))
+        | (Role::ArgExtreme(_), Role::ArgExtreme(_))
+        | (Role::Softmax { .. }, Role::Softmax { .. }) => true,
+        _ => false,
+    }
 }
 
-fn swapped_operands(case: &Case) -> Vec<Operands> {
-    let count = case.inputs.len().min(MOST_SWAPPED);
-    let swap = |(first, second): (usize, usize)| {
-        let mut inputs = case.inputs.clone();
-        inputs.swap(first, second);
-        (format!("Operands {first} and {second} are swapped"), inputs)
-    };
-    (0..count).flat_map(|second| (0..second).map(move |first| (first, second))).map(swap).collect()
+/// Other axes to reduce over, and all axes for a step that takes only the last.
+pub fn axes(trials: &mut Trials) -> Result<()> {
+    let Some(data) = trials.operand(0)? else { return Ok(()) };
+    match trials.this().role {
+        Some(Role::Reduce(..) | Role::ArgExtreme(_)) => {
+            let Some(current) = trials.operand(1)?.filter(|axes| axes.dtype().is_integer()) else { return Ok(()) };
+            let rank = data.rank() as i64;
+            let runs = (0..rank).flat_map(|first| (first..rank).map(move |last| Vec::from_iter(first..=last)));
+            for axes in runs {
+                let text = format!(
+                    "It reduces over the wrong axes: they are {} and should be {axes:?}",
+                    preview(&current, SHOWN_CHARS)
+                );
+                trials.try_operand(1, Tensor::vector(axes).cast(current.dtype())?, Cause::Axis, text)?;
+            }
+        }
+        Some(Role::Normalize | Role::Softmax { .. }) => {
+            for kept in 0..data.rank().saturating_sub(1) {
+                let rows: usize = data.shape()[..kept].iter().product();
+                let axes = if kept == 0 { "all axes".into() } else { format!("all axes from {kept} on") };
+                let text = format!("It normalizes over the last axis alone, and the source over {axes}");
+                trials.try_operand(0, data.reshaped(&[rows, data.len() / rows.max(1)])?, Cause::Axis, text)?;
+            }
+        }
+        _ => {}
+    }
+    Ok(())
 }
 
-fn is_all_zeros(tensor: &Tensor) -> bool {
-    tensor.values::<f32>().is_ok_and(|values| values.iter().all(|&value| value == 0.0))
+pub fn swapped_operands(trials: &mut Trials) -> Result<()> {
+    let node = trials.node();
+    for second in 0..trials.this().inputs.len().min(MOST_SWAPPED) {
+        for first in 0..second {
+            if let (Some(x), Some(y)) = (trials.operand(first)?, trials.operand(second)?)
+                && x.dtype() == y.dtype()
+                && (x.rank() == y.rank() || !trials.this().is_layer())
+            {
+                let edits = vec![
+                    Edit::Operand { node, index: first, tensor: y },
+                    Edit::Operand { node, index: second, tensor: x },
+                ];
+                trials.try_edits(edits, Cause::OperandOrder, format!("Operands {first} and {second} are swapped"))?;
+            }
+        }
+    }
+    Ok(())
 }
 
-/// A bias where a layer has none: one of the source's constants, or what its results lack.
-fn added_biases(case: &Case) -> Vec<Operands> {
-    let has_weights = case.constants().any(|(position, _, tensor)| position == 1 && tensor.rank() > 1);
-    let bias_position = if case.node.op.name == "TRANSPOSE_CONV" { 3 } else { 2 };
-    let bias = case.inputs.get(bias_position).and_then(Option::as_ref);
-    let lacks_bias = has_weights && bias.is_none_or(is_all_zeros);
-    let Some(&channels) = case.got.shape().last().filter(|_| lacks_bias) else { return Vec::new() };
-    let state = if bias.is_some() { "all zeros" } else { "absent" };
-    let what = format!("The bias is missing: its operand is {state}, but the source adds one");
-    let from_source = case.source_constants().into_iter().filter_map(|option| option.reshaped(&[channels]).ok());
-    let biases = from_source.chain(super::fits::channel_offsets(case));
-    biases.map(|bias| replaced(case, bias_position, bias, what.clone())).collect()
-}
-
-/// Each constant operand replaced by one of the source's.
-fn source_constants(case: &Case) -> Vec<Operands> {
-    const SHOWN_CHARS: usize = 60;
-    let (mut variants, options) = (Vec::new(), case.source_constants());
-    for (position, _, current) in case.constants() {
-        if current.rank() >= 2 && current.dtype().is_float() && current.len() > LARGEST_REPLACED_MATRIX {
+/// Each operand in the shape that the source has it in. If that helps, the fault is where that shape was lost.
+pub fn source_shapes(trials: &mut Trials) -> Result<()> {
+    let pairing = trials.case.pairing;
+    for position in 0..trials.this().inputs.len().min(MOST_SWAPPED) {
+        let Some(input) = trials.this().operand(position) else { continue };
+        let Some(partner) = pairing.partner(input).filter(|_| pairing.b.signals[input].producer.is_some()) else {
+            continue;
+        };
+        let source = pairing.reference.trace.real(partner.signal)?;
+        let shape = &pairing.b.signals[input].shape;
+        if partner.order.is_some() || source.shape() == &shape[..] || trials.is_done() {
             continue;
         }
-        let same_kind = |option: &&&Tensor| {
-            option.len() == current.len() && option.dtype().is_float() == current.dtype().is_float()
-        };
-        for option in options
-            .iter()
-            .filter(same_kind)
-            .filter_map(|option| option.reshaped(current.shape()).ok()?.cast(current.dtype()).ok())
-        {
-            let what = match super::fits::relation(current, &option) {
-                Some(relation) => format!("The values of {} {relation}", case.role(position)),
-                None => format!(
-                    "A constant differs: {} is {}, and the source's is {}",
-                    case.role(position),
-                    preview(current, SHOWN_CHARS),
-                    preview(&option, SHOWN_CHARS)
-                ),
+        let text = format!(
+            "Its values are right, but a later operation gets them as [{}], and in the source as [{}]",
+            Shape::fixed(shape),
+            Shape::fixed(source.shape())
+        );
+        trials.try_operand(position, source, Cause::Shape, text)?;
+        if let Some((signal, _)) = &mut trials.found {
+            *signal = where_shape_is_lost(pairing, input);
+        }
+    }
+    Ok(())
+}
+
+/// Each constant operand replaced by one of the source's, or by a usual epsilon where it is one.
+pub fn source_constants(trials: &mut Trials) -> Result<()> {
+    let options = trials.case.source_constants()?;
+    for (position, current) in trials.case.constants(trials.step)? {
+        let is_float = current.dtype().is_float();
+        if is_float && trials.this().is_layer() && current.rank() >= 2 && current.len() > LARGEST_REPLACED_MATRIX {
+            continue;
+        }
+        let name = trials.operand_name(position);
+        let is_epsilon = is_float && current.len() == 1 && guards_a_root(trials);
+        let usual = USUAL_EPSILONS.map(Tensor::scalar);
+        for option in options.iter().chain(if is_epsilon { &usual[..] } else { &[] }) {
+            if option.len() != current.len() || option.dtype().is_float() != is_float || trials.is_done() {
+                continue;
+            }
+            let option = option.reshaped(current.shape())?.cast(current.dtype())?;
+            if option == current {
+                continue;
+            }
+            let [is, was] = [&current, &option].map(|tensor| preview(tensor, SHOWN_CHARS));
+            let least = types::extremes_of(&option)?.0;
+            let (cause, text) = if is_epsilon {
+                (Cause::Epsilon, format!("The epsilon is {is} and should be {was}"))
+            } else if is_float && least <= -LEAST_HUGE && types::extremes_of(&current)?.0 > -LEAST_HUGE {
+                (
+                    Cause::LostMask,
+                    format!("A mask is lost: {name} is {is}, and the source's reaches {}", rounded(least, 3)),
+                )
+            } else if matches!(trials.this().role, Some(Role::Reduce(..) | Role::Permutation(_))) && !is_float {
+                (Cause::Axis, format!("The axes are {is} and should be {was}"))
+            } else if let Some(relation) = fits::relation(&current, &option) {
+                (Cause::Constant, format!("The values of {name} {relation}"))
+            } else {
+                (Cause::Constant, format!("A constant differs: {name} is {is}, and the source's is {was}"))
             };
-            variants.push(replaced(case, position, option, what));
+            trials.try_operand(position, option, cause, text)?;
         }
     }
-    variants
+    Ok(())
 }
 
-/// Weights with two axes exchanged or mirrored, or stored in another order than their shape says.
-fn rearranged_weights(case: &Case) -> Vec<Operands> {
-    let mut variants = Vec::new();
-    for (position, _, weights) in
-        case.constants().filter(|(_, _, tensor)| tensor.dtype().is_float() && (2..=5).contains(&tensor.rank()))
-    {
-        let (shape, role) = (weights.shape(), case.role(position));
-        let mut add = |tensor: Result<Tensor>, what: String| {
-            variants.extend(
-                tensor.and_then(|tensor| tensor.reshaped(shape)).map(|tensor| replaced(case, position, tensor, what)),
-            );
-        };
-        let axes: Vec<usize> = (0..shape.len()).filter(|&axis| shape[axis] > 1).collect();
-        for (index, &second) in axes.iter().enumerate() {
-            add(
-                array::reverse(weights, &[second]),
-                format!("The weights are mirrored: {role} is reversed along axis {second}"),
-            );
-            for &first in &axes[..index] {
-                let (mut order, mut exchanged) = (Vec::from_iter(0..shape.len()), shape.to_vec());
-                order.swap(first, second);
-                exchanged.swap(first, second);
-                let transposed = weights.reshaped(&exchanged).and_then(|stored| array::transpose(&stored, &order));
-                add(
-                    transposed,
-                    format!("The weights are transposed: axes {first} and {second} of {role} are exchanged"),
-                );
-                add(
-                    array::reverse(weights, &[first, second]),
-                    format!("The weights are rotated by half a turn in axes {first} and {second} of {role}"),
-                );
-            }
-        }
-        if shape.len() > 2 {
-            let outputs_last = [&shape[1..], &shape[..1]].concat();
-            let order: Vec<usize> = [shape.len() - 1].into_iter().chain(0..shape.len() - 1).collect();
-            let moved = weights.reshaped(&outputs_last).and_then(|stored| array::transpose(&stored, &order));
-            add(moved, format!("The weights are not transposed: {role} still holds its output channels last"));
-        }
-    }
-    variants
-}
-
-/// Weights scaled so that they are as large as the source's, as a whole or channel by channel.
-fn rescaled_constants(case: &Case) -> Vec<Operands> {
-    let mut variants = Vec::new();
-    let is_weights = |tensor: &Tensor| tensor.dtype() == DType::F32 && tensor.rank() > 1;
-    for (position, _, weights) in case.constants().filter(|(_, _, tensor)| is_weights(tensor)) {
-        let (own_axis, role) = (output_axis(weights), case.role(position));
-        let options = case.source_constants().into_iter();
-        for option in options.filter(|option| is_weights(option) && option.len() == weights.len()) {
-            for axes in [None, Some((own_axis, 0)), Some((own_axis, option.rank() - 1))] {
-                let Ok((rescaled, (least, greatest))) = rescale(weights, option, axes) else { continue };
-                let (least, greatest) = (rounded(least, 3), rounded(greatest, 3));
-                let what = match axes {
-                    None => format!("The weights' scale is wrong: {role} is {least} times the source's"),
-                    Some(_) => format!(
-                        "The weights' scales are wrong: the channels of {role} are {least} to {greatest} times the source's"
-                    ),
-                };
-                variants.push(replaced(case, position, rescaled, what));
-            }
-        }
-    }
-    variants
-}
-
-/// `weights` made as long as `source`, and the least and the greatest ratio of their lengths. With `axes`, which
-/// are those of the channels in each, every channel is scaled on its own.
-fn rescale(weights: &Tensor, source: &Tensor, axes: Option<(usize, usize)>) -> Result<(Tensor, (f64, f64))> {
-    let lengths = |tensor: &Tensor, kept_axis: Option<usize>| {
-        let summed: Vec<usize> = (0..tensor.rank()).filter(|&axis| Some(axis) != kept_axis).collect();
-        let squares = math::binary(math::Binary::Mul, tensor, tensor)?;
-        math::unary(math::Unary::Sqrt, &math::reduce(math::Reduction::Sum, &squares, &summed, true)?)
+/// Whether the step adds to a value, or bounds it, just before its root is taken.
+fn guards_a_root(trials: &Trials) -> bool {
+    let b = trials.case.pairing.b;
+    let takes_root = |step: usize| {
+        matches!(b.steps[step].role, Some(Role::Elementwise(Function::Unary(Unary::Sqrt | Unary::Rsqrt))))
     };
-    let (own_axis, source_axis) = axes.unzip();
-    let own = lengths(weights, own_axis)?;
-    let ratios = math::binary(math::Binary::DivNoNan, &own, &lengths(source, source_axis)?.reshaped(own.shape())?)?;
-    let range = extremes(ratios.values::<f64>()?.iter().copied());
-    Ok((math::binary(math::Binary::DivNoNan, weights, &ratios)?, range))
+    matches!(trials.this().role, Some(Role::Elementwise(Function::Binary(Binary::Add | Binary::Max))))
+        && b.readers(trials.step).any(takes_root)
 }

@@ -11,7 +11,7 @@ pub const OPS: OpTable = &[
     Op::control("while", Role::Loop, while_loop),
     Op::control("if", Role::Branch, |site| Ok(Control::Branch { choose: then_or_else, arms: region_arms(site) })),
     Op::control("case", Role::Branch, case),
-    Op::control("composite", Role::Call, |site| Control::call(site, site.function("decomposition")?)),
+    Op::control("composite", Role::Call, |site| Control::call(site, site.function("decomposition")?)).composite(),
     Op::control("fusion", Role::Call, |site| Control::call(site, site.region(0)?)),
     Op::new("optimization_barrier", pass_through).role(Role::Copy),
     Op::new("copy", pass_through).role(Role::Copy),

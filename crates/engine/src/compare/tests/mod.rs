@@ -1,11 +1,18 @@
 //! Clean conversions, and planted faults that must be found and explained.
 
+mod networks;
+mod quantizer;
+mod scoreboard;
+mod verdicts;
+
 use std::sync::Arc;
 
-use super::{Method, Options, Report, Side, Tolerances, Verdict, compare};
+use scoreboard::change_operand;
+
+use super::{Method, Options, Report, Sample, Side, Verdict, compare};
 use crate::testing::read_text;
 use tensorscope_core::job::Job;
-use tensorscope_core::model::{Attr, Content, Model, NodeId, ValueId};
+use tensorscope_core::model::{Attr, Model, NodeId, ValueId};
 use tensorscope_core::tensor::text::rounded;
 use tensorscope_core::tensor::{Tensor, ValueType};
 use tensorscope_formats as formats;
@@ -23,40 +30,44 @@ fn side(model: Model) -> Side {
 
 /// Compares a conversion of the shape classifier with its source, on the sample's picture.
 fn against_the_source(converted: Model) -> Report {
-    with_tolerances(converted, Tolerances::default())
-}
-
-fn with_tolerances(converted: Model, tolerances: Tolerances) -> Report {
     let source = side(sample("shapes"));
     let input = source.model.entry_inputs(source.entry)[0].1;
     let picture = samples::find("shapes").unwrap().picture.unwrap();
     let feed = crate::feeds::from_image(picture, &source.model[input].ty, &Default::default()).unwrap();
-    let options = Options { samples: vec![vec![(input, feed)]], tolerances, ..Options::default() };
-    compare(&source, &side(converted), &options, &Job::default()).unwrap()
+    compare_on(&source, &side(converted), &feed)
+}
+
+fn compare_on(source: &Side, converted: &Side, input: &Tensor) -> Report {
+    let feeds = vec![(source.model.entry_inputs(source.entry)[0].1, input.clone())];
+    let options = Options { samples: vec![Sample::of("given", feeds)], ..Options::default() };
+    compare(source, converted, &options, &Job::default()).unwrap()
+}
+
+fn words(report: &Report, converted: &Side) -> String {
+    report.faults.iter().flat_map(|fault| fault.sentences(&converted.model)).collect::<Vec<_>>().join(" ")
 }
 
 fn nth(model: &Model, operator: &str, index: usize) -> NodeId {
     model.node_ids().filter(|&node| model[node].op.name == operator).nth(index).unwrap()
 }
 
-fn change_operand(model: &mut Model, node: NodeId, index: usize, change: fn(Tensor) -> Tensor) {
-    let value = model[node].inputs[index].unwrap();
-    model[value].content = Content::Constant(change(model[value].constant().unwrap().load().unwrap()).into());
-}
-
 fn strip_names(model: &mut Model) {
     model.signatures.clear();
-    model.values.iter_mut().enumerate().for_each(|(index, value)| value.name = format!("t{index}").into());
-    model.nodes.iter_mut().enumerate().for_each(|(index, node)| node.name = format!("n{index}").into());
+    for (index, value) in model.values.iter_mut().enumerate() {
+        value.name = format!("t{index}").into();
+    }
+    for (index, node) in model.nodes.iter_mut().enumerate() {
+        node.name = format!("t{index}").into();
+    }
 }
 
 type Plant = fn(&mut Model, NodeId);
 
 const ACTIVATION: Plant = |model, node| model[node].attrs.push("fused_activation_function", Attr::Enum("NONE".into()));
 const BIAS: Plant =
-    |model, node| change_operand(model, node, 2, |bias| Tensor::zeros(bias.dtype(), bias.shape()).unwrap());
+    |model, node| _ = change_operand(model, node, 2, |bias| Tensor::zeros(bias.dtype(), bias.shape()).unwrap());
 const TRANSPOSED: Plant =
-    |model, node| change_operand(model, node, 1, |weights| array::transpose(&weights, &[0, 2, 1, 3]).unwrap());
+    |model, node| _ = change_operand(model, node, 1, |weights| array::transpose(&weights, &[0, 2, 1, 3]).unwrap());
 const NARROW_RANGE: Plant = |model, node| divide_scales_by_six(model, model[node].outputs[0]);
 
 fn divide_scales_by_six(model: &mut Model, value: ValueId) {
@@ -90,56 +101,42 @@ fn a_planted_fault_is_found_and_explained_without_names() {
         plant(&mut model, node);
         strip_names(&mut model);
         let report = against_the_source(model);
-        assert_eq!((report.verdict, report.faults[0].node), (Verdict::Diverges, node), "{reason}: {:?}", report.faults);
-        assert!(report.faults[0].reasons.concat().contains(reason), "{:?}", report.faults[0].reasons);
+        assert_eq!(
+            (report.verdict, report.faults[0].node),
+            (Verdict::Diverges, Some(node)),
+            "{reason}: {:?}",
+            report.faults
+        );
+        assert!(report.faults[0].reason.as_ref().unwrap().text.contains(reason), "{:?}", report.faults[0]);
     }
-}
-
-#[test]
-fn less_clipping_is_tolerated_where_the_next_bias_was_quantized_for_a_wider_range() {
-    let saturates = |bias_follows: bool| {
-        let mut model = sample("shapes-int8");
-        let node = nth(&model, "DEPTHWISE_CONV_2D", 0);
-        NARROW_RANGE(&mut model, node);
-        if bias_follows {
-            let next = model.consumers(model[node].outputs[0])[0];
-            let bias = model[next].inputs[2].unwrap();
-            divide_scales_by_six(&mut model, bias);
-            change_operand(&mut model, next, 2, |bias| {
-                Tensor::vector(bias.elements::<i32>().unwrap().iter().map(|stored| 6 * stored).collect())
-            });
-        }
-        // No clipping causes an error of more than 100%.
-        let report = with_tolerances(model, Tolerances { saturation: 1.0, ..Tolerances::default() });
-        report.faults.iter().any(|fault| fault.node == node && fault.reasons[0].contains("saturates"))
-    };
-    assert_eq!([saturates(false), saturates(true)], [true, false]);
 }
 
 #[test]
 fn a_faults_sentence_gives_the_own_error_of_its_pair() {
     let report = against_the_source(sample("shapes-faulty"));
-    let own = report.pairs.iter().find(|pair| pair.at_fault).unwrap().own;
+    let own = report.rows.iter().find(|row| row.at_fault).unwrap().pair.as_ref().unwrap().own;
     let figures = format!("off by {} (at most {})", super::percent(own.relative), rounded(own.max_abs, 3));
-    assert!(report.faults[0].reasons[0].contains(&figures), "{figures}: {:?}", report.faults);
+    assert!(report.faults[0].symptom.contains(&figures), "{figures}: {:?}", report.faults);
 }
 
 #[test]
 fn a_fault_is_found_though_a_saturated_softmax_hides_it_from_the_output() {
-    let (source, faulty) = (side(sample("shapes")), side(sample("shapes-faulty")));
+    let source = side(sample("shapes"));
+    let faulty = side(sample("shapes-faulty"));
     let report = compare(&source, &faulty, &Options::default(), &Job::default()).unwrap();
-    assert!(report.pairs.iter().all(|pair| !pair.is_output || pair.accumulated.relative < 0.01));
+    assert!(report.outputs[0].error < 0.01);
     assert_eq!(report.faults.len(), 1);
-    assert_eq!(faulty.model[report.faults[0].node].op.name, "CONV_2D");
+    assert_eq!(report.faults[0].operator(&faulty.model), "CONV_2D");
 }
 
 #[test]
 fn two_faults_are_found_in_one_pass() {
     let mut model = sample("shapes-float");
-    let (first, second) = (nth(&model, "CONV_2D", 0), nth(&model, "SOFTMAX", 0));
+    let first = nth(&model, "CONV_2D", 0);
+    let second = nth(&model, "SOFTMAX", 0);
     TRANSPOSED(&mut model, first);
     model[second].attrs.push("beta", Attr::Float(0.1));
-    let faults: Vec<NodeId> = against_the_source(model).faults.iter().map(|fault| fault.node).collect();
+    let faults: Vec<NodeId> = against_the_source(model).faults.iter().filter_map(|fault| fault.node).collect();
     assert_eq!(faults, [first, second]);
 }
 
@@ -172,8 +169,11 @@ fn nameless_inputs_are_paired_by_what_they_give() {
 fn assert_one_fault(source: &str, converted: &str, value: &str, reason: &str) {
     let converted = function(converted);
     let report = compare(&function(source), &converted, &Options::default(), &Job::default()).unwrap();
-    let faults: Vec<_> =
-        report.faults.iter().map(|fault| (&converted.model[fault.b].name, fault.reasons.concat())).collect();
+    let faults: Vec<_> = report
+        .faults
+        .iter()
+        .map(|fault| (&converted.model[fault.b].name, fault.sentences(&converted.model).concat()))
+        .collect();
     assert!(matches!(&faults[..], [(name, reasons)] if *name == value && reasons.contains(reason)), "{faults:?}");
 }
 
@@ -206,7 +206,7 @@ fn each_result_of_an_identity_n_vouches_only_for_its_own_operand() {
            %p = "tf.Neg"(%both#0) : !u
            %q = "tf.Neg"(%both#1) : !u"#
     );
-    assert_one_fault(&source, &source.replace("2.0", "2.04"), "%s", "is 1.02 times the source's");
+    assert_one_fault(&source, &source.replace("2.0", "2.04"), "%s", "are 1.02 times the source's");
 }
 
 /// Gives `%centred`, and its mean `%zero`, which is all but zero whatever `value` is.
@@ -232,10 +232,7 @@ fn a_value_that_is_all_but_zero_vouches_for_nothing() {
            %q = "tf.Exp"(%b) : !u"#,
         centring("%s6")
     );
-    let (a, b) = (function(&source), function(&source.replace("2.0", "2.04")));
-    let report = compare(&a, &b, &Options::default(), &Job::default()).unwrap();
-    let suspected = report.pairs.iter().filter(|pair| pair.at_fault || pair.method == Method::Structure);
-    assert_eq!(suspected.map(|pair| b.model[pair.b].name.as_str()).collect::<Vec<_>>(), ["%s"]);
+    assert_one_fault(&source, &source.replace("2.0", "2.04"), "%s", "times the source's");
 }
 
 #[test]
@@ -251,8 +248,7 @@ fn a_constant_that_overflows_float16_is_named() {
            %k = "tf.Cast"(%half) : (tensor<8x8xf16>) -> !t
            {rest}"#
     );
-    let reason =
-        "overflows float16: 64 elements of the operand \"y\" are infinite or at its limit, where the source has 100000";
+    let reason = "overflows float16: the operand \"y\" holds 65504, where the source has 100000";
     assert_one_fault(&source, &converted, "%p", reason);
 }
 
@@ -285,7 +281,7 @@ fn one_scale_for_very_different_ranges_is_named() {
 fn swapped_outputs_are_a_fault() {
     let swapped = SOURCE.replace("%p", "%r").replace("%q", "%p").replace("%r", "%q");
     let report = against_function(&swapped, &Options::default());
-    assert!(report.faults[0].reasons.concat().contains("Outputs are swapped"), "{:?}", report.faults);
+    assert!(words(&report, &function(&swapped)).contains("Outputs are swapped"), "{:?}", report.faults);
 }
 
 #[test]
@@ -303,6 +299,7 @@ fn the_user_can_pair_values() {
     let value = |name| model.model.find_fetch(model.entry, name).unwrap();
     let options = Options { corrections: vec![(value("%d"), Some(value("%q")))], ..Options::default() };
     let report = against_function(SOURCE, &options);
-    let pair = report.pairs.iter().find(|pair| pair.b == value("%d")).unwrap();
-    assert_eq!((pair.a, pair.method, pair.at_fault), (value("%q"), Method::User, true));
+    let row = report.rows.iter().find(|row| row.b == value("%d")).unwrap();
+    let pair = row.pair.as_ref().unwrap();
+    assert_eq!((pair.a, pair.method, row.at_fault), (value("%q"), Method::User, true));
 }
