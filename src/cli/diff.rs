@@ -8,6 +8,8 @@ use tensorscope_core::model::ValueId;
 use tensorscope_core::tensor::alloc::Allowance;
 use tensorscope_engine::compare::{self, Limits, Options, Sample, Side, Verdict};
 use tensorscope_engine::runtime::Settings;
+use tensorscope_engine::{ModelSource, load};
+use tensorscope_formats::recording;
 
 use super::feeding::{self, RuntimeArguments};
 use super::{Outcome, diff_json, diff_text, terminal};
@@ -21,11 +23,13 @@ Examples:
   tensorscope diff model.pb model_int8.tflite --feed input=@cat.jpg:range=-1..1
   tensorscope diff float.tflite int8.tflite --feeds photos:range=imagenet --max-error 0.05
   tensorscope diff float.tflite int4.tflite --graph decode --feeds first.npz --feeds second.npz --json
+  tensorscope diff modules.npz model.tflite
+  tensorscope diff model.tflite from_the_phone.npz
   tensorscope diff dump.mlir dump.mlir --graph-a 3:main --graph-b 4:main")]
 pub struct Arguments {
-    /// The source model
+    /// The source model, or a recording of its modules: an .npz or .safetensors file, or a folder of arrays
     a: PathBuf,
-    /// The converted model
+    /// The converted model, or a dump of the tensors that a device computed for A
     b: PathBuf,
     /// The function, subgraph or signature of both models
     #[arg(long, value_name = "NAME")]
@@ -93,13 +97,14 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<Outcome> {
     limits.tolerance = arguments.tolerance;
     limits.noise_factor = arguments.noise_factor;
     limits.saturation = arguments.saturation;
+    let fed = if a.is_recording() { &b } else { &a };
     let options = Options {
-        samples: samples(arguments, &a, &settings).with_context(|| a.model.name.clone())?,
+        samples: samples(arguments, fed, &settings).with_context(|| fed.model.name.clone())?,
         seed: arguments.seed,
         limits,
         corrections: arguments.pair.iter().map(|flag| correction(flag, &a, &b)).collect::<Result<_>>()?,
         settings,
-        keeps_tensors: false,
+        ..Options::default()
     };
     // The limit then holds for feeds and for the comparison's own tensors too.
     Allowance::new(options.settings.memory.clone()).adopt();
@@ -123,6 +128,11 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<Outcome> {
 }
 
 fn open(path: &Path, graph: Option<&String>) -> Result<Side> {
+    if recording::is_at(path) {
+        let model = terminal::with_progress(|job| load(ModelSource::Recording(path), job))?;
+        terminal::warn_of_damage(&model);
+        return Ok(Side { entry: model.find_entry(None)?, model });
+    }
     let model = super::open(path)?;
     terminal::warn_of_damage(&model);
     let entry = model.find_entry(graph.map(String::as_str)).with_context(|| model.name.clone())?;

@@ -174,7 +174,7 @@ fn fault<'a>(a: &'a Model, b: &'a Model, fault: &'a compare::Fault) -> Fault<'a>
     Fault {
         a: fault.a.map(|value| a[value].name.as_str()),
         b: &b[fault.b].name,
-        op: fault.operator(b),
+        op: &fault.operator,
         kind: fault.kind.name(),
         cause: fault.reason.as_ref().map(|reason| reason.cause.id()),
         reasons: fault.sentences(b),

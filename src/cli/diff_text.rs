@@ -65,7 +65,7 @@ fn print_outputs(report: &Report, all: bool, out: &mut dyn Write) -> Result<()> 
 }
 
 fn print_faults(a: &Model, b: &Model, report: &Report, all: bool, out: &mut dyn Write) -> Result<()> {
-    let groups = if all { report.faults.iter().map(|fault| vec![fault]).collect() } else { report.fault_groups(b) };
+    let groups = if all { report.faults.iter().map(|fault| vec![fault]).collect() } else { report.fault_groups() };
     let shown = if all { groups.len() } else { MOST_GROUPS };
     for (number, group) in groups.iter().enumerate().take(shown) {
         let Some((fault, others)) = group.split_first() else { continue };
@@ -88,7 +88,7 @@ fn print_faults(a: &Model, b: &Model, report: &Report, all: bool, out: &mut dyn 
             number + 1,
             groups.len(),
             fault.kind.name(),
-            fault.operator(b),
+            fault.operator,
             fault.depth
         );
         table(out, &heading, lines.into_iter().map(|line| [line]))?;

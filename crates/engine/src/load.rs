@@ -13,6 +13,8 @@ use crate::runtime::infer_shapes;
 pub enum ModelSource<'a> {
     /// A file, or a SavedModel's folder.
     Path(&'a Path),
+    /// Tensors that another program computed: an `.npz` or `.safetensors` file, or a folder of arrays.
+    Recording(&'a Path),
     /// What a file of this name would hold: a sample, or pasted text.
     Bytes { name: &'a str, bytes: Bytes },
 }
@@ -21,6 +23,7 @@ pub enum ModelSource<'a> {
 pub fn load(source: ModelSource, job: &Job) -> Result<Arc<Model>> {
     let mut model = match source {
         ModelSource::Path(path) => tensorscope_formats::open(path, job)?,
+        ModelSource::Recording(path) => tensorscope_formats::recording::open(path, job)?,
         ModelSource::Bytes { name, bytes } => tensorscope_formats::read(name, bytes, job)?,
     };
     infer_shapes(&mut model, job)?;

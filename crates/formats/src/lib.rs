@@ -6,6 +6,7 @@ mod file;
 mod foreign;
 pub mod graphdef;
 pub mod mlir;
+pub mod recording;
 pub mod samples;
 pub mod savedmodel;
 #[cfg(test)]

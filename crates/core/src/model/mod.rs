@@ -38,6 +38,8 @@ pub enum Format {
     SavedModel,
     Mlir,
     Tflite,
+    /// Named tensors that some other program computed. Its one graph has them as outputs, and no nodes.
+    Recording,
 }
 
 impl Format {
@@ -48,6 +50,7 @@ impl Format {
             Format::SavedModel => "savedmodel",
             Format::Mlir => "mlir",
             Format::Tflite => "tflite",
+            Format::Recording => "recording",
         }
     }
 
@@ -57,6 +60,7 @@ impl Format {
             Format::SavedModel => "SavedModel",
             Format::Mlir => "MLIR",
             Format::Tflite => "TFLite",
+            Format::Recording => "Recording",
         }
     }
 }

@@ -73,6 +73,16 @@ fn read_header(bytes: &Bytes) -> Result<(Header, Bytes)> {
     Ok((header, bytes.slice(start + length..)))
 }
 
+/// The type and shape of an array, from the first bytes of its file.
+pub fn describe(head: &Bytes) -> Result<(DType, Vec<usize>)> {
+    let (header, _) = read_header(head)?;
+    match TYPE_CODES.iter().find(|(code, _)| *code == header.code) {
+        Some(&(_, dtype)) => Ok((dtype, header.shape)),
+        None if header.code.starts_with(['S', 'a', 'U']) => Ok((DType::String, header.shape)),
+        None => bail!("the NumPy type {} is not supported", quote_within(header.code.as_bytes(), 30)),
+    }
+}
+
 /// Reads one array. Little-endian numbers in C order share `bytes`.
 pub fn read(bytes: Bytes) -> Result<Tensor> {
     let (mut header, data) = read_header(&bytes)?;

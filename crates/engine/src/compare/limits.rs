@@ -1,5 +1,9 @@
 //! Every threshold that a verdict depends on.
 
+use super::record::Runs;
+use super::types;
+use crate::runtime::Role;
+
 /// Errors are relative: the length of a difference over that of the source's value.
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub struct Limits {
@@ -31,6 +35,8 @@ pub struct Limits {
     /// An agreement shows that nothing went wrong before it only if this many elements matter. A saturated softmax
     /// has one, and agrees whatever it is given.
     pub(super) least_significant: f64,
+    /// A recorded value that agrees with nothing stands for a result with which it has at least this cosine.
+    likeness: f64,
 
     /// Rounding damages a value from this error on. Sound 4-bit layers reach about half of it.
     pub(super) damaged: f64,
@@ -61,6 +67,7 @@ impl Default for Limits {
             furthest_match: 0.35,
             least_evidence: 12.0,
             least_significant: 3.0,
+            likeness: 0.5,
             damaged: 0.3,
             erased: 0.7,
             effect_of_damage: 0.2,
@@ -68,5 +75,33 @@ impl Default for Limits {
             kernel_steps: 3.0,
             kernel_error: 0.05,
         }
+    }
+}
+
+impl Limits {
+    /// The limit for the outputs of these two models.
+    pub(super) fn max_error_for(&self, runs: &Runs) -> f64 {
+        let traces = [&runs.a, &runs.b];
+        let types = || traces.into_iter().flat_map(|trace| (0..trace.signals.len()).map(|signal| trace.ty(signal)));
+        let pretends = traces.iter().flat_map(|trace| &trace.steps).any(|step| step.role == Some(Role::FakeQuantize));
+        if let Some(chosen) = self.max_error {
+            chosen
+        } else if pretends || types().any(|ty| types::quantization(ty).is_some()) {
+            self.with_quantization
+        } else if types().any(types::is_narrow_float) {
+            self.with_narrow_floats
+        } else {
+            self.in_full_precision
+        }
+    }
+
+    /// A few elements can be unlucky all at once, so they get more room.
+    pub(super) fn noise_factor_for(&self, elements: usize) -> f64 {
+        self.noise_factor * (1.0 + 2.0 / (elements.max(1) as f64).sqrt())
+    }
+
+    /// Unrelated values have a cosine of about one over the root of their number.
+    pub(super) fn likeness_for(&self, elements: usize) -> f64 {
+        self.likeness.max(self.noise_factor / (elements.max(1) as f64).sqrt())
     }
 }

@@ -9,15 +9,19 @@
 //! | `pair` | for each value of B, the value of A that it stands for, and whether its step gives that from A's operands |
 //! | `blame` | the steps that are wrong, and those whose types destroy what an output needs |
 //! | `explain` | for each wrong step, the change that makes it right |
+//!
+//! `recorded` puts the same stages to work where one side is a recording.
 
 mod blame;
 mod cache;
 mod explain;
 mod limits;
 mod names;
+mod notes;
 mod outputs;
 mod pair;
 mod record;
+mod recorded;
 mod replay;
 mod report;
 mod samples;
@@ -29,19 +33,19 @@ mod wording;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 pub use limits::Limits;
-use outputs::Tally;
+use notes::Notes;
 use record::{Feeder, Runner, Runs};
 pub use report::{Cause, Coverage, Fault, Kind, Method, Output, Pair, Reason, Report, Row, Share, Tensors, Verdict};
 pub use samples::{Feeds, Sample};
 pub use structure::{Change, Structure};
 use tensorscope_core::job::Job;
-use tensorscope_core::model::{Entry, Model, ValueId};
+use tensorscope_core::model::{Entry, Format, Model, ValueId};
 pub use tensorscope_kernels::distance::Errors;
 pub use wording::{OutputGroup, counted, percent};
 
-use crate::runtime::{Role, Settings};
+use crate::runtime::{Patch, Settings};
 
 /// Every sample's outputs are judged. So many samples are looked into step by step: the first and the worst.
 const SAMPLES_LOOKED_INTO: usize = 3;
@@ -50,6 +54,12 @@ const SAMPLES_LOOKED_INTO: usize = 3;
 pub struct Side {
     pub model: Arc<Model>,
     pub entry: Entry,
+}
+
+impl Side {
+    pub fn is_recording(&self) -> bool {
+        self.model.format == Format::Recording
+    }
 }
 
 #[derive(Clone, Default)]
@@ -61,37 +71,49 @@ pub struct Options {
     /// A value of B with its partner in A, or with none, as the user wants it.
     pub corrections: Vec<(ValueId, Option<ValueId>)>,
     pub settings: Settings,
+    /// B runs under this.
+    pub patch: Patch,
     /// Whether the report's pairs are to hold their tensors.
     pub keeps_tensors: bool,
 }
 
+impl Options {
+    /// The bytes that the report's tensors may take.
+    fn room_for_tensors(&self) -> usize {
+        if self.keeps_tensors { cache::Room::within(&self.settings.memory).report } else { 0 }
+    }
+}
+
 /// Compares the source `a` with the converted model `b`. A model that cannot run is no error: the report says so.
+///
+/// One of the two may be a recording. The samples then feed the other.
 pub fn compare(a: &Side, b: &Side, options: &Options, job: &Job) -> Result<Report> {
-    let report = compare_runs(a, b, options, job);
+    let report = match (a.is_recording(), b.is_recording()) {
+        (false, false) => compare_models(a, b, options, job),
+        (true, false) => recorded::compare_with_modules(a, b, options, job),
+        (false, true) => recorded::compare_with_dump(a, b, options, job),
+        (true, true) => bail!("{} and {} are both recordings, but one must be a model", a.model.name, b.model.name),
+    };
     // Whatever came of it, nothing holds if a file was rewritten meanwhile.
     a.model.ensure_unchanged()?;
     b.model.ensure_unchanged()?;
     report
 }
 
-fn compare_runs(a: &Side, b: &Side, options: &Options, job: &Job) -> Result<Report> {
+fn compare_models(a: &Side, b: &Side, options: &Options, job: &Job) -> Result<Report> {
     let seeded = [Sample::of("sample 1", Feeds::new())];
     let samples = if options.samples.is_empty() { &seeded } else { &options.samples[..] };
     let source = Runner::new(a, &options.settings, job)?;
-    let converted = Runner::new(b, &options.settings, job)?;
+    let converted = Runner::new(b, &options.settings, job)?.under(&options.patch);
     let mut notes = Notes::default();
     let mut feeder = Feeder::new(&source, &converted, options.seed);
     let first = feeder.first_runs(&(samples[0].read)()?, &mut notes)?;
-    remark_on_runs(&first, &mut notes);
+    notes.remark_on(&first);
 
-    let mut tally = Tally::new(a, b, outputs::pair(&first, &mut notes)?);
-    let first_error = tally.add(&samples[0].name, &options.limits, |pair| {
-        let (expected, got) = pair.signals(&first).context("an output was not computed")?;
-        Ok((first.a.real(expected)?, first.b.real(got)?))
-    })?;
+    let mut tally = outputs::pair(&first, &mut notes)?;
+    let first_error = tally.add_runs(&samples[0].name, &options.limits, &first)?;
     let mut errors = Vec::new();
     let is_whole = first.a.shortfall.is_none() && first.b.shortfall.is_none();
-    let mut is_conclusive = is_whole;
     for (index, sample) in samples.iter().enumerate().skip(1).filter(|_| is_whole) {
         job.begin_stage(format!("Running sample {} of {}", index + 1, samples.len()));
         let inputs = feeder.inputs(&(sample.read)()?, index, &mut notes)?;
@@ -103,13 +125,12 @@ fn compare_runs(a: &Side, b: &Side, options: &Options, job: &Job) -> Result<Repo
             Err(error) => {
                 job.check()?;
                 notes.add_obstacle(format!("{} could not be run: {error:#}", sample.name));
-                is_conclusive = false;
             }
         }
     }
     let judged_samples = 1 + errors.len();
     let outputs = tally.outputs();
-    let max_error = options.limits.max_error.unwrap_or_else(|| default_max_error(&first, &options.limits));
+    let max_error = options.limits.max_error_for(&first);
     let is_beyond = outputs.iter().any(|output| output.error > max_error);
 
     let widened = converted.in_real_numbers()?;
@@ -127,29 +148,9 @@ fn compare_runs(a: &Side, b: &Side, options: &Options, job: &Job) -> Result<Repo
         findings.merge(others);
     }
 
-    let blame::Findings { rows, faults, mut coverage } = findings;
-    coverage.outputs = source.outputs().len();
-    coverage.outputs_compared = outputs.len();
-    let verdict = if !faults.is_empty() {
-        Verdict::Diverges
-    } else if is_conclusive && !is_beyond && !outputs.is_empty() && outputs.len() == coverage.outputs {
-        Verdict::Match
-    } else {
-        Verdict::Inconclusive
-    };
-    let structure = structure::compare(a, b, &rows, job)?;
-    Ok(Report {
-        verdict,
-        max_error,
-        outputs,
-        faults,
-        rows,
-        coverage,
-        samples: judged_samples,
-        obstacle: notes.obstacle,
-        notes: notes.all,
-        structure,
-    })
+    findings.coverage.outputs = source.outputs().len();
+    let structure = structure::compare(a, b, &findings.rows, job)?;
+    Ok(Report { structure, ..Report::new(findings, outputs, max_error, judged_samples, notes) })
 }
 
 /// Pairs and blames on one sample, whose worst output is off by `error`.
@@ -164,64 +165,4 @@ fn look_into(
     runs.a.runner.release()?;
     let pairing = pair::pair(runs, widened, inquiry.outputs, inquiry.options, inquiry.max_error)?;
     blame::blame(runs, &pairing, inquiry, error, notes)
-}
-
-fn default_max_error(runs: &Runs, limits: &Limits) -> f64 {
-    let traces = [&runs.a, &runs.b];
-    let types = || traces.into_iter().flat_map(|trace| (0..trace.signals.len()).map(|signal| trace.ty(signal)));
-    let pretends = traces.iter().flat_map(|trace| &trace.steps).any(|step| step.role == Some(Role::FakeQuantize));
-    if pretends || types().any(|ty| types::quantization(ty).is_some()) {
-        limits.with_quantization
-    } else if types().any(types::is_narrow_float) {
-        limits.with_narrow_floats
-    } else {
-        limits.in_full_precision
-    }
-}
-
-fn remark_on_runs(runs: &Runs, notes: &mut Notes) {
-    for (side, trace, other) in [("A", &runs.a, &runs.b), ("B", &runs.b, &runs.a)] {
-        if let Some(shortfall) = &trace.shortfall {
-            notes.add_obstacle(format!("{side} ({}) could not run to its end: {}", trace.model.name, shortfall.reason));
-        } else if trace.is_abridged {
-            notes.add("A long loop was looked into for its first iterations, and then compared as a whole.".into());
-        }
-        if trace.keeps_state && !other.keeps_state {
-            notes.add(format!(
-                "{side} keeps state from one run to the next, and the other model does not. Each sample was run from \
-                 the state in the file; a second run without a reset would differ."
-            ));
-        }
-    }
-}
-
-/// What the user should know besides the verdict, each thing once.
-#[derive(Default)]
-struct Notes {
-    all: Vec<String>,
-    obstacle: Option<String>,
-}
-
-impl Notes {
-    /// Adds a note on why something could not be compared.
-    fn add_obstacle(&mut self, note: String) {
-        self.obstacle.get_or_insert_with(|| note.clone());
-        self.add(note);
-    }
-
-    fn add(&mut self, note: String) {
-        const MOST: usize = 40;
-        if self.all.len() < MOST && !self.all.contains(&note) {
-            self.all.push(note);
-        }
-    }
-
-    /// The first few items, and how many more there are.
-    fn list(items: &[String]) -> String {
-        const MOST: usize = 8;
-        match items.split_at_checked(MOST) {
-            Some((shown, rest)) if !rest.is_empty() => format!("{} and {} more", shown.join(", "), rest.len()),
-            _ => items.join(", "),
-        }
-    }
 }

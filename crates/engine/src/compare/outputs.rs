@@ -1,16 +1,14 @@
 //! Pairs the outputs of two models, and judges each as its user would.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tensorscope_core::model::{Name, ValueId};
 use tensorscope_core::tensor::text::rounded;
-use tensorscope_core::tensor::{Shape, Tensor};
+use tensorscope_core::tensor::{Dims, Shape, Tensor};
 use tensorscope_kernels::array;
 use tensorscope_kernels::distance::{self, Errors, Slice};
 
 use super::record::{Runs, SignalId, Trace, channel_moves, share_a_name};
 use super::{Limits, Method, Notes, Output, Share, Side, counted, percent, types};
-use crate::runtime::Role;
-use crate::runtime::role::Function;
 
 /// An output of A and the output of B that stands for it, by their positions.
 #[derive(Clone)]
@@ -20,16 +18,23 @@ pub struct OutputPair {
     pub method: Method,
     /// The order of A's axes, if B has its channels at the other end.
     pub axes: Option<Vec<usize>>,
+    /// B's shape, if the two need not have the same.
+    pub shape: Option<Dims>,
     pub holds_scores: bool,
 }
 
 impl OutputPair {
+    pub fn new(a: usize, b: usize, method: Method) -> OutputPair {
+        OutputPair { a, b, method, axes: None, shape: None, holds_scores: false }
+    }
+
     /// A's output as B lays it out.
     pub fn arrange(&self, output: &Tensor) -> Result<Tensor> {
-        match &self.axes {
-            Some(axes) if axes.len() == output.rank() => array::transpose(output, axes),
-            _ => Ok(output.clone()),
-        }
+        let ordered = match &self.axes {
+            Some(axes) if axes.len() == output.rank() => array::transpose(output, axes)?,
+            _ => output.clone(),
+        };
+        ordered.reshaped(self.shape.as_deref().unwrap_or(ordered.shape()))
     }
 
     /// The signals in A and in B, if both runs came that far.
@@ -39,7 +44,7 @@ impl OutputPair {
 }
 
 /// In A's order. Converters reorder outputs, so where names do not tell, the nearest values do.
-pub fn pair(runs: &Runs, notes: &mut Notes) -> Result<Vec<OutputPair>> {
+pub fn pair(runs: &Runs, notes: &mut Notes) -> Result<Tally> {
     let sources = runs.a.runner.outputs();
     let targets = runs.b.runner.outputs();
     let mut pairs: Vec<OutputPair> = Vec::new();
@@ -81,7 +86,11 @@ pub fn pair(runs: &Runs, notes: &mut Notes) -> Result<Vec<OutputPair>> {
     }
     pairs.sort_by_key(|pair| pair.a);
     remark_on_pairs(runs, &pairs, notes);
-    Ok(pairs)
+    let named = runs.a.model.entry_outputs(runs.a.runner.side.entry);
+    let key = |pair: &OutputPair| source_keys[pair.a].first().map_or(named[pair.a].0, |key| key);
+    let outputs =
+        pairs.iter().map(|pair| Output::new(key(pair), sources[pair.a], targets[pair.b], pair.method)).collect();
+    Ok(Tally::new(pairs, outputs))
 }
 
 /// The keys that signatures give each output. Even one such as `output_0` is what a caller asks for.
@@ -98,7 +107,7 @@ fn keys(side: &Side) -> Vec<Vec<&Name>> {
 
 /// The pair in the layout that fits best, and its error if the two have as many elements.
 fn laid_out(runs: &Runs, a: usize, b: usize, method: Method) -> Result<(OutputPair, Option<f64>)> {
-    let plain = OutputPair { a, b, method, axes: None, holds_scores: false };
+    let plain = OutputPair::new(a, b, method);
     let Some((source, target)) = plain.signals(runs) else { return Ok((plain, None)) };
     if runs.a.signals[source].len() != runs.b.signals[target].len() {
         return Ok((plain, None));
@@ -128,13 +137,7 @@ fn laid_out(runs: &Runs, a: usize, b: usize, method: Method) -> Result<(OutputPa
 fn holds_scores(a: &Trace, position: usize, signal: SignalId) -> bool {
     const WORDS: [&str; 4] = ["logit", "prob", "score", "class"];
     let key = a.model.entry_outputs(a.runner.side.entry)[position].0.to_lowercase();
-    let shape = &a.signals[signal].shape;
-    let comes_from_a_head = match a.producer(a.origin(signal)).and_then(|step| step.role) {
-        Some(Role::Softmax { .. }) => true,
-        Some(Role::Layer(_) | Role::Elementwise(Function::BiasAdd)) => shape.len() <= 3,
-        _ => false,
-    };
-    shape.last() > Some(&1) && (comes_from_a_head || WORDS.iter().any(|word| key.contains(word)))
+    a.gives_scores(signal) || (a.signals[signal].shape.last() > Some(&1) && WORDS.iter().any(|word| key.contains(word)))
 }
 
 fn remark_on_pairs(runs: &Runs, pairs: &[OutputPair], notes: &mut Notes) {
@@ -264,24 +267,16 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn new(a: &Side, b: &Side, pairs: Vec<OutputPair>) -> Tally {
-        let sources = a.model.entry_outputs(a.entry);
-        let targets = b.model.entry_outputs(b.entry);
-        let source_keys = keys(a);
-        let outputs = pairs.iter().map(|pair| Output {
-            key: source_keys[pair.a].first().map_or(sources[pair.a].0, |key| key).to_owned(),
-            a: sources[pair.a].1,
-            b: targets[pair.b].1,
-            method: pair.method,
-            error: 0.0,
-            mean_error: 0.0,
-            cosine: 1.0,
-            max_abs: 0.0,
-            top_class: None,
-            worst_sample: String::new(),
-            remark: None,
-        });
-        Tally { outputs: outputs.collect(), unequal: vec![Share::default(); pairs.len()], pairs, samples: 0 }
+    /// `outputs` has one for each of `pairs`.
+    pub fn new(pairs: Vec<OutputPair>, outputs: Vec<Output>) -> Tally {
+        Tally { outputs, unequal: vec![Share::default(); pairs.len()], pairs, samples: 0 }
+    }
+
+    pub fn add_runs(&mut self, sample: &str, limits: &Limits, runs: &Runs) -> Result<f64> {
+        self.add(sample, limits, |pair| {
+            let (expected, got) = pair.signals(runs).context("an output was not computed")?;
+            Ok((runs.a.real(expected)?, runs.b.real(got)?))
+        })
     }
 
     /// Takes one sample, and gives the error of its worst output. `read` gives A's and B's real values of a pair.

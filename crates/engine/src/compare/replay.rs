@@ -43,6 +43,13 @@ impl Replayer<'_> {
         results.iter().map(|result| types::to_real(result, &Default::default())).collect()
     }
 
+    /// In real numbers, where `read` may give any constant in another form.
+    pub fn on_other_constants(&self, step: StepId, read: Reader) -> Result<Vec<Tensor>> {
+        let trace = self.trace;
+        ensure!(trace.steps[step].repeatable, "the operation depends on state or on chance");
+        trace.run_on(self.widened.unwrap_or(trace.runner), step, read, None, |_| Source::Run)
+    }
+
     /// Runs the step as the model does, on data rounded to its types, and gives real results.
     pub fn as_stored(&self, step: StepId, read: Reader) -> Result<Vec<Tensor>> {
         let trace = self.trace;

@@ -1,9 +1,11 @@
 //! What a comparison finds.
 
-use tensorscope_core::model::{NodeId, ValueId};
+use tensorscope_core::model::{Name, NodeId, ValueId};
 use tensorscope_core::tensor::Tensor;
 use tensorscope_kernels::distance::Errors;
 
+use super::Notes;
+use super::blame::Findings;
 use super::structure::Structure;
 use crate::runtime::{Frame, Patch};
 
@@ -25,6 +27,39 @@ pub struct Report {
     /// What could not be run or paired, and what was assumed.
     pub notes: Vec<String>,
     pub structure: Structure,
+}
+
+impl Report {
+    /// Gives the verdict. The structure is left empty.
+    pub(super) fn new(
+        findings: Findings,
+        outputs: Vec<Output>,
+        max_error: f64,
+        samples: usize,
+        notes: Notes,
+    ) -> Report {
+        let Findings { rows, faults, coverage } = findings;
+        let is_within = outputs.iter().all(|output| output.error <= max_error);
+        let verdict = if !faults.is_empty() {
+            Verdict::Diverges
+        } else if notes.obstacle.is_none() && is_within && !outputs.is_empty() {
+            Verdict::Match
+        } else {
+            Verdict::Inconclusive
+        };
+        Report {
+            verdict,
+            max_error,
+            coverage: Coverage { outputs_compared: outputs.len(), ..coverage },
+            outputs,
+            faults,
+            rows,
+            samples,
+            obstacle: notes.obstacle,
+            notes: notes.all,
+            structure: Structure::default(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -67,6 +102,25 @@ pub struct Output {
     pub worst_sample: String,
     /// What the figures do not say: another shape, other NaNs, or a part that is far worse than the whole.
     pub remark: Option<String>,
+}
+
+impl Output {
+    /// Before any sample.
+    pub(super) fn new(key: &str, a: ValueId, b: ValueId, method: Method) -> Output {
+        Output {
+            key: key.to_owned(),
+            a,
+            b,
+            method,
+            error: 0.0,
+            mean_error: 0.0,
+            cosine: 1.0,
+            max_abs: 0.0,
+            top_class: None,
+            worst_sample: String::new(),
+            remark: None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
@@ -131,13 +185,26 @@ pub struct Pair {
     pub tensors: Option<Tensors>,
 }
 
+impl Pair {
+    /// Keeps the tensors, in the order of their fields, if they fit into `room`.
+    pub(super) fn keep(&mut self, [a, b, recomputed]: [&Tensor; 3], is_wrong: bool, room: &mut usize) {
+        let bytes = a.memory_size() + b.memory_size() + recomputed.memory_size();
+        // The last of the room is kept for the faults, whose tensors are those that people open.
+        let reserve = if is_wrong { 0 } else { 4 * bytes };
+        if bytes + reserve < *room {
+            *room -= bytes;
+            self.tensors = Some(Tensors { a: a.clone(), b: b.clone(), recomputed: recomputed.clone() });
+        }
+    }
+}
+
 /// Real values, all in B's shape.
 #[derive(Clone, Debug)]
 pub struct Tensors {
     pub a: Tensor,
     /// What B really computes.
     pub b: Tensor,
-    /// What B's operation gives from the source's inputs.
+    /// What B's operation gives from the source's inputs. If B is a recording, what A's gives from the recorded ones.
     pub recomputed: Tensor,
 }
 
@@ -145,7 +212,9 @@ pub struct Tensors {
 #[derive(Clone, Debug)]
 pub struct Fault {
     pub kind: Kind,
-    /// None where an output of B is an input or a constant.
+    /// As the file spells it. If B is a recording, it is A's.
+    pub operator: Name,
+    /// None where B is a recording, or where its output is an input or a constant.
     pub node: Option<NodeId>,
     pub b: ValueId,
     pub a: Option<ValueId>,
@@ -163,6 +232,26 @@ pub struct Fault {
     pub unpaired_before: Vec<NodeId>,
     /// The sample that shows it, where there are several.
     pub sample: Option<String>,
+}
+
+impl Fault {
+    pub(super) fn new(kind: Kind, operator: &str, b: ValueId, symptom: String) -> Fault {
+        Fault {
+            kind,
+            operator: operator.into(),
+            node: None,
+            b,
+            a: None,
+            frame: Frame::default(),
+            depth: 0,
+            occurrences: 1,
+            symptom,
+            reason: None,
+            effect: None,
+            unpaired_before: Vec::new(),
+            sample: None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]

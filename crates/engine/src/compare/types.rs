@@ -57,6 +57,10 @@ pub fn round_trip(real: &Tensor, ty: &ValueType) -> Result<Tensor> {
     if is_narrow(ty) { to_real(&to_stored(real, ty)?, ty) } else { Ok(real.clone()) }
 }
 
+pub fn through_f16(real: &Tensor) -> Result<Tensor> {
+    real.cast(DType::F16)?.cast(real.dtype())
+}
+
 /// The real values that a type with one scale holds.
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub struct Range {
@@ -66,6 +70,9 @@ pub struct Range {
 }
 
 impl Range {
+    /// Its step is the least.
+    pub const OF_F16: Range = Range { least: -65504.0, greatest: 65504.0, step: 5.96e-8 };
+
     pub fn of(ty: &ValueType) -> Option<Range> {
         let quantization = quantization(ty)?;
         let (least, greatest) = ty.dtype?.integer_range()?;

@@ -78,11 +78,11 @@ impl Report {
 
     /// Faults of one operator with one cause, together. Those of logic come first and in the order of execution,
     /// then those of precision by their effect.
-    pub fn fault_groups(&self, b: &Model) -> Vec<Vec<&Fault>> {
+    pub fn fault_groups(&self) -> Vec<Vec<&Fault>> {
         let mut ranked: Vec<&Fault> = self.faults.iter().collect();
         let effect = |fault: &Fault| if fault.kind == Kind::Logic { 0.0 } else { fault.effect.unwrap_or(0.0) };
         ranked.sort_by(|x, y| x.kind.cmp(&y.kind).then(effect(y).total_cmp(&effect(x))));
-        group_by(ranked, |fault| Likeness::of(fault, b)).into_iter().map(|(_, members)| members).collect()
+        group_by(ranked, |fault| Likeness::of(fault)).into_iter().map(|(_, members)| members).collect()
     }
 }
 
@@ -96,27 +96,18 @@ struct Likeness<'m> {
 }
 
 impl<'m> Likeness<'m> {
-    fn of(fault: &Fault, b: &'m Model) -> Likeness<'m> {
+    fn of(fault: &'m Fault) -> Likeness<'m> {
         let detail = match &fault.reason {
             Some(reason) if matches!(reason.cause, Cause::Attribute | Cause::Operator) => {
                 reason.text.split(". ").next().unwrap_or_default().to_owned()
             }
             _ => String::new(),
         };
-        Likeness { cause: fault.reason.as_ref().map(|reason| reason.cause), operator: fault.operator(b), detail }
+        Likeness { cause: fault.reason.as_ref().map(|reason| reason.cause), operator: &fault.operator, detail }
     }
 }
 
 impl Fault {
-    /// The spelling of its operator.
-    pub fn operator<'m>(&self, b: &'m Model) -> &'m str {
-        match self.node {
-            Some(node) => &b[node].op.spelling,
-            None if b[self.b].stored().is_some() => "constant",
-            None => "input",
-        }
-    }
-
     /// How far off it is, why, where it shows, and what it does to the outputs.
     pub fn sentences(&self, b: &Model) -> Vec<String> {
         let mut sentences = vec![self.symptom.clone()];

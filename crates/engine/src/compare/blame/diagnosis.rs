@@ -7,7 +7,6 @@ use tensorscope_core::tensor::text::rounded;
 use tensorscope_core::tensor::{DType, Tensor};
 use tensorscope_kernels::distance::{self, Errors, LEAST_HUGE};
 
-use super::precision::damaged;
 use crate::compare::pair::Pairing;
 use crate::compare::record::{SignalId, StepId, Trace};
 use crate::compare::replay::attempt;
@@ -54,7 +53,7 @@ pub fn diagnose(pairing: &Pairing, signal: SignalId) -> Result<Diagnosis> {
         }
     }
     let of_weights = error(&exact, &own)?;
-    let whole = error(&exact, &damaged(pairing, signal)?)?;
+    let whole = error(&exact, &pairing.as_stored(signal)?)?;
     if of_values.max(of_weights) < whole / 2.0 {
         return Ok(Diagnosis { signal, reason: rounded_inside(pairing, step, of_weights)? });
     }

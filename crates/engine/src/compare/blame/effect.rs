@@ -31,7 +31,7 @@ impl<'a> Effects<'a> {
 
     /// The error of the worst output if B's `signal` is `damaged`. Where the model cannot go on with it, it is infinite.
     pub fn of(&self, signal: SignalId, damaged: Tensor) -> Result<f64> {
-        let measured = if self.pairing.reference.trace.steps.is_empty() {
+        let measured = if self.pairing.reference.trace.is_recording() {
             self.in_converted(signal, damaged)
         } else {
             self.in_source(signal, damaged)

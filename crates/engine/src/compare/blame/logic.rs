@@ -27,7 +27,8 @@ pub fn find(runs: &Runs, inquiry: &Inquiry, measured: &Measured, effects: &Effec
         for signal in b.data_outputs(step) {
             let (Some(link), Some(pair)) = (pairing.link_of(signal), measured.pair(signal)) else { continue };
             // A source in narrow types has noise of its own, which B may well share.
-            let is_reproduced = (b.is_narrow(step) && pair.own.relative <= limits.tolerance) || pair.accumulated.max_abs == 0.0;
+            let is_reproduced =
+                (b.is_narrow(step) && pair.own.relative <= limits.tolerance) || pair.accumulated.max_abs == 0.0;
             let inherits = link.way == Way::Not || b.steps[step].role == Some(Role::Loop);
             if !link.disagrees() || is_reproduced || (inherits && !found.list.is_empty()) {
                 continue;
@@ -89,7 +90,14 @@ fn symptom(pairing: &Pairing, signal: SignalId, blamed: SignalId, pair: &Pair) -
             if pair.noise > 0.0 { format!("; its types explain {}", percent(pair.noise)) } else { String::new() };
         format!("{subject} is off by {} (at most {}){noise}", percent(errors.relative), rounded(errors.max_abs, 3))
     };
-    Ok(format!("Given the source's inputs, {extent}."))
+    let a = pairing.reference.trace;
+    let (Some(link), Some(partner), true) = (pairing.link_of(signal), pairing.partner(signal), a.is_recording()) else {
+        return Ok(format!("Given the source's inputs, {extent}."));
+    };
+    let agreeing: Vec<String> = link.frontier.iter().rev().map(|&known| format!("{:?}", a.name(known))).collect();
+    let start =
+        if agreeing.is_empty() { "the inputs".into() } else { format!("the recorded {}", agreeing.join(" and ")) };
+    Ok(format!("From {start}, the model does not arrive at {:?}: {extent}.", a.name(partner.signal)))
 }
 
 /// A composite is one operation to its users, so a wrong constant that it is given is its own fault.
@@ -110,6 +118,7 @@ fn move_to_composite(pairing: &Pairing, step: StepId, fault: &mut Fault) {
     {
         fault.symptom = format!("{} That is in its {} {:?}.", fault.symptom, b.operator(step), b.model[fault.b].name);
         fault.node = Some(entered.node);
+        fault.operator = b.model[entered.node].op.spelling.clone();
         fault.b = result;
         fault.frame = entered.parent.clone();
     }
@@ -162,7 +171,11 @@ fn wrong_outputs(runs: &Runs, inquiry: &Inquiry, found: &mut Faults) -> Result<(
     for pair in inquiry.outputs {
         let Some((source, signal)) = pair.signals(runs) else { continue };
         let is_computed = runs.b.producer(signal).is_some_and(|step| step.varies);
-        if is_computed && (pair.axes.is_some() || runs.a.signals[source].shape == runs.b.signals[signal].shape) {
+        if is_computed
+            && (pair.axes.is_some()
+                || pair.shape.is_some()
+                || runs.a.signals[source].shape == runs.b.signals[signal].shape)
+        {
             continue;
         }
         let expected = pair.arrange(&runs.a.real(source)?)?;

@@ -24,6 +24,7 @@ pub struct Inquiry<'a> {
     pub is_beyond: bool,
 }
 
+#[derive(Default)]
 pub struct Findings {
     pub rows: Vec<Row>,
     /// Earliest first.
@@ -97,19 +98,17 @@ impl Faults<'_> {
     fn at(&self, signal: SignalId, kind: Kind, symptom: String) -> Fault {
         let Pairing { reference, b, anchors, .. } = self.pairing;
         let partner = anchors.get(&signal).map(|(anchor, _)| anchor).or(self.pairing.partner(signal));
+        let operator = match b.signals[signal].producer {
+            Some(step) => b.operator(step),
+            None if b.signals[signal].varies => "input",
+            None => "constant",
+        };
         Fault {
-            kind,
             node: b.producer(signal).map(|step| step.node),
-            b: b.signals[signal].value,
             a: partner.map(|partner| reference.trace.signals[partner.signal].value),
             frame: b.producer(signal).map(|step| step.frame.clone()).unwrap_or_default(),
             depth: b.signals[signal].producer.map_or(0, |step| self.depths[step]),
-            occurrences: 1,
-            symptom,
-            reason: None,
-            effect: None,
-            unpaired_before: Vec::new(),
-            sample: None,
+            ..Fault::new(kind, operator, b.signals[signal].value, symptom)
         }
     }
 

@@ -1,7 +1,6 @@
 //! Faults of precision: steps that are right, but whose types destroy something. They count by their effect.
 
 use anyhow::Result;
-use tensorscope_core::tensor::Tensor;
 
 use super::diagnosis::{self, Diagnosis};
 use super::effect::Effects;
@@ -9,7 +8,6 @@ use super::rows::{Loss, Measured};
 use super::{Faults, Inquiry};
 use crate::compare::pair::Pairing;
 use crate::compare::record::{Runs, SignalId};
-use crate::compare::replay::attempt;
 use crate::compare::{Cause, Kind, Limits, Notes, Reason, outputs, percent};
 
 /// Where no one step ruins an output, so many of those with the largest effects are named.
@@ -79,7 +77,7 @@ fn measure(pairing: &Pairing, suspects: &[Loss], effects: &Effects) -> Result<Ve
     let mut harms = Vec::new();
     for (index, &loss) in suspects.iter().enumerate().take_while(|_| !effects.work.is_spent()) {
         pairing.b.runner.job.advance(index, suspects.len())?;
-        let damaged = damaged(pairing, loss.signal)?;
+        let damaged = pairing.as_stored(loss.signal)?;
         if index == 0 {
             // From here on it is the source that runs, and both models' packed weights may not fit.
             pairing.b.runner.release()?;
@@ -87,19 +85,6 @@ fn measure(pairing: &Pairing, suspects: &[Loss], effects: &Effects) -> Result<Ve
         harms.push(Harm { loss, effect: effects.of(loss.signal, damaged)? });
     }
     Ok(harms)
-}
-
-/// What the step gives, with its own types, from the source's operands.
-pub fn damaged(pairing: &Pairing, signal: SignalId) -> Result<Tensor> {
-    let b = pairing.b;
-    if let Some(step) = b.signals[signal].producer
-        && let Some(results) = attempt(pairing.replayer.as_stored(step, &|input| pairing.given(input)))?
-        && let Some((result, _)) =
-            results.into_iter().zip(&b.steps[step].outputs).find(|(_, output)| **output == signal)
-    {
-        return Ok(result);
-    }
-    pairing.own(signal)
 }
 
 fn add(found: &mut Faults, loss: Loss, diagnosis: Diagnosis, effect: Option<f64>) {

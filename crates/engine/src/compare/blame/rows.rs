@@ -7,12 +7,11 @@ use tensorscope_core::tensor::text::rounded;
 use tensorscope_kernels::distance::{Errors, ROUNDING_DEVIATION};
 
 use super::Inquiry;
-use crate::compare::cache::Room;
 use crate::compare::pair::{Pairing, Way};
 use crate::compare::record::{SignalId, StepId};
 use crate::compare::replay::attempt;
 use crate::compare::types::{self, Range};
-use crate::compare::{Coverage, Notes, Pair, Row, Tensors, counted, outputs, percent};
+use crate::compare::{Coverage, Notes, Pair, Row, counted, outputs, percent};
 
 /// The most operations of the source that one operation is taken to cover.
 const WIDEST_FUSION: usize = 96;
@@ -77,8 +76,7 @@ pub fn measure(pairing: &Pairing, inquiry: &Inquiry, notes: &mut Notes) -> Resul
         inconsistent: Vec::new(),
         claimed: partners.map(|partner| partner.signal).collect(),
     };
-    let options = inquiry.options;
-    let room = if options.keeps_tensors { Room::within(&options.settings.memory).report } else { 0 };
+    let room = inquiry.options.room_for_tensors();
     let output_origins = b.outputs.iter().flatten().map(|&signal| b.origin(signal)).collect();
     let mut measurer = Measurer { pairing, measured, room, output_origins, judged: judged_steps(pairing) };
     for &signal in &b.feeds {
@@ -189,28 +187,22 @@ impl Measurer<'_> {
             noise = noise.hypot(range.step * ROUNDING_DEVIATION);
         }
         let accumulated = Errors::or_endless(&expected, &got);
-        let bytes = expected.memory_size() + got.memory_size() + result.memory_size();
-        let mut tensors = None;
-        // The last of the room is kept for the faults, whose tensors are those that people open.
-        let reserve = if link.disagrees() { 0 } else { 4 * bytes };
-        if bytes + reserve < self.room {
-            self.room -= bytes;
-            tensors = Some(Tensors { a: expected, b: got, recomputed: result.clone() });
-        }
         let covered = if pairing.b.signals[signal].producer.is_some() {
             self.measured.counterparts(pairing, signal)
         } else {
             Vec::new()
         };
-        Ok(Some(Pair {
+        let mut pair = Pair {
             a: a.signals[partner.signal].value,
             method: link.method,
             accumulated,
             own,
             noise: if own.signal > 0.0 { noise / own.signal } else { 0.0 },
             covers: covered.into_iter().map(|step| a.steps[step].node).collect(),
-            tensors,
-        }))
+            tensors: None,
+        };
+        pair.keep([&expected, &got, result], link.disagrees(), &mut self.room);
+        Ok(Some(pair))
     }
 
     fn loss(&self, step: StepId, signal: SignalId, result: &Tensor) -> Result<Loss> {

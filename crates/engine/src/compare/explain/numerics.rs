@@ -13,7 +13,7 @@ use crate::compare::{Cause, Reason};
 
 /// A huge constant of the source that a narrow type could not hold.
 pub fn lost_constant(case: &Case) -> Result<Option<(SignalId, Reason)>> {
-    const LARGEST_F16: f64 = 65504.0;
+    const LARGEST_F16: f64 = Range::OF_F16.greatest;
     let b = case.pairing.b;
     if !case.stretch.iter().any(|&step| b.steps[step].reads().any(|signal| b.signals[signal].rounded)) {
         return Ok(None);

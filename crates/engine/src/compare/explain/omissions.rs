@@ -16,7 +16,9 @@ use crate::runtime::role::{Binary, Function, Unary};
 pub fn swapped_output(case: &Case) -> Result<Option<Reason>> {
     let pairing = case.pairing;
     let a = pairing.reference.trace;
-    if !pairing.anchors.values().any(|(anchor, _)| a.origin(anchor.signal) == a.origin(case.partner.signal)) {
+    let is_output =
+        pairing.anchors.values().any(|(anchor, _)| a.origin(anchor.signal) == a.origin(case.partner.signal));
+    if !is_output || a.is_recording() {
         return Ok(None);
     }
     let outputs = a.model.entry_outputs(a.runner.side.entry);

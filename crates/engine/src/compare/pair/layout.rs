@@ -31,6 +31,12 @@ impl Partner {
         Partner { signal, order: (!order.is_sorted()).then_some(order) }
     }
 
+    /// The reverse of `with_axes`.
+    pub fn axes(&self, shape: &[usize]) -> Option<Vec<usize>> {
+        let (short, long): (Vec<usize>, Vec<usize>) = (0..shape.len()).partition(|&axis| shape[axis] == 1);
+        Some(short.into_iter().chain(self.order.as_ref()?.iter().map(|&axis| long[axis])).collect())
+    }
+
     /// The source's tensor in this order, and in `shape` if that has as many elements.
     pub fn arrange(&self, tensor: &Tensor, shape: &[usize]) -> Result<Tensor> {
         if tensor.len() != shape.iter().product::<usize>() {

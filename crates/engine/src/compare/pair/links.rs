@@ -4,7 +4,7 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use tensorscope_core::tensor::{DType, Dims, Tensor};
 use tensorscope_kernels::distance::{self, Errors, ROUNDING_DEVIATION, float_rounding};
@@ -96,7 +96,7 @@ pub struct Pairing<'t> {
 }
 
 impl<'t> Pairing<'t> {
-    pub(super) fn new(
+    pub fn new(
         runs: &'t Runs<'t>,
         widened: Option<&'t Runner>,
         outputs: &[OutputPair],
@@ -121,12 +121,13 @@ impl<'t> Pairing<'t> {
                 pairing.anchors.entry(target).or_insert((partner, pair.method));
             }
         }
-        for (&signal, input) in b.feeds.iter().zip(&inputs.carried) {
-            let source = a.feeds[input.from];
-            let partner = Partner::with_axes(source, &a.signals[source].shape, input.axes.as_deref());
+        for (position, &signal) in b.feeds.iter().enumerate() {
             let mut link = pairing.unpaired(None, &b.real(signal)?, Way::Not);
-            link.partner = Some(partner);
-            link.method = input.method;
+            if let Some(input) = inputs.carried.iter().find(|input| input.to == position) {
+                let source = a.feeds[input.from];
+                link.partner = Some(Partner::with_axes(source, &a.signals[source].shape, input.axes.as_deref()));
+                link.method = input.method;
+            }
             pairing.links[signal] = Some(link);
         }
         for &(converted, source) in &options.corrections {
@@ -142,7 +143,8 @@ impl<'t> Pairing<'t> {
         Ok(pairing)
     }
 
-    fn nearest_layout(&self, source: SignalId, signal: SignalId) -> Result<Partner> {
+    /// The source's signal in the order of axes that comes nearest to what B gave for `signal`.
+    pub fn nearest_layout(&self, source: SignalId, signal: SignalId) -> Result<Partner> {
         let got = self.b.real(signal)?;
         let mut best = Partner::from(source);
         let mut least = self.reference.judge(&best, &got, None)?.errors.difference;
@@ -184,6 +186,17 @@ impl<'t> Pairing<'t> {
     /// The step's result in real numbers, from what it is given.
     pub fn own(&self, signal: SignalId) -> Result<Tensor> {
         self.computed(signal, 0)
+    }
+
+    /// The same with the step's own types.
+    pub fn as_stored(&self, signal: SignalId) -> Result<Tensor> {
+        if let Some(step) = self.b.signals[signal].producer.filter(|&step| self.b.is_narrow(step))
+            && let Some(results) = attempt(self.replayer.as_stored(step, &|input| self.given(input)))?
+            && let Some(position) = self.b.steps[step].outputs.iter().position(|&output| output == signal)
+        {
+            return Ok(results[position].clone());
+        }
+        self.own(signal)
     }
 
     fn value(&self, signal: SignalId, draw: u64) -> Result<Tensor> {
@@ -341,6 +354,29 @@ impl<'t> Pairing<'t> {
         link.frontier.dedup();
         link.frontier.truncate(WIDEST_FRONTIER);
         link
+    }
+
+    pub fn link_all(&mut self) -> Result<()> {
+        let b = self.b;
+        b.runner.job.begin_stage("Pairing values");
+        for step in b.data_steps() {
+            b.runner.job.advance(step, b.steps.len())?;
+            self.link(step)?;
+        }
+        Ok(())
+    }
+
+    /// Links all steps to the partners that are known beforehand, and searches for no others.
+    pub fn link_only(&mut self, partner: impl Fn(SignalId) -> Option<SignalId>) -> Result<()> {
+        let known = |signal: SignalId| (signal, partner(signal).map(|source| (source.into(), Method::Name)));
+        self.assigned = (0..self.b.signals.len()).map(known).collect();
+        self.link_all()
+    }
+
+    /// The source's values that have a partner, each as the earliest that it is a copy of.
+    pub fn claimed(&self) -> FxHashSet<SignalId> {
+        let partners = self.links.iter().flatten().filter_map(|link| link.partner.as_ref());
+        partners.map(|partner| self.reference.trace.origin(partner.signal)).collect()
     }
 
     /// Runs one step, and looks for the partners of its results.

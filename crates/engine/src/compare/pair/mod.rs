@@ -27,13 +27,8 @@ pub fn pair<'t>(
     max_error: f64,
 ) -> Result<Pairing<'t>> {
     let mut pairing = Pairing::new(runs, widened, outputs, options, max_error)?;
-    let job = &runs.b.runner.job;
-    job.begin_stage("Pairing values");
-    for step in runs.b.data_steps() {
-        job.advance(step, runs.b.steps.len())?;
-        pairing.link(step)?;
-    }
-    job.begin_stage("Looking for faults");
+    pairing.link_all()?;
+    runs.b.runner.job.begin_stage("Looking for faults");
     review::review(&mut pairing)?;
     Ok(pairing)
 }

@@ -72,7 +72,10 @@ impl<'t> Reference<'t> {
             if !signal.is_data() || signal.sketch.is_none() {
                 continue;
             }
-            reference.by_size.entry(signal.len()).or_default().push(id);
+            // A module and the last module inside it give the same tensor.
+            if !trace.is_recording() || signal.origin == id {
+                reference.by_size.entry(signal.len()).or_default().push(id);
+            }
             reference.by_instance.insert((signal.value, signal.instance), id);
             if let (0, Some(name)) = (signal.instance, names::of_value(trace.model, signal.value)) {
                 reference.by_name.entry(name).or_default().push(signal.value);
@@ -133,6 +136,10 @@ impl<'t> Reference<'t> {
     /// The values of `len` elements that come soonest after `frontier`, related to it or not.
     pub fn of_size(&self, len: usize, frontier: &[SignalId]) -> &[SignalId] {
         let all = self.by_size.get(&len).map_or(&[][..], Vec::as_slice);
+        // The order of a recording's keys may mean nothing.
+        if self.trace.is_recording() {
+            return all;
+        }
         let latest = frontier.iter().copied().max().unwrap_or(0);
         let start = all.partition_point(|&signal| signal < latest).saturating_sub(MOST_OF_ONE_SIZE / 8);
         let start = start.min(all.len().saturating_sub(MOST_OF_ONE_SIZE));
@@ -168,8 +175,7 @@ impl<'t> Reference<'t> {
             Some(_) => is_measured = false,
             None => {}
         }
-        // A few elements can be unlucky all at once, so they get more room.
-        let factor = limits.noise_factor * (1.0 + 2.0 / (got.len().max(1) as f64).sqrt());
+        let factor = limits.noise_factor_for(got.len());
         let holds = if is_exact && explained == 0.0 {
             errors.max_abs == 0.0
         } else {

@@ -177,7 +177,7 @@ impl Review<'_, '_> {
         let mut last = step;
         let mut witnesses = 0;
         // A sparse source has no values for the steps within a module.
-        let wanted = if self.pairing.reference.trace.steps.is_empty() { MOST_FOLLOWED / 4 } else { WITNESSES };
+        let wanted = if self.pairing.reference.trace.is_recording() { MOST_FOLLOWED / 4 } else { WITNESSES };
         while witnesses < wanted
             && let Some(next) = pending.pop_first()
             && self.pairing.link_up_to(next, MOST_RUN_AHEAD)?.is_some()
@@ -238,9 +238,13 @@ impl Review<'_, '_> {
             Some(known) => pool.extend(reference.following(&[known.signal], SEARCHED / 4)),
             None => pool.extend(reference.following(&link.frontier, SEARCHED)),
         }
-        if a.steps.is_empty() {
+        if a.is_recording() {
             let latest = link.frontier.first().copied().unwrap_or(0);
-            pool.extend(reference.of_size(len, &link.frontier).iter().filter(|&&candidate| candidate > latest));
+            let mut others = reference.of_size(len, &[]).to_vec();
+            others.sort_by_key(|&candidate| candidate <= latest);
+            let claimed = self.pairing.claimed();
+            pool.extend(others);
+            pool.retain(|&candidate| !claimed.contains(&a.origin(candidate)));
         }
         pool.retain(|&candidate| a.signals[candidate].len() == len || named.len() == 1 && named[0] == candidate);
         let transposes = b.steps[step].is_copy();
@@ -257,7 +261,7 @@ impl Review<'_, '_> {
 
         let feeds_a_layer = feeds_a_layer(b, signal);
         pool.sort_by_key(|&candidate| {
-            let layers = if a.steps.is_empty() { 0 } else { a.signals[candidate].layers.abs_diff(link.layers) };
+            let layers = if a.is_recording() { 0 } else { a.signals[candidate].layers.abs_diff(link.layers) };
             let has_other_shape = long_axes(&a.signals[candidate].shape) != long_axes(&link.shape);
             (!named.contains(&candidate), layers, self::feeds_a_layer(a, candidate) != feeds_a_layer, has_other_shape)
         });
@@ -285,7 +289,7 @@ impl Review<'_, '_> {
         pairing.set_partner(suspect, partner.clone(), Method::Structure, None);
         let mut pending = BTreeSet::from_iter(b.signals[suspect].consumers.iter().copied());
         let mut trial = Trial::default();
-        let patience = if must_keep || pairing.reference.trace.steps.is_empty() { MOST_FOLLOWED / 4 } else { PATIENCE };
+        let patience = if must_keep || pairing.reference.trace.is_recording() { MOST_FOLLOWED / 4 } else { PATIENCE };
         let mut misses = 0;
         while let Some(step) = pending.pop_first()
             && step <= last

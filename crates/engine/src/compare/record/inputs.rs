@@ -22,7 +22,6 @@ type Order = Vec<Option<(ValueId, Method)>>;
 pub struct Inputs {
     pub a: Feeds,
     pub b: Feeds,
-    /// One for each of `b`.
     pub carried: Vec<Carried>,
     /// Whether any of it is made up.
     pub is_seeded: bool,
@@ -31,8 +30,9 @@ pub struct Inputs {
 /// A feed of A that B is given too.
 #[derive(Clone)]
 pub struct Carried {
-    /// The position among A's feeds.
+    /// The position among A's feeds, and among B's.
     pub from: usize,
+    pub to: usize,
     pub method: Method,
     /// The order of A's axes, if B has its channels at the other end.
     pub axes: Option<Vec<usize>>,
@@ -161,8 +161,8 @@ impl<'r> Feeder<'r> {
             let real = types::to_real(tensor, &self.a.model()[*value].ty)?;
             match convert(&real, self.b.model(), target) {
                 Ok((stored, axes)) => {
+                    inputs.carried.push(Carried { from, to: inputs.b.len(), method, axes });
                     inputs.b.push((target, stored));
-                    inputs.carried.push(Carried { from, method, axes });
                 }
                 Err(error) => notes.add_obstacle(format!("A feed could not be carried over to B: {error:#}")),
             }
@@ -251,7 +251,7 @@ fn remoteness(a: &Trace, b: &Trace) -> Result<f64> {
 }
 
 /// The keys, names and aliases of an input or output, without those that an exporter made up.
-pub(super) fn telling_names(side: &Side, id: ValueId) -> Vec<&str> {
+pub fn telling_names(side: &Side, id: ValueId) -> Vec<&str> {
     let value = &side.model[id];
     let signatures = side.model.signatures.iter().filter(|signature| signature.graph == side.entry.graph);
     let keys = signatures.flat_map(|signature| signature.inputs.iter().chain(&signature.outputs));
@@ -305,7 +305,7 @@ fn channel_move(from: &Shape, to: &Shape) -> Option<Vec<usize>> {
 }
 
 /// The real values of a feed as B's value `to` stores them, and the order that their axes were given.
-fn convert(real: &Tensor, b: &Model, to: ValueId) -> Result<(Tensor, Option<Vec<usize>>)> {
+pub fn convert(real: &Tensor, b: &Model, to: ValueId) -> Result<(Tensor, Option<Vec<usize>>)> {
     let target = &b[to].ty;
     if target.shape.accepts(real.shape()) {
         return Ok((types::to_stored(real, target)?, None));

@@ -6,7 +6,7 @@ mod seed;
 mod trace;
 mod tracer;
 
-pub use inputs::{Feeder, Inputs, channel_moves, share_a_name};
+pub use inputs::{Carried, Feeder, Inputs, channel_moves, convert, share_a_name, telling_names};
 pub use runner::Runner;
 pub use trace::{Reader, SignalId, Step, StepId, Trace};
 

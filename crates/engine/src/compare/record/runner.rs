@@ -15,13 +15,26 @@ pub struct Runner {
     pub side: Side,
     pub settings: Settings,
     pub job: Job,
+    /// Everything runs under it.
+    pub patch: Patch,
     session: RefCell<Session>,
 }
 
 impl Runner {
     pub fn new(side: &Side, settings: &Settings, job: &Job) -> Result<Runner> {
         let session = RefCell::new(Session::new(side.model.clone(), settings.clone())?);
-        Ok(Runner { side: side.clone(), settings: settings.clone(), job: job.clone(), session })
+        Ok(Runner {
+            side: side.clone(),
+            settings: settings.clone(),
+            job: job.clone(),
+            patch: Patch::default(),
+            session,
+        })
+    }
+
+    pub fn under(mut self, patch: &Patch) -> Runner {
+        self.session.get_mut().set_patch(patch);
+        Runner { patch: patch.clone(), ..self }
     }
 
     /// A runner of the same model, with the same ids, in which every narrow type is `f32`. None if it has none.
@@ -31,7 +44,7 @@ impl Runner {
             return Ok(None);
         }
         let side = Side { model: Arc::new(widened(model)), entry: self.side.entry };
-        Runner::new(&side, &self.settings, &self.job).map(Some)
+        Ok(Some(Runner::new(&side, &self.settings, &self.job)?.under(&self.patch)))
     }
 
     pub fn model(&self) -> &Model {
@@ -71,15 +84,16 @@ impl Runner {
     ) -> Result<Vec<Tensor>> {
         let mut session = self.session.borrow_mut();
         let Some(patch) = patch else { return session.run_node(node, operands, captures, &self.job) };
-        session.set_patch(patch);
+        session.set_patch(&self.patch.edits.iter().chain(&patch.edits).cloned().collect());
         let results = session.run_node(node, operands, captures, &self.job);
-        session.set_patch(&Patch::default());
+        session.set_patch(&self.patch);
         results
     }
 
     /// Frees the packed weights, which a later run makes again.
     pub fn release(&self) -> Result<()> {
         self.session.replace(Session::new(self.side.model.clone(), self.settings.clone())?);
+        self.session.borrow_mut().set_patch(&self.patch);
         Ok(())
     }
 }

@@ -7,12 +7,13 @@ use anyhow::{Context, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use tensorscope_core::model::{Model, NodeId, ValueId};
-use tensorscope_core::tensor::{DType, Dims, Tensor, ValueType};
+use tensorscope_core::tensor::{Constant, DType, Dims, Tensor, ValueType};
 use tensorscope_kernels::distance::Sketch;
 
 use super::Runner;
-use crate::compare::cache::Cache;
+use crate::compare::cache::{Cache, Room};
 use crate::compare::types;
+use crate::runtime::role::Function;
 use crate::runtime::{Frame, Operand, Patch, Role, Source};
 
 /// An index into `Trace::signals`. A signal comes after those that it is computed from.
@@ -47,6 +48,23 @@ pub struct Signal {
 }
 
 impl Signal {
+    pub(super) fn new(origin: SignalId, value: ValueId, tensor: &Tensor) -> Signal {
+        Signal {
+            value,
+            instance: 0,
+            dtype: tensor.dtype(),
+            shape: Dims::from_slice(tensor.shape()),
+            producer: None,
+            consumers: SmallVec::new(),
+            varies: false,
+            rounded: false,
+            origin,
+            layers: 0,
+            sketch: None,
+            pinned: None,
+        }
+    }
+
     pub fn len(&self) -> usize {
         self.shape.iter().product()
     }
@@ -133,10 +151,64 @@ pub struct Trace<'r> {
     pub is_abridged: bool,
     /// Whether the run left something behind that the next run would read.
     pub keeps_state: bool,
+    /// The signal of each value of the entry's own graph.
+    pub(super) at_top: FxHashMap<ValueId, SignalId>,
     pub(super) cache: RefCell<Cache<SignalId>>,
 }
 
 impl<'r> Trace<'r> {
+    /// The tensors of a recording, as a run with no steps. Each value's signal has its index.
+    pub fn of_recording(runner: &'r Runner) -> Result<Trace<'r>> {
+        let model = runner.model();
+        let mut signals: Vec<Signal> = Vec::new();
+        let mut by_size: FxHashMap<(usize, u64), SignalId> = FxHashMap::default();
+        for (id, value) in model.value_ids().enumerate() {
+            runner.job.advance(id, model.values.len())?;
+            let place = || format!("{}: {:?}", model.name, model[value].name);
+            let tensor =
+                model[value].stored().context("it has no elements").and_then(Constant::read).with_context(place)?;
+            let sketch = Box::new(Sketch::of(&types::to_real(&tensor, &model[value].ty)?)?);
+            let first = *by_size.entry((tensor.len(), sketch.root_mean_square.to_bits())).or_insert(id);
+            let is_copy = signals.get(first).is_some_and(|first| first.sketch.as_ref() == Some(&sketch));
+            let origin = if is_copy { first } else { id };
+            signals.push(Signal { varies: true, sketch: Some(sketch), ..Signal::new(origin, value, &tensor) });
+        }
+        let memory = &runner.settings.memory;
+        Ok(Trace {
+            runner,
+            model,
+            outputs: (0..signals.len()).map(Some).collect(),
+            signals,
+            steps: Vec::new(),
+            decisions: Vec::new(),
+            feeds: Vec::new(),
+            shortfall: None,
+            is_abridged: false,
+            keeps_state: false,
+            at_top: FxHashMap::default(),
+            cache: RefCell::new(Cache::new(memory, Room::within(memory).replays)),
+        })
+    }
+
+    pub fn is_recording(&self) -> bool {
+        self.runner.side.is_recording()
+    }
+
+    pub fn signal_of(&self, value: ValueId) -> Option<SignalId> {
+        self.at_top.get(&self.model.unwrapped_value(value)).copied()
+    }
+
+    /// Whether the signal comes from a head, so that its last axis is one of classes.
+    pub fn gives_scores(&self, signal: SignalId) -> bool {
+        let shape = &self.signals[signal].shape;
+        let comes_from_a_head = match self.producer(self.origin(signal)).and_then(|step| step.role) {
+            Some(Role::Softmax { .. }) => true,
+            Some(Role::Layer(_) | Role::Elementwise(Function::BiasAdd)) => shape.len() <= 3,
+            _ => false,
+        };
+        comes_from_a_head && shape.last() > Some(&1)
+    }
+
     pub fn ty(&self, signal: SignalId) -> &'r ValueType {
         &self.model[self.signals[signal].value].ty
     }
@@ -206,7 +278,12 @@ impl<'r> Trace<'r> {
             return Ok(tensor);
         }
         if signal.producer.is_none() {
-            return self.model[signal.value].stored().context("a tensor of the run was lost")?.read();
+            let tensor = self.model[signal.value].stored().context("a tensor of the run was lost")?.read()?;
+            // A recording may have to be unpacked each time.
+            if self.is_recording() {
+                self.cache.borrow_mut().insert(id, tensor.clone());
+            }
+            return Ok(tensor);
         }
         let is_at_hand =
             |signal: SignalId| self.signals[signal].pinned.is_some() || self.cache.borrow().contains(signal);

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tensorscope_core::job::Cancelled;
 use tensorscope_core::model::{Model, NodeId, ValueId, catalogue};
 use tensorscope_core::tensor::alloc::Budget;
-use tensorscope_core::tensor::{DType, Dims, Tensor};
+use tensorscope_core::tensor::{DType, Tensor};
 use tensorscope_kernels::distance::Sketch;
 
 use super::trace::{Decision, Read, Shortfall, Signal};
@@ -16,7 +16,7 @@ use super::{Runner, SignalId, Step, Trace};
 use crate::compare::cache::{Cache, Room};
 use crate::compare::types;
 use crate::runtime::role::Function;
-use crate::runtime::{self, Control, Frame, Needs, Observer, Operand, Request, Role, Visit};
+use crate::runtime::{self, Control, Edit, Frame, Needs, Observer, Operand, Request, Role, Visit};
 
 /// A loop is looked into for this many iterations. From there on it counts as one operation.
 const MOST_ITERATIONS: u64 = 64;
@@ -70,8 +70,16 @@ impl<'r> Trace<'r> {
             shortfall,
             is_abridged: tracer.is_abridged,
             keeps_state: tracer.keeps_state,
+            at_top: tracer.scopes.pop().unwrap_or_default(),
             cache: RefCell::new(tracer.cache),
         };
+        for edit in &runner.patch.edits {
+            if let Edit::Constant { value, tensor } = edit
+                && let Some(&signal) = tracer.constants.get(&model.unwrapped_value(*value))
+            {
+                trace.signals[signal].pinned = Some(tensor.clone());
+            }
+        }
         trace.derive();
         Ok(trace)
     }
@@ -225,20 +233,8 @@ impl<'m> Tracer<'m> {
         }
         let instances = self.instances.entry(value).or_default();
         let id = self.signals.len();
-        self.signals.push(Signal {
-            value,
-            instance: *instances,
-            dtype: tensor.dtype(),
-            shape: Dims::from_slice(tensor.shape()),
-            producer: None,
-            consumers: Default::default(),
-            varies,
-            rounded: !varies && types::is_narrow(ty),
-            origin: id,
-            layers: 0,
-            sketch,
-            pinned: None,
-        });
+        let rounded = !varies && types::is_narrow(ty);
+        self.signals.push(Signal { instance: *instances, varies, rounded, sketch, ..Signal::new(id, value, tensor) });
         *instances += 1;
         Ok(id)
     }
@@ -309,7 +305,7 @@ impl<'m> Tracer<'m> {
             step.role = Some(Role::Elementwise(Function::Other));
         }
         let reads_data = step.reads().any(|signal| self.signals[signal].varies);
-step.varies |= reads_data;
+        step.varies |= reads_data;
         for signal in step.reads() {
             self.signals[signal].consumers.push(index);
         }

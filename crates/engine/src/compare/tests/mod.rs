@@ -126,7 +126,7 @@ fn a_fault_is_found_though_a_saturated_softmax_hides_it_from_the_output() {
     let report = compare(&source, &faulty, &Options::default(), &Job::default()).unwrap();
     assert!(report.outputs[0].error < 0.01);
     assert_eq!(report.faults.len(), 1);
-    assert_eq!(report.faults[0].operator(&faulty.model), "CONV_2D");
+    assert_eq!(report.faults[0].operator, "CONV_2D");
 }
 
 #[test]
