@@ -3,10 +3,12 @@
 mod diff;
 mod diff_json;
 mod diff_text;
+mod extract;
 mod feeding;
 mod inspect;
 mod inspect_json;
 mod inspect_node;
+mod inspect_table;
 mod ops;
 mod render;
 mod run;
@@ -67,6 +69,8 @@ enum Command {
     Run(run::Arguments),
     /// Find the first operation at which a converted model departs from its source
     Diff(diff::Arguments),
+    /// Save a part of a model as a model of its own
+    Extract(extract::Arguments),
     /// Draw a graph as SVG, PNG or JSON geometry
     Render(render::Arguments),
     /// List the operators that can run
@@ -122,6 +126,7 @@ fn dispatch(arguments: Arguments, process_start: Instant, out: &mut dyn Write) -
         Some(Command::Inspect(arguments)) => return inspect::run(arguments, out),
         Some(Command::Run(arguments)) => run::run(arguments, out)?,
         Some(Command::Diff(arguments)) => return diff::run(arguments, out),
+        Some(Command::Extract(arguments)) => extract::run(arguments, out)?,
         Some(Command::Render(arguments)) => render::run(arguments)?,
         Some(Command::Ops(arguments)) => ops::run(arguments, out)?,
         Some(Command::Completions { shell }) => {
@@ -192,7 +197,7 @@ fn ensure_printable(element_counts: impl IntoIterator<Item = usize>) -> Result<(
 fn print_json(out: &mut dyn Write, value: &impl serde::Serialize) -> Result<()> {
     // Buffering here keeps the serializer's many small writes off the dynamic writer.
     let mut out = io::BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, out);
-    serde_json::to_writer(&mut out, value)?;
+    tensorscope_core::tensor::json::write(&mut out, value)?;
     writeln!(out)?;
     Ok(out.flush()?)
 }

@@ -6,7 +6,9 @@ use anyhow::Result;
 
 use crate::runtime::{Request, Session, Settings};
 use tensorscope_core::job::Job;
-use tensorscope_core::model::{Attr, Format, Graph, GraphKind, Model, Node, Operator, Origin, Value, Vocabulary};
+use tensorscope_core::model::{
+    Attr, Content, Format, Graph, GraphKind, Model, Node, Operator, Origin, Value, Vocabulary,
+};
 use tensorscope_core::tensor::{Shape, Tensor, ValueType};
 
 /// One node, built up and then run.
@@ -49,6 +51,14 @@ impl OpTest {
         self
     }
 
+    pub fn constant_input(mut self, tensor: Tensor, ty: ValueType) -> OpTest {
+        let name = format!("constant{}", self.node.inputs.len());
+        let value = Value::new(self.node.graph, name, Origin::Stored, Arc::new(ty));
+        let value = self.model.add_value(Value { content: Content::Constant(tensor.into()), ..value });
+        self.node.inputs.push(Some(value));
+        self
+    }
+
     pub fn absent_input(mut self) -> OpTest {
         self.node.inputs.push(None);
         self
@@ -66,15 +76,20 @@ impl OpTest {
         self
     }
 
-    pub fn run(self) -> Result<Vec<Tensor>> {
-        let OpTest { mut model, node, feeds, mut outputs } = self;
+    pub fn run(mut self) -> Result<Vec<Tensor>> {
+        let feeds = std::mem::take(&mut self.feeds);
+        run_model(self.into_model(), feeds)
+    }
+
+    pub fn into_model(self) -> Model {
+        let OpTest { mut model, node, mut outputs, .. } = self;
         outputs.resize(outputs.len().max(1), ValueType::default());
         let (graph, node) = (node.graph, model.add_node(node));
         for (index, ty) in outputs.into_iter().enumerate() {
             let value = model.add_output(node, format!("tested:{index}"), Arc::new(ty));
             model[graph].outputs.push(value);
         }
-        run_model(model, feeds)
+        model
     }
 }
 

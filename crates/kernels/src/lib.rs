@@ -2,6 +2,7 @@
 
 pub mod array;
 pub mod distance;
+pub mod half;
 pub mod image;
 pub mod linalg;
 pub mod math;

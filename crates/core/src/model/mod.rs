@@ -6,6 +6,7 @@
 mod attr;
 mod attr_text;
 pub mod catalogue;
+mod correspondence;
 mod diagnostic;
 mod flat;
 mod graph;
@@ -19,10 +20,11 @@ use std::sync::{Arc, OnceLock};
 
 pub use attr::{Attr, Attrs, FunctionRef};
 use bytes::Bytes;
+pub use correspondence::{Correspondence, correspondence};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity};
 pub use flat::FlatGraph;
 pub use graph::{Block, Content, Graph, GraphId, GraphKind, Node, NodeId, Origin, Value, ValueId};
-pub use names::Entry;
+pub use names::{Entry, Hierarchy, Named, Scope, ScopeId};
 pub use operator::{Operator, Vocabulary};
 use rustc_hash::FxHashMap;
 pub use source::{SourceText, Span};
@@ -65,14 +67,17 @@ impl Format {
     }
 }
 
-/// A namespace of functions: a chunk of a split MLIR file or pass dump, or a MetaGraph. Most files have one.
+/// A namespace of functions: a chunk of a split MLIR file or pass dump, a MetaGraph, or a model of a bundle.
+/// Most files have one.
 #[derive(Clone, Default, Debug)]
 pub struct Module {
-    /// The pass or the tags that tell it from the others.
+    /// The pass, the tags or the part's name that tell it from the others.
     pub label: Name,
     pub main: Option<GraphId>,
     /// What must run once before anything else, such as loading a vocabulary into its table.
     pub initializers: Vec<Initializer>,
+    /// The binary file, or the part of a bundle, that it was read from. Saving a part copies from here.
+    pub bytes: Bytes,
 }
 
 #[derive(Clone, Debug)]
@@ -95,7 +100,10 @@ pub struct Signature {
 /// The attribute in which a placeholder holds the value that its signatures give it unless it is fed.
 pub const SIGNATURE_DEFAULT: &str = "_signature_default";
 
-/// A file packed into the model, such as its labels.
+/// The attribute in which an `XlaCallModule` names the main function of its module. The readers add it.
+pub const ENTRY_FUNCTION: &str = "_entry_function";
+
+/// A file packed into the model, such as its labels, or a part of a bundle.
 #[derive(Clone, Debug)]
 pub struct Attachment {
     pub name: Name,
@@ -106,6 +114,8 @@ pub struct Model {
     pub format: Format,
     /// The file's name, for titles and messages.
     pub name: String,
+    /// The size of the file that holds the graphs, after unpacking.
+    pub file_bytes: u64,
     /// The folder of a SavedModel: the only place from which a run may read files.
     pub folder: Option<PathBuf>,
     /// Never empty.
@@ -124,6 +134,7 @@ pub struct Model {
     pub mapped_files: Vec<Arc<dyn Fn() -> anyhow::Result<()> + Send + Sync>>,
     functions: OnceLock<FxHashMap<(u32, Name), GraphId>>,
     consumers: OnceLock<Consumers>,
+    names: OnceLock<names::Names>,
 }
 
 /// The readers of every value, in one list that `starts` divides.
@@ -132,11 +143,36 @@ struct Consumers {
     nodes: Vec<NodeId>,
 }
 
+impl Consumers {
+    /// A counting sort of the operands by value.
+    fn of(model: &Model) -> Consumers {
+        let mut starts = vec![0u32; model.values.len() + 1];
+        for value in model.nodes.iter().flat_map(Node::operands) {
+            starts[value.index()] += 1;
+        }
+        let mut total = 0;
+        for start in &mut starts {
+            total += *start;
+            *start = total;
+        }
+        // Each entry is now the end of its value's run. Filling the runs backwards moves it to the start.
+        let mut nodes = vec![NodeId::from_index(0); total as usize];
+        for node in model.node_ids().rev() {
+            for value in model[node].operands() {
+                starts[value.index()] -= 1;
+                nodes[starts[value.index()] as usize] = node;
+            }
+        }
+        Consumers { starts, nodes }
+    }
+}
+
 impl Model {
     pub fn new(format: Format) -> Model {
         Model {
             format,
             name: String::new(),
+            file_bytes: 0,
             folder: None,
             modules: vec![Module::default()],
             graphs: Vec::new(),
@@ -150,6 +186,7 @@ impl Model {
             mapped_files: Vec::new(),
             functions: OnceLock::new(),
             consumers: OnceLock::new(),
+            names: OnceLock::new(),
         }
     }
 
@@ -165,7 +202,7 @@ impl Model {
     }
 
     /// Appends `node` to its graph.
-    #[inline(always)]
+    #[inline]
     pub fn add_node(&mut self, node: Node) -> NodeId {
         let id = NodeId::from_index(self.nodes.len());
         self[node.graph].nodes.push(id);
@@ -173,14 +210,14 @@ impl Model {
         id
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn add_value(&mut self, value: Value) -> ValueId {
         self.values.push(value);
         ValueId::from_index(self.values.len() - 1)
     }
 
     /// Gives `node` one more output.
-    #[inline(always)]
+    #[inline]
     pub fn add_output(&mut self, node: NodeId, name: impl Into<Name>, ty: Arc<ValueType>) -> ValueId {
         let origin = Origin::Node { node, index: self[node].outputs.len() as u32 };
         let value = self.add_value(Value::new(self[node].graph, name, origin, ty));
@@ -213,6 +250,7 @@ impl Model {
     /// The function that `name` means to `caller`. Indexed on first use, so only for a finished model.
     pub fn function(&self, caller: NodeId, name: &str) -> Option<GraphId> {
         let functions = self.functions.get_or_init(|| {
+            // In reverse, so that the first of two functions with one name stays.
             let callable = self.graph_ids().rev().filter(|&id| self[id].kind == GraphKind::Function);
             callable.map(|id| ((self[id].module, self[id].name.clone()), id)).collect()
         });
@@ -222,8 +260,11 @@ impl Model {
     /// The library function that a GraphDef node calls by giving its name as the operator.
     pub fn function_as_operator(&self, node: NodeId) -> Option<GraphId> {
         let op = &self[node].op;
-        (self.graphs.len() > 1 && op.vocabulary == Vocabulary::TensorFlow && op.name == op.spelling)
-            .then(|| self.function(node, &op.name))?
+        let is_graphdef_operator = op.vocabulary == Vocabulary::TensorFlow && op.name == op.spelling;
+        if self.graphs.len() == 1 || !is_graphdef_operator {
+            return None;
+        }
+        self.function(node, &op.name)
     }
 
     /// The functions that `node` names, each with the attribute that names it, or with the operator.
@@ -238,23 +279,7 @@ impl Model {
 
     /// The nodes that read `value`, once for each operand. Indexed on first use, so only for a finished model.
     pub fn consumers(&self, value: ValueId) -> &[NodeId] {
-        let index = self.consumers.get_or_init(|| {
-            let mut starts = vec![0u32; self.values.len() + 1];
-            self.nodes.iter().flat_map(Node::operands).for_each(|value| starts[value.index()] += 1);
-            let mut total = 0;
-            for start in &mut starts {
-                total += *start;
-                *start = total;
-            }
-            let mut nodes = vec![NodeId::from_index(0); total as usize];
-            for node in self.node_ids().rev() {
-                for value in self[node].operands() {
-                    starts[value.index()] -= 1;
-                    nodes[starts[value.index()] as usize] = node;
-                }
-            }
-            Consumers { starts, nodes }
-        });
+        let index = self.consumers.get_or_init(|| Consumers::of(self));
         &index.nodes[index.starts[value.index()] as usize..index.starts[value.index() + 1] as usize]
     }
 }

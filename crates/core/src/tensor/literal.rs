@@ -13,20 +13,6 @@ const DEEPEST_NESTING: usize = 80;
 
 /// Reads one value; several with no brackets around them make a list.
 pub fn parse(text: &str) -> Result<Value> {
-    parse_from_line(text, 1)
-}
-
-/// Reads a table with no brackets, such as CSV of numbers: each line that is not blank is a list.
-pub fn parse_rows(text: &str) -> Result<Vec<Value>> {
-    let is_blank = |line: &str| line.chars().all(|character| character == ',' || character.is_whitespace());
-    text.lines()
-        .zip(1..)
-        .filter(|(line, _)| !is_blank(line))
-        .map(|(line, number)| parse_from_line(line, number))
-        .collect()
-}
-
-fn parse_from_line(text: &str, first_line: usize) -> Result<Value> {
     let mut parser = Parser { rest: text };
     let parsed = parser.items(None, 0).and_then(|(items, has_comma)| {
         ensure!(!items.is_empty(), "there is no value");
@@ -35,7 +21,7 @@ fn parse_from_line(text: &str, first_line: usize) -> Result<Value> {
     parsed.with_context(|| {
         let before = &text[..text.len() - parser.rest.len()];
         let column = before.chars().rev().take_while(|&character| character != '\n').count() + 1;
-        format!("line {}, column {column}", before.matches('\n').count() + first_line)
+        format!("line {}, column {column}", before.matches('\n').count() + 1)
     })
 }
 
@@ -64,7 +50,9 @@ impl Parser<'_> {
 
     /// The values up to `close` or the end of the text, set apart by commas or, as NumPy prints them, by spaces.
     fn items(&mut self, close: Option<char>, depth: usize) -> Result<(Vec<Value>, bool)> {
-        let (mut items, mut has_comma, mut has_gap) = (Vec::new(), false, false);
+        let mut items = Vec::new();
+        let mut has_comma = false;
+        let mut has_gap = false;
         loop {
             match close {
                 Some(close) if self.eat(close) => return Ok((items, has_comma)),
@@ -211,8 +199,9 @@ fn number(word: &str) -> Option<Value> {
         return serde_json::to_value(FloatJson(real)).ok();
     }
     let parts = word.strip_suffix('j')?;
-    let is_split = |&(at, _): &(usize, &str)| at > 0 && !parts[..at].ends_with(['e', 'E']);
-    let split = parts.rmatch_indices(['+', '-']).find(is_split).map(|(at, _)| parts.split_at(at));
+    // The sign of an exponent does not begin the imaginary part.
+    let mut signs = parts.rmatch_indices(['+', '-']).map(|(at, _)| at);
+    let split = signs.find(|&at| at > 0 && !parts[..at].ends_with(['e', 'E'])).map(|at| parts.split_at(at));
     let (re, im) = split.unwrap_or(("0", parts));
     Some(json!({"re": FloatJson(re.parse::<f64>().ok()?), "im": FloatJson(im.parse::<f64>().ok()?)}))
 }

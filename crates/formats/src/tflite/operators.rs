@@ -6,8 +6,9 @@ use bytes::Bytes;
 
 use super::flexbuffer;
 use super::schema::{self, Decoder};
-use super::table::{Damage, Read, Table};
-use crate::graphdef;
+use crate::damage::{Damage, Read};
+use crate::flatbuffer::Table;
+use crate::{graphdef, stablehlo};
 use tensorscope_core::model::{Attr, Attrs, Operator, Vocabulary};
 
 // The slots of an `OperatorCode`.
@@ -50,7 +51,10 @@ pub fn operator(code: Table) -> Read<Arc<Operator>> {
 
 /// The number of a builtin operator that is newer than the schema.
 pub fn unknown_number(op: &Operator) -> Option<&str> {
-    op.spelling.strip_prefix(UNKNOWN)?.strip_prefix('_').filter(|_| op.vocabulary == Vocabulary::Other)
+    match op.vocabulary {
+        Vocabulary::Other => op.spelling.strip_prefix(UNKNOWN)?.strip_prefix('_'),
+        _ => None,
+    }
 }
 
 pub struct Options {
@@ -63,12 +67,15 @@ pub struct Options {
 pub fn options(table: Table, op: &Operator, decoder: &Decoder) -> Read<Options> {
     for (union, slot) in OPTION_UNIONS {
         let number = table.number::<u8>(slot)?;
-        let Some(options) = table.table(slot + 1)?.filter(|_| number != 0) else { continue };
+        let Some(options) = table.table(slot + 1)? else { continue };
+        if number == 0 {
+            continue;
+        }
         match schema::member(union, number.into()) {
             Some(name) => {
                 let attrs = decoder.table(options, name)?;
                 let attrs = if op.vocabulary == Vocabulary::StableHlo { as_in_mlir(&op.name, &attrs) } else { attrs };
-                return Ok(Options { attrs, has_unknown_fields: options.stores_from(schema::slot_count(name)) });
+                return Ok(Options { attrs, has_unknown_fields: options.stores_from(schema::slots(name).count()) });
             }
             None if options.stores_from(0) => return Ok(Options { attrs: Attrs::default(), has_unknown_fields: true }),
             None => {}
@@ -106,20 +113,9 @@ pub fn flex_attrs(bytes: &Bytes) -> Option<Attrs> {
 
 /// Gives a StableHLO operator's options the names and the grouping that MLIR has for them.
 fn as_in_mlir(op: &str, options: &Attrs) -> Attrs {
-    let (group_name, grouped): (&str, fn(&str) -> bool) = match op {
-        "dot_general" => ("dot_dimension_numbers", |key| key.ends_with("_dimensions")),
-        "convolution" => ("dimension_numbers", |key| key.contains("_dimension")),
-        "gather" => ("dimension_numbers", |key| key.contains("_dim") || key == "start_index_map"),
-        "scatter" => ("scatter_dimension_numbers", |key| key.contains("_dim")),
-        _ => ("", |_| false),
-    };
-    let (mut attrs, mut group) = (Attrs::default(), Attrs::default());
-    for (key, attr) in options.iter() {
+    let renamed = options.iter().map(|(key, attr)| {
         let key = if key == "branch_subgraph_indices" { "branches" } else { key.trim_end_matches("_subgraph_index") };
-        if grouped(key) { &mut group } else { &mut attrs }.push(key, attr.clone());
-    }
-    if !group_name.is_empty() {
-        attrs.push(group_name, Attr::Dict(Arc::new(group)));
-    }
-    attrs
+        (key.into(), attr.clone())
+    });
+    stablehlo::grouped(op, renamed.collect()).into_iter().collect()
 }

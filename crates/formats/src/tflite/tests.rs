@@ -3,11 +3,11 @@
 use std::io::{Cursor, Write};
 
 use super::*;
-use tensorscope_core::model::{Content, Origin, Severity, Vocabulary};
+use tensorscope_core::model::{Attr, Content, Origin, Severity, Vocabulary};
 use tensorscope_core::tensor::{DType, Granularity, Tensor};
 
 #[derive(Clone)]
-enum Item {
+pub enum Item {
     Number(Vec<u8>),
     /// A count and the bytes of the items.
     Vector(usize, Vec<u8>),
@@ -17,7 +17,7 @@ enum Item {
     Repeated(usize, Box<Item>),
 }
 
-fn number(value: i64) -> Item {
+pub fn number(value: i64) -> Item {
     Item::Number(value.to_le_bytes().into())
 }
 
@@ -25,11 +25,11 @@ fn vector<T: bytemuck::Pod>(items: &[T]) -> Item {
     Item::Vector(items.len(), bytemuck::cast_slice(items).into())
 }
 
-fn text(text: &str) -> Item {
+pub fn text(text: &str) -> Item {
     vector(text.as_bytes())
 }
 
-fn table<const N: usize>(fields: [(usize, Item); N]) -> Item {
+pub fn table<const N: usize>(fields: [(usize, Item); N]) -> Item {
     Item::Table(fields.into())
 }
 
@@ -60,13 +60,17 @@ fn write(file: &mut Vec<u8>, item: &Item) -> usize {
         Item::Repeated(count, item) => {
             list(*count, 4 * count);
             let target = write(file, item);
-            (0..*count).for_each(|index| link(file, start + 4 + 4 * index, target));
+            for index in 0..*count {
+                link(file, start + 4 + 4 * index, target);
+            }
         }
         Item::Table(fields) => {
             let mut vtable = vec![0u16; fields.iter().map(|field| field.0 + 3).max().unwrap_or(2)];
             vtable[0] = 2 * vtable.len() as u16;
             vtable[1] = 4 + 8 * fields.len() as u16;
-            fields.iter().enumerate().for_each(|(index, field)| vtable[field.0 + 2] = 4 + 8 * index as u16);
+            for (index, (slot, _)) in fields.iter().enumerate() {
+                vtable[slot + 2] = 4 + 8 * index as u16;
+            }
             file.extend(bytemuck::cast_slice::<u16, u8>(&vtable));
             let position = file.len();
             file.extend(i32::from(vtable[0]).to_le_bytes());
@@ -85,7 +89,7 @@ fn write(file: &mut Vec<u8>, item: &Item) -> usize {
     start
 }
 
-fn file(root: &Item) -> Vec<u8> {
+pub fn file(root: &Item) -> Vec<u8> {
     let mut file = b"\0\0\0\0TFL3".to_vec();
     let position = write(&mut file, root);
     link(&mut file, 0, position);
@@ -93,7 +97,7 @@ fn file(root: &Item) -> Vec<u8> {
 }
 
 fn open(file: Vec<u8>) -> Result<Model> {
-    read(&file.into(), &Job::default())
+    read(&file.into(), &Container::default(), &Job::default())
 }
 
 fn tensor(name: &str, type_number: i64, shape: &[i32], buffer: i64, more: &[(usize, Item)]) -> Item {
@@ -105,7 +109,7 @@ fn operator(code: i64, inputs: &[i32], outputs: &[i32], more: &[(usize, Item)]) 
     Item::Table([&[(0, number(code)), (1, vector(inputs)), (2, vector(outputs))], more].concat())
 }
 
-fn sample() -> Vec<u8> {
+pub fn sample() -> Vec<u8> {
     let per_axis = table([(2, vector(&[0.5f32, 0.25])), (3, vector(&[0i64, 0])), (6, number(3))]);
     let blocks = table([(4, number(2)), (5, table([(0, number(8)), (1, number(-1)), (2, number(2))]))]);
     let dense_level = |size| table([(1, number(size))]);
@@ -200,7 +204,7 @@ fn decodes_every_form_of_constant() {
 }
 
 #[test]
-fn stablehlo_operators_run_with_their_options_and_bodies() {
+fn stablehlo_options_are_named_and_grouped_as_in_mlir() {
     let integers = |shape: &[i32]| tensor("", 2, shape, 0, &[(8, number(1))]);
     let graph = |tensors, inputs: &[i32], output: i32, operators| {
         table([(0, Item::Tables(tensors)), (1, vector(inputs)), (2, vector(&[output])), (3, Item::Tables(operators))])
@@ -214,8 +218,32 @@ fn stablehlo_operators_run_with_their_options_and_bodies() {
     // `STABLEHLO_DOT_GENERAL`, `STABLEHLO_REDUCE` and `STABLEHLO_ADD`.
     let codes = [197, 174, 163].map(|code| table([(3, number(code))]));
     let model = open(file(&table([(1, Item::Tables(codes.into())), (2, Item::Tables(vec![main, body]))]))).unwrap();
-    let inputs = vec![Tensor::new(&[2, 2], vec![1, 2, 3, 4]).unwrap(), Tensor::scalar(100)];
-    assert_eq!(tensorscope_engine::testing::run_model(model, inputs).unwrap(), [Tensor::vector(vec![122, 132])]);
+    let attrs = |node: usize| Attr::Dict(Arc::new(model.nodes[node].attrs.clone())).to_string();
+    let axes = "{lhs_contracting_dimensions = [0], rhs_contracting_dimensions = [1]}";
+    assert_eq!(attrs(0), format!("{{dot_dimension_numbers = {axes}}}"));
+    assert_eq!(attrs(1), "{dimensions = [1], body = @subgraph#1}");
+}
+
+#[test]
+fn weights_that_subgraphs_share_are_stored_once() {
+    let variable = [(5, number(1))];
+    let first = vec![tensor("w", 9, &[4], 1, &[]), tensor("v", 9, &[4], 1, &variable)];
+    let second = vec![
+        tensor("w", 9, &[4], 1, &[]),
+        tensor("v", 9, &[4], 1, &variable),
+        tensor("reshaped", 9, &[2, 2], 1, &[]),
+        tensor("equal", 9, &[4], 2, &[]),
+    ];
+    let subgraphs = [first, second].map(|tensors| table([(0, Item::Tables(tensors))]));
+    let data = table([(0, vector(&[1u8, 2, 3, 4]))]);
+    let buffers = Item::Tables(vec![table([]), data.clone(), data]);
+    let model = open(file(&table([(2, Item::Tables(subgraphs.into())), (4, buffers)]))).unwrap();
+    let [weights, variable, same_weights, other_variable, reshaped, equal] = &model.values[..] else { panic!() };
+    assert_eq!(weights.storage_identity(), same_weights.storage_identity());
+    assert_eq!(weights.storage_identity(), reshaped.storage_identity());
+    assert_ne!(weights.storage_identity(), equal.storage_identity());
+    assert_eq!(weights.stored().unwrap().identity(), same_weights.stored().unwrap().identity());
+    assert_ne!(variable.stored().unwrap().identity(), other_variable.stored().unwrap().identity());
 }
 
 #[test]
@@ -279,6 +307,51 @@ fn messages(model: &Model) -> Vec<&str> {
     model.diagnostics.iter().map(|diagnostic| diagnostic.message.as_str()).collect()
 }
 
+/// A model whose one tensor is the second and third byte of the file `group`.
+pub fn external_model(group: &str, packing: &str) -> Vec<u8> {
+    let subgraph = table([(0, Item::Tables(vec![tensor("w", 3, &[2], 0, &[(10, number(7))])]))]);
+    let groups = Item::Tables(vec![table([]), table([(0, text(group))])]);
+    let buffer = table([(0, number(7)), (1, number(1)), (2, number(1)), (3, number(2)), (4, text(packing))]);
+    file(&table([(2, Item::Tables(vec![subgraph])), (8, groups), (9, Item::Tables(vec![buffer]))]))
+}
+
+#[test]
+fn external_weights_are_read_only_from_within_the_models_folder() {
+    let root = tempfile::tempdir().unwrap();
+    let folder = root.path().join("model");
+    std::fs::create_dir_all(folder.join("data")).unwrap();
+    let secret = root.path().join("secret");
+    for path in [&secret, &folder.join("data/weights.bin")] {
+        std::fs::write(path, [1, 2, 3]).unwrap();
+    }
+    std::fs::write(folder.join("short.bin"), [1, 2]).unwrap();
+    let load = |group: &str, packing: &str| {
+        std::fs::write(folder.join("m.tflite"), external_model(group, packing)).unwrap();
+        let model = crate::open(&folder.join("m.tflite"), &Job::default()).unwrap();
+        let loaded = model.values[0].stored().unwrap().load();
+        assert_eq!(model.diagnostics.count(Severity::Warning), usize::from(loaded.is_err()));
+        loaded
+    };
+    assert_eq!(load("data/weights.bin", "").unwrap(), Tensor::vector(vec![2u8, 3]));
+    let mut refusals = vec![
+        ("../secret", "", "it lies outside the model's folder"),
+        (secret.to_str().unwrap(), "", "it lies outside the model's folder"),
+        ("data", "", "it is not a regular file"),
+        ("gone.bin", "", "the external file \"gone.bin\" cannot be read"),
+        ("short.bin", "", "2 bytes are needed"),
+        ("data/weights.bin", "tiled", "the packing \"tiled\", which is unknown"),
+    ];
+    #[cfg(unix)]
+    {
+        std::os::unix::fs::symlink(&secret, folder.join("link.bin")).unwrap();
+        refusals.push(("link.bin", "", "is a link that leads there"));
+    }
+    for (group, packing, expected) in refusals {
+        let error = load(group, packing).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
 #[test]
 fn weights_in_another_file_are_named_as_such() {
     let blocks = table([(4, number(2)), (5, table([(0, number(0)), (2, number(2))]))]);
@@ -290,11 +363,11 @@ fn weights_in_another_file_are_named_as_such() {
     let groups = Item::Tables(vec![table([]), table([(0, text("weights.bin"))])]);
     let external = Item::Tables(vec![table([(0, number(7)), (1, number(1))])]);
     let model = small_model(tensors, Vec::new(), &[(8, groups), (9, external)]);
-    let place = r#"the external file "weights.bin", which is not read"#;
+    let place = r#"the external file "weights.bin" cannot be read: the model was not opened from a folder"#;
     let expected = [
-        format!(r#"the tensor "w": its elements are in {place}"#),
-        r#"the tensor "v": its elements are in an external file, which is not read"#.into(),
-        format!(r#"the tensor "q": its quantization cannot be used: its parameters are in {place}"#),
+        format!(r#"the tensor "w": {place}"#),
+        r#"the tensor "v": the model lists no external buffer 8"#.into(),
+        format!(r#"the tensor "q": its quantization cannot be used: {place}"#),
     ];
     assert_eq!(messages(&model), expected);
     assert!(format!("{:#}", model.values[0].stored().unwrap().load().unwrap_err()).contains(place));
@@ -349,7 +422,8 @@ fn reads_the_options_of_custom_and_flex_operators() {
 
 #[test]
 fn random_damage_leaves_a_consistent_model() {
-    let (whole, mut random) = (sample(), fastrand::Rng::with_seed(7));
+    let whole = sample();
+    let mut random = fastrand::Rng::with_seed(7);
     for _ in 0..1000 {
         let mut bytes = whole.clone();
         for _ in 0..random.usize(1..6) {

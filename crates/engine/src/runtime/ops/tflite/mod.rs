@@ -1,14 +1,17 @@
 //! The TFLite operators, from a flatbuffer or from the `tfl` dialect.
 //!
-//! Quantized results equal those of LiteRT's reference kernels.
+//! Quantized results equal LiteRT's, in the run's set of kernels. `backend` says which implementation that is.
 
+mod backend;
 mod binary;
 mod custom;
 mod detection;
 mod flow;
 mod image;
 mod integer_lstm;
+mod layer_arithmetic;
 mod layers;
+mod loading;
 mod lookup;
 mod movement;
 mod operands;
@@ -21,6 +24,8 @@ mod tests;
 mod text;
 mod unary;
 mod weights;
+
+pub use loading::refusal;
 
 use crate::runtime::OpTable;
 
