@@ -2,6 +2,7 @@
 
 mod diff;
 mod diff_json;
+mod diff_text;
 mod extract;
 mod feeding;
 mod inspect;

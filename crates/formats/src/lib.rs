@@ -14,6 +14,7 @@ mod graft;
 pub mod graphdef;
 pub mod mlir;
 mod part;
+pub mod recording;
 pub mod samples;
 pub mod savedmodel;
 mod stablehlo;

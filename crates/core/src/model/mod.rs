@@ -40,6 +40,8 @@ pub enum Format {
     SavedModel,
     Mlir,
     Tflite,
+    /// Named tensors that some other program computed. Its one graph has them as outputs, and no nodes.
+    Recording,
 }
 
 impl Format {
@@ -50,6 +52,7 @@ impl Format {
             Format::SavedModel => "savedmodel",
             Format::Mlir => "mlir",
             Format::Tflite => "tflite",
+            Format::Recording => "recording",
         }
     }
 
@@ -59,6 +62,7 @@ impl Format {
             Format::SavedModel => "SavedModel",
             Format::Mlir => "MLIR",
             Format::Tflite => "TFLite",
+            Format::Recording => "Recording",
         }
     }
 }

@@ -1,39 +1,54 @@
-//! Pairs the values of two models, measures their errors and gives a verdict. Knows nothing of drawing.
+//! Compares a converted model, B, with its source, A. Knows nothing of drawing, and no operator by name.
 //!
-//! Both models run on the same inputs (`trace`). Then each operation of the converted model is run again on the
-//! source's values, in real numbers (`replay`), and its result is looked for among the source's (`partners`). Where
-//! results stop being found for good, `locate` tries which replacement makes them be found again: that operation
-//! is at fault, and `explain` tests what would have made it right.
+//! It goes in stages, each of which hands a value to the next:
+//!
+//! | stage | gives |
+//! | --- | --- |
+//! | `record` | each side's run as a list of steps, with their tensors |
+//! | `outputs` | for each output, how far off it is for someone who uses it |
+//! | `pair` | for each value of B, the value of A that it stands for, and whether its step gives that from A's operands |
+//! | `blame` | the steps that are wrong, and those whose types destroy what an output needs |
+//! | `explain` | for each wrong step, the change that makes it right |
+//!
+//! `recorded` puts the same stages to work where one side is a recording.
 
-mod alignment;
-mod ends;
+mod blame;
+mod cache;
 mod explain;
-mod findings;
-mod locate;
-mod measure;
+mod limits;
 mod names;
-mod partners;
+mod notes;
+mod outputs;
+mod pair;
+mod record;
+mod recorded;
 mod replay;
 mod report;
-mod runs;
-mod sample;
-mod scales;
+mod samples;
 mod structure;
 #[cfg(test)]
 mod tests;
-mod trace;
+mod types;
+mod wording;
 
 use std::sync::Arc;
 
-use anyhow::Result;
-pub use measure::{Errors, percent};
-pub use report::{Coverage, Fault, Method, Pair, Report, Verdict};
+use anyhow::{Result, bail};
+pub use limits::Limits;
+use notes::Notes;
+use record::{Feeder, Runner, Runs};
+pub use report::{Cause, Coverage, Fault, Kind, Method, Output, Pair, Reason, Report, Row, Share, Tensors, Verdict};
+pub use samples::{Feeds, Sample};
 pub use structure::{Change, Structure};
-
-use crate::runtime::Settings;
 use tensorscope_core::job::Job;
-use tensorscope_core::model::{Entry, Model, ValueId};
-use tensorscope_core::tensor::Tensor;
+use tensorscope_core::model::{Entry, Format, Model, ValueId};
+pub use tensorscope_kernels::distance::Errors;
+pub use wording::{OutputGroup, counted, percent};
+
+use crate::runtime::{Patch, Settings};
+
+/// Every sample's outputs are judged. So many samples are looked into step by step: the first and the worst.
+const SAMPLES_LOOKED_INTO: usize = 3;
 
 #[derive(Clone)]
 pub struct Side {
@@ -41,75 +56,113 @@ pub struct Side {
     pub entry: Entry,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Tolerances {
-    /// An operation's own relative error up to this is never a fault.
-    pub relative: f64,
-    /// How many times the noise that its types explain an operation's own error may be.
-    pub noise_factor: f64,
-    /// The relative error that clipping to a quantized range may cause.
-    pub saturation: f64,
-}
-
-impl Default for Tolerances {
-    fn default() -> Tolerances {
-        Tolerances { relative: 1e-3, noise_factor: 3.0, saturation: 0.1 }
+impl Side {
+    pub fn is_recording(&self) -> bool {
+        self.model.format == Format::Recording
     }
 }
 
 #[derive(Clone, Default)]
 pub struct Options {
-    /// Each sample's feeds, by the values of A. An input that a sample leaves out is seeded; so is one whole
-    /// sample if there is none.
-    pub samples: Vec<Vec<(ValueId, Tensor)>>,
+    /// An input that a sample leaves out is seeded; so is one whole sample if there is none.
+    pub samples: Vec<Sample>,
     pub seed: u64,
-    pub tolerances: Tolerances,
+    pub limits: Limits,
     /// A value of B with its partner in A, or with none, as the user wants it.
     pub corrections: Vec<(ValueId, Option<ValueId>)>,
     pub settings: Settings,
+    /// B runs under this.
+    pub patch: Patch,
+    /// Whether the report's pairs are to hold their tensors.
+    pub keeps_tensors: bool,
+}
+
+impl Options {
+    /// The bytes that the report's tensors may take.
+    fn room_for_tensors(&self) -> usize {
+        if self.keeps_tensors { cache::Room::within(&self.settings.memory).report } else { 0 }
+    }
 }
 
 /// Compares the source `a` with the converted model `b`. A model that cannot run is no error: the report says so.
+///
+/// One of the two may be a recording. The samples then feed the other.
 pub fn compare(a: &Side, b: &Side, options: &Options, job: &Job) -> Result<Report> {
-    let count = options.samples.len().max(1);
-    let mut comparison = sample::Comparison::new(a, b, options, job)?;
-    let mut report = comparison.run(0)?;
-    for index in 1..count {
-        merge(&mut report, comparison.run(index)?);
-    }
-    report.structure = structure::compare(a, b, &report.pairs, job)?;
-    Ok(report)
+    let report = match (a.is_recording(), b.is_recording()) {
+        (false, false) => compare_models(a, b, options, job),
+        (true, false) => recorded::compare_with_modules(a, b, options, job),
+        (false, true) => recorded::compare_with_dump(a, b, options, job),
+        (true, true) => bail!("{} and {} are both recordings, but one must be a model", a.model.name, b.model.name),
+    };
+    // Whatever came of it, nothing holds if a file was rewritten meanwhile.
+    a.model.ensure_unchanged()?;
+    b.model.ensure_unchanged()?;
+    report
 }
 
-/// Keeps the worse of each pair, every fault, and the least coverage.
-fn merge(report: &mut Report, other: Report) {
-    let badness = |pair: &Pair| (pair.at_fault, pair.own.relative);
-    for pair in other.pairs {
-        match report.pairs.iter_mut().find(|known| known.b == pair.b) {
-            Some(known) if badness(&pair) > badness(known) => *known = pair,
-            Some(_) => {}
-            None => report.pairs.push(pair),
+fn compare_models(a: &Side, b: &Side, options: &Options, job: &Job) -> Result<Report> {
+    let seeded = [Sample::of("sample 1", Feeds::new())];
+    let samples = if options.samples.is_empty() { &seeded } else { &options.samples[..] };
+    let source = Runner::new(a, &options.settings, job)?;
+    let converted = Runner::new(b, &options.settings, job)?.under(&options.patch);
+    let mut notes = Notes::default();
+    let mut feeder = Feeder::new(&source, &converted, options.seed);
+    let first = feeder.first_runs(&(samples[0].read)()?, &mut notes)?;
+    notes.remark_on(&first);
+
+    let mut tally = outputs::pair(&first, &mut notes)?;
+    let first_error = tally.add_runs(&samples[0].name, &options.limits, &first)?;
+    let mut errors = Vec::new();
+    let is_whole = first.a.shortfall.is_none() && first.b.shortfall.is_none();
+    for (index, sample) in samples.iter().enumerate().skip(1).filter(|_| is_whole) {
+        job.begin_stage(format!("Running sample {} of {}", index + 1, samples.len()));
+        let inputs = feeder.inputs(&(sample.read)()?, index, &mut notes)?;
+        match source.run(&inputs.a).and_then(|expected| Ok((expected, converted.run(&inputs.b)?))) {
+            Ok((expected, got)) => {
+                let read = |pair: &outputs::OutputPair| Ok((expected[pair.a].clone(), got[pair.b].clone()));
+                errors.push((index, tally.add(&sample.name, &options.limits, read)?));
+            }
+            Err(error) => {
+                job.check()?;
+                notes.add_obstacle(format!("{} could not be run: {error:#}", sample.name));
+            }
         }
     }
-    for fault in other.faults {
-        if report.faults.iter().all(|known| known.b != fault.b) {
-            report.faults.push(fault);
-        }
+    let judged_samples = 1 + errors.len();
+    let outputs = tally.outputs();
+    let max_error = options.limits.max_error_for(&first);
+    let is_beyond = outputs.iter().any(|output| output.error > max_error);
+
+    let widened = converted.in_real_numbers()?;
+    let inquiry = blame::Inquiry { options, outputs: &tally.pairs, max_error, is_beyond };
+    let mut findings = look_into(&first, widened.as_ref(), &inquiry, first_error, &mut notes)?;
+    drop(first);
+    if judged_samples > 1 {
+        findings.name_sample(&samples[0].name);
     }
-    for note in other.notes {
-        if !report.notes.contains(&note) {
-            report.notes.push(note);
-        }
+    errors.sort_by(|(_, x), (_, y)| y.total_cmp(x));
+    for &(index, error) in errors.iter().take(SAMPLES_LOOKED_INTO - 1) {
+        let runs = feeder.record(feeder.inputs(&(samples[index].read)()?, index, &mut notes)?)?;
+        let mut others = look_into(&runs, widened.as_ref(), &inquiry, error, &mut notes)?;
+        others.name_sample(&samples[index].name);
+        findings.merge(others);
     }
-    report.pairs.sort_by_key(|pair| pair.depth);
-    report.faults.sort_by_key(|fault| fault.depth);
-    report.samples += other.samples;
-    if (other.coverage.outputs_compared, other.coverage.judged)
-        < (report.coverage.outputs_compared, report.coverage.judged)
-    {
-        report.coverage = other.coverage;
-    }
-    if other.verdict == Verdict::Diverges || report.verdict == Verdict::Match {
-        report.verdict = other.verdict;
-    }
+
+    findings.coverage.outputs = source.outputs().len();
+    let structure = structure::compare(a, b, &findings.rows, job)?;
+    Ok(Report { structure, ..Report::new(findings, outputs, max_error, judged_samples, notes) })
+}
+
+/// Pairs and blames on one sample, whose worst output is off by `error`.
+fn look_into(
+    runs: &Runs,
+    widened: Option<&Runner>,
+    inquiry: &blame::Inquiry,
+    error: f64,
+    notes: &mut Notes,
+) -> Result<blame::Findings> {
+    // The source's packed weights are not needed again unless effects are measured.
+    runs.a.runner.release()?;
+    let pairing = pair::pair(runs, widened, inquiry.outputs, inquiry.options, inquiry.max_error)?;
+    blame::blame(runs, &pairing, inquiry, error, notes)
 }
