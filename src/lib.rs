@@ -12,6 +12,7 @@ mod app;
 mod cli;
 mod fonts;
 mod layout;
+mod report;
 pub mod tables;
 
 pub use cli::main;

@@ -4,15 +4,13 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use tensorscope_core::model::ValueId;
-use tensorscope_core::tensor::alloc::Allowance;
-use tensorscope_engine::compare::{self, Limits, Options, Sample, Side, Verdict};
-use tensorscope_engine::runtime::Settings;
-use tensorscope_engine::{ModelSource, load};
-use tensorscope_formats::recording;
+use tensorscope_core::model::{Format, ValueId};
+use tensorscope_engine::advice::Advisor;
+use tensorscope_engine::compare::{self, Limits, Options, Report, Side, Verdict};
 
-use super::feeding::{self, RuntimeArguments};
-use super::{Outcome, diff_json, diff_text, terminal};
+use super::pairing::{PairArguments, share};
+use super::{Outcome, diff_json, diff_text, saving, terminal};
+use crate::report::{self, Page};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -23,6 +21,7 @@ Examples:
   tensorscope diff model.pb model_int8.tflite --feed input=@cat.jpg:range=-1..1
   tensorscope diff float.tflite int8.tflite --feeds photos:range=imagenet --max-error 0.05
   tensorscope diff float.tflite int4.tflite --graph decode --feeds first.npz --feeds second.npz --json
+  tensorscope diff model.tflite model.tflite --precision f16 --report half.html
   tensorscope diff modules.npz model.tflite
   tensorscope diff model.tflite from_the_phone.npz
   tensorscope diff dump.mlir dump.mlir --graph-a 3:main --graph-b 4:main")]
@@ -31,35 +30,11 @@ pub struct Arguments {
     a: PathBuf,
     /// The converted model, or a dump of the tensors that a device computed for A
     b: PathBuf,
-    /// The function, subgraph or signature of both models
-    #[arg(long, value_name = "NAME")]
-    graph: Option<String>,
-    /// That of A alone; N:NAME picks from chunk N of a pass dump
-    #[arg(long, value_name = "NAME")]
-    graph_a: Option<String>,
-    /// That of B alone
-    #[arg(long, value_name = "NAME")]
-    graph_b: Option<String>,
-    /// Give a value of A, as for `run`; an input that is not given is seeded
-    #[arg(long, value_name = "NAME=VALUE")]
-    feed: Vec<String>,
-    /// Take a sample from an .npz or .json file or a picture, or one from each such file in a folder.
-    /// A picture's options may follow a colon
-    #[arg(long, value_name = "FILE|FOLDER")]
-    feeds: Vec<PathBuf>,
-    /// How many samples to try when no --feeds are given
-    #[arg(long, value_name = "N", default_value_t = 1, conflicts_with = "feeds")]
-    samples: u16,
-    /// The seed of the inputs that are not given
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    seed: u64,
+    #[command(flatten)]
+    pair_of_models: PairArguments,
     /// Pair a value of B with one of A; with nothing after =, leave it unpaired
     #[arg(long, value_name = "B=A")]
     pair: Vec<String>,
-    /// An output with a larger relative error is never a match
-    /// [default: 0.01; 0.1 with narrow floats; 0.15 with quantization]
-    #[arg(long, value_name = "X", value_parser = share)]
-    max_error: Option<f64>,
     /// An operation's own relative error up to this is never a fault
     #[arg(long, value_name = "X", default_value_t = Limits::default().tolerance, value_parser = share)]
     tolerance: f64,
@@ -75,47 +50,34 @@ pub struct Arguments {
     /// Print the whole report as JSON
     #[arg(long)]
     json: bool,
-    #[command(flatten)]
-    runtime: RuntimeArguments,
-}
-
-/// `0.05` or `5%`.
-fn share(text: &str) -> Result<f64, &'static str> {
-    let parsed = match text.strip_suffix('%') {
-        Some(percentage) => percentage.parse().map(|value: f64| value / 100.0),
-        None => text.parse(),
-    };
-    parsed.ok().filter(|value| *value >= 0.0).ok_or("expected a number of zero or more")
+    /// Also write the report as one page, with advice if precision is lost
+    #[arg(long, value_name = "OUT.html")]
+    report: Option<PathBuf>,
 }
 
 pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<Outcome> {
-    let a = open(&arguments.a, arguments.graph_a.as_ref().or(arguments.graph.as_ref()))?;
-    let b = open(&arguments.b, arguments.graph_b.as_ref().or(arguments.graph.as_ref()))?;
-    let settings = arguments.runtime.settings();
-    let mut limits = Limits::default();
-    limits.max_error = arguments.max_error;
-    limits.tolerance = arguments.tolerance;
-    limits.noise_factor = arguments.noise_factor;
-    limits.saturation = arguments.saturation;
-    let fed = if a.is_recording() { &b } else { &a };
-    let options = Options {
-        samples: samples(arguments, fed, &settings).with_context(|| fed.model.name.clone())?,
-        seed: arguments.seed,
-        limits,
-        corrections: arguments.pair.iter().map(|flag| correction(flag, &a, &b)).collect::<Result<_>>()?,
-        settings,
-        ..Options::default()
-    };
-    // The limit then holds for feeds and for the comparison's own tensors too.
-    Allowance::new(options.settings.memory.clone()).adopt();
+    if let Some(path) = &arguments.report {
+        saving::check(path, arguments.pair_of_models.files().chain([&*arguments.a, &*arguments.b]))?;
+    }
+    let (a, b, mut options) = arguments.pair_of_models.open(&arguments.a, &arguments.b)?;
+    options.limits.tolerance = arguments.tolerance;
+    options.limits.noise_factor = arguments.noise_factor;
+    options.limits.saturation = arguments.saturation;
+    options.corrections = arguments.pair.iter().map(|flag| correction(flag, &a, &b)).collect::<Result<_>>()?;
     let report = terminal::with_progress(|job| compare::compare(&a, &b, &options, job))?;
 
     if arguments.json {
         super::print_json(out, &diff_json::report(&a.model, &b.model, &report))?;
     } else {
         diff_text::print(&a.model, &b.model, &report, arguments.all, out)?;
+        if can_be_advised(&a, &b, &report) {
+            writeln!(out, "\n`tensorscope advise`, with the same arguments, finds what to keep at more precision.")?;
+        }
     }
     out.flush()?;
+    if let Some(path) = &arguments.report {
+        save_page(&a, &b, &options, &report, path)?;
+    }
     Ok(match report.verdict {
         Verdict::Match => Outcome::Done,
         Verdict::Diverges => Outcome::Diverges,
@@ -127,33 +89,21 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<Outcome> {
     })
 }
 
-fn open(path: &Path, graph: Option<&String>) -> Result<Side> {
-    if recording::is_at(path) {
-        let model = terminal::with_progress(|job| load(ModelSource::Recording(path), job))?;
-        terminal::warn_of_damage(&model);
-        return Ok(Side { entry: model.find_entry(None)?, model });
-    }
-    let model = super::open(path)?;
-    terminal::warn_of_damage(&model);
-    let entry = model.find_entry(graph.map(String::as_str)).with_context(|| model.name.clone())?;
-    Ok(Side { model, entry })
+fn can_be_advised(a: &Side, b: &Side, report: &Report) -> bool {
+    report.calls_for_advice() && !a.is_recording() && b.model.format == Format::Tflite
 }
 
-fn samples(arguments: &Arguments, a: &Side, settings: &Settings) -> Result<Vec<Sample>> {
-    let flagged = feeding::gather(&a.model, a.entry, None, &arguments.feed, &settings.memory)?;
-    let mut samples = Vec::new();
-    if arguments.feeds.is_empty() {
-        samples.extend((1..=arguments.samples.max(1)).map(|number| Sample::of(format!("sample {number}"), Vec::new())));
+fn save_page(a: &Side, b: &Side, options: &Options, report: &Report, path: &Path) -> Result<()> {
+    let mut advice = None;
+    if can_be_advised(a, b, report) {
+        match terminal::with_progress(|job| Advisor::new(a, b, options, job)?.advise(job)) {
+            Ok(found) => advice = Some(found),
+            Err(error) => terminal::warning(&format!("the page has no advice: {error:#}")),
+        }
     }
-    for path in &arguments.feeds {
-        // A colon may be part of the path.
-        let split = path.to_str().and_then(|text| text.rsplit_once(':'));
-        samples.extend(match split.filter(|(_, options)| options.contains('=') && !path.exists()) {
-            Some((path, options)) => Sample::all_in(Path::new(path), a, options)?,
-            None => Sample::all_in(path, a, "")?,
-        });
-    }
-    Ok(samples.into_iter().map(|sample| sample.with(flagged.clone())).collect())
+    let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    let page = Page { a: &a.model, b: &b.model, report, advice: advice.as_ref(), arguments: words };
+    saving::save(|| report::write(&page, path))
 }
 
 fn correction(flag: &str, a: &Side, b: &Side) -> Result<(ValueId, Option<ValueId>)> {

@@ -17,6 +17,7 @@ struct ReportJson<'a> {
     unpaired: Vec<Unpaired<'a>>,
     coverage: Coverage,
     samples: usize,
+    kernels: Option<&'static str>,
     notes: &'a [String],
     structure: Structure<'a>,
 }
@@ -145,6 +146,7 @@ pub fn report<'a>(a: &'a Model, b: &'a Model, report: &'a Report) -> impl Serial
             .collect(),
         coverage: Coverage { operations, paired, judged, outputs, outputs_compared },
         samples: report.samples,
+        kernels: report.kernels.map(|kernels| kernels.id()),
         notes: &report.notes,
         structure: structure(a, b, &report.structure),
     }

@@ -20,17 +20,7 @@ pub fn print(a: &Model, b: &Model, report: &Report, all: bool, out: &mut dyn Wri
     };
     writeln!(out, "{headline}: {} against {}", escape_controls(&b.name), escape_controls(&a.name))?;
     print_outputs(report, all, out)?;
-    let coverage = report.coverage;
-    writeln!(out, "\n{}", report.conclusion())?;
-    writeln!(
-        out,
-        "Compared {} of {} and {} of {} ({} paired directly).",
-        coverage.outputs_compared,
-        counted(coverage.outputs, "output"),
-        coverage.judged,
-        counted(coverage.operations, "operation"),
-        coverage.paired
-    )?;
+    writeln!(out, "\n{}\n{}", report.conclusion(), report.extent())?;
     print_faults(a, b, report, all, out)?;
     if all {
         let header = ["own", "noise", "error", "largest", "cosine", "SNR", "paired by", "B", "A"].map(String::from);
@@ -54,12 +44,9 @@ fn print_outputs(report: &Report, all: bool, out: &mut dyn Write) -> Result<()> 
     let mut rows =
         vec![["output", "error", "cosine", if has_classes { "same top class" } else { "" }, ""].map(String::from)];
     for (label, output) in listed {
-        let mut remarks = Vec::from_iter(output.remark.clone());
-        if report.samples > 1 && output.error > 0.0 {
-            remarks.push(format!("worst on {}; {} on average", output.worst_sample, percent(output.mean_error)));
-        }
+        let remarks = output.remarks(report.samples);
         let top_class = output.top_class.map(Share::text).unwrap_or_default();
-        rows.push([label, percent(output.error), format!("{:.5}", output.cosine), top_class, remarks.join("; ")]);
+        rows.push([label, percent(output.error), format!("{:.5}", output.cosine), top_class, remarks]);
     }
     table(out, &format!("Outputs, on {}", counted(report.samples, "sample")), rows)
 }

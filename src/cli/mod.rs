@@ -1,5 +1,6 @@
 //! Arguments and printing. Each command is a thin layer over the code that the window calls too.
 
+mod advise;
 mod diff;
 mod diff_json;
 mod diff_text;
@@ -10,6 +11,7 @@ mod inspect_json;
 mod inspect_node;
 mod inspect_table;
 mod ops;
+mod pairing;
 mod render;
 mod run;
 mod saving;
@@ -36,6 +38,7 @@ Examples:
   tensorscope inspect model.pb                   summarize a model
   tensorscope run model.pb --feed x=@cat.png     run it
   tensorscope diff model.pb model.tflite         find where a conversion went wrong
+  tensorscope advise float.tflite int8.tflite    find what to keep in float
   tensorscope render model.mlir --out graph.svg  draw it
 
 In the commands, FILE may be sample:NAME.
@@ -69,6 +72,8 @@ enum Command {
     Run(run::Arguments),
     /// Find the first operation at which a converted model departs from its source
     Diff(diff::Arguments),
+    /// Find what a quantized model should keep in float, and write the mended model
+    Advise(advise::Arguments),
     /// Save a part of a model as a model of its own
     Extract(extract::Arguments),
     /// Draw a graph as SVG, PNG or JSON geometry
@@ -126,6 +131,7 @@ fn dispatch(arguments: Arguments, process_start: Instant, out: &mut dyn Write) -
         Some(Command::Inspect(arguments)) => return inspect::run(arguments, out),
         Some(Command::Run(arguments)) => run::run(arguments, out)?,
         Some(Command::Diff(arguments)) => return diff::run(arguments, out),
+        Some(Command::Advise(arguments)) => advise::run(arguments, out)?,
         Some(Command::Extract(arguments)) => extract::run(arguments, out)?,
         Some(Command::Render(arguments)) => render::run(arguments)?,
         Some(Command::Ops(arguments)) => ops::run(arguments, out)?,
@@ -163,7 +169,7 @@ fn open_window(Arguments { files, sample, timings, .. }: Arguments, process_star
 
 #[cfg(not(feature = "window"))]
 fn open_window(_: Arguments, _: Instant) -> Result<()> {
-    Err(anyhow!("this build has no window; the commands inspect, run, diff and render work without one"))
+    Err(anyhow!("this build has no window; the commands that --help lists work without one"))
 }
 
 fn find_sample(name: &str) -> Result<&'static samples::Sample> {

@@ -20,7 +20,7 @@ pub fn check<'a>(out: &Path, inputs: impl IntoIterator<Item = &'a Path>) -> Resu
     {
         for input in inputs {
             let is_input = fs::canonicalize(input).is_ok_and(|input| target.starts_with(input));
-            ensure!(!is_input, "--out {} would overwrite the input {}", out.display(), input.display());
+            ensure!(!is_input, "{} would overwrite the input {}", out.display(), input.display());
         }
     }
     export::check_writable(out)

@@ -21,7 +21,7 @@ mod palette;
 mod scene;
 mod scopes;
 pub mod summary;
-mod svg;
+pub mod svg;
 pub mod system_fonts;
 #[cfg(test)]
 pub mod testing;
@@ -36,5 +36,5 @@ pub use diagram::{Diagram, Subject};
 pub use geometry::{Direction, Point, Rect, point, smooth};
 pub use groups::ROOT;
 pub use measure::{Font, clipped, elide, without_ligatures};
-pub use palette::{Color, Palette};
+pub use palette::{Color, Palette, rgb};
 pub use scene::{Block, Part, Request, Scene, Style};

@@ -7,7 +7,7 @@ use tensorscope_core::model::catalogue::Category;
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct Color(pub [u8; 3]);
 
-const fn rgb(hex: u32) -> Color {
+pub const fn rgb(hex: u32) -> Color {
     Color([(hex >> 16) as u8, (hex >> 8) as u8, hex as u8])
 }
 

@@ -105,7 +105,8 @@ fn corner(radius: f64, x: f64, y: f64) -> String {
     format!("a{radius} {radius} 0 0 1 {} {}", x * radius, y * radius)
 }
 
-fn escaped(text: &str) -> String {
+/// For the content of an element, in SVG and HTML alike.
+pub fn escaped(text: &str) -> String {
     let allowed = text.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), "\u{fffd}");
     allowed.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod advice;
 pub mod compare;
 pub mod extract;
 pub mod feeds;

@@ -10,6 +10,8 @@ use crate::simd::dispatch;
 
 /// The greatest finite `f16`.
 pub const LIMIT: f32 = 65504.0;
+/// Other inputs may well give values four times as large.
+pub const NEAR_THE_LIMIT: f32 = LIMIT / 4.0;
 /// Below this, `f16` numbers are evenly spaced.
 const LEAST_NORMAL: f32 = 1.0 / 16384.0;
 /// Two to the number of bits that `f32` has beyond those of `f16`.

@@ -88,7 +88,7 @@ impl Limits {
             chosen
         } else if pretends || types().any(|ty| types::quantization(ty).is_some()) {
             self.with_quantization
-        } else if types().any(types::is_narrow_float) {
+        } else if runs.b.runner.in_half || types().any(types::is_narrow_float) {
             self.with_narrow_floats
         } else {
             self.in_full_precision

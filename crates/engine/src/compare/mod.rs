@@ -12,6 +12,7 @@
 //!
 //! `recorded` puts the same stages to work where one side is a recording.
 
+mod baseline;
 mod blame;
 mod cache;
 mod explain;
@@ -28,24 +29,27 @@ mod samples;
 mod structure;
 #[cfg(test)]
 mod tests;
-mod types;
+pub(crate) mod types;
 mod wording;
 
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+pub use baseline::Score;
+pub(crate) use baseline::{Baseline, Expected};
 pub use limits::Limits;
 use notes::Notes;
+pub(crate) use record::copy_of_graphs;
 use record::{Feeder, Runner, Runs};
 pub use report::{Cause, Coverage, Fault, Kind, Method, Output, Pair, Reason, Report, Row, Share, Tensors, Verdict};
 pub use samples::{Feeds, Sample};
 pub use structure::{Change, Structure};
 use tensorscope_core::job::Job;
-use tensorscope_core::model::{Entry, Format, Model, ValueId};
+use tensorscope_core::model::{Entry, Format, Model, ValueId, Vocabulary};
 pub use tensorscope_kernels::distance::Errors;
 pub use wording::{OutputGroup, counted, percent};
 
-use crate::runtime::{Patch, Settings};
+use crate::runtime::Settings;
 
 /// Every sample's outputs are judged. So many samples are looked into step by step: the first and the worst.
 const SAMPLES_LOOKED_INTO: usize = 3;
@@ -71,13 +75,17 @@ pub struct Options {
     /// A value of B with its partner in A, or with none, as the user wants it.
     pub corrections: Vec<(ValueId, Option<ValueId>)>,
     pub settings: Settings,
-    /// B runs under this.
-    pub patch: Patch,
+    /// Whether B runs in half precision, as on a phone's GPU.
+    pub in_half: bool,
     /// Whether the report's pairs are to hold their tensors.
     pub keeps_tensors: bool,
 }
 
 impl Options {
+    fn samples_or_seeded(&self) -> Vec<Sample> {
+        if self.samples.is_empty() { vec![Sample::of("sample 1", Feeds::new())] } else { self.samples.clone() }
+    }
+
     /// The bytes that the report's tensors may take.
     fn room_for_tensors(&self) -> usize {
         if self.keeps_tensors { cache::Room::within(&self.settings.memory).report } else { 0 }
@@ -97,14 +105,15 @@ pub fn compare(a: &Side, b: &Side, options: &Options, job: &Job) -> Result<Repor
     // Whatever came of it, nothing holds if a file was rewritten meanwhile.
     a.model.ensure_unchanged()?;
     b.model.ensure_unchanged()?;
-    report
+    let mut nodes = a.model.nodes.iter().chain(&b.model.nodes);
+    let runs_litert = nodes.any(|node| node.op.vocabulary == Vocabulary::Tflite);
+    Ok(Report { kernels: runs_litert.then_some(options.settings.kernels), ..report? })
 }
 
 fn compare_models(a: &Side, b: &Side, options: &Options, job: &Job) -> Result<Report> {
-    let seeded = [Sample::of("sample 1", Feeds::new())];
-    let samples = if options.samples.is_empty() { &seeded } else { &options.samples[..] };
+    let samples = options.samples_or_seeded();
     let source = Runner::new(a, &options.settings, job)?;
-    let converted = Runner::new(b, &options.settings, job)?.under(&options.patch);
+    let converted = Runner::of_converted(b, options, job)?;
     let mut notes = Notes::default();
     let mut feeder = Feeder::new(&source, &converted, options.seed);
     let first = feeder.first_runs(&(samples[0].read)()?, &mut notes)?;

@@ -7,7 +7,7 @@ use tensorscope_kernels::distance::Errors;
 use super::Notes;
 use super::blame::Findings;
 use super::structure::Structure;
-use crate::runtime::{Frame, Patch};
+use crate::runtime::{Frame, KernelSet, Patch};
 
 #[derive(Clone, Debug)]
 pub struct Report {
@@ -27,6 +27,8 @@ pub struct Report {
     /// What could not be run or paired, and what was assumed.
     pub notes: Vec<String>,
     pub structure: Structure,
+    /// The set of LiteRT's kernels that ran, if a model has its operators.
+    pub kernels: Option<KernelSet>,
 }
 
 impl Report {
@@ -58,6 +60,7 @@ impl Report {
             obstacle: notes.obstacle,
             notes: notes.all,
             structure: Structure::default(),
+            kernels: None,
         }
     }
 }
@@ -306,6 +309,7 @@ pub enum Cause {
     Kernel,
     LostMask,
     Overflow,
+    Underflow,
     Saturation,
     CoarseStep,
     RoundedWeights,
@@ -333,6 +337,7 @@ impl Cause {
             Cause::Kernel => "kernel",
             Cause::LostMask => "lost_mask",
             Cause::Overflow => "overflow",
+            Cause::Underflow => "underflow",
             Cause::Saturation => "saturation",
             Cause::CoarseStep => "coarse_step",
             Cause::RoundedWeights => "rounded_weights",

@@ -64,6 +64,26 @@ impl Report {
         }
     }
 
+    /// How much was compared, in a sentence.
+    pub fn extent(&self) -> String {
+        let coverage = self.coverage;
+        format!(
+            "Compared {} of {} and {} of {} ({} paired directly){}.",
+            coverage.outputs_compared,
+            counted(coverage.outputs, "output"),
+            coverage.judged,
+            counted(coverage.operations, "operation"),
+            coverage.paired,
+            self.kernels.map(|kernels| format!(", with {}", kernels.label())).unwrap_or_default()
+        )
+    }
+
+    /// Whether more precision is all that the converted model needs.
+    pub fn calls_for_advice(&self) -> bool {
+        let is_beyond = self.outputs.iter().any(|output| output.error > self.max_error);
+        is_beyond && !self.faults.is_empty() && self.faults.iter().all(|fault| fault.kind == Kind::Precision)
+    }
+
     pub fn output_groups(&self) -> Vec<OutputGroup<'_>> {
         let mut groups = Vec::new();
         for (pattern, members) in group_by(&self.outputs, |output| without_numbers(&output.key)) {
@@ -124,6 +144,17 @@ impl Fault {
         }
         sentences.extend(self.sample.iter().map(|name| format!("Seen on {name}.")));
         sentences
+    }
+}
+
+impl Output {
+    /// What the figures do not say, among `samples`.
+    pub fn remarks(&self, samples: usize) -> String {
+        let mut remarks = Vec::from_iter(self.remark.clone());
+        if samples > 1 && self.error > 0.0 {
+            remarks.push(format!("worst on {}; {} on average", self.worst_sample, percent(self.mean_error)));
+        }
+        remarks.join("; ")
     }
 }
 

@@ -30,6 +30,10 @@ pub struct Diagnosis {
 pub fn diagnose(pairing: &Pairing, signal: SignalId) -> Result<Diagnosis> {
     let b = pairing.b;
     let step = b.signals[signal].producer.context("an input has no loss of its own")?;
+    let mut signals = b.steps[step].reads().chain([signal]);
+    if b.runner.in_half && !signals.any(|signal| types::quantization(b.ty(signal)).is_some()) {
+        return super::half::diagnose(pairing, step, signal);
+    }
     let position = b.steps[step].outputs.iter().position(|&output| output == signal).unwrap_or(0);
     let exact = pairing.given(signal)?;
     let own = pairing.own(signal)?;

@@ -2,6 +2,7 @@
 
 mod diagnosis;
 mod effect;
+mod half;
 mod logic;
 mod precision;
 mod rows;
@@ -44,6 +45,9 @@ pub fn blame(runs: &Runs, pairing: &Pairing, inquiry: &Inquiry, error: f64, note
     job.begin_stage("Measuring the effects of rounding");
     precision::find(runs, inquiry, error, &measured, &effects, &mut found, notes)?;
 
+    if runs.b.runner.in_half {
+        half::note_near_the_limit(pairing, notes)?;
+    }
     let mut faults = found.list;
     faults.sort_by_key(|fault| fault.depth);
     let mut rows = measured.rows;

@@ -7,7 +7,7 @@ mod trace;
 mod tracer;
 
 pub use inputs::{Carried, Feeder, Inputs, channel_moves, convert, share_a_name, telling_names};
-pub use runner::Runner;
+pub use runner::{Runner, copy_of_graphs};
 pub use trace::{Reader, SignalId, Step, StepId, Trace};
 
 /// Both models after running on one sample.

@@ -8,15 +8,16 @@ use tensorscope_core::job::Job;
 use tensorscope_core::model::{Content, Model, NodeId, ValueId};
 use tensorscope_core::tensor::{Constant, DType, Tensor, ValueType};
 
-use crate::compare::{Side, types};
+use crate::compare::{Options, Side, types};
 use crate::runtime::{Observer, Operand, Patch, Request, Session, Settings};
 
 pub struct Runner {
     pub side: Side,
     pub settings: Settings,
     pub job: Job,
+    pub in_half: bool,
     /// Everything runs under it.
-    pub patch: Patch,
+    patch: Patch,
     session: RefCell<Session>,
 }
 
@@ -27,24 +28,31 @@ impl Runner {
             side: side.clone(),
             settings: settings.clone(),
             job: job.clone(),
+            in_half: false,
             patch: Patch::default(),
             session,
         })
     }
 
-    pub fn under(mut self, patch: &Patch) -> Runner {
-        self.session.get_mut().set_patch(patch);
-        Runner { patch: patch.clone(), ..self }
+    /// In the precision that the options ask for.
+    pub fn of_converted(side: &Side, options: &Options, job: &Job) -> Result<Runner> {
+        let mut runner = Runner::new(side, &options.settings, job)?;
+        if options.in_half {
+            runner.in_half = true;
+            runner.patch = Patch::half_precision(&side.model);
+            runner.session.get_mut().set_patch(&runner.patch);
+        }
+        Ok(runner)
     }
 
-    /// A runner of the same model, with the same ids, in which every narrow type is `f32`. None if it has none.
+    /// A runner of the same model, with the same ids, that rounds nothing beyond `f32`. None if this one does not.
     pub fn in_real_numbers(&self) -> Result<Option<Runner>> {
         let model = self.model();
-        if !model.values.iter().any(|value| types::is_narrow(&value.ty)) {
+        if !self.in_half && !model.values.iter().any(|value| types::is_narrow(&value.ty)) {
             return Ok(None);
         }
         let side = Side { model: Arc::new(widened(model)), entry: self.side.entry };
-        Ok(Some(Runner::new(&side, &self.settings, &self.job)?.under(&self.patch)))
+        Runner::new(&side, &self.settings, &self.job).map(Some)
     }
 
     pub fn model(&self) -> &Model {
@@ -98,12 +106,18 @@ impl Runner {
     }
 }
 
+/// The graphs under the same ids, with nothing else of the file, to make a variant of.
+pub fn copy_of_graphs(model: &Model) -> Model {
+    let mut copy = Model::new(model.format);
+    copy.modules = model.modules.clone();
+    copy.graphs = model.graphs.clone();
+    copy.nodes = model.nodes.clone();
+    copy.values = model.values.clone();
+    copy
+}
+
 fn widened(model: &Model) -> Model {
-    let mut real = Model::new(model.format);
-    real.modules = model.modules.clone();
-    real.graphs = model.graphs.clone();
-    real.nodes = model.nodes.clone();
-    real.values = model.values.clone();
+    let mut real = copy_of_graphs(model);
     for value in real.values.iter_mut().filter(|value| types::is_narrow(&value.ty)) {
         let ty = value.ty.clone();
         value.ty = Arc::new(ValueType::tensor(DType::F32, ty.shape.clone()));

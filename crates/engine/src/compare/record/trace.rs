@@ -247,10 +247,16 @@ impl<'r> Trace<'r> {
         self.steps[step].outputs.iter().flat_map(|&signal| self.signals[signal].consumers.iter().copied())
     }
 
-    /// Whether the step reads or gives a narrow type.
+    /// Whether the step reads or gives a narrow type, or works in half precision.
     pub fn is_narrow(&self, step: StepId) -> bool {
         let step = &self.steps[step];
-        step.reads().chain(step.outputs.iter().copied()).any(|signal| types::is_narrow(self.ty(signal)))
+        let mut signals = step.reads().chain(step.outputs.iter().copied());
+        signals.any(|signal| types::is_narrow(self.ty(signal)) || self.is_halved(signal))
+    }
+
+    /// Whether the signal is an `f32` that the run rounds to `f16`.
+    pub fn is_halved(&self, signal: SignalId) -> bool {
+        self.runner.in_half && self.signals[signal].dtype == DType::F32
     }
 
     /// A measure of the time that running the step takes.

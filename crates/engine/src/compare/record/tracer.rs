@@ -16,7 +16,7 @@ use super::{Runner, SignalId, Step, Trace};
 use crate::compare::cache::{Cache, Room};
 use crate::compare::types;
 use crate::runtime::role::Function;
-use crate::runtime::{self, Control, Edit, Frame, Needs, Observer, Operand, Request, Role, Visit};
+use crate::runtime::{self, Control, Frame, Needs, Observer, Operand, Request, Role, Visit};
 
 /// A loop is looked into for this many iterations. From there on it counts as one operation.
 const MOST_ITERATIONS: u64 = 64;
@@ -73,13 +73,6 @@ impl<'r> Trace<'r> {
             at_top: tracer.scopes.pop().unwrap_or_default(),
             cache: RefCell::new(tracer.cache),
         };
-        for edit in &runner.patch.edits {
-            if let Edit::Constant { value, tensor } = edit
-                && let Some(&signal) = tracer.constants.get(&model.unwrapped_value(*value))
-            {
-                trace.signals[signal].pinned = Some(tensor.clone());
-            }
-        }
         trace.derive();
         Ok(trace)
     }

@@ -22,7 +22,7 @@ struct End {
 pub fn compare_with_modules(recording: &Side, model: &Side, options: &Options, job: &Job) -> Result<Report> {
     let bindings = keys::inputs(&recording.model, model);
     let source = typed(recording, &model.model, &bindings, options, job)?;
-    let converted = Runner::new(model, &options.settings, job)?.under(&options.patch);
+    let converted = Runner::of_converted(model, options, job)?;
     let widened = converted.in_real_numbers()?;
     let mut runs = run_beside(&source, &converted, &bindings, options)?;
     let mut notes = Notes::default();

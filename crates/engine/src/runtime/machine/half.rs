@@ -11,9 +11,6 @@ use super::{Machine, Operands};
 use crate::runtime::op::Run;
 use crate::runtime::{Op, Outputs};
 
-/// Other inputs may well give values four times as large.
-const NEAR_THE_LIMIT: f32 = half::LIMIT / 4.0;
-
 impl Machine<'_, '_> {
     pub(super) fn run_in_half(&mut self, op: &'static Op, node: &Node, caller: Caller) -> Result<Outputs> {
         // The nodes of a called graph each have a precision of their own.
@@ -35,7 +32,7 @@ impl Machine<'_, '_> {
             if operands_are_finite && !is_finite(output)? {
                 self.kept.messages.push_once(caller.node, "in f16, its result is not finite, though its operands are");
             } else {
-                self.report_peak(caller.node, "its result", output, NEAR_THE_LIMIT)?;
+                self.report_peak(caller.node, "its result", output, half::NEAR_THE_LIMIT)?;
             }
             *output = half::round(output)?;
         }
