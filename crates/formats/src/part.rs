@@ -115,6 +115,7 @@ impl Part {
             Format::GraphDef => graphdef::write_part(model, self),
             Format::Mlir => mlir::text::write_part(model, self),
             Format::SavedModel => bail!("a part of a SavedModel cannot be saved; freeze it into a GraphDef first"),
+            Format::Recording => bail!("a recording has no operations"),
         }
     }
 }

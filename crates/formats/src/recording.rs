@@ -7,7 +7,7 @@ use std::io::{Cursor, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
 use tensorscope_core::job::Job;
 use tensorscope_core::model::{Content, Diagnostic, Format, Graph, GraphKind, Model, Origin, Value};
@@ -15,7 +15,7 @@ use tensorscope_core::tensor::text::escape_controls;
 use tensorscope_core::tensor::{Constant, DType, Shape, Tensor, ValueType, alloc, literal, npy};
 use zip::{CompressionMethod, ZipArchive};
 
-use crate::file;
+use crate::Container;
 
 /// Enough of a file to tell its kind, and for the longest header of a NumPy array.
 const HEAD_LENGTH: u64 = 66_000;
@@ -54,7 +54,8 @@ fn read_path(path: &Path, job: &Job) -> Result<Model> {
     let arrays = if path.is_dir() {
         in_folder(path, job)?
     } else {
-        let bytes = file::load_regular(path, &mut model)?;
+        let (container, bytes) = Container::open(path, job)?;
+        model.mapped_files = container.into_checks();
         if is_safetensors(&bytes) { in_safetensors(&bytes)? } else { in_npz(&bytes, job)? }
     };
     let graph = model.add_graph(Graph::new("tensors", GraphKind::TopLevel));
@@ -74,8 +75,9 @@ fn read_path(path: &Path, job: &Job) -> Result<Model> {
         let value = model.add_value(Value { content: Content::Constant(constant), ..value });
         model[graph].outputs.push(value);
     }
-    crate::ensure_something_is_left(&model)?;
-    ensure!(!model.values.is_empty(), "it holds no tensor");
+    if model.values.is_empty() {
+        return Err(crate::first_error(&model).unwrap_or_else(|| anyhow!("it holds no tensor")));
+    }
     Ok(model)
 }
 

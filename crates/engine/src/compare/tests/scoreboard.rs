@@ -70,7 +70,7 @@ const MISTAKES: [(&str, Mistake); 8] = [
         else {
             return false;
         };
-        quantization.scales[0] /= 4.0;
+        quantization.scales = vec![quantization.scales[0] / 4.0].into();
         quantizer::set_type(model, result, DType::I8, quantization);
         true
     }),
