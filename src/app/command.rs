@@ -1,25 +1,8 @@
 //! Every command of the window, with its label and keys. Menus, shortcuts and the shortcut sheet all read this.
 
+use super::graph_view::ViewCommand as View;
+use super::settings::{Pane, ThemeChoice};
 use eframe::egui::{Context, Event, Key, KeyboardShortcut, Modifiers};
-use serde::{Deserialize, Serialize};
-
-use super::graph_view::Command as View;
-use super::settings::ThemeChoice;
-
-/// A page of the dock below the canvas.
-#[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Pane {
-    Run,
-    Tensor,
-    Compare,
-    Source,
-    Problems,
-}
-
-impl Pane {
-    pub const ALL: [Pane; 5] = [Pane::Run, Pane::Tensor, Pane::Compare, Pane::Source, Pane::Problems];
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Command {
@@ -62,25 +45,25 @@ pub enum Command {
     About,
 }
 
-pub enum Item {
+pub enum MenuItem {
     Do(Command),
     Separator,
-    Submenu(&'static str, &'static [Item]),
+    Submenu(&'static str, &'static [MenuItem]),
     RecentFiles,
     Samples,
 }
 
-use Item::{Do, Separator, Submenu};
+use MenuItem::{Do, Separator, Submenu};
 
-const fn view(command: View) -> Item {
+const fn view(command: View) -> MenuItem {
     Do(Command::View(command))
 }
 
 #[rustfmt::skip]
-pub const MENUS: &[(&str, &[Item])] = &[
+pub const MENUS: &[(&str, &[MenuItem])] = &[
     ("File", &[
         Do(Command::Open), Do(Command::OpenFolder), Do(Command::OpenTypedPath), Do(Command::OpenClipboard),
-        Item::RecentFiles, Item::Samples, Separator,
+        MenuItem::RecentFiles, MenuItem::Samples, Separator,
         Do(Command::Reload), Do(Command::ExportGraph), Separator,
         Do(Command::NextTab), Do(Command::PreviousTab), Do(Command::CloseTab), Separator,
         Do(Command::Quit),
@@ -124,13 +107,16 @@ pub const MENUS: &[(&str, &[Item])] = &[
 ];
 
 /// The commands among `items` and in their submenus.
-pub fn commands_in(items: &[Item]) -> Vec<Command> {
-    let within = |item: &Item| match item {
-        Do(command) => vec![*command],
-        Submenu(_, inner) => commands_in(inner),
-        Separator | Item::RecentFiles | Item::Samples => Vec::new(),
-    };
-    items.iter().flat_map(within).collect()
+pub fn commands_in(items: &[MenuItem]) -> Vec<Command> {
+    let mut commands = Vec::new();
+    for item in items {
+        match item {
+            Do(command) => commands.push(*command),
+            Submenu(_, inner) => commands.extend(commands_in(inner)),
+            Separator | MenuItem::RecentFiles | MenuItem::Samples => {}
+        }
+    }
+    commands
 }
 
 fn all_commands() -> impl Iterator<Item = Command> {
@@ -172,10 +158,8 @@ impl Command {
 
     /// The label with the keys, for a tooltip.
     pub fn hint(self, ctx: &Context) -> String {
-        match self.keys_text(ctx) {
-            keys if keys.is_empty() => self.label().to_owned(),
-            keys => format!("{} ({keys})", self.label()),
-        }
+        let keys = self.keys_text(ctx);
+        if keys.is_empty() { self.label().to_owned() } else { format!("{} ({keys})", self.label()) }
     }
 
     fn description(self) -> (&'static str, Keys) {
@@ -299,8 +283,9 @@ fn command_for(key: Key, mut modifiers: Modifiers) -> Option<Command> {
     // Plus shares its key with Equals on many keyboards, and digits need Shift on some.
     let key = if key == Key::Equals { Key::Plus } else { key };
     modifiers.shift &= key != Key::Plus && !(Key::Num0..=Key::Num9).contains(&key);
-    let matches = |keys: KeyboardShortcut| keys.logical_key == key && modifiers.matches_exact(keys.modifiers);
-    all_commands().find(|command| command.description().1.is_some_and(matches))
+    all_commands().find(|command| {
+        command.description().1.is_some_and(|keys| keys.logical_key == key && modifiers.matches_exact(keys.modifiers))
+    })
 }
 
 /// Takes the key presses that are commands out of this frame's input.
@@ -311,7 +296,10 @@ pub fn take_pressed(ctx: &Context, focus: Focus) -> Vec<Command> {
         input.events.retain(|event| {
             let &Event::Key { key, modifiers, pressed: true, .. } = event else { return true };
             let focus = if typing { Focus::TextField } else { focus };
-            let command = command_for(key, modifiers).filter(|_| !focus.claims(key, modifiers));
+            if focus.claims(key, modifiers) {
+                return true;
+            }
+            let command = command_for(key, modifiers);
             // What follows in the same frame is meant for the field that the command opens.
             typing |= matches!(command, Some(Command::View(View::Find) | Command::OpenTypedPath));
             pressed.extend(command);

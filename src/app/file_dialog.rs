@@ -77,7 +77,8 @@ impl FileDialog {
         if cfg!(test) {
             return self;
         }
-        let (dialog, purpose) = (rfd::AsyncFileDialog::new().set_title(&self.title), self.purpose);
+        let dialog = rfd::AsyncFileDialog::new().set_title(&self.title);
+        let purpose = self.purpose;
         let dialog = if file_name.is_empty() { dialog } else { dialog.set_file_name(file_name) };
         self.desktop = Some(Task::spawn(ctx, move |_| {
             let asked = Instant::now();
@@ -124,7 +125,8 @@ impl FileDialog {
         if ui.input_mut(|input| input.consume_key(Modifiers::NONE, Key::Tab))
             && let Some(first) = self.suggestions.first()
         {
-            (self.text, self.replaced) = (first.clone(), true);
+            self.text = first.clone();
+            self.replaced = true;
         }
         let entered = ui.input_mut(|input| input.consume_key(Modifiers::NONE, Key::Enter));
         let field = ui.add(widgets::text_field(&mut self.text, "Path").lock_focus(true).desired_width(f32::INFINITY));
@@ -156,7 +158,8 @@ impl FileDialog {
                 for path in &self.suggestions[rows] {
                     let name_start = path.trim_end_matches(MAIN_SEPARATOR).rfind(MAIN_SEPARATOR).map_or(0, |at| at + 1);
                     if ui.add(Button::selectable(false, &path[name_start..]).truncate()).clicked() {
-                        (self.text, self.replaced) = (path.clone(), true);
+                        self.text = path.clone();
+                        self.replaced = true;
                     }
                 }
             });

@@ -42,9 +42,10 @@ impl Grid {
             response.request_focus();
         }
         self.has_focus = response.has_focus();
-        let wheel = match ui.rect_contains_pointer(self.rect) {
-            true => ui.input_mut(|input| std::mem::take(&mut input.smooth_scroll_delta)),
-            false => Vec2::ZERO,
+        let wheel = if ui.rect_contains_pointer(self.rect) {
+            ui.input_mut(|input| std::mem::take(&mut input.smooth_scroll_delta))
+        } else {
+            Vec2::ZERO
         };
         for axis in 0..2 {
             let greatest = self.greatest_offset(axis);
@@ -110,6 +111,10 @@ impl Grid {
     pub fn cell_rect(&self, cell: [usize; 2]) -> Rect {
         let along = |axis: usize| ((cell[axis] as f64 - self.offset[axis]) as f32 * self.cell[axis]).round();
         Rect::from_min_size(self.rect.min + vec2(along(0), along(1)), self.cell)
+    }
+
+    pub fn clicked_cell(&self, response: &Response) -> Option<[usize; 2]> {
+        if response.clicked() { self.cell_at(response.interact_pointer_pos()?) } else { None }
     }
 
     pub fn cell_at(&self, point: Pos2) -> Option<[usize; 2]> {

@@ -2,12 +2,12 @@
 
 use eframe::egui::{Frame, Id, Modal, RichText, ScrollArea, Ui};
 
+use super::NAME;
 use super::command::{MENUS, commands_in};
 use super::graph_view::GESTURES;
 use super::keyboard;
 use super::theme::{self, palette, space};
-use super::widgets::{self, Icon, Side};
-use super::window::NAME;
+use super::widgets::{self, Icon, RowSide};
 
 const COLUMN_WIDTH: f32 = 330.0;
 const LICENSES: &str =
@@ -22,29 +22,31 @@ const PANE_KEYS: &[(&str, &str)] = &[
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Sheet {
+pub enum HelpSheet {
     Shortcuts,
     About,
 }
 
-impl Sheet {
+impl HelpSheet {
     /// Says whether it was closed.
     pub fn show(self, ui: &Ui) -> bool {
         let room = ui.content_rect().shrink(3.0 * space::XL).size();
         let columns = (room.x / COLUMN_WIDTH).floor().clamp(1.0, 3.0);
         let (title, width) = match self {
-            Sheet::Shortcuts => ("Keyboard and mouse".to_owned(), columns * COLUMN_WIDTH),
-            Sheet::About => (format!("{NAME} {}", env!("CARGO_PKG_VERSION")), 400.0),
+            HelpSheet::Shortcuts => ("Keyboard and mouse".to_owned(), columns * COLUMN_WIDTH),
+            HelpSheet::About => (format!("{NAME} {}", env!("CARGO_PKG_VERSION")), 400.0),
         };
         let modal = Modal::new(Id::new(&title)).frame(Frame::window(ui.style()).inner_margin(space::XL));
         let shown = modal.show(ui, |ui| {
             ui.set_width(width);
             widgets::split_row(ui, &mut |ui, side| match side {
-                Side::Left => _ = ui.heading(&title),
-                Side::Right if widgets::icon_button(ui, Icon::Close, "Close").clicked() => ui.close(),
-                Side::Right => {}
+                RowSide::Left => {
+                    ui.heading(&title);
+                }
+                RowSide::Right if widgets::icon_button(ui, Icon::Close, "Close").clicked() => ui.close(),
+                RowSide::Right => {}
             });
-            if self == Sheet::About {
+            if self == HelpSheet::About {
                 ui.label(concat!(env!("CARGO_PKG_DESCRIPTION"), "."));
                 ui.label(widgets::muted(ui, LICENSES));
             } else {
@@ -63,11 +65,11 @@ impl Sheet {
 }
 
 fn show_shortcuts(ui: &mut Ui, count: usize) {
-    let of_menu = |items| commands_in(items).into_iter().map(|command| (command.label(), command.keys_text(ui)));
-    let mut groups: Vec<(&str, Vec<(&str, String)>)> = MENUS
-        .iter()
-        .map(|&(title, items)| (title, of_menu(items).filter(|(_, keys)| !keys.is_empty()).collect()))
-        .collect();
+    let mut groups: Vec<(&str, Vec<(&str, String)>)> = Vec::new();
+    for &(title, items) in MENUS {
+        let rows = commands_in(items).into_iter().map(|command| (command.label(), command.keys_text(ui)));
+        groups.push((title, rows.filter(|(_, keys)| !keys.is_empty()).collect()));
+    }
     for (title, rows) in [("Panes", PANE_KEYS), ("Mouse", GESTURES)] {
         groups.push((title, rows.iter().map(|&(keys, effect)| (effect, keys.to_owned())).collect()));
     }
@@ -84,8 +86,12 @@ fn show_shortcuts(ui: &mut Ui, count: usize) {
             ui.add_space(space::S);
             for (label, keys) in rows {
                 widgets::split_row(ui, &mut |ui, side| match side {
-                    Side::Left => _ = ui.label(label),
-                    Side::Right => _ = ui.label(RichText::new(&keys).font(theme::small()).color(palette(ui).muted)),
+                    RowSide::Left => {
+                        ui.label(label);
+                    }
+                    RowSide::Right => {
+                        ui.label(RichText::new(&keys).font(theme::small()).color(palette(ui).muted));
+                    }
                 });
             }
         }

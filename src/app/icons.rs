@@ -40,7 +40,7 @@ pub enum Icon {
 type Points = &'static [(f32, f32)];
 
 #[derive(Clone, Copy)]
-enum Part {
+enum IconPart {
     Line(Points),
     Outline(Points),
     /// A convex polygon.
@@ -50,14 +50,14 @@ enum Part {
     Disc(f32, f32, f32),
 }
 
-use Part::{Disc, Line, Outline, Ring, Solid};
+use IconPart::{Disc, Line, Outline, Ring, Solid};
 
-const WINDOW: Part = Outline(&[(2.0, 3.0), (14.0, 3.0), (14.0, 13.0), (2.0, 13.0)]);
-const CIRCLE: Part = Ring(8.0, 8.0, 6.0);
+const WINDOW: IconPart = Outline(&[(2.0, 3.0), (14.0, 3.0), (14.0, 13.0), (2.0, 13.0)]);
+const CIRCLE: IconPart = Ring(8.0, 8.0, 6.0);
 
 impl Icon {
     #[rustfmt::skip]
-    fn parts(self) -> &'static [Part] {
+    fn parts(self) -> &'static [IconPart] {
         match self {
             Icon::Check => &[Line(&[(3.0, 8.5), (6.5, 12.0), (13.0, 4.5)])],
             Icon::ChevronDown => &[Line(&[(4.5, 6.5), (8.0, 10.0), (11.5, 6.5)])],

@@ -10,10 +10,11 @@ use eframe::egui::{Context, IconData, ViewportBuilder};
 use resvg::tiny_skia::{Pixmap, Transform};
 use resvg::usvg;
 
+use super::NAME;
 use super::settings::{SMALLEST_WINDOW, Settings, SettingsFile};
 use super::task::panic_text;
 use super::timings::Timings;
-use super::window::{NAME, Window};
+use super::window::Window;
 use tensorscope_formats::samples;
 
 const WITHOUT_A_WINDOW: &str = "These commands need no window: inspect, run, diff and render (see tensorscope --help)";
@@ -40,7 +41,7 @@ pub fn run(launch: Launch) -> Result<()> {
     if let Some(name) = &launch.sample {
         window.open_sample(samples::find(name).with_context(|| format!("there is no sample {name:?}"))?);
     }
-    let options = native_options(&window.settings)?;
+    let options = native_options(&window.workspace.settings)?;
     let mut started = false;
     let create: eframe::AppCreator = Box::new(|_| {
         started = true;

@@ -1,39 +1,56 @@
 //! The window. Its thread only draws: loading, layout, statistics, runs and comparisons are background jobs.
 //!
-//! Panes read the state and push `Action`s, which `action` carries out. They know nothing of file syntax.
+//! A pane keeps its own state, reads a `Document` or the `Workspace`, and pushes `Action`s, which `window` carries out.
+//! Each group of modules below uses only its own and those above it, and there are no cycles.
 
-mod action;
-mod bars;
-mod command;
-mod comparison;
-mod details;
-mod dock;
-mod document;
+// Parts that know nothing of the open models.
 mod fallback_fonts;
 mod file_dialog;
-mod graph_view;
 mod grid;
-mod help;
 mod icons;
 mod keyboard;
-mod launch;
 mod notices;
-mod opening;
-mod problems_pane;
-mod run;
-mod settings;
-mod source_pane;
 mod table;
-mod tabs;
 mod task;
-#[cfg(test)]
-mod tests;
 mod theme;
 mod timings;
-mod viewer;
 mod watch;
-mod welcome;
 mod widgets;
+
+// The views of a graph and of a tensor.
+mod graph_view;
+mod viewer;
+
+// What is open, and what can be asked for.
+mod action;
+mod command;
+mod debugger;
+mod document;
+mod settings;
+mod tab_source;
+mod tabs;
+
+// Panes.
+mod comparison;
+mod details;
+mod help;
+mod problems_pane;
+mod run_pane;
+mod source_pane;
+mod welcome;
+
+// The window around them.
+mod dock;
+mod launch;
+mod status_bar;
+mod top_bar;
 mod window;
+mod workspace;
+
+#[cfg(test)]
+mod tests;
 
 pub use launch::{Launch, run};
+
+/// The program's name, as titles show it.
+const NAME: &str = "tensorscope";

@@ -2,7 +2,11 @@
 
 use eframe::egui::{Frame, Panel, Ui};
 
+use super::action::Action;
+use super::document::Document;
+use super::graph_view::Target;
 use super::table::{Cell, Column, Sort, Table};
+use super::task::Task;
 use super::theme::{palette, space};
 use super::widgets::{self, Tone};
 use tensorscope_core::model::{Diagnostic, Model, Severity};
@@ -13,25 +17,31 @@ const COLUMNS: &[Column] =
 /// More than any offset, so that errors sort before warnings, and each kind in the order of the file.
 const AHEAD: f64 = 1e15;
 
+#[derive(Default)]
 pub struct ProblemsPane {
-    table: Table,
+    table: Option<Table>,
+    /// Finding the lines reads the whole text.
+    listing: Option<Task<Table>>,
     selected: Option<usize>,
 }
 
 impl ProblemsPane {
-    /// Finding the lines reads the whole text, so this belongs on the loading thread.
-    pub fn new(model: &Model) -> ProblemsPane {
-        let table = Table::new(COLUMNS, model.diagnostics.iter().map(|problem| row(model, problem)).collect());
-        ProblemsPane { table: table.sorted(Sort::default()), selected: None }
-    }
-
-    /// Gives the problem that was clicked.
-    pub fn show<'m>(&mut self, ui: &mut Ui, model: &'m Model) -> Option<&'m Diagnostic> {
-        let (listed, total) = (model.diagnostics.iter().len(), count(model));
+    pub fn show(&mut self, ui: &mut Ui, document: &Document, actions: &mut Vec<Action>) {
+        let model = &document.model;
+        let listed = model.diagnostics.iter().len();
+        let total = count(model);
         if total == 0 {
             widgets::empty_state(ui, "No problems", "The whole file was read, and nothing in it looks odd.");
-            return None;
+            return;
         }
+        if let Some(Ok(table)) = Task::take_finished(&mut self.listing) {
+            self.table = Some(table);
+        }
+        let Some(table) = &mut self.table else {
+            let model = model.clone();
+            self.listing.get_or_insert_with(|| Task::spawn(ui, move |_| Ok(list_problems(&model))));
+            return;
+        };
         if listed < total {
             ui.colored_label(palette(ui).muted, format!("The first {listed} of {total} problems"));
         }
@@ -43,9 +53,17 @@ impl ProblemsPane {
                 },
             );
         }
-        self.selected = Some(self.table.show(ui, self.selected)?);
-        model.diagnostics.iter().nth(self.selected?)
+        let Some(index) = table.show(ui, self.selected) else { return };
+        self.selected = Some(index);
+        if let Some(problem) = model.diagnostics.iter().nth(index) {
+            actions.extend(problem.node.map(|node| Action::Reveal(Target::Node(node))));
+            actions.extend(offset(model, problem).map(Action::ShowOffset));
+        }
     }
+}
+
+fn list_problems(model: &Model) -> Table {
+    Table::new(COLUMNS, model.diagnostics.iter().map(|problem| row(model, problem)).collect()).sorted(Sort::default())
 }
 
 pub fn tone(problem: &Diagnostic) -> Tone {
@@ -74,7 +92,7 @@ fn row(model: &Model, problem: &Diagnostic) -> Vec<Cell> {
 }
 
 /// The problem's own place, else that of its node.
-pub fn offset(model: &Model, problem: &Diagnostic) -> Option<usize> {
+fn offset(model: &Model, problem: &Diagnostic) -> Option<usize> {
     let span = problem.node.map(|node| model[node].span).filter(|span| span.start < span.end);
     problem.offset.or(span.map(|span| span.start))
 }

@@ -7,7 +7,6 @@ use anyhow::{Context, Result};
 use eframe::egui::ThemePreference;
 use serde::{Deserialize, Serialize};
 
-use super::command::Pane;
 use super::graph_view::Preferences;
 
 const VERSION: u32 = 1;
@@ -32,9 +31,24 @@ impl From<ThemeChoice> for ThemePreference {
     }
 }
 
+/// A page of the dock below the canvas.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Pane {
+    Run,
+    Tensor,
+    Compare,
+    Source,
+    Problems,
+}
+
+impl Pane {
+    pub const ALL: [Pane; 5] = [Pane::Run, Pane::Tensor, Pane::Compare, Pane::Source, Pane::Problems];
+}
+
 /// A pane at the edge of the window.
 #[derive(Clone, Copy, PartialEq, Debug, Serialize, Deserialize)]
-pub struct Edge {
+pub struct PaneLayout {
     pub open: bool,
     pub size: f32,
 }
@@ -47,9 +61,9 @@ pub struct Settings {
     pub scale: f32,
     pub window_size: [f32; 2],
     pub maximized: bool,
-    pub outline: Edge,
-    pub details: Edge,
-    pub dock: Edge,
+    pub outline: PaneLayout,
+    pub details: PaneLayout,
+    pub dock: PaneLayout,
     pub pane: Pane,
     pub graph: Preferences,
     /// The newest first.
@@ -64,9 +78,9 @@ impl Default for Settings {
             scale: 1.0,
             window_size: [1440.0, 900.0],
             maximized: false,
-            outline: Edge { open: true, size: 230.0 },
-            details: Edge { open: true, size: 350.0 },
-            dock: Edge { open: false, size: 340.0 },
+            outline: PaneLayout { open: true, size: 230.0 },
+            details: PaneLayout { open: true, size: 350.0 },
+            dock: PaneLayout { open: false, size: 340.0 },
             pane: Pane::Run,
             graph: Preferences::default(),
             recent: Vec::new(),
@@ -117,7 +131,7 @@ impl SettingsFile {
         struct Header {
             version: u32,
         }
-        let unused = |why: String| SettingsFile { notice: Some(why), ..SettingsFile::default() };
+
         let bytes = match std::fs::read(&path) {
             Ok(bytes) => bytes,
             Err(error) if error.kind() == ErrorKind::NotFound => {
@@ -147,11 +161,20 @@ impl SettingsFile {
 
     /// Writes `settings` if they have changed. After one failure it stops trying.
     pub fn save(&mut self, settings: &Settings) -> Result<()> {
-        let Some(path) = self.path.take_if(|_| *settings != self.saved) else { return Ok(()) };
+        if *settings == self.saved {
+            return Ok(());
+        }
+        let Some(path) = self.path.take() else { return Ok(()) };
         write_atomically(&path, settings).with_context(|| path.display().to_string())?;
-        (self.path, self.saved) = (Some(path), settings.clone());
+        self.path = Some(path);
+        self.saved = settings.clone();
         Ok(())
     }
+}
+
+/// The defaults, which are never saved, and why.
+fn unused(why: String) -> SettingsFile {
+    SettingsFile { notice: Some(why), ..SettingsFile::default() }
 }
 
 /// Unlike an export it does not wait for the disk, since the UI thread calls it. A link stays a link.

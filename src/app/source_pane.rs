@@ -6,9 +6,12 @@ use std::sync::Arc;
 use eframe::egui::text::{LayoutJob, TextFormat};
 use eframe::egui::{Align2, Color32, Rect, Ui, WidgetInfo, WidgetType, pos2, vec2};
 
+use super::action::Action;
+use super::document::Document;
+use super::graph_view::Target;
 use super::grid::Grid;
 use super::task::Task;
-use super::theme::{self, Palette, palette, space};
+use super::theme::{self, ThemeColors, palette, space};
 use super::widgets;
 use tensorscope_core::model::{Model, NodeId, SourceText, Span};
 use tensorscope_core::tensor::alloc::format_bytes;
@@ -39,11 +42,19 @@ pub struct SourcePane {
 impl SourcePane {
     /// Scrolls to `offset` and flags its line; `node` is what is selected along with it.
     pub fn go_to(&mut self, offset: usize, node: Option<NodeId>) {
-        (self.wanted_offset, self.flagged, self.followed) = (Some(offset), Some(offset), node);
+        self.wanted_offset = Some(offset);
+        self.flagged = Some(offset);
+        self.followed = node;
+    }
+
+    pub fn show(&mut self, ui: &mut Ui, document: &Document, actions: &mut Vec<Action>) {
+        if let Some(node) = self.show_text(ui, &document.model, document.selected().node) {
+            actions.push(Action::Reveal(Target::Node(node)));
+        }
     }
 
     /// Fills `ui`, and gives the node whose text was clicked.
-    pub fn show(&mut self, ui: &mut Ui, model: &Arc<Model>, selected: Option<NodeId>) -> Option<NodeId> {
+    fn show_text(&mut self, ui: &mut Ui, model: &Arc<Model>, selected: Option<NodeId>) -> Option<NodeId> {
         let Some(source) = &model.source else {
             widgets::empty_state(ui, "No source text", "This is a binary file. Text GraphDefs and MLIR show here.");
             return None;
@@ -58,7 +69,8 @@ impl SourcePane {
         }
         let span = selected.map(|node| model[node].span).filter(|span| span.start < span.end);
         if std::mem::replace(&mut self.followed, selected) != selected {
-            (self.wanted_offset, self.flagged) = (span.map(|span| span.start), None);
+            self.wanted_offset = span.map(|span| span.start);
+            self.flagged = None;
         }
         let (_, whole) = ui.allocate_space(ui.available_size());
         let letter = ui.fonts_mut(|fonts| fonts.glyph_width(&theme::mono(), '0'));
@@ -80,7 +92,7 @@ impl SourcePane {
             let text = source.bytes().get(span.start..span.end).unwrap_or_default();
             widgets::offer_copy(&response, &|| String::from_utf8_lossy(text).into_owned());
         }
-        let [column, row] = grid.cell_at(response.interact_pointer_pos().filter(|_| response.clicked())?)?;
+        let [column, row] = grid.clicked_cell(&response)?;
         let row = self.bytes_of(row, source);
         let node = node_at(model, row.clone(), (row.start + column).min(row.end.saturating_sub(1)))?;
         self.followed = Some(node);
@@ -93,13 +105,16 @@ impl SourcePane {
 
     /// The text goes in `grid`, and the line numbers in the rest of `whole`.
     fn paint(&mut self, ui: &Ui, whole: Rect, grid: &Grid, source: &SourceText, span: Option<Span>) {
-        let (colors, bytes) = (palette(ui), source.bytes());
-        let (painter, text_painter) = (ui.painter_at(whole), ui.painter_at(grid.rect));
+        let colors = palette(ui);
+        let bytes = source.bytes();
+        let painter = ui.painter_at(whole);
+        let text_painter = ui.painter_at(grid.rect);
         for index in grid.visible(1) {
-            let (row, first_cell) = (self.bytes_of(index, source), grid.cell_rect([0, index]));
+            let row = self.bytes_of(index, source);
+            let first_cell = grid.cell_rect([0, index]);
             let band = Rect::from_x_y_ranges(whole.x_range(), first_cell.y_range());
-            let at_end = |offset: usize| offset >= bytes.len() && index + 1 == self.rows.len();
-            if self.flagged.is_some_and(|offset| row.contains(&offset) || at_end(offset)) {
+            let is_last = index + 1 == self.rows.len();
+            if self.flagged.is_some_and(|offset| row.contains(&offset) || (is_last && offset >= bytes.len())) {
                 painter.rect_filled(band, 0, colors.warning.gamma_multiply(0.22));
             } else if span.is_some_and(|span| span.start < row.end && row.start < span.end) {
                 painter.rect_filled(band, 0, colors.accent_wash.gamma_multiply(0.6));
@@ -122,15 +137,16 @@ impl SourcePane {
 /// A row is a line, except that a very long line is also broken where nodes begin, so that each can be seen.
 fn row_starts(model: &Model) -> Vec<usize> {
     let Some(source) = &model.source else { return vec![0] };
-    let (lines, end) = (source.line_starts(), source.bytes().len());
-    let deep_in_long_line = |&start: &usize| {
+    let lines = source.line_starts();
+    let end = source.bytes().len();
+    let mut rows = lines.to_vec();
+    for start in model.nodes.iter().map(|node| node.span.start).filter(|&start| start < end) {
         let next = lines.partition_point(|&line| line <= start);
-        start < end
-            && start - lines[next - 1] > HEAD_BYTES
-            && lines.get(next).unwrap_or(&end) - lines[next - 1] > LONGEST_ROW
-    };
-    let breaks = model.nodes.iter().map(|node| node.span.start).filter(deep_in_long_line);
-    let mut rows: Vec<usize> = lines.iter().copied().chain(breaks).collect();
+        let line = lines[next - 1]..lines.get(next).copied().unwrap_or(end);
+        if line.len() > LONGEST_ROW && start - line.start > HEAD_BYTES {
+            rows.push(start);
+        }
+    }
     rows.sort();
     rows.dedup();
     rows
@@ -146,36 +162,37 @@ fn node_at(model: &Model, row: Range<usize>, offset: usize) -> Option<NodeId> {
     })
 }
 
-fn highlighted(row: &[u8], colors: &Palette) -> LayoutJob {
+fn highlighted(row: &[u8], colors: &ThemeColors) -> LayoutJob {
     let row = row.trim_ascii_end();
     let mut job = LayoutJob { break_on_newline: false, ..LayoutJob::default() };
     let mut in_string = false;
-    let mut append = |job: &mut LayoutJob, bytes: &[u8]| {
-        let text = String::from_utf8_lossy(bytes).replace(|letter: char| letter.is_control() && letter != '\t', "·");
-        let mut rest = text.as_str();
-        while !rest.is_empty() {
-            let (length, color) = next_token(rest, &mut in_string, colors);
-            job.append(&rest[..length], 0.0, TextFormat::simple(theme::mono(), color));
-            rest = &rest[length..];
-        }
-    };
     if row.len() <= LONGEST_ROW {
-        append(&mut job, row);
+        append_tokens(&mut job, row, &mut in_string, colors);
     } else {
-        append(&mut job, &row[..HEAD_BYTES]);
+        append_tokens(&mut job, &row[..HEAD_BYTES], &mut in_string, colors);
         let gap = format!(" … {} … ", format_bytes((row.len() - HEAD_BYTES - TAIL_BYTES) as f64));
         job.append(
             &gap,
             0.0,
             TextFormat { background: colors.hover, ..TextFormat::simple(theme::mono(), colors.muted) },
         );
-        append(&mut job, &row[row.len() - TAIL_BYTES..]);
+        append_tokens(&mut job, &row[row.len() - TAIL_BYTES..], &mut in_string, colors);
     }
     job
 }
 
+fn append_tokens(job: &mut LayoutJob, bytes: &[u8], in_string: &mut bool, colors: &ThemeColors) {
+    let text = String::from_utf8_lossy(bytes).replace(|letter: char| letter.is_control() && letter != '\t', "·");
+    let mut rest = text.as_str();
+    while !rest.is_empty() {
+        let (length, color) = next_token(rest, in_string, colors);
+        job.append(&rest[..length], 0.0, TextFormat::simple(theme::mono(), color));
+        rest = &rest[length..];
+    }
+}
+
 /// The length and colour of what `text` begins with, by rules loose enough for any of the text formats.
-fn next_token(text: &str, in_string: &mut bool, colors: &Palette) -> (usize, Color32) {
+fn next_token(text: &str, in_string: &mut bool, colors: &ThemeColors) -> (usize, Color32) {
     if *in_string || text.starts_with('"') {
         let mut escaped = false;
         let closing = text.char_indices().skip(usize::from(!*in_string)).find(|&(_, letter)| {
@@ -189,8 +206,7 @@ fn next_token(text: &str, in_string: &mut bool, colors: &Palette) -> (usize, Col
     if text.starts_with("//") || text.starts_with("# ") {
         return (text.len(), colors.faint);
     }
-    let is_word = |letter: char| letter.is_alphanumeric() || "_.%@^".contains(letter);
-    let word = text.find(|letter| !is_word(letter)).unwrap_or(text.len());
+    let word = text.find(|letter: char| !letter.is_alphanumeric() && !"_.%@^".contains(letter)).unwrap_or(text.len());
     match text.as_bytes()[0] {
         _ if word == 0 => (text.ceil_char_boundary(1), colors.muted),
         b'0'..=b'9' => (word, colors.number),

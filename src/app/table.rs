@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use eframe::egui::{Align2, Color32, FontId, Rect, ScrollArea, Sense, Ui, Vec2, WidgetInfo, WidgetType, pos2, vec2};
+use eframe::egui::{
+    Align2, Color32, FontId, Rect, Response, ScrollArea, Sense, Ui, Vec2, WidgetInfo, WidgetType, pos2, vec2,
+};
 
 use super::keyboard;
-use super::task::Task;
+use super::task::{Task, discard};
 use super::theme::{self, palette, space};
-use super::widgets::{self, Icon, Line};
+use super::widgets::{self, Icon, PaintedLine};
 
 const LINE_HEIGHT: f32 = 22.0;
 const NARROWEST_SHARE: f32 = 90.0;
@@ -63,7 +65,8 @@ impl Sort {
     fn order_of(self, rows: &[Vec<Cell>]) -> Vec<usize> {
         let mut order: Vec<usize> = (0..rows.len()).collect();
         order.sort_by(|&a, &b| {
-            let (left, right) = (&rows[a][self.column], &rows[b][self.column]);
+            let left = &rows[a][self.column];
+            let right = &rows[b][self.column];
             let order = left.rank.total_cmp(&right.rank).then_with(|| left.text.cmp(&right.text));
             if self.descending { order.reverse() } else { order }
         });
@@ -86,7 +89,8 @@ pub struct Table {
 
 impl Table {
     pub fn new(columns: &'static [Column], rows: Vec<Vec<Cell>>) -> Table {
-        let (order, rows) = ((0..rows.len()).collect(), Arc::new(rows));
+        let order = (0..rows.len()).collect();
+        let rows = Arc::new(rows);
         Table { columns, order, rows, sort: Sort::default(), sorting: None, last_selected: None, cursor: None }
     }
 
@@ -95,24 +99,50 @@ impl Table {
         Table { order: sort.order_of(&self.rows), sort, ..self }
     }
 
-    pub fn sort(&self) -> Sort {
-        self.sort
+    /// Shows `rows` in the order that the user has chosen, unless it does so already.
+    pub fn set_rows(&mut self, ui: &Ui, rows: &Arc<Vec<Vec<Cell>>>) {
+        if Arc::ptr_eq(&self.rows, rows) {
+            return;
+        }
+        discard(ui, std::mem::replace(&mut self.rows, rows.clone()));
+        if self.order.len() != rows.len() {
+            self.order = (0..rows.len()).collect();
+        }
+        self.start_sorting(ui, self.sort);
+    }
+
+    fn start_sorting(&mut self, ui: &Ui, sort: Sort) {
+        let rows = self.rows.clone();
+        self.sort = sort;
+        self.sorting = Some(Task::spawn(ui, move |_| Ok(sort.order_of(&rows))));
+    }
+
+    /// The line that a pressed key leads to.
+    fn step_by_keys(&self, ui: &Ui, list: &Response) -> Option<usize> {
+        let [_, step] = keyboard::step_in(ui, list, (list.rect.height() / LINE_HEIGHT) as usize)?;
+        if step == 0 {
+            return None;
+        }
+        // With no cursor yet, the first step down leads to the first line.
+        let line = self.cursor.map_or(step.saturating_sub(1).max(0) as usize, |at| at.saturating_add_signed(step));
+        Some(line.min(self.order.len().checked_sub(1)?))
     }
 
     /// Fills `ui`, scrolls to `selected` when that changes, and gives the row that a click or a key chose.
     pub fn show(&mut self, ui: &mut Ui, selected: Option<usize>) -> Option<usize> {
         if let Some(Ok(order)) = Task::take_finished(&mut self.sorting) {
-            (self.order, self.last_selected, self.cursor) = (order, None, None);
+            self.order = order;
+            self.last_selected = None;
+            self.cursor = None;
         }
-        let (widths, body) = (self.widths(ui.available_width()), ui.available_rect_before_wrap());
+        let widths = self.widths(ui.available_width());
+        let body = ui.available_rect_before_wrap();
         let list = ui.interact(body, ui.id().with("rows"), Sense::focusable_noninteractive());
-        let stepped = keyboard::step_in(ui, &list, (body.height() / LINE_HEIGHT) as usize).and_then(|[_, step]| {
-            let line = self.cursor.map_or(step.saturating_sub(1).max(0) as usize, |at| at.saturating_add_signed(step));
-            Some(line.min(self.order.len().checked_sub(1)?)).filter(|_| step != 0)
-        });
-        let is_news = std::mem::replace(&mut self.last_selected, selected) != selected;
-        let find_selected = || self.order.iter().position(|&row| Some(row) == selected);
-        let revealed = stepped.or_else(|| is_news.then(find_selected)?);
+        let stepped = self.step_by_keys(ui, &list);
+        let mut revealed = stepped;
+        if std::mem::replace(&mut self.last_selected, selected) != selected && stepped.is_none() {
+            revealed = self.order.iter().position(|&row| Some(row) == selected);
+        }
         self.cursor = revealed.or(self.cursor);
         let mut chosen = stepped;
         ScrollArea::horizontal().id_salt("columns").auto_shrink(false).show(ui, |ui| {
@@ -131,7 +161,8 @@ impl Table {
                 for (line, &row) in self.order.iter().enumerate().skip(first).take((height / size.y) as usize + 2) {
                     let is_marked = selected == Some(row) || list.has_focus() && self.cursor == Some(line);
                     if self.show_row(ui, rect_of(line), row, &widths, is_marked) {
-                        (chosen, self.cursor) = (Some(line), Some(line));
+                        chosen = Some(line);
+                        self.cursor = Some(line);
                         list.request_focus();
                     }
                 }
@@ -158,7 +189,8 @@ impl Table {
             let response = ui.interact(rect, id.with(index), Sense::click());
             response.widget_info(|| WidgetInfo::labeled(WidgetType::Button, true, format!("Sort by {}", column.title)));
             widgets::paint_highlight(ui, &response, false);
-            let (font, sorted) = (theme::semibold(theme::SMALL_SIZE), self.sort.column == index);
+            let font = theme::semibold(theme::SMALL_SIZE);
+            let sorted = self.sort.column == index;
             let text = paint_text(ui, rect, column.title, font, colors.muted, column.numeric).rect;
             if sorted {
                 let x = if column.numeric { text.left() - space::M } else { text.right() + space::M };
@@ -171,8 +203,7 @@ impl Table {
             }
             if response.clicked() {
                 let descending = if sorted { !self.sort.descending } else { column.numeric };
-                let (sort, rows) = (Sort { column: index, descending }, self.rows.clone());
-                (self.sort, self.sorting) = (sort, Some(Task::spawn(ui, move |_| Ok(sort.order_of(&rows)))));
+                self.start_sorting(ui, Sort { column: index, descending });
             }
         }
     }
@@ -206,7 +237,7 @@ fn split(whole: Rect, widths: &[f32]) -> impl Iterator<Item = Rect> {
     })
 }
 
-fn paint_text(ui: &Ui, cell: Rect, text: &str, font: FontId, color: Color32, flush_right: bool) -> Line {
+fn paint_text(ui: &Ui, cell: Rect, text: &str, font: FontId, color: Color32, flush_right: bool) -> PaintedLine {
     let align = if flush_right { Align2::RIGHT_CENTER } else { Align2::LEFT_CENTER };
     widgets::paint_line(ui, cell.shrink2(vec2(6.0, 0.0)), align, text, font, color)
 }

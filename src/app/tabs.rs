@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use eframe::egui::Context;
 
-use super::document::{Document, Origin, TabId};
+use super::document::Document;
 use super::graph_view::Preferences;
+use super::tab_source::{TabId, TabSource};
 use super::task::{Task, discard};
 
 pub struct Loading {
-    pub origin: Origin,
+    pub source: TabSource,
     pub task: Task<Document>,
 }
 
@@ -62,31 +63,44 @@ impl Tabs {
         self.pair.filter(|pair| self.active_id().is_some_and(|id| pair.contains(&id)))
     }
 
+    /// 0 if `id` is the source of the pair that is shown, and 1 if it is the converted model.
+    pub fn side_of(&self, id: TabId) -> Option<usize> {
+        self.shown_pair()?.iter().position(|&own| own == id)
+    }
+
+    pub fn is_paired(&self, id: TabId) -> bool {
+        self.pair.is_some_and(|pair| pair.contains(&id))
+    }
+
+    /// Every tab, loaded or not, from left to right.
+    pub fn sources(&self) -> BTreeMap<TabId, &TabSource> {
+        let loading = self.loading.iter().map(|(&id, loading)| (id, &loading.source));
+        loading.chain(self.documents.iter().map(|(&id, document)| (id, &document.source))).collect()
+    }
+
     pub fn paired_documents(&self) -> Option<[&Document; 2]> {
         let [source, converted] = self.pair?;
         Some([self.documents.get(&source)?, self.documents.get(&converted)?])
     }
 
-    /// The tab that holds or is loading `origin`.
-    pub fn find(&self, origin: &Origin) -> Option<TabId> {
-        let loaded = self.documents.iter().map(|(id, document)| (id, &document.origin));
-        let mut all = loaded.chain(self.loading.iter().map(|(id, loading)| (id, &loading.origin)));
-        all.find(|(_, own)| own.is_same(origin)).map(|(&id, _)| id)
+    /// The tab that holds or is loading `source`.
+    pub fn find(&self, source: &TabSource) -> Option<TabId> {
+        self.sources().into_iter().find(|(_, own)| own.is_same(source)).map(|(id, _)| id)
     }
 
-    pub fn load(&mut self, ctx: &Context, origin: Origin, preferences: Preferences) -> TabId {
+    pub fn load(&mut self, ctx: &Context, source: TabSource, preferences: Preferences) -> TabId {
         // Ids are used again, so that the state that egui keeps under them does not pile up.
         let id = TabId(self.documents.keys().chain(self.loading.keys()).max().map_or(0, |last| last.0 + 1));
-        let task = Document::load(ctx, origin.clone(), preferences, None);
-        self.loading.insert(id, Loading { origin, task });
+        let task = Document::load(ctx, source.clone(), preferences, None);
+        self.loading.insert(id, Loading { source, task });
         id
     }
 
     /// Reads a tab's file again. What it shows stays until that has succeeded.
     pub fn reload(&mut self, ctx: &Context, id: TabId) {
-        if let Some(Document { origin, view, .. }) = self.documents.get(&id) {
-            let task = Document::load(ctx, origin.clone(), view.preferences(), Some(view.save()));
-            self.loading.insert(id, Loading { origin: origin.clone(), task });
+        if let Some(Document { source, view, .. }) = self.documents.get(&id) {
+            let task = Document::load(ctx, source.clone(), view.preferences(), Some(view.save()));
+            self.loading.insert(id, Loading { source: source.clone(), task });
         }
     }
 

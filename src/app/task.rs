@@ -23,7 +23,8 @@ impl<T: Send + 'static> Task<T> {
     /// Starts `work` with the task's job as the thread's current one. A panic becomes an error.
     pub fn spawn(ctx: &Context, work: impl FnOnce(&Job) -> Result<T> + Send + 'static) -> Task<T> {
         let task = Task { job: Job::default(), outcome: Arc::new(Mutex::new(None)) };
-        let (job, outcome) = (task.job.clone(), task.outcome.clone());
+        let job = task.job.clone();
+        let outcome = task.outcome.clone();
         let started = start_thread(
             ctx,
             Box::new(move || {
@@ -57,6 +58,44 @@ impl<T: Send + 'static> Task<T> {
 impl<T> Drop for Task<T> {
     fn drop(&mut self) {
         self.job.cancel();
+    }
+}
+
+/// A result that is computed again from time to time. The last one stays at hand meanwhile.
+pub struct Background<T> {
+    task: Option<Task<T>>,
+    outcome: Option<Result<T>>,
+}
+
+impl<T> Default for Background<T> {
+    fn default() -> Self {
+        Background { task: None, outcome: None }
+    }
+}
+
+impl<T: Send + 'static> Background<T> {
+    /// Cancels the work in progress.
+    pub fn start(&mut self, ctx: &Context, work: impl FnOnce(&Job) -> Result<T> + Send + 'static) {
+        self.task = Some(Task::spawn(ctx, work));
+    }
+
+    pub fn was_started(&self) -> bool {
+        self.task.is_some() || self.outcome.is_some()
+    }
+
+    /// Says whether a new outcome has arrived.
+    pub fn poll(&mut self, ctx: &Context) -> bool {
+        let Some(outcome) = Task::take_finished(&mut self.task) else { return false };
+        discard_any(ctx, self.outcome.replace(outcome));
+        true
+    }
+
+    pub fn value(&self) -> Option<&T> {
+        self.outcome.as_ref()?.as_ref().ok()
+    }
+
+    pub fn error(&self) -> Option<&anyhow::Error> {
+        self.outcome.as_ref()?.as_ref().err()
     }
 }
 
@@ -113,7 +152,8 @@ pub fn wait(ctx: &Context) {
 }
 
 fn start_thread(ctx: &Context, work: Box<dyn FnOnce() + Send>) -> std::io::Result<()> {
-    let (ctx, Presence(present)) = (ctx.clone(), presence(ctx));
+    let Presence(present) = presence(ctx);
+    let ctx = ctx.clone();
     present.fetch_add(1, Ordering::Relaxed);
     let thread = std::thread::Builder::new().name("task".to_owned()).stack_size(STACK_BYTES);
     let spawned = thread.spawn(move || {

@@ -33,7 +33,7 @@ pub const HEADING_SIZE: f32 = 16.0;
 
 const SEMIBOLD: &str = "semibold";
 
-pub struct Palette {
+pub struct ThemeColors {
     /// Behind the graph, and behind plots and pictures.
     pub canvas: Color32,
     /// Panes.
@@ -67,7 +67,7 @@ const fn rgb(hex: u32) -> Color32 {
     Color32::from_rgb((hex >> 16) as u8, (hex >> 8) as u8, hex as u8)
 }
 
-pub const LIGHT: Palette = Palette {
+pub const LIGHT: ThemeColors = ThemeColors {
     canvas: rgb(0xf7f8fa),
     surface: rgb(0xffffff),
     chrome: rgb(0xf0f2f5),
@@ -89,7 +89,7 @@ pub const LIGHT: Palette = Palette {
     number: rgb(0x7a3fc0),
 };
 
-pub const DARK: Palette = Palette {
+pub const DARK: ThemeColors = ThemeColors {
     canvas: rgb(0x16181d),
     surface: rgb(0x1c1f26),
     chrome: rgb(0x121418),
@@ -111,7 +111,7 @@ pub const DARK: Palette = Palette {
     number: rgb(0xc7a4f7),
 };
 
-pub fn palette(ui: &Ui) -> &'static Palette {
+pub fn palette(ui: &Ui) -> &'static ThemeColors {
     if ui.visuals().dark_mode { &DARK } else { &LIGHT }
 }
 
@@ -161,7 +161,7 @@ fn font_definitions() -> FontDefinitions {
     definitions
 }
 
-fn restyle(style: &mut Style, palette: &Palette) {
+fn restyle(style: &mut Style, palette: &ThemeColors) {
     style.text_styles = [
         (TextStyle::Small, small()),
         (TextStyle::Body, body()),

@@ -64,7 +64,10 @@ impl Plugin for Timings {
     fn output_hook(&mut self, ctx: &Context, output: &mut FullOutput) {
         let passes_left = output.platform_output.num_completed_passes < ctx.options(|options| options.max_passes.get());
         let repeats = passes_left && output.platform_output.requested_discard();
-        let Some(start) = self.frame_start.take_if(|_| !repeats) else { return };
+        if repeats {
+            return;
+        }
+        let Some(start) = self.frame_start.take() else { return };
         let update = start.elapsed();
         // eframe does not time its tessellation apart from the driver's work, so it is done once more here.
         let shapes = output.shapes.clone();

@@ -39,7 +39,9 @@ pub struct Watch {
 impl Watch {
     /// `known` is from before the file was read, so that a change during the reading is not missed.
     pub fn start(ctx: &Context, path: PathBuf, mut known: Stamp) -> Watch {
-        let ((report, changes), (_alive, dropped), ctx) = (channel(), channel(), ctx.clone());
+        let (report, changes) = channel();
+        let (_alive, dropped) = channel();
+        let ctx = ctx.clone();
         let poll = move || {
             let mut previous = known.clone();
             while dropped.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {

@@ -9,8 +9,8 @@ use eframe::egui::{
 
 use super::action::Action;
 use super::command::Command;
-use super::document::Origin;
-use super::run::is_feed_file;
+use super::debugger::is_feed_file;
+use super::tab_source::TabSource;
 use super::tabs::Tabs;
 use super::theme::{self, RADIUS, ROW_HEIGHT, palette, space};
 use super::widgets::{self, Icon};
@@ -27,7 +27,7 @@ pub fn show(ui: &mut Ui, tabs: &Tabs, recent: &[PathBuf], actions: &mut Vec<Acti
     if let Some(loading) = tabs.loading.values().next() {
         ui.vertical_centered(|ui| {
             ui.add_space(room.y / 2.0 - 4.0 * space::XL);
-            ui.heading(widgets::shortened(&loading.origin.name(), 80));
+            ui.heading(widgets::shortened(&loading.source.name(), 80));
             ui.label(widgets::muted(ui, loading.task.job().stage()));
             ui.add_space(space::M);
             widgets::progress_bar(ui, loading.task.job(), 260.0);
@@ -92,11 +92,8 @@ fn show_samples(ui: &mut Ui, actions: &mut Vec<Action>) {
     for row in samples::ALL.chunks(across as usize) {
         let (_, line) = ui.allocate_space(vec2(ui.available_width(), size.y + space::M));
         for (index, sample) in row.iter().enumerate() {
-            if show_card(
-                ui,
-                Rect::from_min_size(line.min + vec2(index as f32 * (size.x + space::L), 0.0), size),
-                sample,
-            ) {
+            let rect = Rect::from_min_size(line.min + vec2(index as f32 * (size.x + space::L), 0.0), size);
+            if show_card(ui, rect, sample) {
                 actions.push(Action::OpenSample(sample));
             }
         }
@@ -105,7 +102,9 @@ fn show_samples(ui: &mut Ui, actions: &mut Vec<Action>) {
 
 /// Says whether it was clicked.
 fn show_card(ui: &Ui, rect: Rect, sample: &Sample) -> bool {
-    let (colors, painter, inner) = (palette(ui), ui.painter(), rect.shrink(space::L));
+    let colors = palette(ui);
+    let painter = ui.painter();
+    let inner = rect.shrink(space::L);
     let response = ui.interact(rect, Id::new(sample.name), Sense::click()).on_hover_cursor(CursorIcon::PointingHand);
     response.widget_info(|| WidgetInfo::labeled(WidgetType::Button, true, sample.title));
     let outline = if response.hovered() || response.has_focus() { colors.accent } else { colors.border };
@@ -126,7 +125,7 @@ fn show_recent(ui: &mut Ui, recent: &[PathBuf], actions: &mut Vec<Action>) {
     for path in recent.iter().take(MOST_RECENT) {
         ui.horizontal(|ui| {
             widgets::icon(ui, Icon::File, palette(ui).faint);
-            if widgets::link(ui, &Origin::File(path.clone()).name()).clicked() {
+            if widgets::link(ui, &TabSource::File(path.clone()).name()).clicked() {
                 actions.push(Action::OpenPath(path.clone()));
             }
             let folder = path.parent().unwrap_or(path).to_string_lossy();
@@ -140,11 +139,12 @@ pub fn show_drop_hint(ui: &Ui, has_model: bool) {
     let text = match &hovered[..] {
         [] => return,
         [Some(path)] if has_model && is_feed_file(path) => "Drop to feed it to the model".to_owned(),
-        [Some(path)] => format!("Drop to open {}", widgets::shortened(&Origin::File(path.clone()).name(), 40)),
+        [Some(path)] => format!("Drop to open {}", widgets::shortened(&TabSource::File(path.clone()).name(), 40)),
         [_, _] => "Drop to open both, side by side".to_owned(),
         _ => format!("Drop to open {}", widgets::counted(hovered.len(), "file")),
     };
-    let (colors, whole) = (palette(ui), ui.content_rect());
+    let colors = palette(ui);
+    let whole = ui.content_rect();
     let painter = ui.layer_painter(LayerId::new(Order::Tooltip, Id::new("drop hint")));
     painter.rect_filled(
         whole,

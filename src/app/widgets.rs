@@ -14,6 +14,7 @@ use super::icons::SIZE as ICON_SIZE;
 use super::keyboard;
 use super::theme::{self, RADIUS, ROW_HEIGHT, palette, space};
 use tensorscope_core::job::Job;
+use tensorscope_core::model::catalogue::Category;
 use tensorscope_core::tensor::text::{escape_controls, grouped};
 use tensorscope_core::tensor::{Constant, Shape, ValueType};
 
@@ -49,10 +50,12 @@ pub fn icon_toggle(ui: &mut Ui, icon: Icon, label: &str, on: bool) -> Response {
     let (rect, response) = ui.allocate_exact_size(Vec2::splat(ROW_HEIGHT), Sense::click());
     response.widget_info(|| WidgetInfo::labeled(WidgetType::Button, ui.is_enabled(), label));
     paint_highlight(ui, &response, false);
-    let color = match (on, response.hovered()) {
-        (true, _) => colors.accent,
-        (false, true) => colors.text,
-        (false, false) => colors.muted,
+    let color = if on {
+        colors.accent
+    } else if response.hovered() {
+        colors.text
+    } else {
+        colors.muted
     };
     icon.paint(ui.painter(), Rect::from_center_size(rect.center(), Vec2::splat(ICON_SIZE)), color);
     response.on_hover_text(label)
@@ -80,7 +83,8 @@ pub fn primary_button(ui: &mut Ui, icon: Icon, text: &str) -> Response {
 
 fn labelled_button(ui: &mut Ui, icon: Icon, text: &str, primary: bool) -> Response {
     let colors = palette(ui);
-    let (slot, ink) = (Id::new("icon"), if primary { colors.on_accent } else { colors.text });
+    let slot = Id::new("icon");
+    let ink = if primary { colors.on_accent } else { colors.text };
     let mut button = Button::new((Atom::custom(slot, Vec2::splat(14.0)), RichText::new(text).color(ink))).gap(5.0);
     if primary {
         let lit = ui.read_response(ui.next_auto_id()).is_some_and(|last| last.hovered() || last.has_focus());
@@ -98,26 +102,37 @@ fn labelled_button(ui: &mut Ui, icon: Icon, text: &str, primary: bool) -> Respon
 pub fn segmented<T: Copy + PartialEq>(ui: &mut Ui, current: &mut T, choices: &[(T, &str)]) -> bool {
     let labels: Vec<&str> = choices.iter().map(|&(_, label)| label).collect();
     let selected = choices.iter().position(|(choice, _)| choice == current);
-    let clicked = segments(ui, &labels, selected).filter(|&index| Some(index) != selected);
-    clicked.map(|index| *current = choices[index].0).is_some()
+    match segments(ui, &labels, selected) {
+        Some(clicked) if Some(clicked) != selected => {
+            *current = choices[clicked].0;
+            true
+        }
+        _ => false,
+    }
 }
 
 fn segments(ui: &mut Ui, labels: &[&str], selected: Option<usize>) -> Option<usize> {
     let colors = palette(ui);
-    let lay_out = |label: &&str| ui.painter().layout_no_wrap((*label).to_owned(), theme::body(), Color32::PLACEHOLDER);
-    let galleys: Vec<_> = labels.iter().map(lay_out).collect();
+    let galleys: Vec<_> = labels
+        .iter()
+        .map(|&label| ui.painter().layout_no_wrap(label.to_owned(), theme::body(), Color32::PLACEHOLDER))
+        .collect();
     let width: f32 = galleys.iter().map(|galley| galley.size().x + 2.0 * space::M).sum();
     let (id, whole) = ui.allocate_space(vec2(width + 2.0 * space::XS, ROW_HEIGHT));
     ui.painter().rect(whole, RADIUS + 1, colors.sunken, Stroke::new(1.0, colors.border), StrokeKind::Inside);
-    let (mut left, mut clicked) = (whole.left() + space::XS, None);
+    let mut left = whole.left() + space::XS;
+    let mut clicked = None;
     for (index, galley) in galleys.into_iter().enumerate() {
         let size = vec2(galley.size().x + 2.0 * space::M, ROW_HEIGHT - 2.0 * space::XS);
         let rect = Rect::from_min_size(pos2(left, whole.top() + space::XS), size);
-        let (response, on) = (ui.interact(rect, id.with(index), Sense::click()), selected == Some(index));
+        let response = ui.interact(rect, id.with(index), Sense::click());
+        let on = selected == Some(index);
         response.widget_info(|| WidgetInfo::selected(WidgetType::Button, ui.is_enabled(), on, labels[index]));
         paint_highlight(ui, &response, on);
         ui.painter().galley(rect.center() - galley.size() / 2.0, galley, if on { colors.accent } else { colors.muted });
-        clicked = clicked.or(response.clicked().then_some(index));
+        if response.clicked() {
+            clicked = Some(index);
+        }
         left = rect.right();
     }
     clicked
@@ -135,6 +150,16 @@ pub fn options_button(ui: &mut Ui, text: &str, content: &mut dyn FnMut(&mut Ui))
 
 pub fn combo_box(salt: &str) -> ComboBox {
     ComboBox::from_id_salt(salt).icon(|ui, rect, _, _| Icon::ChevronDown.paint(ui.painter(), rect, palette(ui).muted))
+}
+
+/// A drop-down list of exclusive choices.
+pub fn choice<T: Copy + PartialEq>(ui: &mut Ui, salt: &str, current: &mut T, choices: &[(T, &str)]) {
+    let shown = choices.iter().find(|(choice, _)| choice == current).map_or("", |&(_, label)| label);
+    combo_box(salt).width(88.0).selected_text(shown).show_ui(ui, |ui| {
+        for &(choice, label) in choices {
+            ui.selectable_value(current, choice, label);
+        }
+    });
 }
 
 /// With the buttons' radius, egui's own would look like a radio button.
@@ -250,21 +275,28 @@ pub fn shortened(text: &str, max_chars: usize) -> String {
 }
 
 /// Paints one line of text that ends in `…` where `rect` is too narrow.
-pub fn paint_line(ui: &Ui, rect: Rect, align: Align2, text: &str, font: FontId, color: Color32) -> Line {
+pub fn paint_line(ui: &Ui, rect: Rect, align: Align2, text: &str, font: FontId, color: Color32) -> PaintedLine {
     if rect.width() < space::XL {
-        return Line { rect: align.align_size_within_rect(Vec2::ZERO, rect), is_cut: true };
+        return PaintedLine { rect: align.align_size_within_rect(Vec2::ZERO, rect), is_cut: true };
     }
     let mut job = LayoutJob::simple_singleline(shortened(text, 300), font, color);
     job.wrap = TextWrapping::truncate_at_width(rect.width());
     let galley = ui.painter().layout_job(job);
-    let line = Line { rect: align.align_size_within_rect(galley.size(), rect), is_cut: galley.elided };
+    let line = PaintedLine { rect: align.align_size_within_rect(galley.size(), rect), is_cut: galley.elided };
     ui.painter().galley(line.rect.min, galley, color);
     line
 }
 
-pub struct Line {
+pub struct PaintedLine {
     pub rect: Rect,
     pub is_cut: bool,
+}
+
+/// A category's colour at the left of `rect`. Gives where text may begin.
+pub fn paint_swatch(ui: &Ui, rect: Rect, category: Category) -> f32 {
+    let swatch = Rect::from_center_size(pos2(rect.left() + 7.0, rect.center().y), Vec2::splat(8.0));
+    ui.painter().rect_filled(swatch, 2.0, theme::category_color(ui, category));
+    rect.left() + 18.0
 }
 
 /// `1 node`, `1,024 nodes`.
@@ -319,7 +351,8 @@ pub fn scrolled(ui: &mut Ui, content: &mut dyn FnMut(&mut Ui)) {
 
 /// Divides what is left of `ui` into columns in proportion to `shares`, with a rule between them.
 pub fn columns(ui: &mut Ui, shares: &[f32], content: &mut dyn FnMut(&mut Ui, usize)) {
-    let (whole, gap) = (ui.available_rect_before_wrap(), 2.0 * space::L);
+    let whole = ui.available_rect_before_wrap();
+    let gap = 2.0 * space::L;
     let unit = (whole.width() - gap * (shares.len() - 1) as f32) / shares.iter().sum::<f32>();
     let mut left = whole.left();
     for (index, share) in shares.iter().enumerate() {
@@ -334,19 +367,19 @@ pub fn columns(ui: &mut Ui, shares: &[f32], content: &mut dyn FnMut(&mut Ui, usi
 }
 
 /// One row in which `right` takes what it needs, filled from the right, and `left` is cut to the rest.
-pub fn split_row(ui: &mut Ui, content: &mut dyn FnMut(&mut Ui, Side)) {
+pub fn split_row(ui: &mut Ui, content: &mut dyn FnMut(&mut Ui, RowSide)) {
     let size = vec2(ui.available_width(), ui.spacing().interact_size.y);
     ui.allocate_ui_with_layout(size, Layout::right_to_left(Align::Center), |ui| {
-        content(ui, Side::Right);
+        content(ui, RowSide::Right);
         ui.with_layout(Layout::left_to_right(Align::Center), |ui| {
             ui.style_mut().wrap_mode = Some(TextWrapMode::Truncate);
-            content(ui, Side::Left);
+            content(ui, RowSide::Left);
         });
     });
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Side {
+pub enum RowSide {
     Left,
     Right,
 }

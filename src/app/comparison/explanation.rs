@@ -5,8 +5,9 @@ use eframe::egui::{Label, Ui};
 use super::findings::error_text;
 use super::{CONVERTED, Comparison, SOURCE};
 use crate::app::action::Action;
-use crate::app::command::{Command, Pane};
+use crate::app::command::Command;
 use crate::app::document::Document;
+use crate::app::settings::Pane;
 use crate::app::theme::space;
 use crate::app::widgets::{self, Icon, Tone, counted};
 use tensorscope_core::model::{Name, ValueId};
@@ -39,11 +40,15 @@ impl Comparison {
         match (self.correcting, selected.map(|index| &report.pairs[index]), chosen.value) {
             (Some(value), ..) => decision = show_correcting(ui, documents, value),
             (None, Some(pair), _) => {
-                fault.into_iter().for_each(|fault| show_fault(ui, documents[CONVERTED], fault));
+                if let Some(fault) = fault {
+                    show_fault(ui, documents[CONVERTED], fault);
+                }
                 decision = show_pair(ui, documents, pair, actions);
             }
             (None, None, Some(value)) => {
-                fault.into_iter().for_each(|fault| show_fault(ui, documents[CONVERTED], fault));
+                if let Some(fault) = fault {
+                    show_fault(ui, documents[CONVERTED], fault);
+                }
                 ui.label(widgets::muted(ui, "No value of the source was found for this one."));
                 decision = ui.button("Choose its partner…").clicked().then_some(Decision::Begin(value));
             }

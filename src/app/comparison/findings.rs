@@ -6,8 +6,8 @@ use eframe::egui::Color32;
 use rustc_hash::FxHashMap;
 
 use super::{CONVERTED, SOURCE};
+use crate::app::document::Selected;
 use crate::app::graph_view::{Heat, Target, Tint};
-use crate::app::run::Selected;
 use crate::app::table::{Cell, Column, Table};
 use crate::app::widgets::{HEAT, counted};
 use tensorscope_core::model::{Model, NodeId, ValueId};
@@ -122,7 +122,8 @@ impl Findings {
 
 fn worst_of_each_stretch(pairs: &[Pair]) -> Vec<usize> {
     let worse = |&a: &usize, &b: &usize| {
-        let (a, b) = (&pairs[a], &pairs[b]);
+        let a = &pairs[a];
+        let b = &pairs[b];
         a.at_fault.cmp(&b.at_fault).then(a.own.relative.abs().total_cmp(&b.own.relative.abs()))
     };
     let stretches = chunks(0..pairs.len(), pairs.len().div_ceil(MOST_PLOTTED).max(1));
@@ -157,7 +158,8 @@ fn heat(report: &Report, index: &FxHashMap<Target, usize>, measure: Measure) -> 
 }
 
 fn pair_row(converted: &Model, pair: &Pair) -> Vec<Cell> {
-    let (value, errors) = (&converted[pair.b], &pair.accumulated);
+    let value = &converted[pair.b];
+    let errors = &pair.accumulated;
     let operator = value.producer().map_or("input", |node| converted[node].op.spelling.as_str());
     vec![
         Cell::number(pair.depth.to_string(), pair.depth as f64),

@@ -10,12 +10,15 @@ use eframe::egui::Context;
 use findings::{Findings, Measure};
 use pane::Page;
 
-use super::document::{Document, TabId};
+use super::debugger::Feed;
+use super::document::Document;
 use super::graph_view::{Overlay, Target};
-use super::run::Feed;
+use super::tab_source::TabId;
+use super::tabs::Tabs;
+
 use super::task::{Task, discard_any, is_cancellation};
-use super::viewer::Subject;
-use super::window::Window;
+use super::viewer::TensorSubject;
+
 use tensorscope_core::job::Job;
 use tensorscope_core::model::{Name, ValueId};
 use tensorscope_core::tensor::Tensor;
@@ -67,7 +70,8 @@ impl Default for Comparison {
 
 impl Comparison {
     pub fn request(&mut self) {
-        (self.wanted, self.leads_to_fault) = (true, true);
+        self.wanted = true;
+        self.leads_to_fault = true;
     }
 
     /// Drops what was found, and if there was anything, compares again without moving the view.
@@ -111,7 +115,9 @@ impl Comparison {
         });
         let drawn = (0..self.draws).map(|draw| feeds.iter().map(|feed| feed.redrawn(draw as u64)).collect());
         let samples: Vec<Vec<Feed>> = drawn.chain(self.kept_samples.iter().cloned()).collect();
-        let (seed, tolerances, corrections) = (self.seed, self.tolerances, self.corrections.clone());
+        let seed = self.seed;
+        let tolerances = self.tolerances;
+        let corrections = self.corrections.clone();
         move |job| {
             job.begin_stage("Preparing the inputs");
             let build = |feed: &Feed| -> Result<(ValueId, Tensor)> {
@@ -129,74 +135,67 @@ impl Comparison {
     }
 }
 
-impl Window {
-    pub fn poll_comparison(&mut self) {
-        let comparison = &mut self.comparison;
-        if let Some(documents) = self.tabs.paired_documents().filter(|_| comparison.wanted) {
-            comparison.renew(&self.ctx);
-            (comparison.task, comparison.wanted) = (Some(Task::spawn(&self.ctx, comparison.work(documents))), false);
+impl Comparison {
+    /// Starts the comparison that is wanted, and collects the one that has ended. Gives the fault to go to, if any.
+    pub fn poll(&mut self, ctx: &Context, documents: Option<[&Document; 2]>) -> Option<[Option<Target>; 2]> {
+        if self.wanted
+            && let Some(documents) = documents
+        {
+            self.renew(ctx);
+            self.task = Some(Task::spawn(ctx, self.work(documents)));
+            self.wanted = false;
         }
-        if let Some(outcome) = Task::take_finished(&mut comparison.task) {
-            comparison.outcome = Some(outcome).filter(|outcome| !outcome.as_ref().is_err_and(is_cancellation));
-            if std::mem::take(&mut comparison.leads_to_fault) {
-                self.go_to_first_fault();
-            }
-        }
+        let outcome = Task::take_finished(&mut self.task)?;
+        self.outcome = if outcome.as_ref().is_err_and(is_cancellation) { None } else { Some(outcome) };
+        std::mem::take(&mut self.leads_to_fault).then(|| self.first_fault())
     }
 
-    pub fn go_to_first_fault(&mut self) {
-        if let Some(findings) = self.comparison.findings() {
-            self.reveal_on_both([SOURCE, CONVERTED].map(|side| findings.first_fault(side).map(Target::Node)));
-        }
+    pub fn has_fault(&self) -> bool {
+        self.report().is_some_and(|report| !report.faults.is_empty())
     }
 
-    /// Selects a target on each canvas, and turns the side panes to the converted one if it has one.
-    pub fn reveal_on_both(&mut self, targets: [Option<Target>; 2]) {
-        let Some(pair) = self.tabs.shown_pair().filter(|_| targets != [None, None]) else { return };
-        for (id, target) in pair.into_iter().zip(targets) {
-            self.reveal_in(id, target);
-            if target.is_some() {
-                self.tabs.activate(id);
-            }
-        }
+    /// On the source's canvas, and on the converted model's.
+    pub fn first_fault(&self) -> [Option<Target>; 2] {
+        [SOURCE, CONVERTED].map(|side| self.findings()?.first_fault(side).map(Target::Node))
     }
 
-    /// Selects the counterpart of the selection on the other canvas.
-    pub fn link_selection(&mut self) {
-        let (Some(pair), Some(findings)) = (self.tabs.shown_pair(), self.comparison.findings()) else { return };
-        if self.comparison.correcting.is_none() {
-            let other = usize::from(self.tabs.active_id() == Some(pair[SOURCE]));
-            let target = self.selected_pair().map(|index| findings.targets[index][other]);
-            self.reveal_in(pair[other], target);
+    /// While the canvases are linked: the tab that is not in front, and what to select there.
+    pub fn counterpart(&self, tabs: &Tabs) -> Option<(TabId, Option<Target>)> {
+        if self.correcting.is_some() {
+            return None;
         }
-    }
-
-    fn reveal_in(&mut self, id: TabId, target: Option<Target>) {
-        match (self.tabs.documents.get_mut(&id), target) {
-            (Some(document), Some(target)) => document.view.reveal(target),
-            (Some(document), None) => document.view.select(None),
-            (None, _) => {}
-        }
+        let findings = self.findings()?;
+        let other = 1 - tabs.side_of(tabs.active_id()?)?;
+        Some((tabs.pair?[other], self.selected_pair(tabs).map(|index| findings.targets[index][other])))
     }
 
     /// The index of the report's pair that the selection belongs to.
-    fn selected_pair(&self) -> Option<usize> {
-        let side = self.tabs.shown_pair()?.iter().position(|&id| Some(id) == self.tabs.active_id())?;
-        self.comparison.findings()?.pair_of(side, self.tabs.active()?.selected())
+    fn selected_pair(&self, tabs: &Tabs) -> Option<usize> {
+        self.findings()?.pair_of(tabs.side_of(tabs.active_id()?)?, tabs.active()?.selected())
     }
 
     /// The two tensors of the selected pair.
-    pub fn selected_difference(&self) -> Option<[Subject; 2]> {
-        let (pair, [source, converted]) =
-            (&self.comparison.report()?.pairs[self.selected_pair()?], self.tabs.paired_documents()?);
-        let result = if self.comparison.measure == Measure::Own { &pair.own_tensor } else { &pair.b_tensor };
+    pub fn selected_tensors(&self, tabs: &Tabs) -> Option<[TensorSubject; 2]> {
+        let pair = &self.report()?.pairs[self.selected_pair(tabs)?];
+        let [source, converted] = tabs.paired_documents()?;
+        let result = if self.measure == Measure::Own { &pair.own_tensor } else { &pair.b_tensor };
         let mut subjects = [
-            Subject::in_model(&source.model, format!("Source: {}", source.model[pair.a].name), pair.a_tensor.clone()),
-            Subject::in_model(&converted.model, format!("Converted: {}", converted.model[pair.b].name), result.clone()),
+            TensorSubject::in_model(
+                &source.model,
+                format!("Source: {}", source.model[pair.a].name),
+                pair.a_tensor.clone(),
+            ),
+            TensorSubject::in_model(
+                &converted.model,
+                format!("Converted: {}", converted.model[pair.b].name),
+                result.clone(),
+            ),
         ];
         // Labels are often packed only into the converted model, and hold for both.
         let label_files = [&source.model.attachments[..], &converted.model.attachments].concat();
-        subjects.iter_mut().for_each(|subject| subject.label_files.clone_from(&label_files));
+        for subject in subjects.iter_mut() {
+            subject.label_files.clone_from(&label_files);
+        }
         Some(subjects)
     }
 }

@@ -7,10 +7,11 @@ use super::{Comparison, SOURCE, plot};
 use crate::app::action::Action;
 use crate::app::command::Command;
 use crate::app::document::Document;
-use crate::app::opening::is_faulty;
+use crate::app::tab_source::is_faulty;
+use crate::app::tabs::Tabs;
 use crate::app::theme::{palette, space};
-use crate::app::widgets::{self, Icon, Side, Tone, counted};
-use crate::app::window::Window;
+use crate::app::widgets::{self, Icon, RowSide, Tone, counted};
+
 use tensorscope_engine::compare::{Report, Verdict};
 use tensorscope_formats::samples;
 
@@ -24,20 +25,20 @@ pub enum Page {
     Structure,
 }
 
-impl Window {
-    pub fn show_comparison(&mut self, ui: &mut Ui, actions: &mut Vec<Action>) {
-        let selected = self.selected_pair();
-        let Some(documents) = self.tabs.paired_documents().filter(|_| self.tabs.shown_pair().is_some()) else {
-            return show_invitation(ui, self.tabs.documents.len(), actions);
+impl Comparison {
+    pub fn show(&mut self, ui: &mut Ui, tabs: &Tabs, actions: &mut Vec<Action>) {
+        let (Some(_), Some(documents)) = (tabs.shown_pair(), tabs.paired_documents()) else {
+            return show_invitation(ui, tabs.documents.len(), actions);
         };
-        let (comparison, roomy) = (&mut self.comparison, ui.available_width() >= THREE_COLUMNS_WIDTH);
+        let selected = self.selected_pair(tabs);
+        let roomy = ui.available_width() >= THREE_COLUMNS_WIDTH;
         widgets::split_row(ui, &mut |ui, side| match side {
-            Side::Left => comparison.show_controls(ui, actions),
-            Side::Right => comparison.show_options(ui, documents[SOURCE], roomy),
+            RowSide::Left => self.show_controls(ui, actions),
+            RowSide::Right => self.show_options(ui, documents[SOURCE], roomy),
         });
         ui.add_space(space::S);
-        match &comparison.outcome {
-            None if comparison.task.is_some() => {
+        match &self.outcome {
+            None if self.task.is_some() => {
                 widgets::empty_state(ui, "Comparing…", "Both models are run, operation by operation.")
             }
             None => widgets::empty_state(
@@ -49,9 +50,9 @@ impl Window {
             Some(Ok(_)) => {
                 let shares: &[f32] = if roomy { &[1.25, 0.95, 2.3] } else { &[1.0, 1.5] };
                 widgets::columns(ui, shares, &mut |ui, column| match column {
-                    0 => widgets::scrolled(ui, &mut |ui| comparison.explain(ui, documents, selected, actions)),
-                    1 if roomy => comparison.show_page(ui, Page::Plot, selected, actions),
-                    _ => comparison.show_page(ui, comparison.page, selected, actions),
+                    0 => widgets::scrolled(ui, &mut |ui| self.explain(ui, documents, selected, actions)),
+                    1 if roomy => self.show_page(ui, Page::Plot, selected, actions),
+                    _ => self.show_page(ui, self.page, selected, actions),
                 });
             }
         }
@@ -186,7 +187,8 @@ impl Comparison {
 }
 
 fn show_summary(ui: &mut Ui, report: &Report) {
-    let (colors, coverage) = (palette(ui), &report.coverage);
+    let colors = palette(ui);
+    let coverage = &report.coverage;
     match report.verdict {
         Verdict::Match => widgets::badge(ui, "Match", colors.success),
         Verdict::Diverges => widgets::badge(ui, "Diverges", colors.error),

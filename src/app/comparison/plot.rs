@@ -18,7 +18,8 @@ fn height(relative: f64) -> f64 {
 
 /// Gives the pair that was clicked.
 pub fn show(ui: &mut Ui, findings: &Findings, selected: Option<usize>) -> Option<usize> {
-    let (colors, pairs) = (palette(ui), &findings.report.pairs);
+    let colors = palette(ui);
+    let pairs = &findings.report.pairs;
     ui.style_mut().override_text_style = Some(TextStyle::Small);
     ui.horizontal(|ui| {
         ui.spacing_mut().item_spacing.x = space::L;

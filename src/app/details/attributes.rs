@@ -5,7 +5,7 @@ use eframe::egui::{Label, RichText, Ui};
 use super::{Details, row};
 use crate::app::action::Action;
 use crate::app::theme::{self, palette};
-use crate::app::viewer::{self, Subject};
+use crate::app::viewer::{self, TensorSubject};
 use crate::app::widgets;
 use crate::layout::clipped;
 use tensorscope_core::model::{Attr, Attrs, NodeId};
@@ -19,7 +19,7 @@ const EXPANDED: usize = 4000;
 
 /// Where an attribute stands.
 #[derive(Clone, Copy, Default)]
-pub struct Place {
+pub struct AttributePlace {
     pub node: Option<NodeId>,
     /// The file leaves it out.
     pub is_default: bool,
@@ -27,16 +27,17 @@ pub struct Place {
 }
 
 impl Details<'_> {
-    pub(super) fn show_attributes(&mut self, ui: &mut Ui, attrs: &Attrs, place: Place) {
+    pub(super) fn show_attributes(&mut self, ui: &mut Ui, attrs: &Attrs, place: AttributePlace) {
         let entries: Vec<_> = attrs.iter().collect();
-        let (salt, page) = (if place.is_default { "defaults" } else { "attributes" }, 40 >> place.depth);
+        let salt = if place.is_default { "defaults" } else { "attributes" };
+        let page = 40 >> place.depth;
         widgets::paged(ui, salt, entries.len(), page, &mut |ui, index| {
             self.show_attribute(ui, entries[index].0, entries[index].1, place);
         });
     }
 
-    fn show_attribute(&mut self, ui: &mut Ui, key: &str, attr: &Attr, place: Place) {
-        let inner = Place { depth: place.depth + 1, ..place };
+    fn show_attribute(&mut self, ui: &mut Ui, key: &str, attr: &Attr, place: AttributePlace) {
+        let inner = AttributePlace { depth: place.depth + 1, ..place };
         let is_compound = |item: &Attr| matches!(item, Attr::Tensor(_) | Attr::Dict(_) | Attr::Function(_));
         let callee =
             attr.as_function().zip(place.node).and_then(|(function, node)| self.model.function(node, &function.name));
@@ -44,7 +45,7 @@ impl Details<'_> {
             Attr::Tensor(constant) => {
                 row(ui, key, &mut |ui| _ = ui.label(RichText::new(widgets::type_text(constant)).font(theme::mono())));
                 if viewer::preview(ui, constant, None).clicked() {
-                    self.actions.push(Action::ShowSubject(Subject::in_model(self.model, key, constant.clone())));
+                    self.actions.push(Action::ShowSubject(TensorSubject::in_model(self.model, key, constant.clone())));
                 }
             }
             Attr::Dict(attrs) if place.depth < DEEPEST_ROWS && !attrs.is_empty() => {
@@ -91,7 +92,7 @@ impl Details<'_> {
             _ if !is_long => {}
             Attr::String(bytes) => {
                 if ui.link("Open in the Tensor pane").clicked() {
-                    let subject = Subject::in_model(self.model, key, Tensor::scalar_string(bytes.clone()));
+                    let subject = TensorSubject::in_model(self.model, key, Tensor::scalar_string(bytes.clone()));
                     self.actions.push(Action::ShowSubject(subject));
                 }
             }

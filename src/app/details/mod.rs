@@ -3,6 +3,7 @@
 mod attributes;
 mod node;
 mod overview;
+mod summary;
 mod value;
 
 use eframe::egui::{
@@ -10,12 +11,13 @@ use eframe::egui::{
     WidgetType, vec2,
 };
 
+use self::summary::SummaryTables;
 use super::action::Action;
+use super::debugger::Debugger;
 use super::document::Document;
 use super::graph_view::Target;
-use super::run::Debugger;
 use super::theme::{self, ROW_HEIGHT, palette, space};
-use super::widgets::{self, Icon, Side};
+use super::widgets::{self, Icon, RowSide};
 use crate::layout::Diagram;
 use tensorscope_core::model::Model;
 
@@ -32,34 +34,44 @@ struct Details<'a> {
     actions: &'a mut Vec<Action>,
 }
 
-pub fn show(ui: &mut Ui, document: &mut Document, actions: &mut Vec<Action>) {
-    let Document { model, debugger, view, origin, .. } = document;
-    let diagram = view.diagram().clone();
-    let mut details = Details { model, diagram: &diagram, debugger, actions };
-    let target = view.selection().primary;
-    let mut content = |ui: &mut Ui| {
-        Frame::new().inner_margin(Margin::same(space::L as i8)).show(ui, |ui| {
-            ui.spacing_mut().interact_size.y = LINE_HEIGHT;
-            match target {
-                Some(Target::Node(node)) => details.show_node(ui, node),
-                Some(Target::Value(value)) => details.show_value(ui, value),
-                None if view.selection().nodes.is_empty() => details.show_overview(ui, view, origin),
-                None => details.show_group(ui, view),
-            }
+#[derive(Default)]
+pub struct DetailsPane {
+    summary: SummaryTables,
+}
+
+impl DetailsPane {
+    pub fn show(&mut self, ui: &mut Ui, document: &Document, actions: &mut Vec<Action>) {
+        ui.push_id(document.view.selection().primary, |ui| {
+            widgets::scrolled(ui, &mut |ui| {
+                let frame = Frame::new().inner_margin(Margin::same(space::L as i8));
+                frame.show(ui, |ui| self.show_selection(ui, document, actions));
+            });
         });
-    };
-    ui.push_id(target, |ui| widgets::scrolled(ui, &mut content));
+    }
+
+    fn show_selection(&mut self, ui: &mut Ui, document: &Document, actions: &mut Vec<Action>) {
+        let Document { model, debugger, view, source, .. } = document;
+        let mut details = Details { model, diagram: view.diagram(), debugger, actions };
+        let selection = view.selection();
+        ui.spacing_mut().interact_size.y = LINE_HEIGHT;
+        match selection.primary {
+            Some(Target::Node(node)) => details.show_node(ui, node),
+            Some(Target::Value(value)) => details.show_value(ui, value),
+            None if selection.nodes.is_empty() => details.show_overview(ui, view, source, &mut self.summary),
+            None => details.show_group(ui, view, &mut self.summary),
+        }
+    }
 }
 
 /// The title of the pane, and below it a name that may be several joined by semicolons.
 fn heading(ui: &mut Ui, swatch: Option<Color32>, title: &str, name: &str) {
     widgets::split_row(ui, &mut |ui, side| match side {
-        Side::Right => {
+        RowSide::Right => {
             if !name.is_empty() && widgets::icon_button(ui, Icon::Copy, "Copy the name").clicked() {
                 ui.copy_text(name.to_owned());
             }
         }
-        Side::Left => {
+        RowSide::Left => {
             if let Some(color) = swatch {
                 let (rect, _) = ui.allocate_exact_size(Vec2::splat(space::L), Sense::hover());
                 ui.painter().rect_filled(rect, 3, color);
@@ -80,7 +92,8 @@ fn section(ui: &mut Ui, title: &str, count: Option<usize>, body: &mut dyn FnMut(
     if count == Some(0) {
         return;
     }
-    let (colors, id) = (palette(ui), Id::new(("section", title)));
+    let colors = palette(ui);
+    let id = Id::new(("section", title));
     ui.add_space(space::M);
     let (rect, response) = ui.allocate_exact_size(vec2(ui.available_width(), ROW_HEIGHT + space::S), Sense::click());
     let open = ui.data(|data| data.get_temp(id)).unwrap_or(true) != response.clicked();

@@ -2,30 +2,31 @@
 
 use eframe::egui::Ui;
 
-use super::attributes::Place;
+use super::attributes::AttributePlace;
 use super::{Details, PAGE, fact, heading, row, section};
 use crate::app::action::Action;
 use crate::app::command::Command;
-use crate::app::graph_view::{Event, Target};
+use crate::app::graph_view::{GraphEvent, Target};
 use crate::app::problems_pane;
-use crate::app::run::Status;
+
 use crate::app::theme::{self, ROW_HEIGHT, space};
 use crate::app::widgets::{self, Icon, Tone};
 use tensorscope_core::model::{GraphId, NodeId, catalogue};
 
 impl Details<'_> {
     pub(super) fn show_node(&mut self, ui: &mut Ui, id: NodeId) {
-        let (model, node) = (self.model, &self.model[id]);
+        let model = self.model;
+        let node = &self.model[id];
         let color = theme::category_color(ui, catalogue::category(&node.op));
         heading(ui, Some(color), &node.op.spelling, node.scoped_name());
         self.show_node_buttons(ui, id);
         self.show_node_problems(ui, id);
 
         let defaults = catalogue::omitted_defaults(node);
-        let place = Place { node: Some(id), ..Place::default() };
+        let place = AttributePlace { node: Some(id), ..AttributePlace::default() };
         section(ui, "Attributes", Some(node.attrs.iter().count() + defaults.iter().count()), &mut |ui| {
             self.show_attributes(ui, &node.attrs, place);
-            self.show_attributes(ui, &defaults, Place { is_default: true, ..place });
+            self.show_attributes(ui, &defaults, AttributePlace { is_default: true, ..place });
         });
         section(ui, "Inputs", Some(node.inputs.len()), &mut |ui| {
             widgets::paged(ui, "inputs", node.inputs.len(), PAGE, &mut |ui, index| {
@@ -71,7 +72,7 @@ impl Details<'_> {
                 {
                     let hint = Command::RunToSelected.hint(ui);
                     if widgets::button(ui, Icon::Play, "Run to here").on_hover_text(hint).clicked() {
-                        self.actions.push(Action::Graph(Event::RunTo(value)));
+                        self.actions.push(Action::Graph(GraphEvent::RunTo(value)));
                     }
                 }
                 let hint = Command::ToggleBreakpoint.hint(ui);
@@ -80,23 +81,23 @@ impl Details<'_> {
                     .on_hover_text(hint)
                     .clicked()
                 {
-                    self.actions.push(Action::Graph(Event::ToggleBreakpoint(id)));
+                    self.actions.push(Action::Graph(GraphEvent::ToggleBreakpoint(id)));
                 }
                 if widgets::icon_button(ui, Icon::Target, "Show on the canvas").clicked() {
                     self.actions.push(Action::Reveal(Target::Node(id)));
                 }
                 if self.model.source.is_some() && widgets::icon_button(ui, Icon::File, "Show its source").clicked() {
-                    self.actions.push(Action::Graph(Event::ShowSource(id)));
+                    self.actions.push(Action::Graph(GraphEvent::ShowSource(id)));
                 }
             });
         });
     }
 
     fn show_node_problems(&self, ui: &mut Ui, id: NodeId) {
-        if let Status::Failed { message, node } = self.debugger.status()
-            && *node == Some(id)
+        if let Some(failure) = self.debugger.failure()
+            && failure.node == Some(id)
         {
-            widgets::callout(ui, Tone::Error, &widgets::shortened(message, 400));
+            widgets::callout(ui, Tone::Error, &widgets::shortened(&failure.message, 400));
         }
         if self.model[id].damaged {
             widgets::callout(ui, Tone::Error, "Part of this node was lost to damage in the file, so it will not run.");

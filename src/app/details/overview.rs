@@ -2,14 +2,16 @@
 
 use eframe::egui::Ui;
 
-use super::attributes::Place;
+use super::attributes::AttributePlace;
+use super::summary::SummaryTables;
 use super::{Details, PAGE, fact, heading, row, section};
 use crate::app::action::Action;
-use crate::app::command::{Command, Pane};
-use crate::app::document::Origin;
-use crate::app::graph_view::{Event, GraphView, Target};
+use crate::app::command::Command;
+use crate::app::graph_view::{GraphEvent, GraphView, Target};
+use crate::app::settings::Pane;
+use crate::app::tab_source::TabSource;
 use crate::app::theme::space;
-use crate::app::viewer::Subject;
+use crate::app::viewer::TensorSubject;
 use crate::app::widgets::{self, Icon, Tone, counted};
 use tensorscope_core::model::{Attachment, GraphKind, Signature, ValueId};
 use tensorscope_core::tensor::Tensor;
@@ -17,21 +19,28 @@ use tensorscope_core::tensor::alloc::format_bytes;
 use tensorscope_core::tensor::text::grouped;
 
 impl Details<'_> {
-    pub(super) fn show_group(&mut self, ui: &mut Ui, view: &mut GraphView) {
+    pub(super) fn show_group(&mut self, ui: &mut Ui, view: &GraphView, summary: &mut SummaryTables) {
         let selection = view.selection();
         let title = if selection.group.is_some() { "Group" } else { "Selection" };
         let title = format!("{title} of {}", counted(selection.nodes.len(), "node"));
         heading(ui, None, &title, selection.group.as_deref().unwrap_or_default());
         ui.add_space(space::S);
         if widgets::button(ui, Icon::Play, "Run only these").on_hover_text(Command::RunSelection.hint(ui)).clicked() {
-            self.actions.push(Action::Graph(Event::RunSelection));
+            self.actions.push(Action::Graph(GraphEvent::RunSelection));
         }
-        section(ui, "Summary", None, &mut |ui| view.show_summary(ui));
+        section(ui, "Summary", None, &mut |ui| summary.show(ui, view, self.actions));
     }
 
-    pub(super) fn show_overview(&mut self, ui: &mut Ui, view: &mut GraphView, origin: &Origin) {
-        let (model, graph) = (self.model, &self.model[view.graph()]);
-        heading(ui, None, &model.name, &origin.description());
+    pub(super) fn show_overview(
+        &mut self,
+        ui: &mut Ui,
+        view: &GraphView,
+        source: &TabSource,
+        summary: &mut SummaryTables,
+    ) {
+        let model = self.model;
+        let graph = &self.model[view.graph()];
+        heading(ui, None, &model.name, &source.description());
         if model.diagnostics.has_errors() {
             widgets::callout(ui, Tone::Error, "The file is damaged. This is what could be read of it.");
             if ui.link("Show the problems").clicked() {
@@ -56,9 +65,9 @@ impl Details<'_> {
         let inputs = &self.diagram.inputs;
         section(ui, "Inputs", Some(inputs.len()), &mut |ui| self.show_ends(ui, inputs));
         section(ui, "Outputs", Some(graph.outputs.len()), &mut |ui| self.show_ends(ui, &graph.outputs));
-        section(ui, "Summary", None, &mut |ui| view.show_summary(ui));
+        section(ui, "Summary", None, &mut |ui| summary.show(ui, view, self.actions));
         section(ui, "Graph attributes", Some(graph.attrs.iter().count()), &mut |ui| {
-            self.show_attributes(ui, &graph.attrs, Place::default());
+            self.show_attributes(ui, &graph.attrs, AttributePlace::default());
         });
         section(ui, "Signatures", Some(model.signatures.len()), &mut |ui| {
             widgets::paged(ui, "signatures", model.signatures.len(), 6, &mut |ui, index| {
@@ -66,14 +75,14 @@ impl Details<'_> {
             });
         });
         section(ui, "Metadata", Some(model.metadata.iter().count()), &mut |ui| {
-            self.show_attributes(ui, &model.metadata, Place::default());
+            self.show_attributes(ui, &model.metadata, AttributePlace::default());
         });
         section(ui, "Attached files", Some(model.attachments.len()), &mut |ui| {
             widgets::paged(ui, "attachments", model.attachments.len(), PAGE, &mut |ui, index| {
                 let file = &model.attachments[index];
                 row(ui, &file.name, &mut |ui| {
                     if ui.link(format!("Open ({})", format_bytes(file.bytes.len() as f64))).clicked() {
-                        let subject = Subject::in_model(model, file.name.as_str(), contents(file));
+                        let subject = TensorSubject::in_model(model, file.name.as_str(), contents(file));
                         self.actions.push(Action::ShowSubject(subject));
                     }
                 });

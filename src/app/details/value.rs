@@ -4,17 +4,18 @@ use eframe::egui::{Label, RichText, Sense, Ui};
 
 use super::{Details, fact, heading, section};
 use crate::app::action::Action;
-use crate::app::graph_view::{Event, Target};
+use crate::app::graph_view::{GraphEvent, Target};
 use crate::app::theme::{self, ROW_HEIGHT, palette, space};
 use crate::app::viewer;
-use crate::app::widgets::{self, Icon, Side, Tone, counted};
-use tensorscope_core::model::{Content, NodeId, Origin, ValueId};
+use crate::app::widgets::{self, Icon, RowSide, Tone, counted};
+use tensorscope_core::model::{Content, Model, NodeId, Origin, ValueId};
 use tensorscope_core::tensor::text::rounded;
 use tensorscope_core::tensor::{Granularity, Quantization};
 
 impl Details<'_> {
     pub(super) fn show_value(&mut self, ui: &mut Ui, id: ValueId) {
-        let (model, value) = (self.model, &self.model[id]);
+        let model = self.model;
+        let value = &self.model[id];
         let held = self.diagram.variable_behind(id);
         let title = match (&model[held].content, value.origin) {
             (Content::Constant(_), _) => "Constant",
@@ -54,36 +55,40 @@ impl Details<'_> {
             ui.spacing_mut().interact_size.y = ROW_HEIGHT;
             ui.horizontal(|ui| {
                 let (icon, text, event) = match self.model[self.diagram.variable_behind(id)].stored() {
-                    Some(_) => (Icon::Table, "Explore", Event::ShowTensor(id)),
-                    None => (Icon::Play, "Run to here", Event::RunTo(id)),
+                    Some(_) => (Icon::Table, "Explore", GraphEvent::ShowTensor(id)),
+                    None => (Icon::Play, "Run to here", GraphEvent::RunTo(id)),
                 };
                 if widgets::button(ui, icon, text).clicked() {
                     self.actions.push(Action::Graph(event));
                 }
                 if widgets::checkbox(ui, &mut self.debugger.is_fed(id), "Feed").clicked() {
-                    self.actions.push(Action::Graph(Event::ToggleFeed(id)));
+                    self.actions.push(Action::Graph(GraphEvent::ToggleFeed(id)));
                 }
                 if widgets::checkbox(ui, &mut self.debugger.is_fetched(id), "Fetch").clicked() {
-                    self.actions.push(Action::Graph(Event::ToggleFetch(id)));
+                    self.actions.push(Action::Graph(GraphEvent::ToggleFetch(id)));
                 }
             });
         });
     }
 
     pub(super) fn show_operand(&mut self, ui: &mut Ui, role: &str, id: ValueId) {
-        let (model, value) = (self.model, &self.model[self.model.unwrapped_value(id)]);
-        let has_several_results =
-            |node: NodeId| model[node].outputs.iter().filter(|&&result| !model.is_control(result)).nth(1).is_some();
+        let model = self.model;
+        let value = &self.model[self.model.unwrapped_value(id)];
         self.show_role(ui, role, id);
-        match value.producer().filter(|_| value.stored().is_none()) {
-            Some(producer) if has_several_results(producer) => self.named_node_link(ui, "← ", producer, &value.name),
+        let producer = if value.stored().is_none() { value.producer() } else { None };
+        match producer {
+            Some(producer) if has_several_results(model, producer) => {
+                self.named_node_link(ui, "← ", producer, &value.name)
+            }
             Some(producer) => self.node_link(ui, "← ", producer),
             None if value.name == role => {}
             None => self.value_link(ui, id),
         }
         // Until a run has read a variable or copied a constant, what the file holds for it stands in.
-        let weights = self.diagram.weights_behind(id).filter(|_| self.debugger.shown(id).is_none());
-        weights.into_iter().for_each(|weights| self.value_link(ui, weights));
+        let weights = if self.debugger.shown(id).is_none() { self.diagram.weights_behind(id) } else { None };
+        if let Some(weights) = weights {
+            self.value_link(ui, weights);
+        }
         self.show_content(ui, weights.unwrap_or(id));
     }
 
@@ -106,11 +111,13 @@ impl Details<'_> {
         widgets::split_row(ui, &mut |ui, side| {
             let ty = self.debugger.type_text(id);
             let text = match side {
-                Side::Left => widgets::strong(widgets::shortened(role, 200)),
-                Side::Right => RichText::new(widgets::shortened(&ty, 30)).font(theme::mono()).color(palette(ui).muted),
+                RowSide::Left => widgets::strong(widgets::shortened(role, 200)),
+                RowSide::Right => {
+                    RichText::new(widgets::shortened(&ty, 30)).font(theme::mono()).color(palette(ui).muted)
+                }
             };
             let response = ui.add(Label::new(text).show_tooltip_when_elided(false).sense(Sense::CLICK));
-            widgets::offer_copy(&response, &|| if side == Side::Left { value.name.to_string() } else { ty.clone() });
+            widgets::offer_copy(&response, &|| if side == RowSide::Left { value.name.to_string() } else { ty.clone() });
             let response = response.on_hover_ui(|ui| {
                 ui.label(widgets::shortened(&value.name, 400));
                 let inferred = if value.inferred { ", inferred" } else { "" };
@@ -132,10 +139,14 @@ impl Details<'_> {
         if let Some(constant) = self.debugger.shown(id)
             && viewer::preview(ui, &constant, quantization).clicked()
         {
-            self.actions.push(Action::Graph(Event::ShowTensor(id)));
+            self.actions.push(Action::Graph(GraphEvent::ShowTensor(id)));
         }
         ui.add_space(space::S);
     }
+}
+
+fn has_several_results(model: &Model, node: NodeId) -> bool {
+    model[node].outputs.iter().filter(|&&result| !model.is_control(result)).count() > 1
 }
 
 fn describe_quantization(quantization: &Quantization) -> String {

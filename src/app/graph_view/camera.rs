@@ -21,13 +21,13 @@ pub struct Camera {
 
 /// Maps between the scene and the screen. The offset is taken in f64, so that far parts are as sharp as near ones.
 #[derive(Clone, Copy)]
-pub struct Lens {
+pub struct ScreenTransform {
     /// The point of the scene at the screen's origin.
     pub origin: Point,
     pub zoom: f64,
 }
 
-impl Lens {
+impl ScreenTransform {
     pub fn pos(self, at: Point) -> Pos2 {
         let on_screen = (at - self.origin) * self.zoom;
         pos2(on_screen.x as f32, on_screen.y as f32)
@@ -74,15 +74,15 @@ impl Default for Viewport {
 }
 
 impl Viewport {
-    pub fn lens(&self) -> Lens {
+    pub fn transform(&self) -> ScreenTransform {
         let Camera { center, zoom } = self.camera;
         let corner = center * zoom - to_point(self.area.center().to_vec2());
         // Whole points keep text and borders sharp.
-        Lens { origin: point(corner.x.round(), corner.y.round()) * (1.0 / zoom), zoom }
+        ScreenTransform { origin: point(corner.x.round(), corner.y.round()) * (1.0 / zoom), zoom }
     }
 
     pub fn visible(&self) -> Rect {
-        self.lens().area(self.area)
+        self.transform().area(self.area)
     }
 
     pub fn size(&self) -> Point {
@@ -124,11 +124,13 @@ impl Viewport {
     }
 
     pub fn jump(&mut self, camera: Camera) {
-        (self.camera, self.flight) = (self.limited(camera), None);
+        self.camera = self.limited(camera);
+        self.flight = None;
     }
 
     pub fn fly(&mut self, camera: Camera) {
-        let (mut from, to) = (self.camera, self.limited(camera));
+        let mut from = self.camera;
+        let to = self.limited(camera);
         // A long way would be a blur, so only its end is flown.
         let screens = (to.center - from.center).length() * from.zoom.min(to.zoom) / self.size().length().max(1.0);
         if screens > 1.5 {
@@ -156,7 +158,8 @@ impl Viewport {
     pub fn bring_into_view(&mut self, rect: Rect) {
         let Camera { center, zoom } = self.destination();
         let reach = (self.size() * 0.5 - point(MARGIN, MARGIN) * 2.0) * (1.0 / zoom);
-        let (least, most) = (rect.max - reach, rect.min + reach);
+        let least = rect.max - reach;
+        let most = rect.min + reach;
         let moved = Rect { min: least, max: most }.nearest(center);
         if moved != center {
             self.fly(Camera { center: moved, zoom });
@@ -168,7 +171,8 @@ impl Viewport {
         let now = ui.input(|input| input.time);
         let elapsed = (now - *began.get_or_insert(now - 0.016)) / FLIGHT_SECONDS;
         if elapsed >= 1.0 || ui.style().animation_time == 0.0 {
-            (self.camera, self.flight) = (*to, None);
+            self.camera = *to;
+            self.flight = None;
             return;
         }
         let share = 1.0 - (1.0 - elapsed).powi(3);

@@ -1,35 +1,36 @@
 //! One frame of the canvas: the pointer moves the camera, the scene is drawn from near or far, and clicks select.
 
-use eframe::egui::{self, CursorIcon, PointerButton, Pos2, Response, Sense, Stroke, StrokeKind, Ui, UiBuilder, Vec2};
+use std::sync::Arc;
 
+use eframe::egui::{self, CursorIcon, PointerButton, Pos2, Response, Sense, Stroke, StrokeKind, Ui, Vec2};
+
+use super::camera::Viewport;
+use super::colors::to_egui;
+use super::context::{ViewContext, ViewRequest};
 use super::far_view::FarView;
+use super::hit::{self, Hit};
+use super::interface::{GraphEvent, Overlay, Target, ViewCommand};
+use super::marks::Marks;
 use super::minimap::Minimap;
 use super::near_view::NearView;
-use super::surface::{Picture, to_egui};
-use super::{Command, Event, GraphView, Overlay, Target};
+use super::selection::target_of;
+use super::surface::Drawing;
+use super::{menu, run_marks};
 use crate::layout::{Palette, Part, Point, Rect, RowTarget, paint, point};
 
 /// Labels, rings and arrowheads reach this far beyond what the index knows of.
 const OVERHANG: f64 = 60.0;
-/// How near to a tiny box the pointer must be, in points.
-const FAR_REACH: f64 = 3.0;
 /// The wheel's travel that doubles the zoom, in points.
 const WHEEL_PER_OCTAVE: f64 = 160.0;
 /// egui zooms by half again for one notch of the wheel, which loses the place.
 const WHEEL_TEMPER: f32 = 0.5;
 /// The left part of a group's heading, where one click opens or closes it.
 const HANDLE: Point = point(24.0, paint::FRAME_HEADING_HEIGHT);
-
-/// What lies under the pointer, by its index in the scene.
-#[derive(Clone, Copy, PartialEq, Debug)]
-pub enum Hit {
-    Block(u32),
-    Wire(u32),
-    Frame(u32),
-}
+/// Below this zoom the rows and handles of a box are too small to aim at.
+const LEGIBLE_ZOOM: f64 = 0.4;
 
 #[derive(Default)]
-pub struct State {
+pub struct Canvas {
     was_drawn: bool,
     /// Where egui_graphs last had the canvas. It shifts its hit tests in the first frame in a new place.
     widget_area: Option<egui::Rect>,
@@ -42,219 +43,257 @@ pub struct State {
     minimap: Option<Minimap>,
 }
 
-impl State {
-    pub fn forget_scene(&mut self) {
-        (self.hovered, self.band) = (None, None);
+/// What the pointer is on, in detail.
+#[derive(Default)]
+struct Pointed {
+    pos: Option<Pos2>,
+    hit: Option<Hit>,
+    part: Option<Part>,
+    row: Option<RowTarget>,
+    is_legible: bool,
+    is_on_handle: bool,
+    /// In the empty room of an open group, below its heading.
+    is_in_frame: bool,
+}
+
+impl Pointed {
+    fn new(drawing: &Drawing<'_>, hit: Option<Hit>, pos: Option<Pos2>) -> Pointed {
+        let at = drawing.transform.point(pos.unwrap_or_default());
+        let mut pointed =
+            Pointed { pos, hit, is_legible: drawing.transform.zoom >= LEGIBLE_ZOOM, ..Pointed::default() };
+        let rect = match hit {
+            Some(Hit::Block(block)) => {
+                let block = &drawing.scene.blocks[block as usize];
+                pointed.part = Some(block.part);
+                if pointed.is_legible {
+                    pointed.row = block.card.row_at(at.y - block.rect.min.y).and_then(|row| row.target);
+                }
+                block.rect
+            }
+            Some(Hit::Frame(frame)) => {
+                let frame = &drawing.scene.frames[frame as usize];
+                pointed.part = Some(Part::Group(frame.group));
+                pointed.is_in_frame = at.y > frame.rect.min.y + HANDLE.y;
+                frame.rect
+            }
+            Some(Hit::Wire(_)) | None => return pointed,
+        };
+        pointed.is_on_handle = pointed.is_legible && Rect::new(rect.min, HANDLE).contains(at);
+        pointed
     }
 }
 
-impl GraphView {
-    pub(super) fn show_canvas(&mut self, ui: &mut Ui, area: egui::Rect, overlay: &Overlay) {
-        if !area.is_positive() {
-            return;
-        }
-        let mut canvas = ui.new_child(UiBuilder::new().id(self.id.with("canvas")).max_rect(area));
-        canvas.shrink_clip_rect(area);
-        self.viewport.resize(area);
-        self.arrive();
-        // egui knows before a widget is added how it is being used, so the picture does not lag behind the pointer.
-        if let Some(response) = ui.ctx().read_response(canvas.next_auto_id()) {
-            self.steer(ui, &response);
-        }
-        self.viewport.advance_flight(ui);
+impl Canvas {
+    pub fn forget_scene(&mut self) {
+        self.hovered = None;
+        self.band = None;
+    }
 
-        let (scene, marks, ctx) = (self.scene().clone(), self.current_marks(overlay.heat.as_ref()), ui.ctx().clone());
-        let (palette, lens) = (Palette::new(ui.visuals().dark_mode), self.viewport.lens());
-        let visible = self.viewport.visible().grown(OVERHANG);
-        let picture = Picture { ctx: &ctx, scene: &scene, marks: &marks, palette, lens, visible };
-        let painter = canvas.painter().clone();
+    pub fn show(
+        &mut self,
+        ui: &mut Ui,
+        view: ViewContext<'_>,
+        viewport: &mut Viewport,
+        marks: &Arc<Marks>,
+        overlay: &Overlay,
+        requests: &mut Vec<ViewRequest>,
+    ) -> Response {
+        let ctx = ui.ctx().clone();
+        let area = viewport.area;
+        // egui knows before a widget is added how it is being used, so the picture does not lag behind the pointer.
+        if let Some(response) = ctx.read_response(ui.next_auto_id()) {
+            self.steer(ui, &response, viewport, view.navigator.preferences.wheel_zooms);
+        }
+        viewport.advance_flight(ui);
+
+        let scene = view.scene();
+        let palette = Palette::new(ui.visuals().dark_mode);
+        let transform = viewport.transform();
+        let visible = viewport.visible().grown(OVERHANG);
+        let drawing = Drawing { ctx: &ctx, scene, marks, palette, transform, visible };
+        let painter = ui.painter().clone();
         painter.rect_filled(area, 0.0, to_egui(palette.background));
 
-        let mut near = NearView::new(&picture, area, self.canvas.hovered);
+        let rings = run_marks::rings(&drawing, overlay, view.selection.part);
+        let mut near = NearView::new(&drawing, area, self.hovered);
         let (response, clicked) = if let Some(near) = &mut near {
             for frame in scene.frame_index.find(visible, usize::MAX).unwrap_or_default() {
                 let frame = &scene.frames[frame as usize];
-                painter.extend(picture.shapes(false, |shapes| paint::frame(shapes, &scene.diagram, frame, &palette)));
+                painter.extend(drawing.shapes(false, |shapes| paint::frame(shapes, &scene.diagram, frame, &palette)));
             }
-            let is_pointer_event =
-                |event: &egui::Event| matches!(event, egui::Event::PointerMoved(_) | egui::Event::PointerButton { .. });
-            let has_input =
-                ui.rect_contains_pointer(area) && ui.input(|input| input.events.iter().any(is_pointer_event));
-            let has_moved = self.canvas.widget_area.replace(area) != Some(area);
-            painter.extend(self.rings(&picture, overlay));
-            let (response, clicked) = near.show(&mut canvas, self.id, has_input || has_moved);
-            painter.extend(NearView::labels(&picture));
-            (response, clicked.filter(|_| !has_moved))
+            let has_input = ui.rect_contains_pointer(area) && ui.input(|input| input.events.iter().any(is_of_pointer));
+            let has_moved = self.widget_area.replace(area) != Some(area);
+            painter.extend(rings);
+            let (response, clicked) = near.show(ui, view.id, has_input || has_moved);
+            painter.extend(NearView::labels(&drawing));
+            (response, if has_moved { None } else { clicked })
         } else {
-            FarView::paint(&mut self.canvas.far, &painter, &picture, &marks);
-            painter.extend(self.rings(&picture, overlay));
-            (canvas.allocate_response(area.size(), Sense::click_and_drag()), None)
+            FarView::paint(&mut self.far, &painter, &drawing, marks);
+            painter.extend(rings);
+            (ui.allocate_response(area.size(), Sense::click_and_drag()), None)
         };
         response.widget_info(|| egui::WidgetInfo::labeled(egui::WidgetType::Other, true, "Graph canvas"));
-        painter.extend(self.tags(&picture, overlay));
+        painter.extend(run_marks::tags(&drawing, overlay));
 
-        let pointer = response.hover_pos().or(response.interact_pointer_pos()).filter(|_| !response.dragged());
+        let pointer = if response.dragged() { None } else { response.hover_pos().or(response.interact_pointer_pos()) };
         let hit = pointer.and_then(|pos| {
             let found = match &near {
                 Some(near) => clicked.or_else(|| near.hit(pos - area.min)),
-                None => self.block_near(lens.point(pos)),
+                None => hit::block_near(scene, transform.point(pos), transform.zoom),
             };
-            found.or_else(|| self.frame_at(lens.point(pos)))
+            found.or_else(|| hit::frame_at(scene, transform.point(pos)))
         });
-        if std::mem::replace(&mut self.canvas.hovered, hit) != hit {
-            self.wake();
+        if std::mem::replace(&mut self.hovered, hit) != hit {
+            ctx.request_repaint();
         }
-        self.respond(&response, hit, pointer);
-        self.drag_band(&canvas, &response, &palette);
-        self.show_context_menu(&response, overlay);
-        if self.preferences.minimap {
-            Minimap::show(&mut self.canvas.minimap, &canvas, self.id, &picture, &marks, &mut self.viewport);
+        self.respond(&response, view, &Pointed::new(&drawing, hit, pointer), requests);
+        self.drag_band(ui, &response, &drawing, requests);
+        if view.navigator.preferences.minimap {
+            Minimap::show(&mut self.minimap, ui, view.id, &drawing, marks, viewport);
         }
-        self.show_controls(&mut canvas, overlay);
-        if !std::mem::replace(&mut self.canvas.was_drawn, true) {
-            self.emit(Event::FirstDrawn { boxes: scene.blocks.len() });
+        if !self.was_drawn {
+            self.was_drawn = true;
+            requests.push(ViewRequest::Report(GraphEvent::FirstDrawn { boxes: scene.blocks.len() }));
         }
+        response
     }
 
-    fn steer(&mut self, ui: &Ui, response: &Response) {
-        let (scroll, zoom, shift, origin) = ui.input(|input| {
-            (input.smooth_scroll_delta(), input.zoom_delta(), input.modifiers.shift, input.pointer.press_origin())
-        });
-        if response.drag_started_by(PointerButton::Primary) && shift {
-            self.canvas.band = origin.map(|pos| self.viewport.lens().point(pos));
+    fn steer(&mut self, ui: &Ui, response: &Response, viewport: &mut Viewport, wheel_zooms: bool) {
+        if response.drag_started_by(PointerButton::Primary) && ui.input(|input| input.modifiers.shift) {
+            self.band = ui.input(|input| input.pointer.press_origin()).map(|pos| viewport.transform().point(pos));
         }
-        if self.canvas.band.is_none() && response.dragged() {
+        if self.band.is_none() && response.dragged() {
             // The first frame of a drag makes up for the distance that told it from a click.
-            let whole = response.total_drag_delta().filter(|_| response.drag_started());
-            self.viewport.pan(whole.unwrap_or(response.drag_delta()));
+            let whole = if response.drag_started() { response.total_drag_delta() } else { None };
+            viewport.pan(whole.unwrap_or(response.drag_delta()));
         }
         let Some(pointer) = response.hover_pos() else { return };
-        let (scroll, octaves) = match self.preferences.wheel_zooms {
-            true => (Vec2::new(scroll.x, 0.0), f64::from(scroll.y) / WHEEL_PER_OCTAVE),
-            false => (scroll, 0.0),
-        };
+        let mut scroll = ui.input(|input| input.smooth_scroll_delta());
+        let mut octaves = 0.0;
+        if wheel_zooms {
+            octaves = f64::from(scroll.y) / WHEEL_PER_OCTAVE;
+            scroll.y = 0.0;
+        }
         if scroll != Vec2::ZERO {
-            self.viewport.pan(scroll);
+            viewport.pan(scroll);
         }
         let is_pinch = ui.input(|input| {
             input.multi_touch().is_some() || input.events.iter().any(|event| matches!(event, egui::Event::Zoom(_)))
         });
+        let zoom = ui.input(|input| input.zoom_delta());
         let zoom = if is_pinch { zoom } else { zoom.powf(WHEEL_TEMPER) };
         if zoom != 1.0 || octaves != 0.0 {
-            self.viewport.zoom_at(pointer, f64::from(zoom) * octaves.exp2());
+            viewport.zoom_at(pointer, f64::from(zoom) * octaves.exp2());
         }
     }
 
-    fn block_near(&self, at: Point) -> Option<Hit> {
-        let (reach, mut found) = (FAR_REACH / self.viewport.camera.zoom, None);
-        let distance = |block: u32| (self.scene().blocks[block as usize].rect.nearest(at) - at).length();
-        self.scene().block_index.visit(Rect { min: at, max: at }.grown(reach), reach / 2.0, &mut |_, block| {
-            found = found.filter(|&nearest| distance(nearest) <= distance(block)).or(Some(block));
-            true
-        });
-        found.map(Hit::Block)
-    }
-
-    fn frame_at(&self, at: Point) -> Option<Hit> {
-        self.scene().frame_index.find(Rect { min: at, max: at }, usize::MAX)?.pop().map(Hit::Frame)
-    }
-
-    fn respond(&mut self, response: &Response, hit: Option<Hit>, pointer: Option<Pos2>) {
-        let (scene, ctx) = (self.scene().clone(), &response.ctx);
-        let at = self.viewport.lens().point(pointer.unwrap_or_default());
-        let is_legible = self.viewport.camera.zoom >= 0.4;
-        let (part, rect, row) = match hit {
-            Some(Hit::Block(block)) => {
-                let block = &scene.blocks[block as usize];
-                let row = block.card.row_at(at.y - block.rect.min.y).and_then(|row| row.target).filter(|_| is_legible);
-                (Some(block.part), block.rect, row)
-            }
-            Some(Hit::Frame(frame)) => {
-                (Some(Part::Group(scene.frames[frame as usize].group)), scene.frames[frame as usize].rect, None)
-            }
-            _ => (None, Rect::NOTHING, None),
-        };
-        let group = if let Some(Part::Group(group)) = part { Some(group) } else { None };
-        let on_handle = group.is_some() && is_legible && Rect::new(rect.min, HANDLE).contains(at);
-        let is_in_frame = matches!(hit, Some(Hit::Frame(_))) && at.y > rect.min.y + HANDLE.y;
-
-        ctx.set_cursor_icon(match hit {
-            _ if response.dragged() && self.canvas.band.is_none() => CursorIcon::Grabbing,
-            Some(_) if !is_in_frame => CursorIcon::PointingHand,
-            _ => ctx.output(|output| output.cursor_icon),
-        });
-        if let Some(hit) = hit.filter(|_| !is_in_frame && !response.context_menu_opened()) {
-            self.show_tooltip(response, hit, row);
-        }
-        for (button, command) in [(PointerButton::Extra1, Command::Back), (PointerButton::Extra2, Command::Forward)] {
-            if response.clicked_by(button) {
-                self.apply(command);
+    fn respond(
+        &mut self,
+        response: &Response,
+        view: ViewContext<'_>,
+        pointed: &Pointed,
+        requests: &mut Vec<ViewRequest>,
+    ) {
+        if response.dragged() && self.band.is_none() {
+            response.ctx.set_cursor_icon(CursorIcon::Grabbing);
+        } else if let Some(hit) = pointed.hit
+            && !pointed.is_in_frame
+        {
+            response.ctx.set_cursor_icon(CursorIcon::PointingHand);
+            if !response.context_menu_opened() {
+                response.clone().on_hover_ui_at_pointer(|ui| menu::show_tooltip(ui, view.scene(), hit, pointed.row));
             }
         }
-        if !response.clicked() && !response.secondary_clicked() {
+        if response.clicked_by(PointerButton::Extra1) {
+            requests.push(ViewRequest::Command(ViewCommand::Back));
+        }
+        if response.clicked_by(PointerButton::Extra2) {
+            requests.push(ViewRequest::Command(ViewCommand::Forward));
+        }
+        if response.clicked() || response.secondary_clicked() {
+            self.click(response, view, pointed, requests);
+        }
+    }
+
+    fn click(
+        &mut self,
+        response: &Response,
+        view: ViewContext<'_>,
+        pointed: &Pointed,
+        requests: &mut Vec<ViewRequest>,
+    ) {
+        let is_primary = response.clicked();
+        let is_double = response.double_clicked() || response.triple_clicked();
+        if std::mem::take(&mut self.click_navigated) && is_double {
             return;
         }
-        let is_second = response.double_clicked() || response.triple_clicked();
-        if std::mem::take(&mut self.canvas.click_navigated) && is_second {
+        if is_primary && response.ctx.input(|input| input.modifiers.shift || input.modifiers.command) {
+            if let Some(part) = pointed.part
+                && !pointed.is_in_frame
+            {
+                requests.push(ViewRequest::ExtendSelection { parts: vec![part], toggle: true });
+            }
             return;
         }
-        let is_among_several = |part: Part| {
-            let is_selected =
-                |item: u32| matches!(self.target_of(item), Target::Node(node) if self.selection.nodes.contains(&node));
-            self.selection.nodes.len() > 1 && matches!(part, Part::Item(item) if is_selected(item))
-        };
-        let extends = response.clicked() && ctx.input(|input| input.modifiers.shift || input.modifiers.command);
-        match (hit, part, row) {
-            (_, Some(part), _) if extends && !is_in_frame => self.extend_selection(&[part], true),
-            _ if extends => {}
-            (_, Some(part), _) if response.secondary_clicked() && is_among_several(part) => {}
-            (_, _, Some(RowTarget::Value(value))) => {
-                self.choose(Some(Target::Value(value)));
-                self.focus = part;
-                if is_second {
-                    self.emit(Event::ShowTensor(value));
-                }
+        // A right click on one of several selected nodes opens the menu for all of them.
+        if !is_primary && pointed.part.is_some_and(|part| is_among_several(view, part)) {
+            return;
+        }
+        if let Some(RowTarget::Value(value)) = pointed.row {
+            requests.push(ViewRequest::SelectRow { value, part: pointed.part });
+            if is_double {
+                requests.push(ViewRequest::Report(GraphEvent::ShowTensor(value)));
             }
-            (_, _, Some(RowTarget::Graph(graph))) if response.clicked() => {
-                self.enter(graph);
-                self.canvas.click_navigated = true;
+        } else if is_primary && let Some(RowTarget::Graph(graph)) = pointed.row {
+            requests.push(ViewRequest::Enter(graph));
+            self.click_navigated = true;
+        } else if let Some(Hit::Wire(wire)) = pointed.hit {
+            requests.push(ViewRequest::Select(view.scene().wires[wire as usize].value.map(Target::Value)));
+        } else if let Some(part) = pointed.part
+            && (!pointed.is_in_frame || is_double || !is_primary)
+        {
+            requests.push(ViewRequest::SelectPart(part));
+            if let Part::Group(group) = part
+                && is_primary
+                && (pointed.is_on_handle || is_double)
+            {
+                requests.push(ViewRequest::ToggleGroup { group, pointer: pointed.pos });
+                self.click_navigated = true;
+            } else if is_double {
+                let command = if pointed.is_legible { ViewCommand::Enter } else { ViewCommand::FitSelection };
+                requests.push(ViewRequest::Command(command));
             }
-            (Some(Hit::Wire(wire)), ..) => self.choose(scene.wires[wire as usize].value.map(Target::Value)),
-            (_, Some(part), _) if !is_in_frame || is_second || response.secondary_clicked() => {
-                self.choose_part(part);
-                if let Some(group) = group.filter(|_| response.clicked() && (on_handle || is_second)) {
-                    self.set_group_open(group, scene.frame_of(group).is_none(), pointer);
-                    self.canvas.click_navigated = true;
-                } else if is_second && !is_legible {
-                    self.apply(Command::FitSelection);
-                } else if is_second {
-                    self.apply(Command::Enter);
-                }
-            }
-            _ => self.choose(None),
+        } else {
+            requests.push(ViewRequest::Select(None));
         }
     }
 
-    fn drag_band(&mut self, ui: &Ui, response: &Response, palette: &Palette) {
-        let (Some(start), lens) = (self.canvas.band, self.viewport.lens()) else { return };
-        let band = Rect::around(&[start, ui.ctx().pointer_latest_pos().map_or(start, |pos| lens.point(pos))]);
+    fn drag_band(&mut self, ui: &Ui, response: &Response, drawing: &Drawing<'_>, requests: &mut Vec<ViewRequest>) {
+        let Some(start) = self.band else { return };
+        let Drawing { scene, transform, palette, .. } = drawing;
+        let band = Rect::around(&[start, ui.ctx().pointer_latest_pos().map_or(start, |pos| transform.point(pos))]);
         if response.dragged() {
             let color = to_egui(palette.selection);
-            ui.painter().rect(
-                lens.rect(band),
-                2.0,
-                color.gamma_multiply(0.1),
-                Stroke::new(1.0, color),
-                StrokeKind::Inside,
-            );
+            let fill = color.gamma_multiply(0.1);
+            ui.painter().rect(transform.rect(band), 2.0, fill, Stroke::new(1.0, color), StrokeKind::Inside);
             return;
         }
-        self.canvas.band = None;
-        let blocks = self.scene().block_index.find(band, usize::MAX).unwrap_or_default();
-        let blocks = blocks.into_iter().map(|block| &self.scene().blocks[block as usize]);
+        self.band = None;
+        let blocks = scene.block_index.find(band, usize::MAX).unwrap_or_default();
+        let blocks = blocks.into_iter().map(|block| &scene.blocks[block as usize]);
         let parts: Vec<Part> = blocks.filter(|block| block.rect.intersects(band)).map(|block| block.part).collect();
         if !parts.is_empty() {
-            self.extend_selection(&parts, false);
+            requests.push(ViewRequest::ExtendSelection { parts, toggle: false });
         }
     }
+}
+
+fn is_of_pointer(event: &egui::Event) -> bool {
+    matches!(event, egui::Event::PointerMoved(_) | egui::Event::PointerButton { .. })
+}
+
+fn is_among_several(view: ViewContext<'_>, part: Part) -> bool {
+    let Part::Item(item) = part else { return false };
+    let Target::Node(node) = target_of(view.diagram(), item) else { return false };
+    view.selection.nodes.len() > 1 && view.selection.nodes.contains(&node)
 }

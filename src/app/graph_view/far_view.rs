@@ -6,9 +6,10 @@ use std::sync::Arc;
 use eframe::egui::epaint::{RectShape, Tessellator};
 use eframe::egui::{self, Color32, Mesh, Painter, Shape, Stroke, Vec2, vec2};
 
-use super::camera::Lens;
+use super::camera::ScreenTransform;
+use super::colors::{FADE, to_egui};
 use super::marks::Marks;
-use super::surface::{FADE, Picture, to_egui};
+use super::surface::Drawing;
 use crate::app::theme;
 use crate::layout::{Palette, Rect, elide};
 
@@ -21,35 +22,36 @@ const MOST_TITLES: usize = 60;
 
 pub struct FarView {
     mesh: Mesh,
-    lens: Lens,
+    transform: ScreenTransform,
     covered: Rect,
     marks: Arc<Marks>,
     palette: Palette,
 }
 
 impl FarView {
-    pub fn paint(cache: &mut Option<FarView>, painter: &Painter, picture: &Picture<'_>, marks: &Arc<Marks>) {
-        let serves = |far: &FarView| {
-            let is_alike = far.lens.zoom == picture.lens.zoom && far.palette == picture.palette;
-            is_alike && Arc::ptr_eq(&far.marks, marks) && far.covered.encloses(picture.visible)
-        };
-        let kept = cache.take().filter(serves);
-        let far = cache.insert(kept.unwrap_or_else(|| FarView::new(picture, marks)));
+    pub fn paint(cache: &mut Option<FarView>, painter: &Painter, drawing: &Drawing<'_>, marks: &Arc<Marks>) {
+        let kept = cache.take().filter(|far| {
+            let is_alike = far.transform.zoom == drawing.transform.zoom && far.palette == drawing.palette;
+            is_alike && Arc::ptr_eq(&far.marks, marks) && far.covered.encloses(drawing.visible)
+        });
+        let far = cache.insert(kept.unwrap_or_else(|| FarView::new(drawing, marks)));
         let mut mesh = far.mesh.clone();
-        mesh.translate(picture.lens.pos(far.lens.origin).to_vec2());
+        mesh.translate(drawing.transform.pos(far.transform.origin).to_vec2());
         painter.add(Shape::mesh(mesh));
-        paint_titles(painter, picture);
+        paint_titles(painter, drawing);
     }
 
-    fn new(picture: &Picture<'_>, marks: &Arc<Marks>) -> FarView {
-        let &Picture { ctx, scene, palette, lens, visible, .. } = picture;
+    fn new(drawing: &Drawing<'_>, marks: &Arc<Marks>) -> FarView {
+        let &Drawing { ctx, scene, palette, transform, visible, .. } = drawing;
         let covered =
             Rect { min: visible.min - visible.size() * OVERSCAN, max: visible.max + visible.size() * OVERSCAN };
-        let wide = Picture { visible: covered, ..*picture };
+        let wide = Drawing { visible: covered, ..*drawing };
         let options = ctx.tessellation_options(|options| *options);
         let mut tessellator = Tessellator::new(ctx.pixels_per_point(), options, [1, 1], Vec::new());
-        let (mut mesh, grain) = (Mesh::default(), GRAIN / lens.zoom);
-        let on_screen = |rect: Rect| lens.rect(Rect { min: covered.nearest(rect.min), max: covered.nearest(rect.max) });
+        let mut mesh = Mesh::default();
+        let grain = GRAIN / transform.zoom;
+        let on_screen =
+            |rect: Rect| transform.rect(Rect { min: covered.nearest(rect.min), max: covered.nearest(rect.max) });
 
         let mut frames = Vec::new();
         scene.frame_index.visit(covered, 3.0 * grain, &mut |_, index| {
@@ -58,7 +60,8 @@ impl FarView {
         });
         frames.sort_unstable();
         for frame in frames.into_iter().map(|index| &scene.frames[index as usize]) {
-            let (rect, fill) = (on_screen(frame.rect), palette.frame(scene.diagram.groups[frame.group].depth));
+            let rect = on_screen(frame.rect);
+            let fill = palette.frame(scene.diagram.groups[frame.group].depth);
             if rect.size().min_elem() > 2.0 * GRAIN as f32 {
                 mesh.add_colored_rect(rect, to_egui(palette.border.mixed(palette.background, 0.35)));
                 mesh.add_colored_rect(rect.shrink(1.0), to_egui(fill));
@@ -81,14 +84,15 @@ impl FarView {
             let is_speck = rect.width().max(rect.height()) < grain;
             let rect = on_screen(if is_speck { rect } else { scene.blocks[index as usize].rect });
             let color = to_egui(marks.far_color(scene, index, &palette));
-            match rect.height() > 5.0 {
-                true => tessellator.tessellate_rect(&RectShape::filled(rect, 1.0, color), &mut mesh),
-                false => mesh.add_colored_rect(at_least(rect, LEAST_BOX), color),
+            if rect.height() > 5.0 {
+                tessellator.tessellate_rect(&RectShape::filled(rect, 1.0, color), &mut mesh)
+            } else {
+                mesh.add_colored_rect(at_least(rect, LEAST_BOX), color)
             }
             true
         });
-        add_beacons(&mut mesh, picture, &|rect| rect.intersects(covered).then(|| on_screen(rect)));
-        FarView { mesh, lens, covered, marks: marks.clone(), palette }
+        add_markers(&mut mesh, drawing, &|rect| rect.intersects(covered).then(|| on_screen(rect)));
+        FarView { mesh, transform, covered, marks: marks.clone(), palette }
     }
 }
 
@@ -97,26 +101,28 @@ pub fn at_least(rect: egui::Rect, size: Vec2) -> egui::Rect {
 }
 
 /// Shows search hits and the selection large enough to be found, wherever `place` puts them.
-pub fn add_beacons(mesh: &mut Mesh, picture: &Picture<'_>, place: &dyn Fn(Rect) -> Option<egui::Rect>) {
+pub fn add_markers(mesh: &mut Mesh, drawing: &Drawing<'_>, place: &dyn Fn(Rect) -> Option<egui::Rect>) {
     let mut taken = rustc_hash::FxHashSet::default();
-    for (is_selection, &block) in picture.marks.beacons() {
-        let Some(rect) = place(picture.scene.blocks[block as usize].rect) else { continue };
+    for (is_selection, &block) in drawing.marks.markers() {
+        let Some(rect) = place(drawing.scene.blocks[block as usize].rect) else { continue };
         if taken.insert((is_selection, (rect.center().x / 3.0) as i32, (rect.center().y / 3.0) as i32)) {
-            let color = if is_selection { picture.palette.selection } else { picture.palette.hit };
+            let color = if is_selection { drawing.palette.selection } else { drawing.palette.hit };
             let rect = at_least(rect, Vec2::splat(5.0));
-            mesh.add_colored_rect(rect.expand(1.0), to_egui(color.mixed(picture.palette.text, 0.4)));
+            mesh.add_colored_rect(rect.expand(1.0), to_egui(color.mixed(drawing.palette.text, 0.4)));
             mesh.add_colored_rect(rect, to_egui(color));
         }
     }
 }
 
 /// Names the groups that are large on screen, outermost first, as a map names its countries.
-fn paint_titles(painter: &Painter, picture: &Picture<'_>) {
-    let Picture { scene, lens, palette, .. } = picture;
+fn paint_titles(painter: &Painter, drawing: &Drawing<'_>) {
+    let Drawing { scene, transform, palette, .. } = drawing;
     let mut frames = Vec::new();
-    scene.frame_index.visit(picture.visible, 40.0 / lens.zoom, &mut |_, index| {
+    scene.frame_index.visit(drawing.visible, 40.0 / transform.zoom, &mut |_, index| {
         let frame = &scene.frames[index as usize];
-        frames.extend((frame.rect.width().max(frame.rect.height()) * lens.zoom > 40.0).then_some(frame));
+        if frame.rect.width().max(frame.rect.height()) * transform.zoom > 40.0 {
+            frames.push(frame);
+        }
         true
     });
     frames.sort_by_key(|frame| (scene.diagram.groups[frame.group].depth, frame.group));
@@ -124,7 +130,7 @@ fn paint_titles(painter: &Painter, picture: &Picture<'_>) {
     for frame in frames.into_iter().take(MOST_TITLES) {
         let name = elide(&scene.diagram.groups[frame.group].name, 32).to_string();
         let galley = painter.layout_no_wrap(name, theme::small(), Color32::PLACEHOLDER);
-        let rect = egui::Rect::from_min_size(lens.pos(frame.rect.min), galley.size() + vec2(8.0, 2.0));
+        let rect = egui::Rect::from_min_size(transform.pos(frame.rect.min), galley.size() + vec2(8.0, 2.0));
         if !taken.iter().any(|other| other.intersects(rect)) {
             painter.rect_filled(rect, 3.0, to_egui(palette.group));
             painter.galley(rect.min + vec2(4.0, 1.0), galley, to_egui(palette.text));

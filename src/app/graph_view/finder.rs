@@ -11,7 +11,7 @@ use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
 use nucleo_matcher::{Config, Matcher, Utf32Str};
 use regex::bytes::{Regex, RegexBuilder};
 
-use super::Target;
+use super::interface::Target;
 use tensorscope_core::job::Job;
 use tensorscope_core::model::{Attr, GraphId, Model, Name, Node, ValueId};
 use tensorscope_core::tensor::{DType, text};
@@ -23,7 +23,7 @@ pub const HINT: &str = "Search by name, operator, attribute, shape (1x224) or st
                         Narrow a word with name: op: attr: shape: text:";
 
 #[derive(Clone, Debug)]
-pub struct Hit {
+pub struct SearchHit {
     pub target: Target,
     /// What matched, where that is neither the name nor the operator.
     pub reason: Option<Name>,
@@ -61,9 +61,10 @@ impl Word {
         let (field, text) = narrowed.unwrap_or((None, word));
         let sizes = text.rsplit('[').next().unwrap_or(text);
         let is_sizes = sizes.chars().all(|c| c.is_ascii_digit() || "x×,?]".contains(c));
-        let shape = match is_sizes {
-            true => Some(text[..text.len() - sizes.len()].to_owned() + &sizes.replace(['x', ','], "×")),
-            false => DType::from_name(text).map(|dtype| format!("{dtype}[")),
+        let shape = if is_sizes {
+            Some(text[..text.len() - sizes.len()].to_owned() + &sizes.replace(['x', ','], "×"))
+        } else {
+            DType::from_name(text).map(|dtype| format!("{dtype}["))
         };
         let pattern = RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build()?;
         Ok(Word { field, text: text.to_owned(), pattern, shape })
@@ -78,83 +79,115 @@ impl Word {
     }
 
     fn score_name(&self, name: &str) -> Option<u32> {
-        let leaf = || name.rsplit('/').next().unwrap_or(name);
-        (self.wants(Field::Name) && self.occurs_in(name)).then(|| match name.strip_suffix(":0").unwrap_or(name) {
-            bare if bare == self.text || name == self.text => 100,
-            _ if leaf().eq_ignore_ascii_case(&self.text) => 60,
-            _ => 40,
-        })
+        if !self.wants(Field::Name) || !self.occurs_in(name) {
+            return None;
+        }
+        let leaf = name.rsplit('/').next().unwrap_or(name);
+        if name == self.text || name.strip_suffix(":0") == Some(&self.text) {
+            Some(100)
+        } else if leaf.eq_ignore_ascii_case(&self.text) {
+            Some(60)
+        } else {
+            Some(40)
+        }
     }
 
     fn score_node(&self, model: &Model, node: &Node, scratch: &mut String) -> Option<(u32, Option<Name>)> {
-        let results = || node.outputs.iter().map(|&value| &model[value]);
+        let results = node.outputs.iter().map(|&value| &model[value]);
         let names = [&node.name].into_iter().chain(&node.source_name);
-        let names = names.chain(results().flat_map(|value| std::iter::once(&value.name).chain(&value.aliases)));
+        let names = names.chain(results.flat_map(|value| std::iter::once(&value.name).chain(&value.aliases)));
         let operator = (self.wants(Field::Operator) && self.occurs_in(&node.op.spelling))
             .then(|| if node.op.name.eq_ignore_ascii_case(&self.text) { 70 } else { 50 });
         if let Some(score) = names.filter_map(|name| self.score_name(name)).chain(operator).max() {
             return Some((score, None));
         }
-        let mut attributes =
-            node.attrs.iter().filter(|(_, attr)| self.wants(Field::Attribute) && !matches!(attr, Attr::Tensor(_)));
-        let reason = node.outputs.iter().find_map(|&value| self.match_value(model, value, scratch)).or_else(|| {
-            attributes.find_map(|(key, attr)| {
-                scratch.clear();
-                write!(scratch, "{key}={attr}").ok()?;
-                let bare = || scratch.replace(['"', ' '], "");
-                (self.occurs_in(scratch) || (self.text.contains(['=', ',']) && self.occurs_in(&bare())))
-                    .then(|| crate::layout::elide(scratch, LONGEST_REASON))
-            })
-        });
-        Some((20, Some(reason?)))
+        let by_value = node.outputs.iter().find_map(|&value| self.match_value(model, value, scratch));
+        let reason = by_value.or_else(|| self.match_attribute(node, scratch))?;
+        Some((20, Some(reason)))
+    }
+
+    /// A value scores one less than a node would, so that the node comes first.
+    fn score_value(&self, model: &Model, value: ValueId, scratch: &mut String) -> Option<(u32, Option<Name>)> {
+        let names = std::iter::once(&model[value].name).chain(&model[value].aliases);
+        match names.filter_map(|name| self.score_name(name)).max() {
+            Some(score) => Some((score - 1, None)),
+            None => Some((19, Some(self.match_value(model, value, scratch)?))),
+        }
+    }
+
+    fn match_attribute(&self, node: &Node, scratch: &mut String) -> Option<Name> {
+        if !self.wants(Field::Attribute) {
+            return None;
+        }
+        for (key, attr) in node.attrs.iter().filter(|(_, attr)| !matches!(attr, Attr::Tensor(_))) {
+            scratch.clear();
+            write!(scratch, "{key}={attr}").ok()?;
+            // A word cannot hold the spaces of `strides=[1, 2]`, and nobody types the quotes of `padding="SAME"`.
+            let is_compound = self.text.contains(['=', ',']);
+            if self.occurs_in(scratch) || (is_compound && self.occurs_in(&scratch.replace(['"', ' '], ""))) {
+                return Some(crate::layout::elide(scratch, LONGEST_REASON));
+            }
+        }
+        None
     }
 
     fn match_value(&self, model: &Model, value: ValueId, scratch: &mut String) -> Option<Name> {
-        if let Some(shape) = self.shape.as_ref().filter(|_| self.wants(Field::Shape)) {
+        if self.wants(Field::Shape)
+            && let Some(shape) = &self.shape
+        {
             scratch.clear();
             write!(scratch, "{}", model[value].ty).ok()?;
-            // Sizes match whole: 12 is not in 112.
-            let joins =
-                |a: Option<char>, b: Option<char>| [a, b].iter().all(|c| c.is_some_and(|c| c.is_ascii_alphanumeric()));
-            let is_whole = |(at, _): (usize, &str)| {
-                !joins(scratch[..at].chars().next_back(), shape.chars().next())
-                    && !joins(shape.chars().next_back(), scratch[at + shape.len()..].chars().next())
-            };
-            if scratch.match_indices(shape.as_str()).any(is_whole) {
+            if contains_whole(scratch, shape) {
                 return Some(scratch.as_str().into());
             }
         }
-        let stored =
-            model[value].stored().filter(|stored| self.wants(Field::Text) && stored.dtype() == DType::String)?;
-        let strings = stored
-            .splat_element()
-            .cloned()
-            .or_else(|| (stored.element_count() <= MOST_STRINGS).then(|| stored.load().ok())?)?;
+        let stored = model[value].stored()?;
+        if !self.wants(Field::Text) || stored.dtype() != DType::String {
+            return None;
+        }
+        let strings = match stored.splat_element() {
+            Some(element) => element.clone(),
+            None if stored.element_count() <= MOST_STRINGS => stored.load().ok()?,
+            None => return None,
+        };
         let found = strings.strings().ok()?.iter().find(|string| self.pattern.is_match(string))?;
         Some(text::quote_within(found, LONGEST_REASON).into())
     }
 }
 
+/// Whether `part` occurs in `text` with its sizes whole: 12 is not in 112.
+fn contains_whole(text: &str, part: &str) -> bool {
+    fn is_word(letter: char) -> bool {
+        letter.is_ascii_alphanumeric()
+    }
+    text.match_indices(part).any(|(at, _)| {
+        let joins_before = text[..at].ends_with(is_word) && part.starts_with(is_word);
+        let joins_after = part.ends_with(is_word) && text[at + part.len()..].starts_with(is_word);
+        !joins_before && !joins_after
+    })
+}
+
 /// The best first; among equals, those of the graph `near`, then in the file's order.
-pub fn find(model: &Model, query: &str, near: GraphId, job: &Job) -> Result<Vec<Hit>> {
+pub fn find(model: &Model, query: &str, near: GraphId, job: &Job) -> Result<Vec<SearchHit>> {
     let words = query.split_whitespace().map(Word::parse).collect::<Result<Vec<_>>>()?;
     let mut scratch = String::new();
     let mut hits = collect(model, near, job, &mut |target| {
-        words.iter().try_fold((0, None), |(total, reason): (u32, Option<Name>), word| {
+        let mut total = 0;
+        let mut reason = None;
+        for word in &words {
             let (score, why) = match target {
                 Target::Node(node) => word.score_node(model, &model[node], &mut scratch)?,
-                Target::Value(value) => {
-                    let names = std::iter::once(&model[value].name).chain(&model[value].aliases);
-                    let by_name = names.filter_map(|name| word.score_name(name)).max().map(|score| (score - 1, None));
-                    by_name.or_else(|| Some((19, Some(word.match_value(model, value, &mut scratch)?))))?
-                }
+                Target::Value(value) => word.score_value(model, value, &mut scratch)?,
             };
-            Some((total + score, reason.or(why)))
-        })
+            total += score;
+            reason = reason.or(why);
+        }
+        Some((total, reason))
     })?;
     if hits.is_empty() && words.iter().all(|word| word.field.is_none()) {
         let pattern = Pattern::new(query, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);
-        let (mut matcher, mut letters) = (Matcher::new(Config::DEFAULT.match_paths()), Vec::new());
+        let mut matcher = Matcher::new(Config::DEFAULT.match_paths());
+        let mut letters = Vec::new();
         hits = collect(model, near, job, &mut |target| {
             scratch.clear();
             match target {
@@ -171,7 +204,7 @@ pub fn find(model: &Model, query: &str, near: GraphId, job: &Job) -> Result<Vec<
 
 type Score<'a> = &'a mut dyn FnMut(Target) -> Option<(u32, Option<Name>)>;
 
-fn collect(model: &Model, near: GraphId, job: &Job, score: Score<'_>) -> Result<Vec<Hit>> {
+fn collect(model: &Model, near: GraphId, job: &Job, score: Score<'_>) -> Result<Vec<SearchHit>> {
     let has_no_box = |node| model.wrapped_region(node).is_some() || model[model[node].graph].terminator == Some(node);
     let nodes = model.node_ids().filter(|&node| !has_no_box(node)).map(|node| (Target::Node(node), model[node].graph));
     let values = model.value_ids().filter(|&value| model[value].producer().is_none());
@@ -179,7 +212,7 @@ fn collect(model: &Model, near: GraphId, job: &Job, score: Score<'_>) -> Result<
     for (target, graph) in nodes.chain(values.map(|value| (Target::Value(value), model[value].graph))) {
         job.check()?;
         if let Some((score, reason)) = score(target) {
-            hits.push(Hit { target, reason, score: 2 * score + u32::from(model.unwrapped_graph(graph) == near) });
+            hits.push(SearchHit { target, reason, score: 2 * score + u32::from(model.unwrapped_graph(graph) == near) });
         }
     }
     hits.sort_by_key(|hit| Reverse(hit.score));

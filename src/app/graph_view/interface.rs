@@ -25,6 +25,13 @@ impl Default for Preferences {
     }
 }
 
+impl Preferences {
+    /// Whether a scene that was laid out under `other` is laid out under these too.
+    pub(super) fn lay_out_like(&self, other: &Preferences) -> bool {
+        self.style == other.style && self.folding == other.folding
+    }
+}
+
 /// A thing that can be selected, revealed or acted on.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Target {
@@ -33,19 +40,9 @@ pub enum Target {
     Value(ValueId),
 }
 
-#[derive(Clone, Default, PartialEq, Debug)]
-pub struct Selection {
-    /// What the side pane describes. None while a group, or nothing, is selected.
-    pub primary: Option<Target>,
-    /// Every selected node: the primary one, those added with Shift, or a group's contents.
-    pub nodes: Vec<NodeId>,
-    /// The path of the selected group.
-    pub group: Option<String>,
-}
-
 /// What the view reports, or asks the window to do.
 #[derive(Clone, PartialEq, Debug)]
-pub enum Event {
+pub enum GraphEvent {
     /// The user changed the selection. `GraphView::select` and `reveal` do not report.
     SelectionChanged,
     /// This frame is the first to show a laid-out graph.
@@ -98,7 +95,7 @@ pub struct Tint {
 
 /// Everything that menus and shortcuts can ask of the view.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
-pub enum Command {
+pub enum ViewCommand {
     Fit,
     FitSelection,
     ZoomIn,

@@ -4,16 +4,18 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::surface::from_egui;
-use super::{GraphView, Heat, Target, Tint};
+use super::colors::{FADE, from_egui};
+use super::finder::SearchHit;
+use super::interface::{Heat, Target, Tint};
+use super::selection::{Selection, part_showing, target_of};
 use crate::layout::{Color, Palette, Part, Scene, paint};
 use tensorscope_core::model::{NodeId, ValueId};
 
 /// With more edges than this, those of the selection share their trunks like any others.
 const MOST_WHOLE_WIRES: usize = 200;
-const MOST_BEACONS: usize = 50_000;
+const MOST_MARKERS: usize = 50_000;
 
-pub struct Trace {
+pub struct DependencyTrace {
     pub downstream: bool,
     /// For each item, whether it was reached.
     pub items: Vec<bool>,
@@ -56,7 +58,7 @@ pub struct Tints {
 }
 
 impl Tints {
-    fn new(scene: &Scene, heat: Option<&Arc<Heat>>) -> Tints {
+    pub fn new(scene: &Scene, heat: Option<&Arc<Heat>>) -> Tints {
         let mut heaviest = FxHashMap::default();
         for (&node, tint) in heat.iter().flat_map(|heat| &heat.nodes) {
             let Some(block) = scene.diagram.own_item(node).and_then(|item| scene.block_of(Part::Item(item))) else {
@@ -64,13 +66,14 @@ impl Tints {
             };
             let (holder, weight) = heaviest.entry(block).or_insert((node, tint.weight));
             if tint.weight.total_cmp(weight).then(Ord::cmp(&*holder, &node)).is_gt() {
-                (*holder, *weight) = (node, tint.weight);
+                *holder = node;
+                *weight = tint.weight;
             }
         }
         Tints { heat: heat.cloned(), nodes: heaviest.into_iter().map(|(block, (node, _))| (block, node)).collect() }
     }
 
-    fn are_of(&self, heat: Option<&Arc<Heat>>) -> bool {
+    pub fn are_of(&self, heat: Option<&Arc<Heat>>) -> bool {
         self.heat.as_ref().map(Arc::as_ptr) == heat.map(Arc::as_ptr)
     }
 
@@ -92,10 +95,48 @@ pub struct Marks {
 }
 
 impl Marks {
+    pub fn new(
+        scene: &Scene,
+        selection: &Selection,
+        trace: Option<&DependencyTrace>,
+        hits: &[SearchHit],
+        tints: Arc<Tints>,
+    ) -> Marks {
+        let mut marks = Marks {
+            blocks: vec![Mark::default(); scene.blocks.len()],
+            wires: vec![Mark::default(); scene.wires.len()],
+            whole_wires: Vec::new(),
+            row: None,
+            tints,
+            hits: Vec::new(),
+            selected: Vec::new(),
+        };
+        marks.relate_selection(scene, selection);
+        if marks.whole_wires.len() > MOST_WHOLE_WIRES {
+            marks.whole_wires.clear();
+        }
+        marks.whole_wires.sort_unstable();
+        if let Some(trace) = trace {
+            marks.fade_all_but(scene, trace);
+        }
+        for block in hits.iter().filter_map(|hit| block_showing(scene, hit.target)) {
+            marks.blocks[block as usize].is_hit = true;
+        }
+        for (block, mark) in (0..).zip(&marks.blocks) {
+            if mark.is_hit {
+                marks.hits.push(block);
+            }
+            if mark.relation == Relation::Selected {
+                marks.selected.push(block);
+            }
+        }
+        marks
+    }
+
     /// The blocks that must be seen from any distance: hits, then (`true`) the selection. Of very many, a sample.
-    pub fn beacons(&self) -> impl Iterator<Item = (bool, &u32)> {
+    pub fn markers(&self) -> impl Iterator<Item = (bool, &u32)> {
         [(false, &self.hits), (true, &self.selected)].into_iter().flat_map(|(is_selection, blocks)| {
-            blocks.iter().step_by(blocks.len() / MOST_BEACONS + 1).map(move |block| (is_selection, block))
+            blocks.iter().step_by(blocks.len() / MOST_MARKERS + 1).map(move |block| (is_selection, block))
         })
     }
 
@@ -104,7 +145,7 @@ impl Marks {
         let mark = self.blocks[block as usize];
         let tint = self.tints.get(block).map(|tint| from_egui(tint.color));
         let color = tint.unwrap_or_else(|| paint::block_color(&scene.blocks[block as usize], palette));
-        if mark.is_faded { color.mixed(palette.background, super::surface::FADE) } else { color }
+        if mark.is_faded { color.mixed(palette.background, FADE) } else { color }
     }
 
     /// Marks the edge that ends with the wire `last`.
@@ -118,7 +159,9 @@ impl Marks {
 
     fn relate_block(&mut self, block: u32, relation: Relation) {
         let known = &mut self.blocks[block as usize].relation;
-        *known = if *known == Relation::Selected { *known } else { relation };
+        if *known != Relation::Selected {
+            *known = relation;
+        }
     }
 
     fn relate_neighbours(&mut self, scene: &Scene, block: u32) {
@@ -128,91 +171,76 @@ impl Marks {
         }
         for &wire in scene.edges_from(block) {
             self.relate_edge(scene, wire, Relation::Consumer);
-            scene.wires[wire as usize].target.into_iter().for_each(|end| self.relate_block(end, Relation::Consumer));
+            if let Some(end) = scene.wires[wire as usize].target {
+                self.relate_block(end, Relation::Consumer);
+            }
         }
     }
 
-    fn fade_all_but(&mut self, scene: &Scene, trace: &Trace) {
-        self.blocks.iter_mut().chain(&mut self.wires).for_each(|mark| mark.is_faded = true);
+    fn fade_all_but(&mut self, scene: &Scene, trace: &DependencyTrace) {
+        for mark in self.blocks.iter_mut().chain(&mut self.wires) {
+            mark.is_faded = true;
+        }
         let reached = (0..).zip(&trace.items).filter(|&(_, &reached)| reached);
         for block in reached.filter_map(|(item, _)| scene.block_of(Part::Item(item))) {
             self.blocks[block as usize].is_faded = false;
         }
-        let is_lit = |block: u32| !self.blocks[block as usize].is_faded;
-        for (last, _) in
-            (0..).zip(&scene.wires).filter(|(_, wire)| is_lit(wire.source) && wire.target.is_some_and(is_lit))
-        {
-            scene.upstream(last).for_each(|wire| self.wires[wire as usize].is_faded = false);
+        for (last, wire) in (0..).zip(&scene.wires) {
+            let Some(target) = wire.target else { continue };
+            if !self.blocks[wire.source as usize].is_faded && !self.blocks[target as usize].is_faded {
+                for wire in scene.upstream(last) {
+                    self.wires[wire as usize].is_faded = false;
+                }
+            }
+        }
+    }
+
+    fn relate_selection(&mut self, scene: &Scene, selection: &Selection) {
+        let diagram = &scene.diagram;
+        let selected_block = selection.part.and_then(|part| scene.block_of(part));
+        match selection.primary {
+            Some(Target::Value(value)) => {
+                self.relate_value(scene, diagram.flat.resolve(value));
+                if let Some(block) = selected_block
+                    && let Part::Item(item) = scene.blocks[block as usize].part
+                    && let Target::Value(_) = target_of(diagram, item)
+                {
+                    self.relate_block(block, Relation::Selected);
+                }
+            }
+            // A constant that is folded into its reader.
+            Some(Target::Node(node)) if selection.nodes.len() == 1 && diagram.own_item(node).is_none() => {
+                self.row = selection.value(&diagram.model).and_then(|value| diagram.folded(value));
+                if let Some(block) = selected_block {
+                    self.relate_block(block, Relation::Consumer);
+                }
+            }
+            Some(Target::Node(_)) if selection.nodes.len() > 1 => {
+                for block in selection.nodes.iter().filter_map(|&node| block_showing(scene, Target::Node(node))) {
+                    self.relate_block(block, Relation::Selected);
+                }
+            }
+            Some(Target::Node(_)) | None => {
+                if let Some(block) = selected_block {
+                    self.relate_block(block, Relation::Selected);
+                    self.relate_neighbours(scene, block);
+                }
+            }
+        }
+    }
+
+    fn relate_value(&mut self, scene: &Scene, value: ValueId) {
+        self.row = scene.diagram.folded(value);
+        for (index, wire) in (0..).zip(&scene.wires).filter(|(_, wire)| wire.value == Some(value)) {
+            self.relate_edge(scene, index, Relation::Selected);
+            self.relate_block(wire.source, Relation::Producer);
+            if let Some(end) = wire.target {
+                self.relate_block(end, Relation::Consumer);
+            }
         }
     }
 }
 
-impl GraphView {
-    /// Computed again only after a change, so that caches can tell by the address.
-    pub(super) fn current_marks(&mut self, heat: Option<&Arc<Heat>>) -> Arc<Marks> {
-        let tints = self.tints.take().filter(|tints| tints.are_of(heat));
-        let tints = tints.unwrap_or_else(|| Arc::new(Tints::new(self.scene(), heat)));
-        self.tints = Some(tints.clone());
-        let marks = self.marks.take().filter(|marks| Arc::ptr_eq(&marks.tints, &tints));
-        let marks = marks.unwrap_or_else(|| Arc::new(self.find_marks(tints)));
-        self.marks.insert(marks).clone()
-    }
-
-    fn find_marks(&self, tints: Arc<Tints>) -> Marks {
-        let scene = self.scene();
-        let block_of = |target: Target| scene.block_of(self.part_showing(target)?);
-        let mut marks = Marks {
-            blocks: vec![Mark::default(); scene.blocks.len()],
-            wires: vec![Mark::default(); scene.wires.len()],
-            whole_wires: Vec::new(),
-            row: None,
-            tints,
-            hits: Vec::new(),
-            selected: Vec::new(),
-        };
-        let focused = self.focus.and_then(|part| scene.block_of(part));
-        match self.selection.primary {
-            Some(Target::Value(value)) => {
-                let value = scene.diagram.flat.resolve(value);
-                marks.row = scene.diagram.folded(value);
-                for (index, wire) in (0..).zip(&scene.wires).filter(|(_, wire)| wire.value == Some(value)) {
-                    marks.relate_edge(scene, index, Relation::Selected);
-                    marks.relate_block(wire.source, Relation::Producer);
-                    wire.target.into_iter().for_each(|end| marks.relate_block(end, Relation::Consumer));
-                }
-                if let Some(block) = focused
-                    && let Part::Item(item) = scene.blocks[block as usize].part
-                    && let Target::Value(_) = self.target_of(item)
-                {
-                    marks.relate_block(block, Relation::Selected);
-                }
-            }
-            Some(Target::Node(node)) if self.selection.nodes.len() == 1 && scene.diagram.own_item(node).is_none() => {
-                marks.row = self.selected_value().and_then(|value| scene.diagram.folded(value));
-                focused.into_iter().for_each(|block| marks.relate_block(block, Relation::Consumer));
-            }
-            Some(Target::Node(_)) if self.selection.nodes.len() > 1 => {
-                let blocks = self.selection.nodes.iter().filter_map(|&node| block_of(Target::Node(node)));
-                blocks.for_each(|block| marks.relate_block(block, Relation::Selected));
-            }
-            _ => focused.into_iter().for_each(|block| {
-                marks.relate_block(block, Relation::Selected);
-                marks.relate_neighbours(scene, block);
-            }),
-        }
-        if marks.whole_wires.len() > MOST_WHOLE_WIRES {
-            marks.whole_wires.clear();
-        }
-        marks.whole_wires.sort_unstable();
-
-        self.trace.iter().for_each(|trace| marks.fade_all_but(scene, trace));
-        for block in self.search.hits.iter().filter_map(|hit| block_of(hit.target)) {
-            marks.blocks[block as usize].is_hit = true;
-        }
-        for (block, mark) in (0..).zip(&marks.blocks) {
-            marks.hits.extend(mark.is_hit.then_some(block));
-            marks.selected.extend((mark.relation == Relation::Selected).then_some(block));
-        }
-        marks
-    }
+fn block_showing(scene: &Scene, target: Target) -> Option<u32> {
+    scene.block_of(part_showing(&scene.diagram, target)?)
 }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use eframe::egui::{self, Id, Mesh, Sense, Shape, Stroke, StrokeKind, Ui, Vec2, vec2};
 
 use super::camera::{Camera, Viewport};
-use super::far_view::{add_beacons, at_least};
+use super::colors::to_egui;
+use super::far_view::{add_markers, at_least};
 use super::marks::Marks;
-use super::surface::{Picture, to_egui};
+use super::surface::Drawing;
 use crate::app::theme::{self, space};
 use crate::layout::{Palette, Point, Rect, point};
 
@@ -23,12 +24,12 @@ pub struct Minimap {
     palette: Palette,
 }
 
-struct Scale {
+struct MinimapScale {
     bounds: Rect,
     size: Point,
 }
 
-impl Scale {
+impl MinimapScale {
     fn offset(&self, at: Point) -> Vec2 {
         let at = self.bounds.nearest(at) - self.bounds.min;
         vec2((at.x / self.bounds.width() * self.size.x) as f32, (at.y / self.bounds.height() * self.size.y) as f32)
@@ -49,26 +50,28 @@ impl Minimap {
         cache: &mut Option<Minimap>,
         ui: &Ui,
         id: Id,
-        picture: &Picture<'_>,
+        drawing: &Drawing<'_>,
         marks: &Arc<Marks>,
         viewport: &mut Viewport,
     ) {
-        let (bounds, canvas) = (picture.scene.bounds.grown(10.0), viewport.area);
+        let bounds = drawing.scene.bounds.grown(10.0);
+        let canvas = viewport.area;
         let has_room = canvas.width() >= SMALLEST_CANVAS.x && canvas.height() >= SMALLEST_CANVAS.y;
-        if !has_room || viewport.visible().encloses(picture.scene.bounds) {
+        if !has_room || viewport.visible().encloses(drawing.scene.bounds) {
             return;
         }
         let most = if bounds.width() > bounds.height() { GREATEST_SIZE.transposed() } else { GREATEST_SIZE };
         let side = |extent: f64, most: f64| (extent * GREATEST_SCALE).clamp(20.0, most).round();
-        let scale = Scale { bounds, size: point(side(bounds.width(), most.x), side(bounds.height(), most.y)) };
+        let scale = MinimapScale { bounds, size: point(side(bounds.width(), most.x), side(bounds.height(), most.y)) };
         let size = vec2(scale.size.x as f32, scale.size.y as f32);
         let map = egui::Rect::from_min_size(canvas.max - size - Vec2::splat(space::L + space::M), size);
         let panel = map.expand(space::M);
 
-        let kept = cache.take().filter(|kept| Arc::ptr_eq(&kept.marks, marks) && kept.palette == picture.palette);
-        let mut mesh = cache.insert(kept.unwrap_or_else(|| Minimap::new(picture, marks, &scale))).mesh.clone();
+        let kept = cache.take().filter(|kept| Arc::ptr_eq(&kept.marks, marks) && kept.palette == drawing.palette);
+        let mut mesh = cache.insert(kept.unwrap_or_else(|| Minimap::new(drawing, marks, &scale))).mesh.clone();
         mesh.translate(map.min.to_vec2());
-        let (painter, colors) = (ui.painter_at(canvas), theme::palette(ui));
+        let painter = ui.painter_at(canvas);
+        let colors = theme::palette(ui);
         painter.rect(
             panel,
             theme::RADIUS,
@@ -96,8 +99,9 @@ impl Minimap {
         }
     }
 
-    fn new(picture: &Picture<'_>, marks: &Arc<Marks>, scale: &Scale) -> Minimap {
-        let (scene, mut mesh) = (picture.scene, Mesh::default());
+    fn new(drawing: &Drawing<'_>, marks: &Arc<Marks>, scale: &MinimapScale) -> Minimap {
+        let scene = drawing.scene;
+        let mut mesh = Mesh::default();
         let grain = (scale.bounds.width() / scale.size.x).max(scale.bounds.height() / scale.size.y) * 1.5;
         let mut taken = rustc_hash::FxHashSet::default();
         scene.block_index.visit(scale.bounds, grain, &mut |rect, index| {
@@ -108,14 +112,14 @@ impl Minimap {
                 Vec2::splat(1.0),
             );
             if taken.insert((rect.center().x as i32, rect.center().y as i32)) {
-                let color = marks.far_color(scene, index, &picture.palette).mixed(picture.palette.card, 0.2);
+                let color = marks.far_color(scene, index, &drawing.palette).mixed(drawing.palette.card, 0.2);
                 mesh.add_colored_rect(rect, to_egui(color));
             }
             true
         });
-        add_beacons(&mut mesh, picture, &|rect| {
+        add_markers(&mut mesh, drawing, &|rect| {
             Some(egui::Rect::from_center_size(scale.rect(rect).center(), Vec2::ZERO))
         });
-        Minimap { mesh, marks: marks.clone(), palette: picture.palette }
+        Minimap { mesh, marks: marks.clone(), palette: drawing.palette }
     }
 }

@@ -1,14 +1,18 @@
 //! The graph as the user explores it: canvas, minimap, breadcrumb, outline and search.
 //!
-//! A view shows one [`Scene`] at a time. Whatever needs another (opening a group, going into a function) is laid out
-//! in the background by `navigation`, and the old scene stays in use until then.
+//! Each part has its own state, reads a `ViewContext` and pushes `ViewRequest`s, which `commands` carries out.
 
 mod camera;
+mod camera_goal;
 mod canvas;
 mod chrome;
+mod colors;
 mod commands;
+mod context;
 mod far_view;
 mod finder;
+mod first_view;
+mod hit;
 mod interface;
 mod marks;
 mod menu;
@@ -18,24 +22,29 @@ mod near_view;
 mod outline;
 mod run_marks;
 mod search_box;
-mod selecting;
-mod summary_pane;
+mod selection;
 mod surface;
 #[cfg(test)]
 mod tests;
+mod walk;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use eframe::egui::{Context, Id, Ui};
-pub use interface::{Command, Event, Heat, Overlay, Preferences, Selection, Target, Tint};
-pub use navigation::SavedView;
+use eframe::egui::{Context, Id, Rect, Ui, UiBuilder};
+pub use first_view::SavedView;
+pub use interface::{GraphEvent, Heat, Overlay, Preferences, Target, Tint, ViewCommand};
+pub use selection::Selection;
 
 use self::camera::Viewport;
-use self::marks::{Marks, Tints, Trace};
-use self::navigation::{Arrival, History, Journey, Shown};
-use crate::layout::{Diagram, Palette, Part, Scene, export};
+use self::canvas::Canvas;
+use self::context::ViewContext;
+use self::marks::{DependencyTrace, Marks, Tints};
+use self::navigation::{Navigator, SceneChange};
+use self::outline::Outline;
+use self::search_box::SearchBox;
+use crate::layout::{Diagram, Palette, Scene, export};
 use tensorscope_core::job::Job;
 use tensorscope_core::model::{GraphId, Model};
 
@@ -51,79 +60,170 @@ pub const GESTURES: &[(&str, &str)] = &[
 
 /// The view of one model. It follows the theme of the `Ui` that it is shown in.
 pub struct GraphView {
-    model: Arc<Model>,
     id: Id,
     /// Known once the view has been shown.
-    context: Option<Context>,
-    preferences: Preferences,
-    /// The graphs by which the user came here; the last is on the canvas.
-    trail: Vec<GraphId>,
-    shown: Shown,
-    journey: Option<Journey>,
-    /// Where the camera is to go in the next frame, when the size of the canvas is known.
-    arrival: Option<Arrival>,
-    history: History,
-    /// Why the last layout failed.
-    failure: Option<String>,
+    egui: Option<Context>,
+    navigator: Navigator,
     viewport: Viewport,
     selection: Selection,
-    /// The box or group that shows the selection.
-    focus: Option<Part>,
-    trace: Option<Trace>,
+    trace: Option<DependencyTrace>,
     /// Derived from the scene, selection, trace, search and overlay; none when one of them has changed.
     marks: Option<Arc<Marks>>,
     /// The part of the marks that outlasts a change of selection; none in a new scene.
     tints: Option<Arc<Tints>>,
-    canvas: canvas::State,
-    outline: outline::State,
-    search: search_box::State,
-    summary: summary_pane::State,
-    events: Vec<Event>,
+    canvas: Canvas,
+    outline: Outline,
+    search: SearchBox,
+    events: Vec<GraphEvent>,
+}
+
+/// The view's context. It borrows only the fields that it reads, so that a part can be borrowed mutably beside it.
+macro_rules! context_of {
+    ($view:expr) => {
+        ViewContext {
+            id: $view.id,
+            navigator: &$view.navigator,
+            selection: &$view.selection,
+            trace: $view.trace.as_ref(),
+            has_query: $view.search.has_query(),
+            has_hits: !$view.search.hits.is_empty(),
+        }
+    };
 }
 
 impl GraphView {
     /// Lays out the first view. It needs no window, so it belongs on the loading thread.
     pub fn new(model: Arc<Model>, preferences: Preferences, saved: Option<&SavedView>, job: &Job) -> Result<GraphView> {
-        let (trail, shown, arrival) = navigation::first_view(&model, preferences, saved, job)?;
-        let mut view = GraphView {
-            model,
+        let navigator = Navigator::new(model, preferences, saved, job)?;
+        let diagram = &navigator.scene().diagram;
+        let selected = saved.and_then(|saved| saved.selection_in(&diagram.model, diagram.graph));
+        Ok(GraphView {
             id: Id::new("graph view"),
-            context: None,
-            preferences,
-            trail,
-            shown,
-            journey: None,
-            arrival: Some(arrival),
-            history: History::default(),
-            failure: None,
+            egui: None,
+            selection: Selection::of_target(diagram, selected),
+            navigator,
             viewport: Viewport::default(),
-            selection: Selection::default(),
-            focus: None,
             trace: None,
             marks: None,
             tints: None,
-            canvas: canvas::State::default(),
-            outline: outline::State::default(),
-            search: search_box::State::default(),
-            summary: summary_pane::State::default(),
+            canvas: Canvas::default(),
+            outline: Outline::default(),
+            search: SearchBox::default(),
             events: Vec::new(),
-        };
-        view.select(saved.and_then(|saved| saved.selection(&view.model, view.graph())));
-        Ok(view)
+        })
     }
 
     /// Fills `ui` with breadcrumb, canvas, minimap and legend. It reads no keys: the window sends commands.
     pub fn show(&mut self, ui: &mut Ui, overlay: &Overlay) {
-        self.context.get_or_insert_with(|| ui.ctx().clone());
+        self.egui.get_or_insert_with(|| ui.ctx().clone());
         self.poll_search();
-        self.travel(ui.ctx());
-        let (bar, canvas) = {
-            let whole = ui.available_rect_before_wrap();
-            whole.split_top_bottom_at_y((whole.top() + chrome::BAR_HEIGHT).min(whole.bottom()))
-        };
-        self.show_breadcrumb(ui, bar);
-        self.show_canvas(ui, canvas, overlay);
-        ui.advance_cursor_after_rect(bar.union(canvas));
+        self.poll_layout(ui.ctx());
+        let whole = ui.available_rect_before_wrap();
+        let (bar, area) = whole.split_top_bottom_at_y((whole.top() + chrome::BAR_HEIGHT).min(whole.bottom()));
+        let mut requests = Vec::new();
+        chrome::show_breadcrumb(ui, bar, self.context(), &mut requests);
+        self.handle_all(requests);
+        if area.is_positive() {
+            self.show_canvas(ui, area, overlay);
+        }
+        ui.advance_cursor_after_rect(whole);
+    }
+
+    fn show_canvas(&mut self, ui: &mut Ui, area: Rect, overlay: &Overlay) {
+        let ui = &mut ui.new_child(UiBuilder::new().id(self.id.with("canvas")).max_rect(area));
+        ui.shrink_clip_rect(area);
+        self.viewport.resize(area);
+        if let Some(goal) = self.navigator.take_goal() {
+            goal.move_camera(self.navigator.scene(), &mut self.viewport);
+        }
+        let marks = self.current_marks(overlay.heat.as_ref());
+        let mut requests = Vec::new();
+        let response = self.canvas.show(ui, context_of!(self), &mut self.viewport, &marks, overlay, &mut requests);
+        // The menu acts on the selection, which a right click has just made.
+        self.handle_all(std::mem::take(&mut requests));
+        response.context_menu(|ui| menu::show_context_menu(ui, self.context(), overlay, &mut requests));
+        chrome::show_controls(ui, self.context(), &self.viewport, overlay, &mut requests);
+        self.handle_all(requests);
+    }
+
+    pub fn show_outline(&mut self, ui: &mut Ui) {
+        let mut requests = Vec::new();
+        self.outline.show(ui, context_of!(self), &mut requests);
+        self.handle_all(requests);
+    }
+
+    /// A text field, with its hits in a popup.
+    pub fn show_search(&mut self, ui: &mut Ui, width: f32) {
+        self.poll_search();
+        let context = context_of!(self);
+        let mut requests = Vec::new();
+        self.search.show(ui, width, context, &mut requests);
+        self.handle_all(requests);
+    }
+
+    fn poll_search(&mut self) {
+        let mut requests = Vec::new();
+        self.search.poll(&mut requests);
+        self.handle_all(requests);
+    }
+
+    fn poll_layout(&mut self, ctx: &Context) {
+        let Some(change) = self.navigator.poll(ctx) else { return };
+        self.marks = None;
+        self.tints = None;
+        self.canvas.forget_scene();
+        if let SceneChange::NewDiagram = change {
+            self.trace = None;
+            let kept =
+                self.selection.primary.filter(|&target| selection::item_showing(self.diagram(), target).is_some());
+            if kept.is_none() && self.selection != Selection::default() {
+                self.events.push(GraphEvent::SelectionChanged);
+            }
+            self.select(kept);
+        }
+    }
+
+    /// Computed again only after a change, so that caches can tell by the address.
+    fn current_marks(&mut self, heat: Option<&Arc<Heat>>) -> Arc<Marks> {
+        if self.tints.take_if(|tints| !tints.are_of(heat)).is_some() {
+            self.marks = None;
+        }
+        let scene = self.navigator.scene();
+        let tints = self.tints.get_or_insert_with(|| Arc::new(Tints::new(scene, heat)));
+        let marks = self.marks.get_or_insert_with(|| {
+            Arc::new(Marks::new(scene, &self.selection, self.trace.as_ref(), &self.search.hits, tints.clone()))
+        });
+        marks.clone()
+    }
+
+    /// Selects without moving the camera.
+    pub fn select(&mut self, target: Option<Target>) {
+        self.selection = Selection::of_target(self.diagram(), target);
+        self.marks = None;
+        self.wake();
+    }
+
+    /// Selects `target`, goes to its graph, opens its groups and flies there.
+    pub fn reveal(&mut self, target: Target) {
+        self.select(Some(target));
+        self.navigator.reveal(target, self.viewport.destination());
+    }
+
+    pub fn show_graph(&mut self, graph: GraphId) {
+        self.navigator.show_graph(graph, self.viewport.destination());
+        self.wake();
+    }
+
+    pub fn save(&self) -> SavedView {
+        self.navigator.save(self.viewport.destination(), self.selection.primary)
+    }
+
+    pub fn is_enabled(&self, command: ViewCommand) -> bool {
+        self.context().is_enabled(command)
+    }
+
+    pub fn is_checked(&self, command: ViewCommand) -> bool {
+        self.context().is_checked(command)
     }
 
     /// Tells this view from others on screen. egui keeps some state for each id for ever, so ids should be reused.
@@ -132,7 +232,7 @@ impl GraphView {
     }
 
     /// What happened since the last call.
-    pub fn take_events(&mut self) -> Vec<Event> {
+    pub fn take_events(&mut self) -> Vec<GraphEvent> {
         std::mem::take(&mut self.events)
     }
 
@@ -151,18 +251,18 @@ impl GraphView {
 
     /// Where `target` was drawn in the last frame, if on screen.
     #[cfg(test)]
-    pub fn screen_rect(&self, target: Target) -> Option<eframe::egui::Rect> {
-        let rect = self.viewport.lens().rect(self.scene().rect_of(self.part_showing(target)?)?);
+    pub fn screen_rect(&self, target: Target) -> Option<Rect> {
+        let rect = self.viewport.transform().rect(camera_goal::rect_of(self.scene(), target)?);
         rect.intersects(self.viewport.area).then_some(rect)
     }
 
     /// The layout in progress.
     pub fn job(&self) -> Option<&Job> {
-        self.journey.as_ref()?.job()
+        self.navigator.job()
     }
 
     pub fn preferences(&self) -> Preferences {
-        self.preferences
+        self.navigator.preferences
     }
 
     /// Work for a background thread that writes the shown graph as SVG or PNG, by the ending of `path`.
@@ -172,16 +272,17 @@ impl GraphView {
     }
 
     fn scene(&self) -> &Arc<Scene> {
-        &self.shown.scene
+        self.navigator.scene()
+    }
+
+    fn context(&self) -> ViewContext<'_> {
+        context_of!(self)
     }
 
     /// Asks for a frame, for a change that may have come after the canvas was drawn.
     fn wake(&self) {
-        self.context.iter().for_each(Context::request_repaint);
-    }
-
-    fn emit(&mut self, event: Event) {
-        self.events.push(event);
-        self.wake();
+        if let Some(ctx) = &self.egui {
+            ctx.request_repaint();
+        }
     }
 }

@@ -12,9 +12,10 @@ use petgraph::stable_graph::{IndexType, NodeIndex};
 use petgraph::{Directed, EdgeType};
 use serde::{Deserialize, Serialize};
 
-use super::canvas::Hit;
+use super::colors::from_egui;
+use super::hit::Hit;
 use super::marks::Relation;
-use super::surface::{Picture, Shapes, from_egui};
+use super::surface::{Drawing, Shapes};
 use crate::layout::paint::{self, Align, Pen, Surface};
 use crate::layout::{Card, Rect, RowTarget, point};
 
@@ -28,8 +29,8 @@ const EDGE_REACH: f32 = 5.0;
 
 /// A block or a wire of the picture, by its index.
 #[derive(Clone, Copy)]
-struct Piece<'a> {
-    picture: &'a Picture<'a>,
+struct Payload<'a> {
+    drawing: &'a Drawing<'a>,
     /// None for the node to which wires are tied when their own ends are out of sight.
     index: Option<u32>,
     /// The corner of the canvas, from which egui_graphs measures.
@@ -38,15 +39,15 @@ struct Piece<'a> {
 
 #[derive(Clone)]
 struct BlockShape<'a> {
-    piece: Piece<'a>,
+    payload: Payload<'a>,
     is_hovered: bool,
 }
 
 #[derive(Clone)]
-struct WireShape<'a>(Piece<'a>);
+struct WireShape<'a>(Payload<'a>);
 
-type Graph<'a> = egui_graphs::Graph<Piece<'a>, Piece<'a>, Directed, u32, BlockShape<'a>, WireShape<'a>>;
-type End<'a> = Node<Piece<'a>, Piece<'a>, Directed, u32, BlockShape<'a>>;
+type Graph<'a> = egui_graphs::Graph<Payload<'a>, Payload<'a>, Directed, u32, BlockShape<'a>, WireShape<'a>>;
+type End<'a> = Node<Payload<'a>, Payload<'a>, Directed, u32, BlockShape<'a>>;
 
 pub struct NearView<'a> {
     graph: Graph<'a>,
@@ -54,21 +55,26 @@ pub struct NearView<'a> {
 
 impl<'a> NearView<'a> {
     /// None if too much is visible, or it is too small to make out.
-    pub fn new(picture: &'a Picture<'a>, canvas: egui::Rect, hovered: Option<Hit>) -> Option<NearView<'a>> {
-        let (scene, marks) = (picture.scene, picture.marks);
-        let blocks =
-            (picture.lens.zoom >= LEAST_ZOOM).then(|| scene.block_index.find(picture.visible, MOST_BLOCKS))??;
-        let mut wires = scene.wire_index.find(picture.visible, MOST_WIRES)?;
+    pub fn new(drawing: &'a Drawing<'a>, canvas: egui::Rect, hovered: Option<Hit>) -> Option<NearView<'a>> {
+        let scene = drawing.scene;
+        let marks = drawing.marks;
+        if drawing.transform.zoom < LEAST_ZOOM {
+            return None;
+        }
+        let blocks = scene.block_index.find(drawing.visible, MOST_BLOCKS)?;
+        let mut wires = scene.wire_index.find(drawing.visible, MOST_WIRES)?;
         wires.extend(&marks.whole_wires);
         wires.sort_by_key(|&wire| (marks.wires[wire as usize].relation != Relation::None, wire));
         wires.dedup();
 
-        let piece = |index| Piece { picture, index, corner: canvas.min.to_vec2() };
+        let payload = |index| Payload { drawing, index, corner: canvas.min.to_vec2() };
         let mut graph = Graph::new();
         for &block in &blocks {
             let is_hovered = hovered == Some(Hit::Block(block));
-            let index = graph.add_node_custom(piece(Some(block)), |node| {
-                node.set_location(picture.lens.pos(scene.blocks[block as usize].rect.center()) - canvas.min.to_vec2());
+            let index = graph.add_node_custom(payload(Some(block)), |node| {
+                node.set_location(
+                    drawing.transform.pos(scene.blocks[block as usize].rect.center()) - canvas.min.to_vec2(),
+                );
                 node.set_selected(marks.blocks[block as usize].relation == Relation::Selected);
                 node.set_hovered(is_hovered);
                 node.display_mut().is_hovered = is_hovered;
@@ -77,7 +83,7 @@ impl<'a> NearView<'a> {
                 graph.set_hovered_node(Some(index));
             }
         }
-        let elsewhere = graph.add_node_custom(piece(None), |_| {});
+        let elsewhere = graph.add_node_custom(payload(None), |_| {});
         let end = |block: Option<u32>| {
             block.and_then(|block| blocks.binary_search(&block).ok()).map_or(elsewhere, NodeIndex::new)
         };
@@ -86,7 +92,7 @@ impl<'a> NearView<'a> {
             graph.add_edge_custom(
                 end(Some(ends.source)),
                 end(ends.target),
-                piece(Some(wire)),
+                payload(Some(wire)),
                 |_: &mut Edge<_, _, _, _, _, _>| {},
             );
         }
@@ -123,7 +129,8 @@ impl<'a> NearView<'a> {
 
     fn show_at_rest(&self, ui: &mut Ui) -> Response {
         let (response, painter) = ui.allocate_painter(ui.available_size(), Sense::click_and_drag());
-        let (style, meta) = (SettingsStyle::new(), MetadataFrame::default());
+        let style = SettingsStyle::new();
+        let meta = MetadataFrame::default();
         let context = DrawContext { ctx: ui.ctx(), painter: &painter, style: &style, is_directed: true, meta: &meta };
         for (_, edge) in self.graph.edges_iter() {
             painter.extend(edge.display().draw());
@@ -137,51 +144,57 @@ impl<'a> NearView<'a> {
     }
 
     /// The labels of edges, which go over all of them.
-    pub fn labels(picture: &Picture<'_>) -> Vec<Shape> {
-        let Picture { scene, marks, palette, .. } = picture;
-        let visible =
-            scene.label_index.find(picture.visible, MOST_WIRES).filter(|_| picture.lens.zoom > LEAST_LABEL_ZOOM);
-        let draw = |index: u32| {
-            let label = &scene.labels[index as usize];
-            let mark = marks.wires[label.wire as usize];
-            picture.shapes(mark.is_faded, |shapes| paint::label(shapes, label, palette))
-        };
-        visible.into_iter().flatten().flat_map(draw).collect()
+    pub fn labels(drawing: &Drawing<'_>) -> Vec<Shape> {
+        let Drawing { scene, marks, palette, .. } = drawing;
+        let mut drawn = Vec::new();
+        if drawing.transform.zoom > LEAST_LABEL_ZOOM {
+            for index in scene.label_index.find(drawing.visible, MOST_WIRES).unwrap_or_default() {
+                let label = &scene.labels[index as usize];
+                let mark = marks.wires[label.wire as usize];
+                drawn.extend(drawing.shapes(mark.is_faded, |shapes| paint::label(shapes, label, palette)));
+            }
+        }
+        drawn
     }
 
     /// What lies at `offset` from the corner of the canvas.
     pub fn hit(&self, offset: Vec2) -> Option<Hit> {
-        let (meta, pos) = (MetadataFrame::default(), offset.to_pos2());
+        let meta = MetadataFrame::default();
+        let pos = offset.to_pos2();
         let block = self.graph.node_by_screen_pos(&meta, pos).and_then(|node| self.graph.node(node)?.payload().index);
-        let wire = || self.graph.edge(self.graph.edge_by_screen_pos(&meta, pos)?)?.payload().index;
-        block.map(Hit::Block).or_else(|| wire().map(Hit::Wire))
+        if let Some(block) = block {
+            return Some(Hit::Block(block));
+        }
+        self.graph.edge(self.graph.edge_by_screen_pos(&meta, pos)?)?.payload().index.map(Hit::Wire)
     }
 }
 
-impl<'a> From<NodeProps<Piece<'a>>> for BlockShape<'a> {
-    fn from(props: NodeProps<Piece<'a>>) -> Self {
-        BlockShape { piece: props.payload, is_hovered: props.hovered }
+impl<'a> From<NodeProps<Payload<'a>>> for BlockShape<'a> {
+    fn from(props: NodeProps<Payload<'a>>) -> Self {
+        BlockShape { payload: props.payload, is_hovered: props.hovered }
     }
 }
 
 impl BlockShape<'_> {
     fn rect(&self) -> Option<egui::Rect> {
-        let Piece { picture, index, corner } = self.piece;
-        Some(picture.lens.rect(picture.scene.blocks[index? as usize].rect).translate(-corner))
+        let Payload { drawing, index, corner } = self.payload;
+        Some(drawing.transform.rect(drawing.scene.blocks[index? as usize].rect).translate(-corner))
     }
 
     fn draw(&self, shapes: &mut Shapes<'_>, index: u32) {
-        let Picture { scene, marks, palette, .. } = self.piece.picture;
-        let (block, mark, tint) = (&scene.blocks[index as usize], marks.blocks[index as usize], marks.tints.get(index));
+        let Drawing { scene, marks, palette, .. } = self.payload.drawing;
+        let block = &scene.blocks[index as usize];
+        let mark = marks.blocks[index as usize];
+        let tint = marks.tints.get(index);
         let radius = paint::block_radius(block);
         if mark.is_hit {
             shapes.fill(block.rect.grown(5.5), [radius + 5.0; 2], palette.hit);
         }
         paint::block(shapes, block, palette, tint.map(|tint| from_egui(tint.color)));
-        let selected_rows = block.card.rows.iter().enumerate();
-        for (row, _) in
-            selected_rows.filter(|(_, row)| marks.row.is_some() && row.target == marks.row.map(RowTarget::Value))
-        {
+        for (row, content) in block.card.rows.iter().enumerate() {
+            if marks.row.is_none() || content.target != marks.row.map(RowTarget::Value) {
+                continue;
+            }
             let [top, bottom] = Card::row_span(row).map(|y| block.rect.min.y + y);
             let rect = Rect { min: point(block.rect.min.x + 3.0, top), max: point(block.rect.max.x - 3.0, bottom) };
             shapes.outline(rect, 3.0, Pen::solid(palette.selection, 1.3));
@@ -197,17 +210,17 @@ impl BlockShape<'_> {
     }
 }
 
-impl<'a> DisplayNode<Piece<'a>, Piece<'a>, Directed, u32> for BlockShape<'a> {
+impl<'a> DisplayNode<Payload<'a>, Payload<'a>, Directed, u32> for BlockShape<'a> {
     fn closest_boundary_point(&self, direction: Vec2) -> Pos2 {
         self.rect().map_or(Pos2::ZERO, |rect| rect.intersects_ray_from_center(direction))
     }
 
     fn shapes(&mut self, _: &DrawContext) -> Vec<Shape> {
-        let Piece { picture, index: Some(index), .. } = self.piece else { return Vec::new() };
-        picture.shapes(picture.marks.blocks[index as usize].is_faded, |shapes| self.draw(shapes, index))
+        let Payload { drawing, index: Some(index), .. } = self.payload else { return Vec::new() };
+        drawing.shapes(drawing.marks.blocks[index as usize].is_faded, |shapes| self.draw(shapes, index))
     }
 
-    fn update(&mut self, props: &NodeProps<Piece<'a>>) {
+    fn update(&mut self, props: &NodeProps<Payload<'a>>) {
         self.is_hovered = props.hovered;
     }
 
@@ -216,44 +229,52 @@ impl<'a> DisplayNode<Piece<'a>, Piece<'a>, Directed, u32> for BlockShape<'a> {
     }
 }
 
-impl<'a> From<EdgeProps<Piece<'a>>> for WireShape<'a> {
-    fn from(props: EdgeProps<Piece<'a>>) -> Self {
+impl<'a> From<EdgeProps<Payload<'a>>> for WireShape<'a> {
+    fn from(props: EdgeProps<Payload<'a>>) -> Self {
         WireShape(props.payload)
     }
 }
 
 impl WireShape<'_> {
     fn draw(&self) -> Vec<Shape> {
-        let Piece { picture, index: Some(index), .. } = self.0 else { return Vec::new() };
-        let (Picture { scene, marks, palette, .. }, mark) = (picture, picture.marks.wires[index as usize]);
+        let Payload { drawing, index: Some(index), .. } = self.0 else { return Vec::new() };
+        let Drawing { scene, marks, palette, .. } = drawing;
+        let mark = drawing.marks.wires[index as usize];
         let (color, width) =
             mark.relation.color(palette).map_or((palette.edge, paint::WIRE_WIDTH), |color| (color, 2.0));
         let is_whole = marks.whole_wires.binary_search(&index).is_ok();
-        picture.shapes(mark.is_faded, |shapes| {
+        drawing.shapes(mark.is_faded, |shapes| {
             paint::wire(shapes, scene, &scene.wires[index as usize], color, width, is_whole)
         })
     }
 }
 
-impl<'a> DisplayEdge<Piece<'a>, Piece<'a>, Directed, u32, BlockShape<'a>> for WireShape<'a> {
+impl<'a> DisplayEdge<Payload<'a>, Payload<'a>, Directed, u32, BlockShape<'a>> for WireShape<'a> {
     fn shapes(&mut self, _: &End<'a>, _: &End<'a>, _: &DrawContext) -> Vec<Shape> {
         self.draw()
     }
 
-    fn update(&mut self, props: &EdgeProps<Piece<'a>>) {
+    fn update(&mut self, props: &EdgeProps<Payload<'a>>) {
         self.0 = props.payload;
     }
 
     fn is_inside(&self, _: &End<'a>, _: &End<'a>, pos: Pos2) -> bool {
-        let Piece { picture, index: Some(index), corner } = self.0 else { return false };
-        let (waypoints, pos) = (picture.scene.drawn(&picture.scene.wires[index as usize]), pos + corner);
-        let is_near = |pair: &[Pos2]| {
-            let step = pair[1] - pair[0];
-            pos.distance(pair[0] + step * ((pos - pair[0]).dot(step) / step.length_sq()).clamp(0.0, 1.0)) <= EDGE_REACH
-        };
-        picture.lens.rect(Rect::around(waypoints)).expand(EDGE_REACH).contains(pos)
-            && picture.stretches(waypoints).iter().any(|stretch| stretch.windows(2).any(is_near))
+        let Payload { drawing, index: Some(index), corner } = self.0 else { return false };
+        let waypoints = drawing.scene.drawn(&drawing.scene.wires[index as usize]);
+        let pos = pos + corner;
+        if !drawing.transform.rect(Rect::around(waypoints)).expand(EDGE_REACH).contains(pos) {
+            return false;
+        }
+        let stretches = drawing.stretches(waypoints);
+        let mut segments = stretches.iter().flat_map(|stretch| stretch.windows(2));
+        segments.any(|ends| distance_to_segment(pos, ends[0], ends[1]) <= EDGE_REACH)
     }
+}
+
+fn distance_to_segment(pos: Pos2, from: Pos2, to: Pos2) -> f32 {
+    let step = to - from;
+    let share = ((pos - from).dot(step) / step.length_sq()).clamp(0.0, 1.0);
+    pos.distance(from + step * share)
 }
 
 /// The layout for egui_graphs, which leaves the nodes where the scene has them.

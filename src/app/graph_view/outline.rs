@@ -6,15 +6,15 @@ use std::sync::Arc;
 use eframe::egui::{Align2, Rect, Response, ScrollArea, Sense, Ui, Vec2, WidgetInfo, WidgetType, pos2, vec2};
 use rustc_hash::FxHashSet;
 
-use super::chrome::graph_title;
-use super::{Command, GraphView, Target};
+use super::context::{ViewContext, ViewRequest, graph_title};
+use super::interface::Target;
 use crate::app::icons::Icon;
 use crate::app::keyboard;
 use crate::app::theme::{self, space};
-use crate::app::widgets::{self, paint_line};
+use crate::app::widgets::{self, paint_line, paint_swatch};
 use crate::layout::{Card, Diagram, Part, ROOT, Subject, elide};
 use tensorscope_core::model::catalogue::{self, Category};
-use tensorscope_core::model::{GraphId, GraphKind};
+use tensorscope_core::model::{GraphId, GraphKind, NodeId};
 use tensorscope_core::tensor::text::grouped;
 
 const ROW_HEIGHT: f32 = 22.0;
@@ -34,29 +34,29 @@ enum Section {
 }
 
 #[derive(Clone, Copy, PartialEq, Hash, Debug)]
-enum Row {
+enum OutlineRow {
     Heading { section: Section, count: usize, is_open: bool },
     Graph(GraphId),
     Signature(usize),
     Part { part: Part, depth: u32 },
 }
 
-impl Row {
+impl OutlineRow {
     /// Stays the same while the list scrolls and sections open, so that the row keeps the keyboard's focus.
-    fn key(self) -> Row {
+    fn key(self) -> OutlineRow {
         match self {
-            Row::Heading { section, .. } => Row::Heading { section, count: 0, is_open: false },
+            OutlineRow::Heading { section, .. } => OutlineRow::Heading { section, count: 0, is_open: false },
             row => row,
         }
     }
 }
 
 #[derive(Default)]
-pub struct State {
+pub struct Outline {
     /// The diagram that `rows` and `open` are about.
     diagram: Option<Arc<Diagram>>,
     /// Empty when they must be listed again.
-    rows: Vec<Row>,
+    rows: Vec<OutlineRow>,
     open: FxHashSet<u32>,
     /// The sections that the user has opened or closed.
     flipped: FxHashSet<Section>,
@@ -65,17 +65,7 @@ pub struct State {
     on_screen: Range<usize>,
 }
 
-/// A category's colour at the left of `rect`. Gives where text may begin.
-pub fn paint_swatch(ui: &Ui, rect: Rect, category: Category) -> f32 {
-    let color = theme::category_color(ui, category);
-    ui.painter().rect_filled(
-        Rect::from_center_size(pos2(rect.left() + 7.0, rect.center().y), Vec2::splat(8.0)),
-        2.0,
-        color,
-    );
-    rect.left() + 18.0
-}
-
+/// Gives where text may begin.
 fn paint_icon(ui: &Ui, rect: Rect, icon: Icon) -> f32 {
     let place = Rect::from_center_size(pos2(rect.left() + 7.0, rect.center().y), Vec2::splat(13.0));
     icon.paint(ui.painter(), place, theme::palette(ui).muted);
@@ -92,131 +82,126 @@ fn flip<T: std::hash::Hash + Eq>(set: &mut FxHashSet<T>, member: T) {
     }
 }
 
-impl GraphView {
-    pub fn show_outline(&mut self, ui: &mut Ui) {
-        let diagram = self.scene().diagram.clone();
-        if !self.outline.diagram.as_ref().is_some_and(|listed| Arc::ptr_eq(listed, &diagram)) {
-            let flipped = std::mem::take(&mut self.outline.flipped);
-            self.outline = State { diagram: Some(diagram.clone()), flipped, ..State::default() };
+impl Outline {
+    pub fn show(&mut self, ui: &mut Ui, view: ViewContext<'_>, requests: &mut Vec<ViewRequest>) {
+        let diagram = view.diagram();
+        if !self.diagram.as_ref().is_some_and(|listed| Arc::ptr_eq(listed, diagram)) {
+            let flipped = std::mem::take(&mut self.flipped);
+            *self = Outline { diagram: Some(diagram.clone()), flipped, ..Outline::default() };
         }
-        let newly_selected = self.focus.filter(|_| self.outline.followed != self.focus);
-        self.outline.followed = self.focus;
+        let newly_selected = if self.followed == view.selection.part { None } else { view.selection.part };
+        self.followed = view.selection.part;
         if let Some(part) = newly_selected {
-            let around = match part {
-                Part::Item(item) => diagram.groups.of_item[item as usize],
-                Part::Group(group) => diagram.groups[group].parent,
-            };
-            if diagram.groups.ancestry(around).filter(|&group| self.outline.open.insert(group)).count() > 0 {
-                self.outline.rows.clear();
-            }
+            self.open_groups_around(diagram, part);
         }
-        if self.outline.rows.is_empty() {
-            self.outline.rows = self.list_rows(&diagram);
+        if self.rows.is_empty() {
+            self.rows = self.list_rows(diagram);
         }
-        let mut list = ScrollArea::vertical().id_salt(self.id.with("outline")).auto_shrink(false);
-        let is_selected = |row: &Row| matches!(*row, Row::Part { part, .. } if Some(part) == newly_selected);
-        let position = newly_selected.and_then(|_| self.outline.rows.iter().position(is_selected));
-        if let Some(position) = position.filter(|position| !self.outline.on_screen.contains(position)) {
+        let mut list = ScrollArea::vertical().id_salt(view.id.with("outline")).auto_shrink(false);
+        if let Some(position) = newly_selected.and_then(|part| self.position_of(part))
+            && !self.on_screen.contains(&position)
+        {
             list = list.vertical_scroll_offset((position as f32 * ROW_HEIGHT - ui.available_height() / 2.0).max(0.0));
         }
         ui.spacing_mut().item_spacing.y = 0.0;
-        list.show_rows(ui, ROW_HEIGHT, self.outline.rows.len(), |ui, range| {
-            self.outline.on_screen = range.start..range.end.saturating_sub(2);
+        list.show_rows(ui, ROW_HEIGHT, self.rows.len(), |ui, range| {
+            self.on_screen = range.start..range.end.saturating_sub(2);
             // A click empties the list.
-            let rows = self.outline.rows[range].to_vec();
-            keyboard::following_focus(ui, &mut |ui| rows.iter().for_each(|&row| self.show_row(ui, &diagram, row)));
+            let rows = self.rows[range].to_vec();
+            keyboard::following_focus(ui, &mut |ui| {
+                for &row in &rows {
+                    self.show_row(ui, view, row, requests);
+                }
+            });
         });
     }
 
-    fn list_rows(&self, diagram: &Diagram) -> Vec<Row> {
-        let (model, groups) = (&self.model, &diagram.groups);
-        let graphs: Vec<Row> =
-            model.graph_ids().filter(|&id| model[id].kind != GraphKind::Region).map(Row::Graph).collect();
-        let items = |wanted: fn(&Subject) -> bool| {
-            let found = groups.members(ROOT).iter().filter(|&&item| wanted(&diagram.items[item as usize]));
-            found.map(|&item| Row::Part { part: Part::Item(item), depth: 0 }).collect::<Vec<_>>()
+    fn open_groups_around(&mut self, diagram: &Diagram, part: Part) {
+        let around = match part {
+            Part::Item(item) => diagram.groups.of_item[item as usize],
+            Part::Group(group) => diagram.groups[group].parent,
         };
+        for group in diagram.groups.ancestry(around) {
+            if self.open.insert(group) {
+                self.rows.clear();
+            }
+        }
+    }
+
+    fn position_of(&self, wanted: Part) -> Option<usize> {
+        self.rows.iter().position(|row| matches!(*row, OutlineRow::Part { part, .. } if part == wanted))
+    }
+
+    fn list_rows(&self, diagram: &Diagram) -> Vec<OutlineRow> {
+        let model = &diagram.model;
+        let graphs: Vec<OutlineRow> =
+            model.graph_ids().filter(|&id| model[id].kind != GraphKind::Region).map(OutlineRow::Graph).collect();
+
         let sections = [
-            (Section::Signatures, (0..model.signatures.len()).map(Row::Signature).collect()),
+            (Section::Signatures, (0..model.signatures.len()).map(OutlineRow::Signature).collect()),
             (Section::Graphs, if graphs.len() > 1 { graphs } else { Vec::new() }),
-            (Section::Inputs, items(|item| matches!(item, Subject::Input(_) | Subject::Captured(_)))),
-            (Section::Outputs, items(|item| matches!(item, Subject::Output(_)))),
+            (Section::Inputs, top_level_rows(diagram, |item| matches!(item, Subject::Input(_) | Subject::Captured(_)))),
+            (Section::Outputs, top_level_rows(diagram, |item| matches!(item, Subject::Output(_)))),
         ];
         let mut rows = Vec::new();
         for (section, entries) in sections.into_iter().filter(|(_, entries)| !entries.is_empty()) {
-            let is_open = (entries.len() <= LONG_SECTION) != self.outline.flipped.contains(&section);
-            rows.push(Row::Heading { section, count: entries.len(), is_open });
-            rows.extend(entries.into_iter().filter(|_| is_open));
+            let is_open = (entries.len() <= LONG_SECTION) != self.flipped.contains(&section);
+            rows.push(OutlineRow::Heading { section, count: entries.len(), is_open });
+            if is_open {
+                rows.extend(entries);
+            }
         }
-        let is_node = |item: u32| matches!(diagram.items[item as usize], Subject::Node(_));
-        let count = (0..diagram.items.len() as u32).filter(|&item| is_node(item)).count();
-        let is_open = !self.outline.flipped.contains(&Section::Operations);
-        rows.push(Row::Heading { section: Section::Operations, count, is_open });
+        let count = diagram.items.iter().filter(|item| matches!(item, Subject::Node(_))).count();
+        let is_open = !self.flipped.contains(&Section::Operations);
+        rows.push(OutlineRow::Heading { section: Section::Operations, count, is_open });
 
-        let contents = |group: u32| {
-            let members =
-                groups.members(group).iter().filter(|&&item| is_node(item)).map(|&item| (item, Part::Item(item)));
-            let inner = groups
-                .children(group)
-                .filter_map(|child| Some((groups.items_within(child).next()?, Part::Group(child))));
-            let mut parts: Vec<(u32, Part)> = members.chain(inner).collect();
-            parts.sort_by_key(|&(first, _)| first);
-            parts.into_iter().rev().map(move |(_, part)| (part, groups[group].depth))
-        };
-        let mut pending: Vec<(Part, u32)> = if is_open { contents(ROOT).collect() } else { Vec::new() };
+        let mut pending = if is_open { contents_last_first(diagram, ROOT) } else { Vec::new() };
         while let Some((part, depth)) = pending.pop() {
-            rows.push(Row::Part { part, depth });
+            rows.push(OutlineRow::Part { part, depth });
             if let Part::Group(group) = part
-                && self.outline.open.contains(&group)
+                && self.open.contains(&group)
             {
-                pending.extend(contents(group));
+                pending.extend(contents_last_first(diagram, group));
             }
         }
         rows
     }
 
-    fn show_row(&mut self, ui: &mut Ui, diagram: &Diagram, row: Row) {
-        let (model, colors) = (self.model.clone(), theme::palette(ui));
+    fn show_row(&mut self, ui: &mut Ui, view: ViewContext<'_>, row: OutlineRow, requests: &mut Vec<ViewRequest>) {
+        let model = view.model();
+        let diagram = view.diagram();
+        let colors = theme::palette(ui);
         let (_, rect) = ui.allocate_space(vec2(ui.available_width(), ROW_HEIGHT));
-        let response = ui.interact(rect, self.id.with(row.key()), Sense::click());
+        let response = ui.interact(rect, view.id.with(row.key()), Sense::click());
         let (is_selected, depth) = match row {
-            Row::Graph(graph) => (graph == self.graph(), 1),
-            Row::Part { part, depth } => (self.focus == Some(part), depth + 1),
-            Row::Signature(_) => (false, 1),
-            Row::Heading { .. } => (false, 0),
+            OutlineRow::Graph(graph) => (graph == diagram.graph, 1),
+            OutlineRow::Part { part, depth } => (view.selection.part == Some(part), depth + 1),
+            OutlineRow::Signature(_) => (false, 1),
+            OutlineRow::Heading { .. } => (false, 0),
         };
         widgets::paint_highlight(ui, &response, is_selected);
         let line = rect
             .shrink2(vec2(space::M, 0.0))
             .with_min_x(rect.left() + space::XS + INDENT * depth.saturating_sub(1) as f32);
         let (start, title, note) = match row {
-            Row::Heading { section, count, is_open } => {
+            OutlineRow::Heading { section, count, is_open } => {
                 (paint_icon(ui, line, chevron(is_open)), section.title().to_owned(), grouped(count))
             }
-            Row::Graph(graph) => {
-                (paint_icon(ui, line, Icon::Graph), graph_title(&model, graph), grouped(model[graph].nodes.len()))
+            OutlineRow::Graph(graph) => {
+                (paint_icon(ui, line, Icon::Graph), graph_title(model, graph), grouped(model[graph].nodes.len()))
             }
-            Row::Signature(index) => {
+            OutlineRow::Signature(index) => {
                 (paint_icon(ui, line, Icon::Target), model.signatures[index].name.to_string(), String::new())
             }
-            Row::Part { part: Part::Group(index), .. } => {
-                let (group, icon) = (&diagram.groups[index], chevron(self.outline.open.contains(&index)));
+            OutlineRow::Part { part: Part::Group(index), .. } => {
+                let group = &diagram.groups[index];
+                let icon = chevron(self.open.contains(&index));
                 (paint_icon(ui, line, icon), group.name.to_string(), grouped(group.size as usize))
             }
-            Row::Part { part: Part::Item(item), .. } => match diagram.items[item as usize] {
+            OutlineRow::Part { part: Part::Item(item), .. } => match diagram.items[item as usize] {
                 Subject::Node(node) => {
-                    // A scope that is not drawn as a group says more than the last part of the name.
-                    let path = model[node]
-                        .scoped_name()
-                        .split(';')
-                        .next()
-                        .filter(|_| depth == 1)
-                        .unwrap_or(model.short_name(node));
-                    let (mut parts, operator) = (path.rsplit('/'), &model[node].op);
-                    let (leaf, groups) = (parts.next().unwrap_or_default(), &diagram.groups);
-                    let note =
-                        parts.next().filter(|scope| !groups[groups.of_item[item as usize]].name.ends_with(scope));
-                    let note = note.unwrap_or(if leaf == operator.spelling { "" } else { leaf });
+                    let operator = &model[node].op;
+                    let note = node_note(diagram, item, node, depth == 1);
                     (
                         paint_swatch(ui, line, catalogue::category(operator)),
                         operator.spelling.to_string(),
@@ -228,14 +213,14 @@ impl GraphView {
                 | Subject::Stored(value)
                 | Subject::Captured(value)
                 | Subject::Missing(value) => {
-                    let title = Card::of_item(diagram, item, self.preferences.style).title;
+                    let title = Card::of_item(diagram, item, view.navigator.preferences.style).title;
                     (paint_swatch(ui, line, Category::Input), title.to_string(), model[value].ty.to_string())
                 }
             },
         };
         response.widget_info(|| WidgetInfo::selected(WidgetType::SelectableLabel, true, is_selected, &title));
         let (font, ink) = if depth == 0 { (theme::semibold(12.0), colors.muted) } else { (theme::body(), colors.text) };
-        let is_count = !matches!(row, Row::Part { part: Part::Item(_), .. });
+        let is_count = !matches!(row, OutlineRow::Part { part: Part::Item(_), .. });
         let room = Rect::from_x_y_ranges(start..=line.right() - if is_count { 34.0 } else { 0.0 }, line.y_range());
         // The names of functions and scopes often differ only at their ends.
         let shown = elide(&title, if is_count { (room.width() / LETTER_WIDTH) as usize } else { 200 });
@@ -250,40 +235,74 @@ impl GraphView {
         );
         let response = response.on_hover_text(elide(format!("{title}  {note}").trim_end(), 200).as_str());
         if response.clicked() {
-            self.click_row(row, &response, start);
+            self.click_row(view, row, &response, start, requests);
         }
     }
 
-    fn click_row(&mut self, row: Row, response: &Response, text_start: f32) {
+    fn click_row(
+        &mut self,
+        view: ViewContext<'_>,
+        row: OutlineRow,
+        response: &Response,
+        text_start: f32,
+        requests: &mut Vec<ViewRequest>,
+    ) {
         match row {
-            Row::Heading { section, .. } => flip(&mut self.outline.flipped, section),
-            Row::Graph(graph) => self.show_graph(graph),
-            Row::Signature(index) => {
-                let signature = &self.model.signatures[index];
-                match signature.inputs.first().or(signature.outputs.first()) {
-                    Some(&(_, value)) => self.reveal_chosen(Target::Value(value)),
-                    None => self.show_graph(signature.graph),
-                }
+            OutlineRow::Heading { section, .. } => flip(&mut self.flipped, section),
+            OutlineRow::Graph(graph) => requests.push(ViewRequest::ShowGraph(graph)),
+            OutlineRow::Signature(index) => {
+                let signature = &view.model().signatures[index];
+                requests.push(match signature.inputs.first().or(signature.outputs.first()) {
+                    Some(&(_, value)) => ViewRequest::Reveal(Target::Value(value)),
+                    None => ViewRequest::ShowGraph(signature.graph),
+                });
             }
-            Row::Part { part: Part::Group(group), .. } => {
+            OutlineRow::Part { part: Part::Group(group), .. } => {
                 let on_chevron = response.interact_pointer_pos().is_some_and(|pos| pos.x < text_start);
-                if on_chevron || self.focus == Some(Part::Group(group)) || !self.outline.open.contains(&group) {
-                    flip(&mut self.outline.open, group);
+                if on_chevron || view.selection.part == Some(Part::Group(group)) || !self.open.contains(&group) {
+                    flip(&mut self.open, group);
                 }
                 if !on_chevron {
-                    self.choose_part(Part::Group(group));
-                    self.apply(Command::FitSelection);
+                    requests.push(ViewRequest::FitGroup(group));
                 }
             }
-            Row::Part { part: Part::Item(item), .. } => {
-                self.reveal_chosen(self.target_of(item));
-                if let Subject::Output(_) = self.scene().diagram.items[item as usize] {
-                    self.focus = Some(Part::Item(item));
-                }
-            }
+            OutlineRow::Part { part: Part::Item(item), .. } => requests.push(ViewRequest::RevealItem(item)),
         }
-        self.outline.rows.clear();
-        self.wake();
+        self.rows.clear();
+        response.ctx.request_repaint();
+    }
+}
+
+fn top_level_rows(diagram: &Diagram, wanted: fn(&Subject) -> bool) -> Vec<OutlineRow> {
+    let found = diagram.groups.members(ROOT).iter().filter(|&&item| wanted(&diagram.items[item as usize]));
+    found.map(|&item| OutlineRow::Part { part: Part::Item(item), depth: 0 }).collect()
+}
+
+/// The nodes and groups directly in `group`, each with its depth, in the order for a stack.
+fn contents_last_first(diagram: &Diagram, group: u32) -> Vec<(Part, u32)> {
+    let groups = &diagram.groups;
+    let nodes = groups.members(group).iter().filter(|&&item| matches!(diagram.items[item as usize], Subject::Node(_)));
+    let mut parts: Vec<(u32, Part)> = nodes.map(|&item| (item, Part::Item(item))).collect();
+    for child in groups.children(group) {
+        if let Some(first) = groups.items_within(child).next() {
+            parts.push((first, Part::Group(child)));
+        }
+    }
+    parts.sort_by_key(|&(first, _)| first);
+    parts.into_iter().rev().map(|(_, part)| (part, groups[group].depth)).collect()
+}
+
+/// The part of a node's name to show beside its operator. A scope that is not drawn as a group says most.
+fn node_note(diagram: &Diagram, item: u32, node: NodeId, is_top_level: bool) -> &str {
+    let model = &diagram.model;
+    let first_name = model[node].scoped_name().split(';').next().unwrap_or_default();
+    let mut parts = if is_top_level { first_name } else { model.short_name(node) }.rsplit('/');
+    let leaf = parts.next().unwrap_or_default();
+    let group = &diagram.groups[diagram.groups.of_item[item as usize]];
+    match parts.next() {
+        Some(scope) if !group.name.ends_with(scope) => scope,
+        _ if leaf == model[node].op.spelling => "",
+        _ => leaf,
     }
 }
 

@@ -2,42 +2,32 @@
 
 use eframe::egui::{Align2, Color32, Context, CornerRadius, FontId, Pos2, Shape, Stroke, StrokeKind};
 
-use super::camera::Lens;
+use super::camera::ScreenTransform;
+use super::colors::{FADE, to_egui};
 use super::marks::Marks;
 use crate::app::theme;
 use crate::layout::paint::{Align, Pen, Surface};
 use crate::layout::{Color, Font, Palette, Point, Rect, Scene, point, smooth};
 
-/// How far what lies outside a trace is mixed into the background.
-pub const FADE: f64 = 0.8;
 /// Text fades in between these heights, in points.
 const TEXT_FADE: [f64; 2] = [3.4, 5.5];
 /// Text is set in this many sizes for each doubling, so that zooming reuses glyphs.
 const SIZES_PER_OCTAVE: f64 = 8.0;
 
-pub fn to_egui(Color([red, green, blue]): Color) -> Color32 {
-    Color32::from_rgb(red, green, blue)
-}
-
-pub fn from_egui(color: Color32) -> Color {
-    let [red, green, blue, _] = color.to_srgba_unmultiplied();
-    Color([red, green, blue])
-}
-
 /// All that one frame of the canvas is drawn from.
-pub struct Picture<'a> {
+pub struct Drawing<'a> {
     pub ctx: &'a Context,
     pub scene: &'a Scene,
     pub marks: &'a Marks,
     pub palette: Palette,
-    pub lens: Lens,
+    pub transform: ScreenTransform,
     /// The part of the scene that is on screen, with a margin.
     pub visible: Rect,
 }
 
-impl Picture<'_> {
+impl Drawing<'_> {
     pub fn shapes(&self, is_faded: bool, draw: impl FnOnce(&mut Shapes<'_>)) -> Vec<Shape> {
-        let mut shapes = Shapes { picture: self, is_faded, list: Vec::new() };
+        let mut shapes = Shapes { drawing: self, is_faded, list: Vec::new() };
         draw(&mut shapes);
         shapes.list
     }
@@ -46,14 +36,14 @@ impl Picture<'_> {
     pub fn stretches(&self, waypoints: &[Point]) -> Vec<Vec<Pos2>> {
         let mut stretches: Vec<Vec<Pos2>> = Vec::new();
         let mut is_joined = false;
-        for pair in smooth(waypoints, self.scene.style.direction, self.lens.zoom).windows(2) {
+        for pair in smooth(waypoints, self.scene.style.direction, self.transform.zoom).windows(2) {
             if !Rect::around(pair).intersects(self.visible) {
                 is_joined = false;
                 continue;
             }
             let is_level = pair[0].x == pair[1].x || pair[0].y == pair[1].y;
-            let [from, to] =
-                [pair[0], pair[1]].map(|end| self.lens.pos(if is_level { self.visible.nearest(end) } else { end }));
+            let [from, to] = [pair[0], pair[1]]
+                .map(|end| self.transform.pos(if is_level { self.visible.nearest(end) } else { end }));
             match stretches.last_mut().filter(|stretch| is_joined && stretch.last() == Some(&from)) {
                 Some(stretch) if from != to => stretch.push(to),
                 None if from != to => stretches.push(vec![from, to]),
@@ -66,34 +56,36 @@ impl Picture<'_> {
 }
 
 pub struct Shapes<'a> {
-    picture: &'a Picture<'a>,
+    drawing: &'a Drawing<'a>,
     is_faded: bool,
     list: Vec<Shape>,
 }
 
 impl Shapes<'_> {
     fn color(&self, color: Color) -> Color32 {
-        to_egui(if self.is_faded { color.mixed(self.picture.palette.background, FADE) } else { color })
+        to_egui(if self.is_faded { color.mixed(self.drawing.palette.background, FADE) } else { color })
     }
 
     fn stroke(&self, pen: Pen) -> Stroke {
-        Stroke::new((pen.width * self.picture.lens.zoom.max(0.6)) as f32, self.color(pen.color))
+        Stroke::new((pen.width * self.drawing.transform.zoom.max(0.6)) as f32, self.color(pen.color))
     }
 
     fn radius(&self, radius: f64) -> u8 {
-        (radius * self.picture.lens.zoom).round() as u8
+        (radius * self.drawing.transform.zoom).round() as u8
     }
 
     fn clipped(&self, rect: Rect) -> eframe::egui::Rect {
-        let limit = self.picture.visible.grown(50.0);
-        self.picture.lens.rect(Rect { min: limit.nearest(rect.min), max: limit.nearest(rect.max) })
+        let limit = self.drawing.visible.grown(50.0);
+        self.drawing.transform.rect(Rect { min: limit.nearest(rect.min), max: limit.nearest(rect.max) })
     }
 
     fn line(&mut self, points: Vec<Pos2>, pen: Pen) {
-        let (stroke, scale) = (self.stroke(pen), self.picture.lens.zoom.max(0.8) as f32);
-        match pen.dashed {
-            true => Shape::dashed_line_many(&points, stroke, 4.0 * scale, 3.0 * scale, &mut self.list),
-            false => self.list.push(Shape::line(points, stroke)),
+        let stroke = self.stroke(pen);
+        let scale = self.drawing.transform.zoom.max(0.8) as f32;
+        if pen.dashed {
+            Shape::dashed_line_many(&points, stroke, 4.0 * scale, 3.0 * scale, &mut self.list)
+        } else {
+            self.list.push(Shape::line(points, stroke))
         }
     }
 
@@ -127,7 +119,7 @@ impl Surface for Shapes<'_> {
     }
 
     fn text(&mut self, at: Point, align: Align, font: Font, color: Color, text: &str) {
-        let zoom = self.picture.lens.zoom;
+        let zoom = self.drawing.transform.zoom;
         let opacity = ((font.size() * zoom - TEXT_FADE[0]) / (TEXT_FADE[1] - TEXT_FADE[0])).min(1.0);
         if text.is_empty() || opacity <= 0.0 {
             return;
@@ -136,23 +128,25 @@ impl Surface for Shapes<'_> {
         let size = (font.size() * ((zoom.log2() * SIZES_PER_OCTAVE + 1e-6).floor() / SIZES_PER_OCTAVE).exp2()) as f32;
         let font = if font.is_bold() { theme::semibold(size) } else { FontId::proportional(size) };
         let galley =
-            self.picture.ctx.fonts_mut(|fonts| fonts.layout_no_wrap(text.to_owned(), font, Color32::PLACEHOLDER));
+            self.drawing.ctx.fonts_mut(|fonts| fonts.layout_no_wrap(text.to_owned(), font, Color32::PLACEHOLDER));
         let anchor = match align {
             Align::Left => Align2::LEFT_CENTER,
             Align::Center => Align2::CENTER_CENTER,
             Align::Right => Align2::RIGHT_CENTER,
         };
-        let corner = anchor.anchor_size(self.picture.lens.pos(at), galley.size()).min;
+        let corner = anchor.anchor_size(self.drawing.transform.pos(at), galley.size()).min;
         self.list.push(Shape::galley(corner, galley, self.color(color).gamma_multiply(opacity as f32)));
     }
 
     fn route(&mut self, waypoints: &[Point], pen: Pen) {
-        self.picture.stretches(waypoints).into_iter().for_each(|stretch| self.line(stretch, pen));
+        for stretch in self.drawing.stretches(waypoints) {
+            self.line(stretch, pen);
+        }
     }
 
     fn triangle(&mut self, corners: [Point; 3], color: Color) {
-        if self.picture.visible.contains(corners[0]) {
-            let mut points = corners.map(|corner| self.picture.lens.pos(corner));
+        if self.drawing.visible.contains(corners[0]) {
+            let mut points = corners.map(|corner| self.drawing.transform.pos(corner));
             // egui feathers the outside of a clockwise polygon.
             if (points[1] - points[0]).rot90().dot(points[2] - points[0]) > 0.0 {
                 points.reverse();

@@ -7,7 +7,7 @@ use egui_kittest::Harness;
 use egui_kittest::kittest::Queryable;
 
 use super::marks::Relation;
-use super::{Command, Event, GraphView, Heat, Overlay, Preferences, SavedView, Target, Tint, finder};
+use super::{GraphEvent, GraphView, Heat, Overlay, Preferences, SavedView, Target, Tint, ViewCommand, finder};
 use crate::app::{task, theme};
 use crate::layout::Part;
 use crate::layout::testing::{blocks, graph, text};
@@ -26,15 +26,15 @@ func.func private @inner(%y: tensor<f32>) -> tensor<f32> {
   return %deep : tensor<f32>
 }"#;
 
-struct State {
+struct TestState {
     view: GraphView,
     overlay: Overlay,
     has_theme: bool,
 }
 
-struct User(Harness<'static, State>);
+struct User(Harness<'static, TestState>);
 
-fn show(ui: &mut Ui, state: &mut State) {
+fn show(ui: &mut Ui, state: &mut TestState) {
     // Fonts take effect in the frame after they are set.
     if !std::mem::replace(&mut state.has_theme, true) {
         theme::install(ui.ctx());
@@ -56,7 +56,7 @@ impl User {
         let view = GraphView::new(model.clone(), Preferences::default(), saved, &Job::default()).unwrap();
         let builder = Harness::builder().with_size(vec2(1000.0, 800.0)).with_step_dt(0.03).with_max_steps(100);
         let mut user =
-            User(builder.build_ui_state(show, State { view, overlay: Overlay::default(), has_theme: false }));
+            User(builder.build_ui_state(show, TestState { view, overlay: Overlay::default(), has_theme: false }));
         user.wait();
         user
     }
@@ -68,7 +68,7 @@ impl User {
             let started = task::started(&self.0.ctx);
             self.0.run();
             if task::started(&self.0.ctx) == started {
-                return assert!(self.view().journey.is_none());
+                return assert!(self.view().job().is_none());
             }
         }
     }
@@ -77,14 +77,14 @@ impl User {
         &mut self.0.state_mut().view
     }
 
-    fn apply(&mut self, command: Command) {
+    fn apply(&mut self, command: ViewCommand) {
         self.view().apply(command);
         self.wait();
     }
 
     fn node(&mut self, name: &str) -> Target {
         let view = self.view();
-        Target::Node(view.model.find_node(view.graph(), name).unwrap())
+        Target::Node(view.diagram().model.find_node(view.graph(), name).unwrap())
     }
 
     fn rect(&mut self, name: &str) -> egui::Rect {
@@ -114,7 +114,9 @@ impl User {
     fn drag(&mut self, from: Pos2, to: Pos2) {
         self.0.event(egui::Event::PointerMoved(from));
         self.press(from, PointerButton::Primary, true);
-        (1..=4).for_each(|step| self.0.event(egui::Event::PointerMoved(from.lerp(to, step as f32 / 4.0))));
+        for step in 1..=4 {
+            self.0.event(egui::Event::PointerMoved(from.lerp(to, step as f32 / 4.0)));
+        }
         self.press(to, PointerButton::Primary, false);
         self.wait();
     }
@@ -122,15 +124,16 @@ impl User {
     fn selected(&mut self) -> String {
         let view = self.view();
         match view.selection().primary {
-            Some(Target::Node(node)) => view.model[node].name.to_string(),
-            Some(Target::Value(value)) => format!("value {}", view.model[value].name),
+            Some(Target::Node(node)) => view.diagram().model[node].name.to_string(),
+            Some(Target::Value(value)) => format!("value {}", view.diagram().model[value].name),
             None => view.selection().group.clone().unwrap_or_default(),
         }
     }
 
     fn mark(&mut self, name: &str) -> super::marks::Mark {
-        let (target, view) = (self.node(name), self.view());
-        let block = view.scene().block_of(view.part_showing(target).unwrap()).unwrap();
+        let target = self.node(name);
+        let view = self.view();
+        let block = view.scene().block_of(super::selection::part_showing(view.diagram(), target).unwrap()).unwrap();
         view.current_marks(None).blocks[block as usize]
     }
 }
@@ -138,15 +141,16 @@ impl User {
 #[test]
 fn clicks_select_nodes_rows_and_edges() {
     let mut user = User::new(&graph(RESIDUAL));
-    assert_eq!(user.view().take_events(), [Event::FirstDrawn { boxes: 7 }]);
+    assert_eq!(user.view().take_events(), [GraphEvent::FirstDrawn { boxes: 7 }]);
     user.click("b", 1);
-    assert_eq!((user.selected(), user.view().take_events()), ("b".into(), vec![Event::SelectionChanged]));
+    assert_eq!((user.selected(), user.view().take_events()), ("b".into(), vec![GraphEvent::SelectionChanged]));
     assert_eq!(
         ["a", "b", "c"].map(|name| user.mark(name).relation),
         [Relation::Producer, Relation::Selected, Relation::Consumer]
     );
 
-    let (a, b) = (user.rect("a"), user.rect("b"));
+    let a = user.rect("a");
+    let b = user.rect("b");
     for (pos, expected) in [
         (a.center_bottom() - vec2(0.0, 12.0), "value w:0"),
         (a.center_bottom().lerp(b.center_top(), 0.5), "value a:0"),
@@ -179,16 +183,17 @@ fn the_context_menu_asks_for_a_run() {
     user.0.get_by_label("Run to here").click();
     user.wait();
     let value = model.find_fetch(user.view().graph().into(), "b").unwrap();
-    assert_eq!(user.view().take_events().last(), Some(&Event::RunTo(value)));
+    assert_eq!(user.view().take_events().last(), Some(&GraphEvent::RunTo(value)));
 }
 
 #[test]
 fn a_group_opens_and_closes_under_the_pointer() {
     let mut user = User::new(&blocks(80));
-    let (boxes, pointer) = (user.view().scene().blocks.len(), user.rect("layer_1/sum").center());
+    let boxes = user.view().scene().blocks.len();
+    let pointer = user.rect("layer_1/sum").center();
     let rect_of_group = |user: &mut User| {
         let view = user.view();
-        view.viewport.lens().rect(view.scene().rect_of(view.focus.unwrap()).unwrap())
+        view.viewport.transform().rect(view.scene().rect_of(view.selection.part.unwrap()).unwrap())
     };
     for expected in [boxes + 3, boxes] {
         let inside = if expected == boxes { rect_of_group(&mut user).left_center() + vec2(4.0, 0.0) } else { pointer };
@@ -201,20 +206,22 @@ fn a_group_opens_and_closes_under_the_pointer() {
 #[test]
 fn a_search_opens_groups_and_flies_there() {
     let mut user = User::new(&blocks(80));
-    user.apply(Command::Find);
+    user.apply(ViewCommand::Find);
     user.0.event(egui::Event::Text("layer_70/norm/div".into()));
     user.0.key_press(Key::Enter);
     user.wait();
     assert_eq!(user.selected(), "layer_70/norm/div");
     assert!(user.mark("layer_70/norm/div").is_hit);
-    let (rect, view) = (user.rect("layer_70/norm/div"), user.view());
+    let rect = user.rect("layer_70/norm/div");
+    let view = user.view();
     assert!(view.viewport.area.contains_rect(rect));
-    assert!(view.scene().blocks.iter().any(|block| Some(block.part) == view.focus));
+    assert!(view.scene().blocks.iter().any(|block| Some(block.part) == view.selection.part));
 }
 
 #[test]
 fn queries_match_each_field() {
-    let (calls, residual) = (text(CALLS), graph(RESIDUAL));
+    let calls = text(CALLS);
+    let residual = graph(RESIDUAL);
     let cases: [(&Arc<Model>, &str, &[&str]); 9] = [
         (&calls, "deep", &["%deep"]),
         (&calls, "op:neg", &["%deep"]),
@@ -228,7 +235,7 @@ fn queries_match_each_field() {
     ];
     for (model, query, expected) in cases {
         let hits = finder::find(model, query, model.main_graph().unwrap(), &Job::default()).unwrap();
-        let name = |hit: &finder::Hit| match hit.target {
+        let name = |hit: &finder::SearchHit| match hit.target {
             Target::Node(node) => model[node].name.as_str(),
             Target::Value(value) => model[value].name.as_str(),
         };
@@ -241,7 +248,9 @@ fn functions_are_entered_and_left() {
     let model = text(CALLS);
     let mut user = User::new(&model);
     user.click("%called", 2);
-    for (command, expected) in [(Command::Back, "main"), (Command::Forward, "inner"), (Command::Leave, "main")] {
+    for (command, expected) in
+        [(ViewCommand::Back, "main"), (ViewCommand::Forward, "inner"), (ViewCommand::Leave, "main")]
+    {
         assert_ne!(model[user.view().graph()].name, expected);
         user.apply(command);
         assert_eq!(model[user.view().graph()].name, expected);
@@ -256,17 +265,18 @@ fn functions_are_entered_and_left() {
 fn arrows_walk_and_traces_fade_the_rest() {
     let mut user = User::new(&graph(RESIDUAL));
     user.click("a", 1);
-    for (command, expected) in [(Command::WalkDown, "b"), (Command::WalkDown, "c"), (Command::WalkUp, "b")] {
+    for (command, expected) in [(ViewCommand::WalkDown, "b"), (ViewCommand::WalkDown, "c"), (ViewCommand::WalkUp, "b")]
+    {
         user.apply(command);
         assert_eq!(user.selected(), expected);
     }
-    user.apply(Command::TraceAncestors);
+    user.apply(ViewCommand::TraceAncestors);
     assert_eq!(["x", "a", "c", "side"].map(|name| user.mark(name).is_faded), [false, false, true, true]);
-    user.apply(Command::Dismiss);
+    user.apply(ViewCommand::Dismiss);
     assert!(!user.mark("side").is_faded);
-    user.apply(Command::ShowNeighbourhood);
+    user.apply(ViewCommand::ShowNeighbourhood);
     assert_eq!(user.view().scene().blocks.len(), 5);
-    user.apply(Command::Dismiss);
+    user.apply(ViewCommand::Dismiss);
     assert_eq!(user.view().scene().blocks.len(), 7);
 }
 
@@ -276,7 +286,8 @@ fn a_saved_view_carries_over_to_a_changed_file() {
     let target = user.node("layer_40/dense/mul");
     user.view().reveal(target);
     user.wait();
-    let (saved, rect) = (user.view().save(), user.rect("layer_40/dense/mul"));
+    let saved = user.view().save();
+    let rect = user.rect("layer_40/dense/mul");
     let mut later = User::restoring(&blocks(81), Some(&saved));
     assert_eq!(later.selected(), "layer_40/dense/mul");
     assert!((later.rect("layer_40/dense/mul").min - rect.min).length() < 20.0);
@@ -297,7 +308,7 @@ fn a_closed_group_takes_the_tint_of_its_heaviest_node() {
 
 #[test]
 fn every_command_leaves_a_view_that_rests() {
-    use Command::*;
+    use ViewCommand::*;
     let commands = [
         Fit,
         FitSelection,
@@ -331,12 +342,14 @@ fn every_command_leaves_a_view_that_rests() {
         let mut user = User::new(&model);
         for _ in 0..40 {
             // Several at once, for a command can come while a layout is on its way.
-            (0..3).for_each(|_| user.view().apply(commands[random.usize(..commands.len())]));
+            for _ in 0..3 {
+                user.view().apply(commands[random.usize(..commands.len())]);
+            }
             user.wait();
             let view = user.view();
-            assert_eq!((view.failure.clone(), view.scene().style), (None, view.preferences.style));
+            assert_eq!((view.navigator.failure.clone(), view.scene().style), (None, view.preferences().style));
             assert!(view.viewport.visible().intersects(view.scene().bounds));
-            assert!(view.focus.is_none_or(
+            assert!(view.selection.part.is_none_or(
                 |part| !matches!(part, Part::Item(item) if item as usize >= view.scene().diagram.items.len())
             ));
         }

@@ -58,26 +58,27 @@ fn two_hundred_opens_and_closes_do_not_grow_the_heap() {
     if !is_alone("two_hundred_opens_and_closes_do_not_grow_the_heap") {
         return;
     }
-    let mut desk = Desk::new();
-    let path = desk.write("sums.pbtxt", ARITHMETIC);
+    let mut app = TestApp::new();
+    let path = app.write("sums.pbtxt", ARITHMETIC);
     let mut heap_after_closing = |round: usize| {
-        desk.drop_files(std::slice::from_ref(&path));
-        let model = Arc::downgrade(&desk.document().model);
+        app.drop_files(std::slice::from_ref(&path));
+        let model = Arc::downgrade(&app.document().model);
         if round.is_multiple_of(10) {
-            desk.click_node("root");
-            desk.press(Modifiers::NONE, Key::R);
-            desk.press(Modifiers::COMMAND, Key::Num4);
+            app.click_node("root");
+            app.press(Modifiers::NONE, Key::R);
+            app.press(Modifiers::COMMAND, Key::Num4);
         }
         let while_open = HEAP_BYTES.load(Ordering::Relaxed);
-        desk.press(Modifiers::COMMAND, Key::W);
-        assert_eq!((model.strong_count(), desk.window().tensors.title()), (0, None), "round {round}");
+        app.press(Modifiers::COMMAND, Key::W);
+        assert_eq!((model.strong_count(), app.window().tensors.title()), (0, None), "round {round}");
         let closed = HEAP_BYTES.load(Ordering::Relaxed);
         assert!(round < WARM_UP || closed < while_open, "closing freed nothing in round {round}");
         closed
     };
     // A hash table may still grow once, in any round, to be rid of deleted entries. So growth calls for another
     // stretch, as long as all before it: a leak shows in each, even one into a list that doubles.
-    let (mut rounds, mut sizes) = (0..WARM_UP, Vec::with_capacity(MOST_STRETCHES + 1));
+    let mut rounds = 0..WARM_UP;
+    let mut sizes = Vec::with_capacity(MOST_STRETCHES + 1);
     for _ in 0..=MOST_STRETCHES {
         // A thread that has yet to end holds a little, so the least of the last rounds counts.
         let last_rounds = rounds.clone().map(&mut heap_after_closing).enumerate();
@@ -98,19 +99,19 @@ fn a_full_disk_during_an_export_leaves_the_old_file_whole() {
     if !is_alone("a_full_disk_during_an_export_leaves_the_old_file_whole") {
         return;
     }
-    let mut desk = Desk::with_model("sums.pbtxt", ARITHMETIC);
-    let path = desk.write("graph.svg", "the old drawing");
-    let file_count = |desk: &Desk| desk.folder.path().read_dir().unwrap().count();
-    let before = file_count(&desk);
+    let mut app = TestApp::with_model("sums.pbtxt", ARITHMETIC);
+    let path = app.write("graph.svg", "the old drawing");
+    let file_count = |app: &TestApp| app.folder.path().read_dir().unwrap().count();
+    let before = file_count(&app);
     // SAFETY: both calls take plain values, and the limit outlives the call that reads it.
     let status = unsafe {
         libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
         libc::setrlimit(libc::RLIMIT_FSIZE, &libc::rlimit { rlim_cur: 1024, rlim_max: 1024 })
     };
     assert_eq!(status, 0);
-    desk.export(&path, "Cannot export the graph");
-    assert!(desk.shows(&std::io::Error::from_raw_os_error(libc::EFBIG).to_string()));
-    assert_eq!((std::fs::read_to_string(&path).unwrap().as_str(), file_count(&desk)), ("the old drawing", before));
+    app.export(&path, "Cannot export the graph");
+    assert!(app.shows(&std::io::Error::from_raw_os_error(libc::EFBIG).to_string()));
+    assert_eq!((std::fs::read_to_string(&path).unwrap().as_str(), file_count(&app)), ("the old drawing", before));
 }
 
 #[cfg(target_os = "linux")]
@@ -156,15 +157,15 @@ fn opening_running_comparing_and_exporting_make_no_socket() {
         return;
     }
     sockets::forbid();
-    let mut desk = Desk::new();
-    desk.click("A faulty conversion");
-    assert!(desk.shows("Diverges"));
+    let mut app = TestApp::new();
+    app.click("A faulty conversion");
+    assert!(app.shows("Diverges"));
     for sample in tensorscope_formats::samples::ALL {
-        desk.drop_files(&[desk.write(sample.file_name, sample.bytes)]);
-        desk.press(Modifiers::NONE, Key::F5);
-        assert!(matches!(desk.status(), Status::Finished(_)), "{}", sample.name);
+        app.drop_files(&[app.write(sample.file_name, sample.bytes)]);
+        app.press(Modifiers::NONE, Key::F5);
+        assert!(app.status() == Status::Finished, "{}", sample.name);
     }
-    desk.export(&desk.folder.path().join("graph.svg"), "Exported the graph");
+    app.export(&app.folder.path().join("graph.svg"), "Exported the graph");
     assert_eq!(sockets::ATTEMPTS.load(Ordering::SeqCst), 0);
 
     // SAFETY: the call takes plain numbers, and the filter keeps it from doing anything.

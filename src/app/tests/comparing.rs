@@ -9,59 +9,59 @@ fn sample(name: &str) -> &'static [u8] {
 }
 
 /// The converted model is dropped first, which must not make it the source.
-fn compared() -> Desk {
-    let mut desk = Desk::new();
-    desk.drop_files(&[desk.write("new.tflite", sample("shapes-faulty")), desk.write("old.pb", sample("shapes"))]);
-    desk.click("Compare");
-    desk
+fn compared() -> TestApp {
+    let mut app = TestApp::new();
+    app.drop_files(&[app.write("new.tflite", sample("shapes-faulty")), app.write("old.pb", sample("shapes"))]);
+    app.click("Compare");
+    app
 }
 
-fn selected_names(desk: &Desk) -> [String; 2] {
+fn selected_names(app: &TestApp) -> [String; 2] {
     let name = |open: &Document| open.selected().node.map(|node| open.model[node].name.to_string()).unwrap_or_default();
-    desk.window().tabs.paired_documents().unwrap().map(name)
+    app.workspace().tabs.paired_documents().unwrap().map(name)
 }
 
-fn verdict(desk: &Desk) -> Option<Verdict> {
-    desk.window().comparison.report().map(|report| report.verdict)
+fn verdict(app: &TestApp) -> Option<Verdict> {
+    app.workspace().comparison.report().map(|report| report.verdict)
 }
 
 #[test]
 fn two_dropped_files_lead_to_the_faulty_node_on_both_canvases() {
-    let mut desk = compared();
-    let faulty = selected_names(&desk);
+    let mut app = compared();
+    let faulty = selected_names(&app);
     assert!(faulty.iter().all(|name| name.starts_with("block4/pointwise")), "{faulty:?}");
-    assert!(desk.shows("Diverges") && desk.shows("This CONV_2D is at fault"));
+    assert!(app.shows("Diverges") && app.shows("This CONV_2D is at fault"));
 
-    desk.click_node("block2/pool");
-    assert_eq!(selected_names(&desk), ["block2/pool", "block2/pool"]);
-    desk.click("First fault");
-    assert_eq!(selected_names(&desk), faulty);
-    desk.click("Show both tensors");
-    let titles = desk.window().tensors.titles();
+    app.click_node("block2/pool");
+    assert_eq!(selected_names(&app), ["block2/pool", "block2/pool"]);
+    app.click("First fault");
+    assert_eq!(selected_names(&app), faulty);
+    app.click("Show both tensors");
+    let titles = app.window().tensors.titles();
     assert!(titles[0].starts_with("Source: block4") && titles[1].starts_with("Converted: block4"), "{titles:?}");
-    assert!(desk.window().tensors.title() == Some("Converted − Source") && desk.shows("Converted − Source"));
+    assert!(app.window().tensors.title() == Some("Converted − Source") && app.shows("Converted − Source"));
 }
 
 #[test]
 fn the_faulty_sample_takes_one_click() {
-    let mut desk = Desk::new();
-    desk.click("A faulty conversion");
-    assert!(selected_names(&desk).iter().all(|name| name.starts_with("block4/pointwise")));
+    let mut app = TestApp::new();
+    app.click("A faulty conversion");
+    assert!(selected_names(&app).iter().all(|name| name.starts_with("block4/pointwise")));
 }
 
 #[test]
 fn a_mended_file_is_compared_again() {
-    let mut desk = compared();
-    desk.write("new.tflite", sample("shapes-float"));
-    desk.until("the models match", |desk| verdict(desk) == Some(Verdict::Match));
+    let mut app = compared();
+    app.write("new.tflite", sample("shapes-float"));
+    app.until("the models match", |app| verdict(app) == Some(Verdict::Match));
 }
 
 #[test]
 fn a_pair_can_be_corrected() {
-    let mut desk = compared();
-    desk.click_node("block2/pool");
-    desk.click("Correct the pair…");
-    desk.click("Pair them");
-    let report = desk.window().comparison.report().unwrap();
+    let mut app = compared();
+    app.click_node("block2/pool");
+    app.click("Correct the pair…");
+    app.click("Pair them");
+    let report = app.workspace().comparison.report().unwrap();
     assert_eq!(report.pairs.iter().filter(|pair| pair.method == Method::User).count(), 1);
 }

@@ -45,146 +45,148 @@ fn two_signatures() -> String {
 
 #[test]
 fn a_node_in_a_function_is_run_through_the_signature_that_calls_it() {
-    let mut desk = Desk::with_model("saved_model.pbtxt", two_signatures());
+    let mut app = TestApp::with_model("saved_model.pbtxt", two_signatures());
     for (name, expected) in [("inner_Square", 9.0), ("inner_Neg", -3.0)] {
-        desk.find(name);
-        desk.press(Modifiers::NONE, Key::R);
-        assert_eq!(desk.result(name), Some(vec![expected]), "{:?}", desk.status());
+        app.find(name);
+        app.press(Modifiers::NONE, Key::R);
+        assert_eq!(app.result(name), Some(vec![expected]), "{:?}", app.status());
     }
 }
 
 #[test]
 fn a_function_shows_the_weights_that_its_caller_passes_without_a_run() {
-    let mut desk = Desk::with_model("calls.mlir", VARIABLES_IN_CALLS);
-    desk.find("%negated");
-    assert!(desk.shows("[[1.0, 2.0], [3.0, 4.0]]"));
-    desk.press(Modifiers::COMMAND, Key::Num2);
-    assert!(desk.paints("4.0") && desk.status() == &Status::Idle);
+    let mut app = TestApp::with_model("calls.mlir", VARIABLES_IN_CALLS);
+    app.find("%negated");
+    assert!(app.shows("[[1.0, 2.0], [3.0, 4.0]]"));
+    app.press(Modifiers::COMMAND, Key::Num2);
+    assert!(app.paints("4.0") && app.status() == Status::Idle);
 }
 
 #[test]
 fn the_canvas_s_menu_knows_what_is_fetched_while_the_run_pane_is_closed() {
-    let desk = Desk::with_model("sums.pbtxt", ARITHMETIC);
-    let Document { model, debugger, .. } = desk.document();
-    let is_fetched = |name| debugger.overlay(false, Some(model[desk.node(name)].outputs[0])).is_selection_fetched;
+    let app = TestApp::with_model("sums.pbtxt", ARITHMETIC);
+    let Document { model, debugger, .. } = app.document();
+    let is_fetched = |name| debugger.overlay(false, Some(model[app.node(name)].outputs[0])).is_selection_fetched;
     assert_eq!(["root", "negated"].map(is_fetched), [false, true]);
 }
 
-fn failing_node(desk: &Desk) -> Option<NodeId> {
-    desk.document().debugger.overlay(false, None).failing
+fn failing_node(app: &TestApp) -> Option<NodeId> {
+    app.document().debugger.overlay(false, None).failing
 }
 
 #[test]
 fn stepping_runs_one_node_at_a_time() {
-    let mut desk = Desk::with_model("sums.pbtxt", ARITHMETIC);
-    desk.press(Modifiers::NONE, Key::F10);
-    assert_eq!((desk.status(), desk.result("twice")), (&Status::Paused(desk.node("twice")), None));
-    desk.click("Step");
-    assert_eq!((desk.status(), desk.result("twice")), (&Status::Paused(desk.node("root")), Some(vec![8.0, -2.0])));
-    assert_eq!(desk.document().selected().node, Some(desk.node("root")));
-    desk.click("Continue");
-    assert!(matches!(desk.status(), Status::Finished(_)) && desk.result("negated").is_some());
+    let mut app = TestApp::with_model("sums.pbtxt", ARITHMETIC);
+    app.press(Modifiers::NONE, Key::F10);
+    assert_eq!((app.status(), app.result("twice")), (Status::Paused(app.node("twice")), None));
+    app.click("Step");
+    assert_eq!((app.status(), app.result("twice")), (Status::Paused(app.node("root")), Some(vec![8.0, -2.0])));
+    assert_eq!(app.document().selected().node, Some(app.node("root")));
+    app.click("Continue");
+    assert!(app.status() == Status::Finished && app.result("negated").is_some());
 }
 
 #[test]
 fn a_breakpoint_pauses_and_stop_keeps_what_was_computed() {
-    let mut desk = Desk::with_model("sums.pbtxt", ARITHMETIC);
-    desk.click_node("negated");
-    desk.press(Modifiers::NONE, Key::F9);
-    desk.press(Modifiers::NONE, Key::F5);
-    assert_eq!(desk.status(), &Status::Paused(desk.node("negated")));
-    desk.click("Stop");
-    assert_eq!((desk.status(), desk.result("root").is_some(), desk.result("negated")), (&Status::Stopped, true, None));
+    let mut app = TestApp::with_model("sums.pbtxt", ARITHMETIC);
+    app.click_node("negated");
+    app.press(Modifiers::NONE, Key::F9);
+    app.press(Modifiers::NONE, Key::F5);
+    assert_eq!(app.status(), Status::Paused(app.node("negated")));
+    app.click("Stop");
+    assert_eq!((app.status(), app.result("root").is_some(), app.result("negated")), (Status::Stopped, true, None));
 }
 
 #[test]
 fn the_nan_stop_marks_the_first_node_with_one() {
-    let mut desk = Desk::with_model("sums.pbtxt", ARITHMETIC);
+    let mut app = TestApp::with_model("sums.pbtxt", ARITHMETIC);
     for label in ["Run pane", "Stop at NaN", "Run"] {
-        desk.click(label);
+        app.click(label);
     }
-    assert_eq!((failing_node(&desk), desk.result("negated")), (Some(desk.node("root")), None));
-    assert!(desk.shows("first NaN") && desk.result("root").unwrap()[1].is_nan());
+    assert_eq!((failing_node(&app), app.result("negated")), (Some(app.node("root")), None));
+    assert!(app.shows("first NaN") && app.result("root").unwrap()[1].is_nan());
 }
 
 #[test]
 fn cancel_ends_an_endless_loop() {
-    let mut desk = Desk::with_model("loop.mlir", ENDLESS_LOOP);
-    desk.start_endless_run();
-    desk.click("Cancel");
-    assert_eq!(desk.status(), &Status::Stopped);
+    let mut app = TestApp::with_model("loop.mlir", ENDLESS_LOOP);
+    app.start_endless_run();
+    app.click("Cancel");
+    assert_eq!(app.status(), Status::Stopped);
 }
 
 #[test]
 fn a_failing_node_is_marked_with_its_inputs_at_hand() {
     let model = format!("{ARITHMETIC}node {{ name: \"product\" op: \"MatMul\" input: [\"twice\", \"negated\"] }}");
-    let mut desk = Desk::with_model("bad.pbtxt", model);
+    let mut app = TestApp::with_model("bad.pbtxt", model);
     for label in ["Run pane", "Options", "None", "Run"] {
-        desk.click(label);
+        app.click(label);
     }
-    assert_eq!(failing_node(&desk), Some(desk.node("product")));
-    assert_eq!(desk.document().selected().node, failing_node(&desk));
-    assert!(desk.shows("[8.0, -2.0]"));
+    assert_eq!(failing_node(&app), Some(app.node("product")));
+    assert_eq!(app.document().selected().node, failing_node(&app));
+    assert!(app.shows("[8.0, -2.0]"));
 }
 
 #[test]
 fn an_unsupported_operator_is_named_before_running_and_can_be_fed() {
     let model = ARITHMETIC.replace("Sqrt", "Mystery");
-    let mut desk = Desk::with_model("custom.pbtxt", model);
-    desk.click("Run pane");
-    assert!(desk.shows("Mystery (node \"root\")") && desk.status() == &Status::Idle);
-    desk.click("Feed its output");
-    assert!(!desk.shows("cannot run"));
+    let mut app = TestApp::with_model("custom.pbtxt", model);
+    app.click("Run pane");
+    assert!(app.shows("Mystery (node \"root\")") && app.status() == Status::Idle);
+    app.click("Feed its output");
+    assert!(!app.shows("cannot run"));
 
     let mut file = Vec::new();
     npy::write(&mut file, &Tensor::vector(vec![1.5f32, 2.5])).unwrap();
-    desk.drop_files(&[desk.write("root.npy", file)]);
-    desk.click("Run");
-    assert_eq!((desk.result("negated"), desk.result("twice")), (Some(vec![-1.5, -2.5]), None));
+    app.drop_files(&[app.write("root.npy", file)]);
+    app.click("Run");
+    assert_eq!((app.result("negated"), app.result("twice")), (Some(vec![-1.5, -2.5]), None));
 }
 
 #[test]
 fn a_value_beyond_the_budget_is_recomputed_when_shown() {
-    let mut desk = Desk::with_model("sums.pbtxt", ARITHMETIC);
+    let mut app = TestApp::with_model("sums.pbtxt", ARITHMETIC);
     for label in ["Run pane", "Options", "None", "Run"] {
-        desk.click(label);
+        app.click(label);
     }
-    assert_eq!(desk.result("twice"), None);
-    desk.click_node("twice");
-    desk.click("Tensor pane");
-    assert_eq!((desk.result("twice"), desk.window().tensors.title()), (Some(vec![8.0, -2.0]), Some("twice:0")));
+    assert_eq!(app.result("twice"), None);
+    app.click_node("twice");
+    app.click("Tensor pane");
+    assert_eq!((app.result("twice"), app.window().tensors.title()), (Some(vec![8.0, -2.0]), Some("twice:0")));
 }
 
 #[test]
 fn running_the_selection_feeds_it_from_the_last_run() {
-    let mut desk = Desk::with_model("sums.pbtxt", ARITHMETIC.replace("-1]", "8]").replace("[4", "[2"));
-    desk.press(Modifiers::NONE, Key::F5);
-    desk.click_node("negated");
-    desk.press(Modifiers::SHIFT, Key::R);
-    assert_eq!((desk.result("negated"), desk.result("twice")), (Some(vec![-2.0, -4.0]), None));
-    desk.click("Selection only");
-    desk.click("Run");
-    assert_eq!(desk.result("twice"), Some(vec![4.0, 16.0]));
+    let mut app = TestApp::with_model("sums.pbtxt", ARITHMETIC.replace("-1]", "8]").replace("[4", "[2"));
+    app.press(Modifiers::NONE, Key::F5);
+    app.click_node("negated");
+    app.press(Modifiers::SHIFT, Key::R);
+    assert_eq!((app.result("negated"), app.result("twice")), (Some(vec![-2.0, -4.0]), None));
+    app.click("Selection only");
+    app.click("Run");
+    assert_eq!(app.result("twice"), Some(vec![4.0, 16.0]));
 }
 
 #[test]
 fn state_carries_over_only_when_asked_and_until_it_is_reset() {
-    let mut desk = Desk::with_model("state.mlir", COUNTER);
-    desk.click("Run pane");
+    let mut app = TestApp::with_model("state.mlir", COUNTER);
+    app.click("Run pane");
     for (before, seen) in [(None, 0.0), (None, 0.0), (Some("Keep state"), 1.0), (Some("Reset state"), 0.0), (None, 1.0)]
     {
-        before.into_iter().chain(["Run"]).for_each(|label| desk.click(label));
-        assert_eq!(desk.result("%seen"), Some(vec![seen]), "after {before:?}");
+        for label in before.into_iter().chain(["Run"]) {
+            app.click(label);
+        }
+        assert_eq!(app.result("%seen"), Some(vec![seen]), "after {before:?}");
     }
 }
 
 #[test]
 fn colouring_by_range_shows_where_nans_are() {
-    let mut desk = Desk::with_model("sums.pbtxt", ARITHMETIC);
-    desk.press(Modifiers::NONE, Key::F5);
-    desk.harness.get_by_value("Colour by operator").click();
-    desk.settle();
-    desk.click("Colour by range");
-    let heat = desk.document().debugger.overlay(false, None).heat.unwrap();
-    assert_eq!(["twice", "root"].map(|name| heat.nodes[&desk.node(name)].badge.as_str()), ["-2…8", "NaN"]);
+    let mut app = TestApp::with_model("sums.pbtxt", ARITHMETIC);
+    app.press(Modifiers::NONE, Key::F5);
+    app.harness.get_by_value("Colour by operator").click();
+    app.settle();
+    app.click("Colour by range");
+    let heat = app.document().debugger.overlay(false, None).heat.unwrap();
+    assert_eq!(["twice", "root"].map(|name| heat.nodes[&app.node(name)].badge.as_str()), ["-2…8", "NaN"]);
 }

@@ -16,12 +16,13 @@ use egui_kittest::Harness;
 use egui_kittest::kittest::Queryable;
 use tempfile::TempDir;
 
+use super::debugger::RunState;
 use super::document::Document;
 use super::graph_view::Target;
-use super::run::Status;
 use super::settings::SettingsFile;
 use super::task;
 use super::window::Window;
+use super::workspace::Workspace;
 use tensorscope_core::model::NodeId;
 
 /// Only a broken window takes this long.
@@ -63,28 +64,39 @@ impl DroppedFile for Dropped {
     }
 }
 
+/// A `RunState` that can be compared.
+#[derive(PartialEq, Debug)]
+enum Status {
+    Idle,
+    Running,
+    Paused(NodeId),
+    Finished,
+    Stopped,
+    Failed(String),
+}
+
 /// A window, and a folder for its files and settings.
-struct Desk {
+struct TestApp {
     harness: Harness<'static, Window>,
     folder: TempDir,
 }
 
-impl Desk {
-    fn new() -> Desk {
-        Desk::in_folder(tempfile::tempdir().unwrap())
+impl TestApp {
+    fn new() -> TestApp {
+        TestApp::in_folder(tempfile::tempdir().unwrap())
     }
 
-    fn in_folder(folder: TempDir) -> Desk {
+    fn in_folder(folder: TempDir) -> TestApp {
         let settings = SettingsFile::read(folder.path().join("settings.json"));
         let harness =
             Harness::builder().with_size([1440.0, 900.0]).build_eframe(|start| Window::new(&start.egui_ctx, settings));
-        Desk { harness, folder }
+        TestApp { harness, folder }
     }
 
-    fn with_model(name: &str, content: impl AsRef<[u8]>) -> Desk {
-        let mut desk = Desk::new();
-        desk.drop_files(&[desk.write(name, content)]);
-        desk
+    fn with_model(name: &str, content: impl AsRef<[u8]>) -> TestApp {
+        let mut app = TestApp::new();
+        app.drop_files(&[app.write(name, content)]);
+        app
     }
 
     fn window(&self) -> &Window {
@@ -92,11 +104,22 @@ impl Desk {
     }
 
     fn document(&self) -> &Document {
-        self.window().tabs.active().expect("a model is open")
+        self.workspace().tabs.active().expect("a model is open")
     }
 
-    fn status(&self) -> &Status {
-        self.document().debugger.status()
+    fn workspace(&self) -> &Workspace {
+        &self.window().workspace
+    }
+
+    fn status(&self) -> Status {
+        match self.document().debugger.state() {
+            RunState::Idle => Status::Idle,
+            RunState::Running(_) => Status::Running,
+            RunState::Paused { before, .. } => Status::Paused(*before),
+            RunState::Finished(_) => Status::Finished,
+            RunState::Stopped => Status::Stopped,
+            RunState::Failed(failure) => Status::Failed(failure.message.clone()),
+        }
     }
 
     fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
@@ -106,7 +129,7 @@ impl Desk {
     }
 
     /// The window's clock stands still meanwhile, or a notice could pass while a slow machine is waited for.
-    fn until(&mut self, what: &str, holds: impl Fn(&Desk) -> bool) {
+    fn until(&mut self, what: &str, holds: impl Fn(&TestApp) -> bool) {
         let start = Instant::now();
         self.harness.step();
         while !holds(self) {
@@ -119,19 +142,20 @@ impl Desk {
 
     /// Draws until the background has nothing left to do, a paused run aside.
     fn settle(&mut self) {
-        let is_quiet = |desk: &Desk| {
-            let paused = desk
-                .window()
+        let is_quiet = |app: &TestApp| {
+            let paused = app
+                .workspace()
                 .tabs
                 .documents
                 .values()
-                .filter(|open| matches!(open.debugger.status(), Status::Paused(_)));
-            task::running(&desk.harness.ctx) == paused.count()
+                .filter(|open| matches!(open.debugger.state(), RunState::Paused { .. }));
+            task::running(&app.harness.ctx) == paused.count()
         };
         // The end of one job can start the next a frame or two later.
         let mut quiet_frames = 0;
         while quiet_frames < 4 {
-            let (was_quiet, started) = (is_quiet(self), task::started(&self.harness.ctx));
+            let was_quiet = is_quiet(self);
+            let started = task::started(&self.harness.ctx);
             self.until("the jobs end", is_quiet);
             quiet_frames = if was_quiet && task::started(&self.harness.ctx) == started { quiet_frames + 1 } else { 0 };
         }
@@ -175,7 +199,7 @@ impl Desk {
         self.press(Modifiers::COMMAND, Key::E);
         self.harness.event(Event::Paste(path.to_string_lossy().into_owned()));
         self.harness.key_press(Key::Enter);
-        self.until(message, |desk| desk.shows(message));
+        self.until(message, |app| app.shows(message));
     }
 
     fn node(&self, name: &str) -> NodeId {
@@ -213,8 +237,8 @@ impl Desk {
     /// Starts the run of a model that never ends, and returns once it is under way.
     fn start_endless_run(&mut self) {
         self.harness.key_press(Key::F5);
-        let is_preparing = |desk: &Desk| desk.document().debugger.job().is_some_and(|job| job.stage() != "Running");
-        self.until("it runs", |desk| !is_preparing(desk));
-        assert_eq!(self.status(), &Status::Running);
+        let is_preparing = |app: &TestApp| app.document().debugger.job().is_some_and(|job| job.stage() != "Running");
+        self.until("it runs", |app| !is_preparing(app));
+        assert_eq!(self.status(), Status::Running);
     }
 }

@@ -1,39 +1,40 @@
 //! The window keeps working, whatever happens to its jobs and its files.
 
 use super::*;
-use crate::app::document::{Origin, TabId};
+use crate::app::tab_source::{TabId, TabSource};
 use crate::app::tabs::Loading;
 use crate::app::task::Task;
 
-fn runs(desk: &mut Desk) -> bool {
-    desk.press(Modifiers::NONE, Key::F5);
-    matches!(desk.status(), Status::Finished(_))
+fn runs(app: &mut TestApp) -> bool {
+    app.press(Modifiers::NONE, Key::F5);
+    app.status() == Status::Finished
 }
 
 #[test]
 fn a_panic_in_a_job_becomes_a_message() {
-    let mut desk = Desk::with_model("sums.pbtxt", ARITHMETIC);
-    let task = Task::spawn(&desk.harness.ctx, |_| panic!("the reader slipped"));
-    desk.harness
+    let mut app = TestApp::with_model("sums.pbtxt", ARITHMETIC);
+    let task = Task::spawn(&app.harness.ctx, |_| panic!("the reader slipped"));
+    app.harness
         .state_mut()
+        .workspace
         .tabs
         .loading
-        .insert(TabId(u64::MAX), Loading { origin: Origin::File("odd.pb".into()), task });
-    desk.settle();
-    assert!(desk.shows("Cannot open odd.pb") && desk.shows("the reader slipped"));
-    assert!(runs(&mut desk));
+        .insert(TabId(u64::MAX), Loading { source: TabSource::File("odd.pb".into()), task });
+    app.settle();
+    assert!(app.shows("Cannot open odd.pb") && app.shows("the reader slipped"));
+    assert!(runs(&mut app));
 }
 
 #[test]
 fn a_rewritten_file_reloads_and_keeps_the_selection_and_breakpoints() {
-    let mut desk = Desk::with_model("sums.pbtxt", ARITHMETIC);
-    desk.click_node("root");
-    desk.press(Modifiers::NONE, Key::F9);
-    desk.write("sums.pbtxt", format!("node {{ name: \"first\" op: \"NoOp\" }}{ARITHMETIC}"));
-    desk.until("it reloads", |desk| desk.document().model.nodes.len() == 5);
-    desk.settle();
-    assert_eq!(desk.document().selected().node, Some(desk.node("root")));
-    assert!(desk.document().debugger.has_breakpoint(desk.node("root")));
+    let mut app = TestApp::with_model("sums.pbtxt", ARITHMETIC);
+    app.click_node("root");
+    app.press(Modifiers::NONE, Key::F9);
+    app.write("sums.pbtxt", format!("node {{ name: \"first\" op: \"NoOp\" }}{ARITHMETIC}"));
+    app.until("it reloads", |app| app.document().model.nodes.len() == 5);
+    app.settle();
+    assert_eq!(app.document().selected().node, Some(app.node("root")));
+    assert!(app.document().debugger.has_breakpoint(app.node("root")));
 }
 
 #[test]
@@ -41,12 +42,12 @@ fn an_emptied_or_deleted_file_leaves_the_last_good_model() {
     let spoilers: [fn(&Path) -> std::io::Result<()>; 2] =
         [|path| std::fs::write(path, ""), |path| std::fs::remove_file(path)];
     for spoil in spoilers {
-        let mut desk = Desk::with_model("sums.pbtxt", ARITHMETIC);
-        spoil(&desk.folder.path().join("sums.pbtxt")).unwrap();
-        desk.until("it notices", |desk| desk.shows("last good version"));
-        assert!(runs(&mut desk));
-        desk.write("sums.pbtxt", ARITHMETIC);
-        desk.until("it recovers", |desk| !desk.document().is_stale && !desk.shows("Cannot reload"));
+        let mut app = TestApp::with_model("sums.pbtxt", ARITHMETIC);
+        spoil(&app.folder.path().join("sums.pbtxt")).unwrap();
+        app.until("it notices", |app| app.shows("last good version"));
+        assert!(runs(&mut app));
+        app.write("sums.pbtxt", ARITHMETIC);
+        app.until("it recovers", |app| !app.document().is_stale && !app.shows("Cannot reload"));
     }
 }
 
@@ -71,64 +72,64 @@ fn large_model() -> Vec<u8> {
 #[test]
 fn truncating_a_mapped_model_before_or_during_a_run_crashes_nothing() {
     for is_running in [false, true] {
-        let mut desk = Desk::with_model("large.pb", large_model());
+        let mut app = TestApp::with_model("large.pb", large_model());
         if is_running {
-            desk.press(Modifiers::NONE, Key::F10);
-            assert_eq!(desk.status(), &Status::Paused(desk.node("y")));
+            app.press(Modifiers::NONE, Key::F10);
+            assert_eq!(app.status(), Status::Paused(app.node("y")));
         }
-        desk.write("large.pb", "");
-        desk.until("it notices", |desk| desk.document().is_stale);
-        assert!(!runs(&mut desk), "weights that are gone give no result");
-        assert!(matches!(desk.status(), Status::Failed { message, .. } if message.contains("large.pb")));
+        app.write("large.pb", "");
+        app.until("it notices", |app| app.document().is_stale);
+        assert!(!runs(&mut app), "weights that are gone give no result");
+        assert!(matches!(app.status(), Status::Failed(message) if message.contains("large.pb")));
     }
 }
 
 #[test]
 fn a_file_may_be_deleted_or_replaced_during_a_run() {
-    let mut desk = Desk::with_model("loop.mlir", ENDLESS_LOOP);
-    desk.start_endless_run();
-    std::fs::remove_file(desk.folder.path().join("loop.mlir")).unwrap();
-    desk.until("it notices", |desk| desk.document().is_stale);
-    assert_eq!(desk.status(), &Status::Running);
+    let mut app = TestApp::with_model("loop.mlir", ENDLESS_LOOP);
+    app.start_endless_run();
+    std::fs::remove_file(app.folder.path().join("loop.mlir")).unwrap();
+    app.until("it notices", |app| app.document().is_stale);
+    assert_eq!(app.status(), Status::Running);
 
-    desk.write("loop.mlir", ENDLESS_LOOP.replace("dense<true>", "dense<false>"));
-    desk.until("it reloads", |desk| !desk.document().is_stale);
-    assert!(runs(&mut desk));
+    app.write("loop.mlir", ENDLESS_LOOP.replace("dense<true>", "dense<false>"));
+    app.until("it reloads", |app| !app.document().is_stale);
+    assert!(runs(&mut app));
 }
 
 #[test]
 fn closing_a_tab_stops_its_run_whether_busy_or_paused() {
     for paused in [false, true] {
-        let mut desk = Desk::with_model("loop.mlir", ENDLESS_LOOP);
-        let model = Arc::downgrade(&desk.document().model);
-        desk.start_endless_run();
+        let mut app = TestApp::with_model("loop.mlir", ENDLESS_LOOP);
+        let model = Arc::downgrade(&app.document().model);
+        app.start_endless_run();
         if paused {
-            desk.click("Pause");
+            app.click("Pause");
         }
-        desk.click("Close loop.mlir");
-        assert_eq!((model.strong_count(), task::running(&desk.harness.ctx)), (0, 0));
+        app.click("Close loop.mlir");
+        assert_eq!((model.strong_count(), task::running(&app.harness.ctx)), (0, 0));
     }
 }
 
 #[test]
 fn closing_a_tab_stops_its_comparison() {
-    let mut desk = Desk::new();
-    desk.drop_files(&["a.mlir", "b.mlir"].map(|name| desk.write(name, ENDLESS_LOOP)));
-    let model = Arc::downgrade(&desk.window().tabs.paired_documents().unwrap()[1].model);
-    desk.harness.key_press(Key::F6);
-    desk.until("it compares", |desk| desk.window().comparison.job().is_some());
-    desk.click("Close b.mlir");
-    assert_eq!((model.strong_count(), task::running(&desk.harness.ctx)), (0, 0));
+    let mut app = TestApp::new();
+    app.drop_files(&["a.mlir", "b.mlir"].map(|name| app.write(name, ENDLESS_LOOP)));
+    let model = Arc::downgrade(&app.workspace().tabs.paired_documents().unwrap()[1].model);
+    app.harness.key_press(Key::F6);
+    app.until("it compares", |app| app.workspace().comparison.job().is_some());
+    app.click("Close b.mlir");
+    assert_eq!((model.strong_count(), task::running(&app.harness.ctx)), (0, 0));
 }
 
 #[test]
 fn a_failed_export_leaves_what_was_there() {
-    let mut desk = Desk::with_model("sums.pbtxt", ARITHMETIC);
-    let occupied = desk.folder.path().join("graph.svg");
+    let mut app = TestApp::with_model("sums.pbtxt", ARITHMETIC);
+    let occupied = app.folder.path().join("graph.svg");
     std::fs::create_dir(&occupied).unwrap();
     for (path, message) in [(&occupied, "Cannot export the graph"), (&occupied.join("graph.svg"), "Exported the graph")]
     {
-        desk.export(path, message);
+        app.export(path, message);
     }
     assert!(std::fs::read_to_string(occupied.join("graph.svg")).unwrap().contains("Sqrt"));
 }

@@ -53,9 +53,10 @@ impl ColourScale {
     /// A wash that is faint enough to lie behind text.
     pub fn tint(&self, value: f64) -> Color32 {
         let share = share(value, self.low, self.high);
-        let (stop, strength) = match self.is_signed() {
-            true => (if value < 0.0 { 1 } else { 3 }, (2.0 * share - 1.0).abs() * 0.5),
-            false => (2, share * 0.35),
+        let (stop, strength) = if self.is_signed() {
+            (if value < 0.0 { 1 } else { 3 }, (2.0 * share - 1.0).abs() * 0.5)
+        } else {
+            (2, share * 0.35)
         };
         let [r, g, b] = self.stops[stop];
         if value.is_finite() {
@@ -75,15 +76,23 @@ pub fn shown_range(statistics: &Statistics, clips_outliers: bool) -> (f64, f64) 
 /// The range that the tensors `alike` have in common, so that a colour means one value in all; else that of `own`.
 pub fn common_range(own: &Statistics, alike: &[Arc<Statistics>], clips_outliers: bool) -> (f64, f64) {
     let ranges = alike.iter().filter(|other| other.range().is_some()).map(|other| shown_range(other, clips_outliers));
-    let width = |(low, high): (f64, f64)| high * 0.5 - low * 0.5;
-    let joint = ranges.clone().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-    let suits_all =
-        |&joint: &(f64, f64)| ranges.clone().all(|range| width(range) >= width(joint) * LEAST_SHARE_OF_SCALE);
-    joint.filter(suits_all).unwrap_or_else(|| shown_range(own, clips_outliers))
+    match ranges.clone().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))) {
+        Some(joint)
+            if ranges.into_iter().all(|range| half_width(range) >= half_width(joint) * LEAST_SHARE_OF_SCALE) =>
+        {
+            joint
+        }
+        _ => shown_range(own, clips_outliers),
+    }
+}
+
+/// The whole width could overflow.
+fn half_width((low, high): (f64, f64)) -> f64 {
+    high * 0.5 - low * 0.5
 }
 
 /// Where `value` lies from `low` to `high`, from 0 to 1.
 pub fn share(value: f64, low: f64, high: f64) -> f32 {
-    let share = (value * 0.5 - low * 0.5) / (high * 0.5 - low * 0.5);
+    let share = half_width((low, value)) / half_width((low, high));
     if share.is_nan() { 0.0 } else { share.clamp(0.0, 1.0) as f32 }
 }

@@ -31,7 +31,8 @@ impl<K: PartialEq, T: Send + 'static> Derived<K, T> {
     pub fn update(&mut self, ctx: &Context, key: K, cost: usize, work: impl FnOnce() -> Work<T>) -> Option<Arc<T>> {
         let mut finished = None;
         if self.key.as_ref() != Some(&key) {
-            (self.key, self.task) = (Some(key), None);
+            self.key = Some(key);
+            self.task = None;
             match cost {
                 ..=FEW_ELEMENTS => finished = Some(guarded(|| work()(&Job::default()))),
                 _ => self.task = Some(Task::spawn(ctx, work())),
@@ -40,7 +41,7 @@ impl<K: PartialEq, T: Send + 'static> Derived<K, T> {
         if let Some(result) = finished.or_else(|| Task::take_finished(&mut self.task)) {
             self.outcome = Some(result.map(Arc::new).map_err(|error| format!("{error:#}")));
         }
-        self.latest().filter(|_| self.task.is_none())
+        if self.task.is_none() { self.latest() } else { None }
     }
 
     /// The last result, which may be for an earlier key.
@@ -49,7 +50,10 @@ impl<K: PartialEq, T: Send + 'static> Derived<K, T> {
     }
 
     pub fn error(&self) -> Option<&str> {
-        self.outcome.as_ref().filter(|_| self.task.is_none())?.as_ref().err().map(String::as_str)
+        match (&self.task, &self.outcome) {
+            (None, Some(Err(message))) => Some(message),
+            _ => None,
+        }
     }
 
     pub fn job(&self) -> Option<&Job> {

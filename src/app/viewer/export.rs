@@ -9,23 +9,27 @@ use crate::app::widgets;
 use tensorscope_core::tensor::View;
 use tensorscope_core::tensor::export::{self, FileKind};
 
-use super::Subject;
+use super::subject::TensorSubject;
+
+/// More values than this belong in a file, and copying them would stall the frame.
+pub const MOST_COPIED: usize = 20_000;
 
 #[derive(Default)]
 pub struct Export {
     dialog: Option<FileDialog>,
-    request: Option<(Subject, View, FileKind)>,
+    request: Option<(TensorSubject, View, FileKind)>,
     task: Option<Task<String>>,
     outcome: Option<Result<String, String>>,
 }
 
 impl Export {
     /// Asks where to save `view`, which is a part or a form of `subject`.
-    pub fn begin(&mut self, ctx: &Context, subject: &Subject, view: View, kind: FileKind) {
-        let plain = |character: char| if character.is_alphanumeric() { character } else { '_' };
-        let stem: String = subject.title.chars().take(60).map(plain).collect();
+    pub fn begin(&mut self, ctx: &Context, subject: &TensorSubject, view: View, kind: FileKind) {
+        let stem: String =
+            subject.title.replace(|letter: char| !letter.is_alphanumeric(), "_").chars().take(60).collect();
         self.dialog = Some(FileDialog::save(ctx, "Export the tensor", &format!("{stem}.{}", kind.extension())));
-        (self.request, self.outcome) = (Some((subject.clone(), view, kind)), None);
+        self.request = Some((subject.clone(), view, kind));
+        self.outcome = None;
     }
 
     pub fn forget_outcome(&mut self) {
@@ -38,7 +42,8 @@ impl Export {
         {
             self.task = Some(Task::spawn(ctx, move |job| {
                 // An ending that the user typed wins over the menu's choice.
-                let (kind, tensor) = (FileKind::of(&path).unwrap_or(kind), view.to_tensor()?);
+                let kind = FileKind::of(&path).unwrap_or(kind);
+                let tensor = view.to_tensor()?;
                 export::write_atomically(&path, |out| {
                     export::write(out, kind, &[(&subject.title, &tensor)])?;
                     subject.ensure_unchanged()?;

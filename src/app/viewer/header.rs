@@ -2,8 +2,9 @@
 
 use eframe::egui::{Button, Label, Popup, Rect, RichText, ScrollArea, TextWrapMode, Ui};
 
-use super::look::{Camera, Mode};
-use super::{MOST_COPIED, Subject, TensorPane, layout};
+use super::export::MOST_COPIED;
+use super::options::{Mode, PictureCamera};
+use super::{TensorPane, TensorSubject, layout};
 use crate::app::theme::{palette, space};
 use crate::app::widgets::{self, Icon};
 use crate::layout::elide;
@@ -42,7 +43,8 @@ impl TensorPane {
 
     /// `room` is about how many characters the row holds.
     fn show_tabs(&mut self, ui: &mut Ui, room: usize) {
-        let (colors, mut closed) = (palette(ui), None);
+        let colors = palette(ui);
+        let mut closed = None;
         let longest = (room.saturating_sub(TYPE_LENGTH) / self.tabs.len()).saturating_sub(2).max(SHORTEST_TITLE);
         for (index, tab) in self.tabs.iter().enumerate() {
             let title = elide(&tab.subject.title, longest);
@@ -58,8 +60,9 @@ impl TensorPane {
             }
             if tab.is_pinned && self.tabs.len() > 1 {
                 ui.add_space(-space::M);
-                closed = closed
-                    .or(widgets::icon_button(ui, Icon::Close, "Close this pinned tensor").clicked().then_some(index));
+                if widgets::icon_button(ui, Icon::Close, "Close this pinned tensor").clicked() {
+                    closed = Some(index);
+                }
             }
         }
         ui.label(
@@ -73,17 +76,18 @@ impl TensorPane {
 
     fn show_modes(&mut self, ui: &mut Ui) {
         let Some(ready) = self.tabs[self.active].ready_mut() else { return };
-        let modes = ready.look.modes(ready.sheet.whole.dtype());
+        let modes = ready.options.modes(ready.data.whole.dtype());
         let choices: Vec<(Mode, &str)> = modes.iter().map(|&mode| (mode, mode.label())).collect();
-        if choices.len() > 1 && widgets::segmented(ui, &mut ready.look.mode, &choices) {
-            (ready.look.camera, ready.look.reveal) = (Camera::WHOLE, true);
-            self.preferred_mode = Some(ready.look.mode);
+        if choices.len() > 1 && widgets::segmented(ui, &mut ready.options.mode, &choices) {
+            ready.options.camera = PictureCamera::WHOLE;
+            ready.options.reveal = true;
+            self.preferred_mode = Some(ready.options.mode);
         }
     }
 
     /// From the right to the left.
     fn show_actions(&mut self, ui: &mut Ui) {
-        if self.tabs[self.active].ready().is_none_or(|ready| ready.sheet.has_summary()) {
+        if self.tabs[self.active].ready().is_none_or(|ready| ready.data.has_summary()) {
             self.hides_summary ^=
                 widgets::icon_toggle(ui, Icon::PaneRight, "Show statistics", !self.hides_summary).clicked();
         }
@@ -93,14 +97,14 @@ impl TensorPane {
         }
         let tab = &self.tabs[self.active];
         if let Some(ready) = tab.ready() {
-            let shown = ready.sheet.shown(&ready.look);
+            let shown = ready.data.shown(&ready.options);
             Popup::menu(&widgets::icon_button(ui, Icon::Export, "Export")).show(|ui| {
                 let form = match shown.real {
                     Some(real) if std::ptr::eq(real, shown.view) => "Real values",
                     Some(_) => "Stored values",
                     None => "Values",
                 };
-                let part = if ready.look.slice.trim().is_empty() { "tensor" } else { "slice" };
+                let part = if ready.options.slice.trim().is_empty() { "tensor" } else { "slice" };
                 ui.add(Label::new(widgets::muted(ui, format!("{form} of the {part}"))).extend());
                 for kind in FileKind::ALL {
                     if ui.button(format!("Save as .{}…", kind.extension())).clicked() {
@@ -128,14 +132,15 @@ impl TensorPane {
         if self.tabs.len() < 2 {
             return;
         }
-        let (active, mut difference) = (&self.tabs[self.active], None);
+        let active = &self.tabs[self.active];
+        let mut difference = None;
         Popup::menu(&widgets::icon_button(ui, Icon::Minus, "Subtract another tensor")).show(|ui| {
             for other in self.tabs.iter().filter(|other| other.id != active.id) {
                 let obstacle = active.subject.ensure_comparable(&other.subject).err();
                 let button = Button::new(format!("Subtract {}", elide(&other.subject.title, 50)));
                 let button = ui.add_enabled(obstacle.is_none(), button.wrap_mode(TextWrapMode::Extend));
                 if button.on_disabled_hover_text(obstacle.map_or(String::new(), |error| error.to_string())).clicked() {
-                    difference = Some(Subject::difference(&active.subject, &other.subject));
+                    difference = Some(TensorSubject::difference(&active.subject, &other.subject));
                 }
             }
         });

@@ -1,21 +1,22 @@
 //! The Tensor pane, and the small previews that other panes embed.
 //!
-//! A `Subject` is what to show. Loaded, it becomes a `Sheet`, which keeps what is derived from the values; a `Look`
-//! holds the user's choices. Each mode draws from a `Shown`, and reads only what is in view.
+//! A `TensorSubject` is what to show. Loaded, it becomes `TensorData`, which keeps what is derived from the values;
+//! `ViewOptions` hold the user's choices. Each mode draws from a `ShownTensor`, and reads only what is in view.
 
 mod colours;
+mod data;
 mod derived;
 mod export;
 mod header;
 mod layout;
 mod line;
-mod look;
 mod mosaic;
+mod options;
 mod picture;
 mod plots;
 mod preview;
 mod readout;
-mod sheet;
+mod shown;
 mod string_detail;
 mod strings;
 mod subject;
@@ -27,39 +28,40 @@ mod tests;
 mod toolbar;
 mod top;
 
+use std::sync::Arc;
+
 use eframe::egui::{Label, Rect, RichText, Sense, Ui, UiBuilder};
 use export::Export;
 use layout::{LINE, area, row, take_bottom, take_left, take_right, take_top};
-use look::{Look, Mode};
+use options::{Mode, ViewOptions};
 pub use preview::preview;
-pub use subject::Subject;
-use summary::Summary;
-use tab::Tab;
+pub use subject::TensorSubject;
+use summary::StatisticsPanel;
+use tab::TensorTab;
 
 use super::theme::{self, ROW_HEIGHT, palette, space};
 use super::widgets;
 use crate::layout::elide;
+use tensorscope_core::tensor::stats::Statistics;
 
 /// The least width at which a tensor is shown beside another.
 const NARROWEST_COLUMN: f32 = 270.0;
-/// More values than this belong in a file, and writing them out would stall the frame.
-const MOST_COPIED: usize = 20_000;
 
 #[derive(Default)]
 pub struct TensorPane {
-    tabs: Vec<Tab>,
+    tabs: Vec<TensorTab>,
     active: usize,
     tabs_opened: u64,
     preferred_mode: Option<Mode>,
     shows_one: bool,
     hides_summary: bool,
-    summary: Summary,
+    summary: StatisticsPanel,
     export: Export,
 }
 
 impl TensorPane {
     /// Shows `subject` in place of all that is not pinned.
-    pub fn open(&mut self, subject: Subject) {
+    pub fn open(&mut self, subject: TensorSubject) {
         if let Some(index) = self.tabs.iter().position(|tab| tab.subject.is(&subject)) {
             let id = self.tabs[index].id;
             self.tabs.retain(|tab| tab.is_pinned || tab.id == id);
@@ -71,9 +73,9 @@ impl TensorPane {
     }
 
     /// Shows a value of both models, and their difference if they have one.
-    pub fn open_pair(&mut self, source: Subject, converted: Subject) {
+    pub fn open_pair(&mut self, source: TensorSubject, converted: TensorSubject) {
         let difference = source.ensure_comparable(&converted).ok().map(|()| {
-            let mut difference = Subject::difference(&converted, &source);
+            let mut difference = TensorSubject::difference(&converted, &source);
             difference.title = "Converted − Source".to_owned();
             difference
         });
@@ -101,15 +103,15 @@ impl TensorPane {
         self.tabs.iter().map(|tab| tab.subject.title.as_str()).collect()
     }
 
-    fn take_unpinned(&mut self) -> Vec<Tab> {
+    fn take_unpinned(&mut self) -> Vec<TensorTab> {
         self.active = 0;
         self.tabs.extract_if(.., |tab| !tab.is_pinned).collect()
     }
 
-    fn push(&mut self, subject: Subject, replaced: &[Tab]) {
+    fn push(&mut self, subject: TensorSubject, replaced: &[TensorTab]) {
         self.tabs_opened += 1;
         self.active = self.tabs.len();
-        self.tabs.push(Tab::new(self.tabs_opened, subject, replaced));
+        self.tabs.push(TensorTab::new(self.tabs_opened, subject, replaced));
         self.export.forget_outcome();
     }
 
@@ -133,21 +135,22 @@ impl TensorPane {
 
     fn show_toolbar(&mut self, ui: &mut Ui, rect: &mut Rect) {
         let tab = &mut self.tabs[self.active];
-        let (id, has_axes) = (tab.id, tab.subject.constant.element_count() > 1);
+        let id = tab.id;
+        let has_axes = tab.subject.constant.element_count() > 1;
         let Some(ready) = tab.ready_mut() else { return };
         if has_axes {
             let mut bar = row(ui, &format!("toolbar {id}"), take_top(rect, ROW_HEIGHT));
-            ready.toolbar.show(&mut bar, &mut ready.sheet, &mut ready.look);
+            ready.toolbar.show(&mut bar, &mut ready.data, &mut ready.options);
             take_top(rect, space::M);
         }
-        ready.sheet.update(ui, &ready.look);
+        ready.data.update(ui, &ready.options);
         tab.note_statistics(ui);
     }
 
     /// An error, how an export went, or else the element under the cursor.
     fn show_footer(&mut self, ui: &mut Ui, rect: &mut Rect) {
         let Some(ready) = self.tabs[self.active].ready() else { return };
-        if ready.look.mode == Mode::Strings && ready.toolbar.error.is_none() && !self.export.has_status() {
+        if ready.options.mode == Mode::Strings && ready.toolbar.error.is_none() && !self.export.has_status() {
             return;
         }
         let footer = &mut row(ui, "footer", take_bottom(rect, LINE + space::XS));
@@ -156,7 +159,7 @@ impl TensorPane {
         } else if self.export.has_status() {
             self.export.show_status(footer);
         } else {
-            ready.sheet.show_readout(footer, &ready.look);
+            ready.data.show_readout(footer, &ready.options);
         }
     }
 
@@ -164,15 +167,15 @@ impl TensorPane {
         let columns = if self.shows_one { 1 } else { self.tabs.len().min(3) };
         let spare = rect.width() - space::XL - (columns as f32 * (NARROWEST_COLUMN + space::L)).max(560.0);
         let Some(ready) = self.tabs[self.active].ready_mut() else { return };
-        if self.hides_summary || !ready.sheet.has_summary() || rect.width() < summary::NARROW + NARROWEST_COLUMN {
+        if self.hides_summary || !ready.data.has_summary() || rect.width() < summary::NARROW + NARROWEST_COLUMN {
             return;
         }
         let side = take_right(rect, if spare >= summary::WIDE { summary::WIDE } else { summary::NARROW });
         ui.painter().vline(take_right(rect, space::XL).center().x, rect.y_range(), (1.0, palette(ui).border));
-        ready.sheet.show_summary(&mut area(ui, "summary", side), &mut self.summary, &mut ready.look);
+        ready.data.show_summary(&mut area(ui, "summary", side), &mut self.summary, &mut ready.options);
     }
 
-    /// The active tensor and as many others as fit. Those of its shape follow its look.
+    /// The active tensor and as many others as fit. Those of its shape follow its set of options.
     fn show_columns(&mut self, ui: &mut Ui, mut rect: Rect) {
         let fitting =
             if self.shows_one { 1 } else { ((rect.width() + space::L) / (NARROWEST_COLUMN + space::L)) as usize };
@@ -180,14 +183,14 @@ impl TensorPane {
         let first = (self.active + 1).saturating_sub(count);
         let width = (rect.width() - (count - 1) as f32 * space::L) / count as f32;
         let leader = self.tabs[self.active].subject.clone();
-        let mut shared: Option<Look> = self.tabs[self.active].ready().map(|ready| ready.look.clone());
-        let reveals = shared.as_mut().is_some_and(|look| std::mem::take(&mut look.reveal));
-        let (before, active) = (shared.clone(), self.active);
-        let comparable = |tab: &Tab| {
-            let (sheet, look) = (&tab.ready()?.sheet, before.as_ref()?);
-            sheet.real_statistics(look).filter(|_| tab.subject.is_like(&leader) && !tab.subject.is_difference)
-        };
-        let alike: Vec<_> = self.tabs[first..first + count].iter().filter_map(comparable).collect();
+        let mut shared: Option<ViewOptions> = self.tabs[self.active].ready().map(|ready| ready.options.clone());
+        let reveals = shared.as_mut().is_some_and(|options| std::mem::take(&mut options.reveal));
+        let before = shared.clone();
+        let active = self.active;
+        let mut alike = Vec::new();
+        for tab in &self.tabs[first..first + count] {
+            alike.extend(statistics_on_common_scale(tab, &leader, before.as_ref()));
+        }
 
         for (index, tab) in self.tabs.iter_mut().enumerate().skip(first).take(count) {
             let mut column = take_left(&mut rect, width);
@@ -197,22 +200,24 @@ impl TensorPane {
                 self.active = index;
                 ui.request_repaint();
             }
-            let alike = if comparable(tab).is_some() { &alike[..] } else { &[] };
+            let alike =
+                if statistics_on_common_scale(tab, &leader, before.as_ref()).is_some() { &alike[..] } else { &[] };
             tab.load(ui, self.preferred_mode);
-            let (ui, follows) = (&mut area(ui, "values", column), tab.subject.is_like(&leader));
+            let ui = &mut area(ui, "values", column);
+            let follows = tab.subject.is_like(&leader);
             let Some(ready) = tab.ready_mut() else {
                 tab.show_absence(ui);
                 continue;
             };
-            let (look, reveals, leads) = match shared.as_mut().filter(|_| follows) {
-                Some(shared) => (shared, reveals, index == active),
-                None => {
-                    let reveals = std::mem::take(&mut ready.look.reveal);
-                    (&mut ready.look, reveals, true)
+            let (options, reveals, leads) = match &mut shared {
+                Some(shared) if follows => (shared, reveals, index == active),
+                _ => {
+                    let reveals = std::mem::take(&mut ready.options.reveal);
+                    (&mut ready.options, reveals, true)
                 }
             };
-            ready.sheet.update(ui, look);
-            ready.sheet.show(ui, look, alike, reveals, leads);
+            ready.data.update(ui, options);
+            ready.data.show(ui, options, alike, reveals, leads);
         }
 
         let Some(shared) = shared else { return };
@@ -221,12 +226,26 @@ impl TensorPane {
             ui.request_repaint();
         }
         let followers = self.tabs.iter_mut().filter(|tab| tab.subject.is_like(&leader));
-        followers.filter_map(Tab::ready_mut).for_each(|ready| ready.look.clone_from(&shared));
+        for ready in followers.filter_map(TensorTab::ready_mut) {
+            ready.options.clone_from(&shared);
+        }
     }
 }
 
+/// The statistics of `tab`, if its colours can mean the same as those of `leader`.
+fn statistics_on_common_scale(
+    tab: &TensorTab,
+    leader: &TensorSubject,
+    options: Option<&ViewOptions>,
+) -> Option<Arc<Statistics>> {
+    if tab.subject.is_difference || !tab.subject.is_like(leader) {
+        return None;
+    }
+    tab.ready()?.data.real_statistics(options?)
+}
+
 /// Says whether the caption was clicked.
-fn show_caption(ui: &mut Ui, rect: Rect, subject: &Subject, is_active: bool) -> bool {
+fn show_caption(ui: &mut Ui, rect: Rect, subject: &TensorSubject, is_active: bool) -> bool {
     let color = if is_active { palette(ui).accent } else { palette(ui).muted };
     let title = elide(&subject.title, (rect.width() / 7.0) as usize);
     let label = Label::new(RichText::new(title).font(theme::semibold(theme::SMALL_SIZE)).color(color));

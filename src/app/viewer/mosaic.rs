@@ -6,7 +6,7 @@ use anyhow::Result;
 use eframe::egui::{Color32, ColorImage};
 
 use super::colours::{ColourScale, NOT_FINITE, share};
-use super::look::{Look, Mode};
+use super::options::{Mode, ViewOptions};
 use tensorscope_core::job::Job;
 use tensorscope_core::tensor::View;
 
@@ -27,13 +27,15 @@ pub struct Mosaic {
 
 impl Mosaic {
     /// The tiles fill a rectangle of about the proportion `aspect`, width over height.
-    pub fn new(look: &Look, aspect: f32) -> Mosaic {
-        let colour_axis = look.colour_axis().filter(|_| look.mode == Mode::Image);
-        let is_tiled = |axis: &usize| look.mode != Mode::HeatMap && Some(*axis) != colour_axis;
-        let tiled: Vec<usize> = look.other_axes().rev().filter(is_tiled).collect();
-        let plane = [look.columns, look.rows];
-        let tile = plane.map(|axis| look.size_of(axis));
-        let tiles: usize = tiled.iter().map(|&axis| look.shape[axis]).product();
+    pub fn new(options: &ViewOptions, aspect: f32) -> Mosaic {
+        let colour_axis = if options.mode == Mode::Image { options.colour_axis() } else { None };
+        let mut tiled = Vec::new();
+        if options.mode != Mode::HeatMap {
+            tiled.extend(options.other_axes().rev().filter(|&axis| Some(axis) != colour_axis));
+        }
+        let plane = [options.columns, options.rows];
+        let tile = plane.map(|axis| options.size_of(axis));
+        let tiles: usize = tiled.iter().map(|&axis| options.shape[axis]).product();
         let gap = (tile[0].min(tile[1]) / 20).max(1);
 
         let pitch = tile.map(|side| (side + gap) as f64);
@@ -44,20 +46,20 @@ impl Mosaic {
         let mut across = tiles.div_ceil(if extent(fewer) <= extent(more) { fewer } else { more });
         // With two axes of tiles, a row holds whole runs of the faster one.
         if let [fastest, _, ..] = tiled[..]
-            && across >= look.shape[fastest] - look.shape[fastest] / 3
+            && across >= options.shape[fastest] - options.shape[fastest] / 3
         {
-            let run = look.shape[fastest];
+            let run = options.shape[fastest];
             across = ((across + run / 2) / run * run).min(tiles);
         }
         Mosaic {
-            origin: look.origin(plane.into_iter().flatten().chain(colour_axis).chain(tiled.iter().copied())),
+            origin: options.origin(plane.into_iter().flatten().chain(colour_axis).chain(tiled.iter().copied())),
             tile,
-            strides: plane.map(|axis| look.stride_of(axis)),
-            tile_axes: tiled.iter().map(|&axis| (look.shape[axis], look.stride_of(Some(axis)))).collect(),
+            strides: plane.map(|axis| options.stride_of(axis)),
+            tile_axes: tiled.iter().map(|&axis| (options.shape[axis], options.stride_of(Some(axis)))).collect(),
             tiles,
             across,
             gap,
-            colour_stride: colour_axis.map(|axis| look.stride_of(Some(axis))),
+            colour_stride: colour_axis.map(|axis| options.stride_of(Some(axis))),
         }
     }
 
@@ -108,20 +110,21 @@ pub enum Paint {
 
 /// A part of a mosaic, with one pixel for every `steps` cells.
 #[derive(Clone, PartialEq, Debug)]
-pub struct Patch {
+pub struct MosaicCrop {
     pub mosaic: Mosaic,
     pub cells: [Range<usize>; 2],
     pub steps: [usize; 2],
     pub paint: Paint,
 }
 
-impl Patch {
+impl MosaicCrop {
     pub fn pixels(&self) -> [usize; 2] {
         [0, 1].map(|axis| self.cells[axis].len().div_ceil(self.steps[axis]))
     }
 
     pub fn render(&self, view: &View, job: &Job) -> Result<ColorImage> {
-        let (size, mut pixels) = (self.pixels(), Vec::new());
+        let size = self.pixels();
+        let mut pixels = Vec::new();
         let channels = if self.mosaic.colour_stride.is_some() { 3 } else { 1 };
         let stride = self.mosaic.colour_stride.unwrap_or(0);
         for y in self.cells[1].clone().step_by(self.steps[1]) {
@@ -160,7 +163,8 @@ mod tests {
     fn every_element_has_one_cell() {
         let shapes: [&[usize]; 3] = [&[1, 4, 4, 7], &[3, 3, 2, 5], &[5, 6, 9, 2]];
         for shape in shapes {
-            let mosaic = Mosaic::new(&Look { mode: Mode::Channels, ..Look::new(shape, DType::F32, false) }, 2.0);
+            let mosaic =
+                Mosaic::new(&ViewOptions { mode: Mode::Channels, ..ViewOptions::new(shape, DType::F32, false) }, 2.0);
             let [width, height] = mosaic.size();
             let cells = (0..height).flat_map(|y| (0..width).map(move |x| [x, y]));
             let mut found: Vec<_> = cells.filter_map(|cell| Some((mosaic.position(cell)?, cell))).collect();
@@ -174,9 +178,9 @@ mod tests {
     fn channels_first_become_colours() {
         let planes = vec![1.0, 0.0, 0.0, f32::NAN, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 1.0, 0.0];
         let view = View::from(Tensor::new(&[1, 3, 2, 2], planes).unwrap());
-        let mosaic = Mosaic::new(&Look::new(&view.shape(), DType::F32, false), 1.0);
-        let patch = Patch { mosaic, cells: [0..2, 0..2], steps: [1, 1], paint: Paint::Rgb(0.0, 1.0) };
-        let pixels = patch.render(&view, &Job::default()).unwrap().pixels;
+        let mosaic = Mosaic::new(&ViewOptions::new(&view.shape(), DType::F32, false), 1.0);
+        let crop = MosaicCrop { mosaic, cells: [0..2, 0..2], steps: [1, 1], paint: Paint::Rgb(0.0, 1.0) };
+        let pixels = crop.render(&view, &Job::default()).unwrap().pixels;
         assert_eq!(pixels, [Color32::RED, Color32::GREEN, Color32::BLUE, NOT_FINITE]);
     }
 }

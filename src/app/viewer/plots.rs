@@ -20,7 +20,8 @@ pub fn drawable(value: f64) -> f64 {
 
 /// Keeps the vertical bounds apart where all values are `value`; the plot's own margin of 0.5 vanishes in a large one.
 pub fn with_room_around(plot: Plot<'_>, value: f64) -> Plot<'_> {
-    let (value, margin) = (drawable(value), if value.abs() > 1e12 { drawable(value) * 1e-12 } else { 0.0 });
+    let value = drawable(value);
+    let margin = if value.abs() > 1e12 { value * 1e-12 } else { 0.0 };
     plot.include_y(value - margin).include_y(value + margin)
 }
 
@@ -71,7 +72,9 @@ fn show_bars(ui: &mut Ui, plot: Plot<'_>, bars: Vec<Bar>, describe: &dyn Fn(usiz
         plot.bar_chart(BarChart::new("bars", bars).allow_hover(false));
         plot.pointer_coordinate()
     });
-    if let Some(pointer) = drawn.inner.filter(|_| drawn.response.hovered()) {
+    if drawn.response.hovered()
+        && let Some(pointer) = drawn.inner
+    {
         let distance = |bar: &usize| (centres[*bar] - pointer.x).abs();
         if let Some(nearest) = (0..centres.len()).min_by(|a, b| distance(a).total_cmp(&distance(b))) {
             readout::at_pointer(&drawn.response, &describe(nearest));
@@ -84,13 +87,14 @@ pub fn histogram(ui: &mut Ui, statistics: &Statistics, is_logarithmic: bool) {
     let joined = histogram.counts.len().div_ceil(64).max(1);
     let counts = histogram.coarse(64);
     let edges = |bar: usize| [bar, bar + 1].map(|bar| histogram.edge((bar * joined).min(histogram.counts.len())));
-    let bar = |(index, &count): (usize, &usize)| {
+    let mut bars = Vec::new();
+    for (index, &count) in counts.iter().enumerate() {
         let [low, high] = edges(index).map(drawable);
         // One more than the logarithm, so that a single value still has a bar.
         let height = if is_logarithmic { ((count as f64).log10() + 1.0).max(0.0) } else { count as f64 };
-        Bar::new(low / 2.0 + high / 2.0, height).width(if low < high { high - low } else { low.abs().max(1.0) / 8.0 })
-    };
-    let bars = counts.iter().enumerate().map(bar).collect();
+        let width = if low < high { high - low } else { low.abs().max(1.0) / 8.0 };
+        bars.push(Bar::new(low / 2.0 + high / 2.0, height).width(width));
+    }
     let plot = styled_plot(ui, "histogram").y_axis_formatter(move |mark, _| match mark.value {
         value if (value - value.round()).abs() > 1e-6 || value < 0.5 => String::new(),
         value => compact(if is_logarithmic { 10f64.powf(value.round() - 1.0) } else { value }),
@@ -113,24 +117,33 @@ fn compact(count: f64) -> String {
     }
 }
 
+/// The label of a mark on an axis that counts; none between whole numbers.
+pub fn index_label(value: f64) -> String {
+    if value.fract() == 0.0 && value >= 0.0 { rounded(value, 9) } else { String::new() }
+}
+
+fn widest(ranges: &[(f64, f64)]) -> (f64, f64) {
+    ranges.iter().fold(ranges[0], |all, one| (all.0.min(one.0), all.1.max(one.1)))
+}
+
 /// A bar from each channel's least value to its greatest. Many channels share a bar.
 pub fn channel_ranges(ui: &mut Ui, channels: &ChannelRanges, axis: Axis) {
     let joined = channels.ranges.len().div_ceil(MOST_BARS).max(1);
-    let widest = |ranges: &[(f64, f64)]| ranges.iter().fold(ranges[0], |all, one| (all.0.min(one.0), all.1.max(one.1)));
+
     let groups =
         channels.ranges.chunks(joined).enumerate().map(|(index, group)| (index * joined, group.len(), widest(group)));
     let groups: Vec<_> = groups.filter(|(.., (low, high))| low <= high).collect();
     let extent = groups.iter().fold(0.0, |extent: f64, (.., (low, high))| extent.max(drawable(high - low)));
-    let bar = |&(first, count, (low, high)): &(usize, usize, (f64, f64))| {
+    let mut bars = Vec::new();
+    for &(first, count, (low, high)) in &groups {
         // A channel of one value, such as a dead one, stays visible as a thin line.
         let height = drawable(high - low).max(extent / 100.0);
         let width = count as f64 * if channels.ranges.len() <= 64 { 0.75 } else { 1.0 };
-        Bar::new(axis.coordinate(first) as f64, height).base_offset(drawable(low)).width(width)
-    };
-    let whole = |value: f64| if value.fract() == 0.0 && value >= 0.0 { rounded(value, 9) } else { String::new() };
-    let plot = styled_plot(ui, "channels").x_axis_formatter(move |mark, _| whole(mark.value));
+        bars.push(Bar::new(axis.coordinate(first) as f64, height).base_offset(drawable(low)).width(width));
+    }
+    let plot = styled_plot(ui, "channels").x_axis_formatter(|mark, _| index_label(mark.value));
     let plot = with_room_around(plot, groups.first().map_or(0.0, |(.., (low, _))| *low));
-    show_bars(ui, plot, groups.iter().map(bar).collect(), &|index| {
+    show_bars(ui, plot, bars, &|index| {
         let (first, count, (low, high)) = groups[index];
         let others = if count > 1 { format!(" and the next {}", grouped(count - 1)) } else { String::new() };
         format!("channel {}{others}\n{} to {}", axis.coordinate(first), rounded(low, 6), rounded(high, 6))

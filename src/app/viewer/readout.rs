@@ -2,8 +2,8 @@
 
 use eframe::egui::{Label, PopupAnchor, Response, RichText, Tooltip, Ui};
 
-use super::look::Look;
-use super::sheet::Shown;
+use super::options::ViewOptions;
+use super::shown::ShownTensor;
 use crate::app::theme::{palette, space};
 use tensorscope_core::tensor::{DType, text};
 
@@ -29,11 +29,15 @@ pub fn scale_text(scale: f64) -> String {
 }
 
 /// A line about the element under the cursor.
-pub fn show(ui: &mut Ui, shown: &Shown, look: &Look) {
-    let (colors, position) = (palette(ui), look.position());
+pub fn show(ui: &mut Ui, shown: &ShownTensor, options: &ViewOptions) {
+    let colors = palette(ui);
+    let position = options.position();
     // A scalar has no place, and stands above this line already.
-    let is_scalar = look.shape.is_empty() && look.slice.trim().is_empty();
-    let mut parts = Vec::from_iter((!is_scalar).then(|| (shown.view.place(position), colors.muted)));
+    let is_scalar = options.shape.is_empty() && options.slice.trim().is_empty();
+    let mut parts = Vec::new();
+    if !is_scalar {
+        parts.push((shown.view.place(position), colors.muted));
+    }
     let stored = shown.stored.text(position, 120);
     if let Some((real, (scale, zero_point))) = shown.real.and_then(|real| Some((real, real.parameters_at(position)?))) {
         parts.push((real.text(position, 0), colors.text));

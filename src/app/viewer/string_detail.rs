@@ -31,7 +31,7 @@ enum Form {
 }
 
 /// What a string turns out to hold.
-enum Content {
+enum StringContent {
     Plain,
     /// Each feature's name, type and values.
     Example(Vec<[String; 3]>),
@@ -41,14 +41,14 @@ enum Content {
     },
 }
 
-fn recognize(string: Bytes, ctx: &Context) -> Result<Content> {
+fn recognize(string: Bytes, ctx: &Context) -> Result<StringContent> {
     if feeds::is_image(&string) {
         let picture = feeds::decode_image(&string)?;
         let size = [picture.width(), picture.height()];
         let is_large = size[0].max(size[1]) > LARGEST_PICTURE;
         let pixels = if is_large { picture.thumbnail(LARGEST_PICTURE, LARGEST_PICTURE) } else { picture }.into_rgba8();
         let image = ColorImage::from_rgba_unmultiplied([pixels.width() as usize, pixels.height() as usize], &pixels);
-        return Ok(Content::Picture { texture: ctx.load_texture("string", image, TextureOptions::LINEAR), size });
+        return Ok(StringContent::Picture { texture: ctx.load_texture("string", image, TextureOptions::LINEAR), size });
     }
     let features = example::decode(string).unwrap_or_default();
     let describe = |(name, values): &(Name, Tensor)| {
@@ -59,12 +59,16 @@ fn recognize(string: Bytes, ctx: &Context) -> Result<Content> {
         };
         [text::escape_controls(name).into_owned(), format!("{kind}[{}]", values.len()), text::preview(values, 400)]
     };
-    Ok(if features.is_empty() { Content::Plain } else { Content::Example(features.iter().map(describe).collect()) })
+    Ok(if features.is_empty() {
+        StringContent::Plain
+    } else {
+        StringContent::Example(features.iter().map(describe).collect())
+    })
 }
 
 #[derive(Default)]
 pub struct StringDetail {
-    content: Derived<(u64, usize), Content>,
+    content: Derived<(u64, usize), StringContent>,
     /// What the user chose last; else the richest form is shown.
     chosen: Option<Form>,
     scroll: [f64; 2],
@@ -75,11 +79,12 @@ impl StringDetail {
     pub fn show(&mut self, ui: &mut Ui, identity: (u64, usize), string: &Bytes) {
         let cost = if feeds::is_image(string) { usize::MAX } else { string.len() };
         let content = self.content.update(ui, identity, cost, || {
-            let (string, ctx) = (string.clone(), ui.ctx().clone());
+            let string = string.clone();
+            let ctx = ui.ctx().clone();
             Box::new(move |_| recognize(string, &ctx))
         });
         let mut forms = match content.as_deref() {
-            Some(Content::Example(_)) => vec![(Form::Example, "tf.Example")],
+            Some(StringContent::Example(_)) => vec![(Form::Example, "tf.Example")],
             _ if feeds::is_image(string) => vec![(Form::Picture, "Picture")],
             _ => Vec::new(),
         };
@@ -96,8 +101,12 @@ impl StringDetail {
         }
         let mut note = widgets::counted(string.len(), "byte");
         match content.as_deref() {
-            Some(Content::Picture { size: [width, height], .. }) => note += &format!(", {width} × {height} pixels"),
-            Some(Content::Example(features)) => note += &format!(", {}", widgets::counted(features.len(), "feature")),
+            Some(StringContent::Picture { size: [width, height], .. }) => {
+                note += &format!(", {width} × {height} pixels")
+            }
+            Some(StringContent::Example(features)) => {
+                note += &format!(", {}", widgets::counted(features.len(), "feature"))
+            }
             _ if string.len() > LONGEST_TEXT || string.is_ascii() => {}
             _ => {
                 note += &str::from_utf8(string)
@@ -109,8 +118,8 @@ impl StringDetail {
         ui.painter().rect_filled(rect, RADIUS, palette(ui).sunken);
         let body = &mut area(ui, "body", rect.shrink(space::M));
         match (form, content.as_deref()) {
-            (Form::Example, Some(Content::Example(features))) => show_features(body, features),
-            (Form::Picture, Some(Content::Picture { texture, .. })) => {
+            (Form::Example, Some(StringContent::Example(features))) => show_features(body, features),
+            (Form::Picture, Some(StringContent::Picture { texture, .. })) => {
                 body.add(Image::new(texture).fit_to_exact_size(body.available_size()));
             }
             (Form::Hex, _) => self.show_hex(body, string),
@@ -124,7 +133,9 @@ impl StringDetail {
     }
 
     fn show_hex(&mut self, ui: &mut Ui, bytes: &[u8]) {
-        let (colors, rect, character) = (palette(ui), ui.max_rect(), character_width(ui));
+        let colors = palette(ui);
+        let rect = ui.max_rect();
+        let character = character_width(ui);
         let digits = format!("{:x}", bytes.len()).len().max(4);
         let fits = |&count: &usize| (digits + 4 * count + 5) as f32 * character <= rect.width();
         let per_line = [32, 16, 8].into_iter().find(fits).unwrap_or(4);

@@ -8,8 +8,8 @@ use regex::bytes::RegexBuilder;
 
 use super::derived::Derived;
 use super::layout::{LINE, area, character_width, paint_mono, take_left, take_top, wants_copy};
-use super::look::Look;
-use super::sheet::Shown;
+use super::options::ViewOptions;
+use super::shown::ShownTensor;
 use super::string_detail::StringDetail;
 use crate::app::grid::Grid;
 use crate::app::theme::{RADIUS, palette, space};
@@ -40,7 +40,10 @@ fn search(view: &View, query: &str, job: &Job) -> Result<Vec<usize>> {
     let mut matches = Vec::new();
     for position in 0..view.len() {
         job.advance(position, view.len())?;
-        let Some(string) = view.string(position).filter(|_| matches.len() < MOST_MATCHES) else { break };
+        if matches.len() >= MOST_MATCHES {
+            break;
+        }
+        let Some(string) = view.string(position) else { break };
         if pattern.is_match(string)
             || may_be_escaped && pattern.is_match(quote_within(string, LONGEST_ESCAPED).as_bytes())
         {
@@ -51,16 +54,18 @@ fn search(view: &View, query: &str, job: &Job) -> Result<Vec<usize>> {
 }
 
 impl StringList {
-    pub fn show(&mut self, ui: &mut Ui, shown: &Shown, look: &mut Look) {
+    pub fn show(&mut self, ui: &mut Ui, shown: &ShownTensor, options: &mut ViewOptions) {
         let mut rect = ui.max_rect();
         if shown.view.len() > 1 {
             let width = rect.width();
             let list = take_left(&mut rect, if width < 560.0 { width } else { width * 0.5 });
-            self.show_list(ui, list, shown, look);
+            self.show_list(ui, list, shown, options);
             take_left(&mut rect, space::L);
         }
-        if let Some(string) = shown.view.string(look.position()).filter(|_| rect.width() > 100.0) {
-            self.detail.show(&mut area(ui, "detail", rect), (shown.version, look.position()), string);
+        if rect.width() > 100.0
+            && let Some(string) = shown.view.string(options.position())
+        {
+            self.detail.show(&mut area(ui, "detail", rect), (shown.version, options.position()), string);
         }
     }
 
@@ -90,42 +95,49 @@ impl StringList {
         if self.query.is_empty() {
             return None;
         }
-        let (view, query) = (view.clone(), self.query.clone());
+        let view = view.clone();
+        let query = self.query.clone();
         let key = (version, query.clone());
         self.matches.update(ui, key, usize::MAX, || Box::new(move |job| search(&view, &query, job)));
         Some(self.matches.latest().unwrap_or_default())
     }
 
-    fn show_list(&mut self, ui: &mut Ui, mut rect: Rect, shown: &Shown, look: &mut Look) {
+    fn show_list(&mut self, ui: &mut Ui, mut rect: Rect, shown: &ShownTensor, options: &mut ViewOptions) {
         let matches = self.find(ui, shown.view, shown.version);
         let count = matches.as_ref().map_or(shown.view.len(), |matches| matches.len());
-        if let Some(matches) = matches.as_ref().filter(|matches| matches.binary_search(&look.position()).is_err())
-            && let Some(&first) = matches.first().filter(|_| shown.leads)
+        if shown.leads
+            && let Some(matches) = &matches
+            && matches.binary_search(&options.position()).is_err()
+            && let Some(&first) = matches.first()
         {
-            look.go_to(first);
+            options.go_to(first);
         }
         let position_of = |row: usize| matches.as_ref().map_or(row, |matches| matches[row]);
-        let cursor_row =
-            matches.as_ref().map_or(look.position(), |matches| matches.partition_point(|&it| it < look.position()));
+        let cursor_row = matches
+            .as_ref()
+            .map_or(options.position(), |matches| matches.partition_point(|&it| it < options.position()));
         let heading = take_top(&mut rect, LINE);
         let mut grid = Grid::new(rect, vec2((rect.width() - space::L).max(1.0), LINE), [1, count]);
         let response =
             grid.interact(ui, ui.id().with("strings"), &mut self.scroll, shown.reveals.then_some([0, cursor_row]));
         response.widget_info(|| WidgetInfo::labeled(WidgetType::Other, true, "List of strings"));
-        let clicked =
-            response.interact_pointer_pos().filter(|_| response.clicked()).and_then(|point| grid.cell_at(point));
-        if let Some([_, row]) = clicked.or_else(|| grid.walk(ui, &response, [0, cursor_row])).filter(|_| count > 0) {
-            look.go_to(position_of(row));
+        let chosen = grid.clicked_cell(&response).or_else(|| grid.walk(ui, &response, [0, cursor_row]));
+        if count > 0
+            && let Some([_, row]) = chosen
+        {
+            options.go_to(position_of(row));
         }
         if wants_copy(ui, &response) {
-            ui.copy_text(shown.view.text(look.position(), usize::MAX));
+            ui.copy_text(shown.view.text(options.position(), usize::MAX));
         }
 
-        let (colors, character) = (palette(ui), character_width(ui));
+        let colors = palette(ui);
+        let character = character_width(ui);
         let place = |position| shown.view.place(position).trim_matches(['[', ']']).to_owned();
         let index_width = (place(shown.view.len() - 1).len().max(place(0).len()).max(5) + 1) as f32 * character;
         let paint_line = |clip: Rect, mut line: Rect, texts: [String; 3], ink| {
-            let (painter, [index, length, text]) = (ui.painter_at(clip), texts);
+            let painter = ui.painter_at(clip);
+            let [index, length, text] = texts;
             paint_mono(
                 &painter,
                 take_left(&mut line, index_width).right_center(),
@@ -146,9 +158,10 @@ impl StringList {
         ui.painter().hline(heading.x_range(), heading.bottom() - 0.5, (1.0, colors.border));
         let room = ((grid.cell.x - index_width) / character - 11.0) as usize;
         for row in grid.visible(1) {
-            let (position, line) = (position_of(row), grid.cell_rect([0, row]));
+            let position = position_of(row);
+            let line = grid.cell_rect([0, row]);
             let Some(string) = shown.view.string(position) else { continue };
-            if position == look.position() {
+            if position == options.position() {
                 ui.painter_at(rect).rect_filled(line, RADIUS, colors.accent_wash);
             }
             paint_line(

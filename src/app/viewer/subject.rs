@@ -14,7 +14,7 @@ type FileCheck = Arc<dyn Fn() -> Result<()> + Send + Sync>;
 
 /// Cheap to make and to clone: nothing is decoded until it is shown.
 #[derive(Clone)]
-pub struct Subject {
+pub struct TensorSubject {
     pub title: String,
     pub constant: Constant,
     pub quantization: Option<Arc<Quantization>>,
@@ -24,9 +24,9 @@ pub struct Subject {
     file_checks: Vec<FileCheck>,
 }
 
-impl Subject {
-    pub(super) fn new(title: impl Into<String>, tensor: impl Into<Constant>) -> Subject {
-        Subject {
+impl TensorSubject {
+    pub(super) fn new(title: impl Into<String>, tensor: impl Into<Constant>) -> TensorSubject {
+        TensorSubject {
             title: title.into(),
             constant: tensor.into(),
             quantization: None,
@@ -37,28 +37,29 @@ impl Subject {
     }
 
     /// A tensor that may lie in the files of `model`, with the model's labels.
-    pub fn in_model(model: &Model, title: impl Into<String>, tensor: impl Into<Constant>) -> Subject {
-        let (label_files, file_checks) = (model.attachments.clone(), model.mapped_files.clone());
-        Subject { label_files, file_checks, ..Subject::new(title, tensor) }
+    pub fn in_model(model: &Model, title: impl Into<String>, tensor: impl Into<Constant>) -> TensorSubject {
+        let label_files = model.attachments.clone();
+        let file_checks = model.mapped_files.clone();
+        TensorSubject { label_files, file_checks, ..TensorSubject::new(title, tensor) }
     }
 
     /// `tensor` as the content or the result of `value`, with that value's name and quantization.
-    pub fn of_value(model: &Model, value: ValueId, tensor: impl Into<Constant>) -> Subject {
+    pub fn of_value(model: &Model, value: ValueId, tensor: impl Into<Constant>) -> TensorSubject {
         let quantization = model[value].ty.quantization.clone();
-        Subject { quantization, ..Subject::in_model(model, model[value].name.as_str(), tensor) }
+        TensorSubject { quantization, ..TensorSubject::in_model(model, model[value].name.as_str(), tensor) }
     }
 
     /// `first` less `second`, in real values. It is computed when it is first shown.
-    pub(super) fn difference(first: &Subject, second: &Subject) -> Subject {
+    pub(super) fn difference(first: &TensorSubject, second: &TensorSubject) -> TensorSubject {
         let dtype = difference::dtype(first.real_dtype(), second.real_dtype());
         let operands = [first.clone(), second.clone()];
         let subtract = move || difference::subtract(&operands[0].real()?, &operands[1].real()?, &Job::current());
         let title = format!("{} − {}", elide(&first.title, 30), elide(&second.title, 30));
-        Subject {
+        TensorSubject {
             label_files: [&first.label_files[..], &second.label_files].concat(),
             is_difference: true,
             file_checks: [&first.file_checks[..], &second.file_checks].concat(),
-            ..Subject::new(title, Constant::lazy(dtype, first.constant.shape(), subtract))
+            ..TensorSubject::new(title, Constant::lazy(dtype, first.constant.shape(), subtract))
         }
     }
 
@@ -71,7 +72,7 @@ impl Subject {
         self.quantization.clone().map_or(Ok(stored.clone()), |quantization| stored.dequantized(quantization))
     }
 
-    pub(super) fn ensure_comparable(&self, other: &Subject) -> Result<()> {
+    pub(super) fn ensure_comparable(&self, other: &TensorSubject) -> Result<()> {
         ensure!(
             self.constant.dtype().is_plain() && other.constant.dtype().is_plain(),
             "Only numbers can be subtracted"
@@ -84,13 +85,14 @@ impl Subject {
     }
 
     /// Whether both are the very same values under the same name.
-    pub(super) fn is(&self, other: &Subject) -> bool {
+    pub(super) fn is(&self, other: &TensorSubject) -> bool {
         self.title == other.title && self.constant.storage_key() == other.constant.storage_key()
     }
 
-    /// Whether one look suits both.
-    pub(super) fn is_like(&self, other: &Subject) -> bool {
-        let (own, other) = (&self.constant, &other.constant);
+    /// Whether one set of options suits both.
+    pub(super) fn is_like(&self, other: &TensorSubject) -> bool {
+        let own = &self.constant;
+        let other = &other.constant;
         own.shape() == other.shape()
             && (own.dtype() == other.dtype() || own.dtype().is_plain() && other.dtype().is_plain())
     }

@@ -3,10 +3,10 @@
 use eframe::egui::{Align2, CursorIcon, Label, Rect, RichText, ScrollArea, Sense, Ui, WidgetInfo, WidgetType, vec2};
 
 use super::layout::{LINE, area, paint_mono, row, take_left, take_top, toggle};
-use super::look::Look;
+use super::options::ViewOptions;
 use super::plots;
 use super::readout::{formula, scale_text};
-use super::sheet::Shown;
+use super::shown::ShownTensor;
 use crate::app::grid::Grid;
 use crate::app::theme::{self, RADIUS, ROW_HEIGHT, palette, space};
 use crate::app::widgets;
@@ -20,7 +20,7 @@ pub const WIDE: f32 = 520.0;
 pub const NARROW: f32 = 330.0;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Page {
+enum StatisticsPage {
     #[default]
     Figures,
     Histogram,
@@ -30,36 +30,43 @@ enum Page {
 
 /// The choices here outlive a tensor.
 #[derive(Default)]
-pub struct Summary {
-    page: Page,
+pub struct StatisticsPanel {
+    page: StatisticsPage,
     is_logarithmic: bool,
     scroll: [f64; 2],
 }
 
 /// What the summary tells of.
-pub struct Facts<'a> {
-    pub shown: &'a Shown<'a>,
+pub struct StatisticsInput<'a> {
+    pub shown: &'a ShownTensor<'a>,
     pub statistics: &'a Statistics,
     pub quantization: Option<&'a Quantization>,
     /// The statistics of the stored integers, for a quantized tensor.
     pub stored: Option<&'a Statistics>,
 }
 
-impl Summary {
+impl StatisticsPanel {
     /// The figures stand beside the plots if there is room, else they are one more page. Gives another axis for the
     /// channels, if one is chosen.
-    pub fn show(&mut self, ui: &mut Ui, facts: &Facts, look: &mut Look) -> Option<usize> {
+    pub fn show(&mut self, ui: &mut Ui, input: &StatisticsInput, options: &mut ViewOptions) -> Option<usize> {
         let mut rect = ui.max_rect();
         let is_wide = rect.width() > NARROW + 1.0;
         if is_wide {
-            show_figures(&mut area(ui, "figures", take_left(&mut rect, FIGURES_WIDTH)), facts, look);
+            show_figures(&mut area(ui, "figures", take_left(&mut rect, FIGURES_WIDTH)), input, options);
             take_left(&mut rect, space::L);
         }
-        let channels = facts.statistics.channels.as_ref();
-        let mut pages = Vec::from_iter((!is_wide).then_some((Page::Figures, "Figures")));
-        pages.push((Page::Histogram, "Histogram"));
-        pages.extend(channels.map(|_| (Page::Channels, "Ranges")));
-        pages.extend(facts.quantization.map(|_| (Page::Scales, "Scales")));
+        let channels = input.statistics.channels.as_ref();
+        let mut pages = Vec::new();
+        if !is_wide {
+            pages.push((StatisticsPage::Figures, "Figures"));
+        }
+        pages.push((StatisticsPage::Histogram, "Histogram"));
+        if channels.is_some() {
+            pages.push((StatisticsPage::Channels, "Ranges"));
+        }
+        if input.quantization.is_some() {
+            pages.push((StatisticsPage::Scales, "Scales"));
+        }
         let mut page = if pages.iter().any(|(page, _)| *page == self.page) { self.page } else { pages[0].0 };
         let mut bar = row(ui, "pages", take_top(&mut rect, ROW_HEIGHT));
         if widgets::segmented(&mut bar, &mut page, &pages) {
@@ -68,30 +75,32 @@ impl Summary {
         take_top(&mut rect, space::S);
         let mut body = area(ui, "page", rect);
 
-        match (page, channels, facts.quantization) {
-            (Page::Figures, ..) => show_figures(&mut body, facts, look),
-            (Page::Channels, Some(channels), _) => {
-                let axes = facts.shown.view.axes();
+        match (page, channels, input.quantization) {
+            (StatisticsPage::Figures, ..) => show_figures(&mut body, input, options),
+            (StatisticsPage::Channels, Some(channels), _) => {
+                let axes = input.shown.view.axes();
                 plots::channel_ranges(&mut body, channels, axes[channels.axis]);
                 let name = |axis: usize| format!("axis {}", axes[axis].source.unwrap_or(axis));
                 let menu = bar.menu_button(name(channels.axis), |ui| {
-                    look.long_axes()
+                    options
+                        .long_axes()
                         .filter(|&axis| ui.selectable_label(axis == channels.axis, name(axis)).clicked())
                         .last()
                 });
                 return menu.inner.flatten();
             }
-            (Page::Scales, _, Some(quantization)) => self.show_scales(&mut body, quantization),
+            (StatisticsPage::Scales, _, Some(quantization)) => self.show_scales(&mut body, quantization),
             _ => {
                 toggle(&mut bar, &mut self.is_logarithmic, "Log", "Count on a logarithmic scale");
-                plots::histogram(&mut body, facts.statistics, self.is_logarithmic);
+                plots::histogram(&mut body, input.statistics, self.is_logarithmic);
             }
         }
         None
     }
 
     fn show_scales(&mut self, ui: &mut Ui, quantization: &Quantization) {
-        let (colors, mut rect) = (palette(ui), ui.max_rect());
+        let colors = palette(ui);
+        let mut rect = ui.max_rect();
         let (rule, unit) = match (&quantization.scales[..], quantization.zero_points.first(), &quantization.granularity)
         {
             (&[scale], Some(&zero_point), _) => (formula(scale, "stored", zero_point), "tensor".to_owned()),
@@ -123,17 +132,17 @@ impl Summary {
     }
 }
 
-fn show_figures(ui: &mut Ui, facts: &Facts, look: &mut Look) {
-    ScrollArea::vertical().min_scrolled_height(0.0).show(ui, |ui| list_figures(ui, facts, look));
+fn show_figures(ui: &mut Ui, input: &StatisticsInput, options: &mut ViewOptions) {
+    ScrollArea::vertical().min_scrolled_height(0.0).show(ui, |ui| list_figures(ui, input, options));
 }
 
-fn list_figures(ui: &mut Ui, facts: &Facts, look: &mut Look) {
-    let statistics = facts.statistics;
+fn list_figures(ui: &mut Ui, input: &StatisticsInput, options: &mut ViewOptions) {
+    let statistics = input.statistics;
     let limits =
-        facts.quantization.zip(facts.stored).and_then(|(quantization, stored)| stored.storage_limits(quantization));
+        input.quantization.zip(input.stored).and_then(|(quantization, stored)| stored.storage_limits(quantization));
     let limit_names = limits.map(|(least, greatest)| [least, greatest].map(|limit| format!("at limit {limit}")));
     let mut rows: Vec<(&str, String)> = statistics.rows();
-    if let (Some(quantization), Some(stored)) = (facts.quantization, facts.stored) {
+    if let (Some(quantization), Some(stored)) = (input.quantization, input.stored) {
         // Integers hold neither, whatever real values they stand for.
         rows.retain(|(name, _)| !matches!(*name, "NaN" | "infinite") || !stored.dtype.is_integer());
         if let Some(([lower, upper], (low, high))) = limit_names.as_ref().zip(stored.at_limits(limits)) {
@@ -153,7 +162,8 @@ fn list_figures(ui: &mut Ui, facts: &Facts, look: &mut Look) {
             "infinite" => statistics.first_infinity,
             _ => None,
         };
-        let (colors, size) = (palette(ui), vec2(ui.available_width(), LINE));
+        let colors = palette(ui);
+        let size = vec2(ui.available_width(), LINE);
         let (line, response) = ui.allocate_exact_size(size, Sense::click());
         response.widget_info(|| WidgetInfo::labeled(WidgetType::Button, true, format!("{name} {figure}")));
         if response.hovered() {
@@ -180,9 +190,9 @@ fn list_figures(ui: &mut Ui, facts: &Facts, look: &mut Look) {
             }
         });
         if let Some(position) = target {
-            let hint = format!("Go to {}", facts.shown.view.place(position));
+            let hint = format!("Go to {}", input.shown.view.place(position));
             if response.on_hover_cursor(CursorIcon::PointingHand).on_hover_text(hint).clicked() {
-                look.go_to(position);
+                options.go_to(position);
             }
         }
     }

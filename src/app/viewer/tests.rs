@@ -19,20 +19,19 @@ struct Pane(Harness<'static, TensorPane>);
 impl Pane {
     fn sized(width: f32, height: f32) -> Pane {
         let mut has_fonts = false;
-        let show = move |ui: &mut Ui, pane: &mut TensorPane| match std::mem::replace(&mut has_fonts, true) {
-            true => pane.show(ui),
-            false => theme::install(ui),
+        let show = move |ui: &mut Ui, pane: &mut TensorPane| {
+            if std::mem::replace(&mut has_fonts, true) { pane.show(ui) } else { theme::install(ui) }
         };
         Pane(Harness::builder().with_size(vec2(width, height)).build_ui_state(show, TensorPane::default()))
     }
 
-    fn of(subject: Subject) -> Pane {
+    fn of(subject: TensorSubject) -> Pane {
         let mut pane = Pane::sized(1400.0, 320.0);
         pane.open(subject);
         pane
     }
 
-    fn open(&mut self, subject: Subject) {
+    fn open(&mut self, subject: TensorSubject) {
         self.0.state_mut().open(subject);
         self.settle();
     }
@@ -93,7 +92,7 @@ fn counting(shape: &[usize]) -> Tensor {
 fn the_table_goes_to_the_first_nan_and_to_a_typed_index() {
     let mut values = counting(&[300, 200]).values::<f32>().unwrap().into_owned();
     values[250 * 200 + 120] = f32::NAN;
-    let mut pane = Pane::of(Subject::new("x", Tensor::new(&[300, 200], values).unwrap()));
+    let mut pane = Pane::of(TensorSubject::new("x", Tensor::new(&[300, 200], values).unwrap()));
     pane.assert_shows(&["0.5", "201.5", "60,000", "1 (<0.1%)"]);
     pane.click("NaN 1 (<0.1%)");
     pane.assert_shows(&["[250, 120]", "nan", "50119.5"]);
@@ -105,7 +104,7 @@ fn the_table_goes_to_the_first_nan_and_to_a_typed_index() {
 
 #[test]
 fn the_end_of_an_endless_splat_can_be_reached() {
-    let mut pane = Pane::of(Subject::new("x", Constant::splat(Tensor::scalar(7i32), &[1 << 40, 1 << 10])));
+    let mut pane = Pane::of(TensorSubject::new("x", Constant::splat(Tensor::scalar(7i32), &[1 << 40, 1 << 10])));
     pane.click("Table of values");
     pane.press(Key::End);
     pane.assert_shows(&["[1099511627775, 1023]", "1099511627774"]);
@@ -117,7 +116,7 @@ fn the_end_of_an_endless_splat_can_be_reached() {
 
 #[test]
 fn a_slice_narrows_the_table_the_statistics_and_the_export() {
-    let mut pane = Pane::of(Subject::new("x", counting(&[4, 5])));
+    let mut pane = Pane::of(TensorSubject::new("x", counting(&[4, 5])));
     pane.type_into(0, "::-2, 1");
     pane.assert_shows(&["16.5", "6.5", "[3, 1]", "11.5"]);
     assert!(!pane.texts().contains(&"0.5".to_owned()));
@@ -137,10 +136,10 @@ fn a_slice_narrows_the_table_the_statistics_and_the_export() {
 
 #[test]
 fn a_quantized_tensor_shows_both_values_the_formula_and_the_limits() {
-    let (scales, zero_points) = (vec![0.5, 0.25], vec![-3]);
-    let quantization =
-        Quantization { scales: scales.into(), zero_points, granularity: Granularity::Axis(0), storage_range: None };
-    let mut subject = Subject::new("w", Tensor::new(&[2, 2], vec![127i8, 10, 20, 30]).unwrap());
+    let scales = vec![0.5, 0.25].into();
+    let zero_points = vec![-3];
+    let quantization = Quantization { scales, zero_points, granularity: Granularity::Axis(0), storage_range: None };
+    let mut subject = TensorSubject::new("w", Tensor::new(&[2, 2], vec![127i8, 10, 20, 30]).unwrap());
     subject.quantization = Some(Arc::new(quantization));
     let mut pane = Pane::of(subject);
     pane.click("Both");
@@ -150,10 +149,10 @@ fn a_quantized_tensor_shows_both_values_the_formula_and_the_limits() {
 
 #[test]
 fn a_pinned_tensor_stays_and_can_be_subtracted() {
-    let mut pane = Pane::of(Subject::new("before", counting(&[2, 2])));
+    let mut pane = Pane::of(TensorSubject::new("before", counting(&[2, 2])));
     pane.click("Pin, to keep it beside the next tensor or subtract it");
-    pane.open(Subject::new("passing", counting(&[3])));
-    pane.open(Subject::new("after", Tensor::new(&[2, 2], vec![100u8; 4]).unwrap()));
+    pane.open(TensorSubject::new("passing", counting(&[3])));
+    pane.open(TensorSubject::new("after", Tensor::new(&[2, 2], vec![100u8; 4]).unwrap()));
     pane.click("Subtract another tensor");
     pane.click("Subtract before");
     assert_eq!(pane.0.state().title(), Some("after − before"));
@@ -164,7 +163,8 @@ fn a_pinned_tensor_stays_and_can_be_subtracted() {
 #[test]
 fn tensors_side_by_side_share_a_colour_scale_that_suits_both() {
     for (greatest, tops) in [(9.0f32, ["9", "9", "4"]), (901.0, ["5", "901", "896"])] {
-        let subject = |name: &str, last| Subject::new(name, Tensor::new(&[2, 2], vec![1.0, 1.0, 1.5, last]).unwrap());
+        let subject =
+            |name: &str, last| TensorSubject::new(name, Tensor::new(&[2, 2], vec![1.0, 1.0, 1.5, last]).unwrap());
         let mut pane = Pane::sized(1400.0, 320.0);
         pane.0.state_mut().open_pair(subject("source", 5.0), subject("converted", greatest));
         pane.settle();
@@ -178,7 +178,7 @@ fn tensors_side_by_side_share_a_colour_scale_that_suits_both() {
 
 #[test]
 fn scores_open_as_a_ranking_with_the_models_labels() {
-    let mut subject = Subject::new("scores", Tensor::new(&[1, 3], vec![0.25f32, 0.125, 0.625]).unwrap());
+    let mut subject = TensorSubject::new("scores", Tensor::new(&[1, 3], vec![0.25f32, 0.125, 0.625]).unwrap());
     subject.label_files = vec![Attachment { name: "labels.txt".into(), bytes: "cat\r\ndog\r\nfox\r\n".into() }];
     let names: Vec<String> =
         Pane::of(subject).texts().into_iter().filter(|text| ["cat", "dog", "fox"].contains(&&**text)).collect();
@@ -188,7 +188,7 @@ fn scores_open_as_a_ranking_with_the_models_labels() {
 #[test]
 fn a_long_vocabulary_is_searched() {
     let words = (0..100_000).map(|index| format!("word{index}").into()).collect();
-    let mut pane = Pane::of(Subject::new("vocabulary", Tensor::from_strings(&[100_000], words).unwrap()));
+    let mut pane = Pane::of(TensorSubject::new("vocabulary", Tensor::from_strings(&[100_000], words).unwrap()));
     pane.type_into(1, "D9999");
     pane.assert_shows(&["11 of 100,000", "\"word99990\"", "99990", "8 bytes"]);
 }
@@ -198,10 +198,10 @@ fn a_string_is_shown_as_what_it_holds() {
     let example = tensorscope_core::protobuf::example::from_text(
         "features { feature { key: 'n' value { int64_list { value: 7 } } } }",
     );
-    let mut pane = Pane::of(Subject::new("example", Tensor::scalar_string(example.unwrap())));
+    let mut pane = Pane::of(TensorSubject::new("example", Tensor::scalar_string(example.unwrap())));
     pane.assert_shows(&["n", "int64[1]", "[7]"]);
     let png = samples::find("shapes").unwrap().picture.unwrap();
-    pane.open(Subject::new("picture", Tensor::scalar_string(png)));
+    pane.open(TensorSubject::new("picture", Tensor::scalar_string(png)));
     pane.assert_shows(&[&format!("{} bytes, 64 × 64 pixels", png.len())]);
     pane.click("Hex");
     assert!(pane.texts().iter().any(|text| text.starts_with("89 50 4e 47")));
@@ -209,14 +209,15 @@ fn a_string_is_shown_as_what_it_holds() {
 
 #[test]
 fn weights_that_cannot_be_read_say_why() {
-    let pane = Pane::of(Subject::new("w", Constant::lazy(DType::F32, &[1 << 20], || anyhow::bail!("they are elided"))));
+    let pane =
+        Pane::of(TensorSubject::new("w", Constant::lazy(DType::F32, &[1 << 20], || anyhow::bail!("they are elided"))));
     pane.assert_shows(&["There are no values to show: they are elided"]);
 }
 
 #[test]
 fn a_panic_while_reading_becomes_a_message_however_small_the_tensor() {
     for size in [1, 1 << 20] {
-        let pane = Pane::of(Subject::new("w", Constant::lazy(DType::F32, &[size], || panic!("it slipped"))));
+        let pane = Pane::of(TensorSubject::new("w", Constant::lazy(DType::F32, &[size], || panic!("it slipped"))));
         pane.assert_shows(&["There are no values to show: an internal error stopped the work: it slipped"]);
     }
 }
@@ -244,9 +245,9 @@ fn every_mode_draws_awkward_tensors_and_then_rests() {
     for (width, height) in [(1400.0, 300.0), (720.0, 160.0), (90.0, 50.0)] {
         let mut pane = Pane::sized(width, height);
         for tensor in &tensors {
-            pane.open(Subject::new("x", tensor.clone()));
-            for mode in pane.ready().look.modes(tensor.dtype()) {
-                pane.ready().look.mode = mode;
+            pane.open(TensorSubject::new("x", tensor.clone()));
+            for mode in pane.ready().options.modes(tensor.dtype()) {
+                pane.ready().options.mode = mode;
                 assert!(pane.0.try_run().is_ok(), "{tensor:?} as {mode:?} keeps the window drawing");
             }
         }

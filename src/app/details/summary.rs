@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use eframe::egui::{Align2, Link, Rect, Response, Sense, Ui, vec2};
+use eframe::egui::{Align2, Color32, Link, Rect, Response, Sense, Ui, vec2};
 
-use super::outline::paint_swatch;
-use super::{Command, GraphView};
-use crate::app::task::Task;
+use crate::app::action::Action;
+use crate::app::graph_view::GraphView;
+use crate::app::task::Background;
 use crate::app::theme::{self, space};
-use crate::app::widgets::{self, Tone, paint_line};
+use crate::app::widgets::{self, Tone, paint_line, paint_swatch};
 use crate::layout::summary::{Summary, Totals, abbreviated};
 use crate::layout::{Diagram, Part, ROOT, elide};
 use tensorscope_core::job::Job;
@@ -24,12 +24,12 @@ const SHORT_TABLE: usize = 12;
 const LONG_TABLE: usize = 300;
 
 #[derive(Default)]
-pub struct State {
+pub struct SummaryTables {
+    /// The diagram and the group that are summarized.
     subject: Option<(Arc<Diagram>, u32)>,
-    task: Option<Task<Summary>>,
-    outcome: Option<Result<Summary>>,
-    /// For the operators, and for the groups.
-    is_long: [bool; 2],
+    summary: Background<Summary>,
+    lists_all_operators: bool,
+    lists_all_groups: bool,
 }
 
 /// The heaviest groups first, since only some are listed.
@@ -39,40 +39,49 @@ fn summarize(diagram: &Diagram, group: u32, job: &Job) -> Result<Summary> {
     Ok(summary)
 }
 
-impl GraphView {
-    pub fn show_summary(&mut self, ui: &mut Ui) {
-        let (diagram, state) = (self.shown.scene.diagram.clone(), &mut self.summary);
-        let group = if let Some(Part::Group(group)) = self.focus { group } else { ROOT };
-        if !state.subject.as_ref().is_some_and(|known| Arc::ptr_eq(&known.0, &diagram) && known.1 == group) {
-            let counted = diagram.clone();
-            let task = Task::spawn(ui.ctx(), move |job| summarize(&counted, group, job));
-            *state = State { subject: Some((diagram.clone(), group)), task: Some(task), ..State::default() };
+impl SummaryTables {
+    pub fn show(&mut self, ui: &mut Ui, view: &GraphView, actions: &mut Vec<Action>) {
+        let diagram = view.diagram();
+        let group = if let Some(Part::Group(group)) = view.selection().part { group } else { ROOT };
+        if !self.subject.as_ref().is_some_and(|known| Arc::ptr_eq(&known.0, diagram) && known.1 == group) {
+            *self = SummaryTables { subject: Some((diagram.clone(), group)), ..SummaryTables::default() };
+            let diagram = diagram.clone();
+            self.summary.start(ui, move |job| summarize(&diagram, group, job));
         }
-        state.outcome = Task::take_finished(&mut state.task).or(state.outcome.take());
-        let summary = match &state.outcome {
-            None => {
-                ui.label(widgets::muted(ui, "Counting…"));
-                return;
-            }
-            Some(Err(error)) => return widgets::callout(ui, Tone::Error, &format!("{error:#}")),
-            Some(Ok(summary)) => summary,
+        self.summary.poll(ui);
+        if let Some(error) = self.summary.error() {
+            return widgets::callout(ui, Tone::Error, &format!("{error:#}"));
+        }
+        let Some(summary) = self.summary.value() else {
+            ui.label(widgets::muted(ui, "Counting…"));
+            return;
         };
-        let chosen = ui.scope(|ui| {
+        ui.scope(|ui| {
             ui.spacing_mut().item_spacing.y = 0.0;
             show_totals(ui, summary.totals);
-            let [operators, groups] = &mut state.is_long;
-            let rows =
+            let mut rows =
                 summary.operators.iter().map(|(name, category, totals)| (name.as_str(), Some(*category), *totals));
-            show_table(ui, "Operators", &mut rows.into_iter(), summary.totals, operators);
-            let rows =
+            show_table(ui, "Operators", &mut rows, summary.totals, &mut self.lists_all_operators);
+            let mut rows =
                 summary.groups.iter().map(|&(group, totals)| (diagram.groups[group].name.as_str(), None, totals));
-            show_table(ui, "Groups", &mut rows.into_iter(), summary.totals, groups).map(|row| summary.groups[row].0)
+            if let Some(row) = show_table(ui, "Groups", &mut rows, summary.totals, &mut self.lists_all_groups) {
+                actions.push(Action::FitGroup(summary.groups[row].0));
+            }
         });
-        if let Some(group) = chosen.inner {
-            self.choose_part(Part::Group(group));
-            self.apply(Command::FitSelection);
-        }
     }
+}
+
+/// Flush right in their columns. Gives the room that is left for the row's name.
+fn paint_cells(ui: &Ui, rect: Rect, cells: [&str; 3], color: Color32) -> Rect {
+    for (from_right, cell) in cells.into_iter().rev().enumerate() {
+        let right = rect.right() - COLUMN_WIDTH * from_right as f32;
+        paint_line(ui, rect.with_max_x(right), Align2::RIGHT_CENTER, cell, theme::small(), color);
+    }
+    rect.with_max_x(rect.right() - 2.7 * COLUMN_WIDTH)
+}
+
+fn figure(count: u64) -> String {
+    if count == 0 { String::new() } else { abbreviated(count) }
 }
 
 fn allocate_row(ui: &mut Ui, sense: Sense) -> (Rect, Response) {
@@ -96,7 +105,8 @@ fn show_totals(ui: &mut Ui, totals: Totals) {
         ),
     ];
     for (name, value, meaning) in facts {
-        let (colors, (rect, response)) = (theme::palette(ui), allocate_row(ui, Sense::hover()));
+        let colors = theme::palette(ui);
+        let (rect, response) = allocate_row(ui, Sense::hover());
         paint_line(ui, rect, Align2::LEFT_CENTER, name, theme::body(), colors.muted);
         paint_line(ui, rect, Align2::RIGHT_CENTER, &value, theme::body(), colors.text);
         response.on_hover_text(meaning);
@@ -107,23 +117,19 @@ type Rows<'a, 'b> = &'a mut dyn ExactSizeIterator<Item = (&'b str, Option<Catego
 
 /// Gives the row that was clicked. Behind each row, a bar shows its share of the work.
 fn show_table(ui: &mut Ui, title: &str, rows: Rows<'_, '_>, whole: Totals, is_long: &mut bool) -> Option<usize> {
-    let (count, colors) = (rows.len(), theme::palette(ui));
+    let count = rows.len();
+    let colors = theme::palette(ui);
     if count == 0 {
         return None;
     }
-    let paint_cells = |ui: &Ui, rect: Rect, cells: [&str; 3], color| {
-        for (from_right, cell) in cells.into_iter().rev().enumerate() {
-            let right = rect.right() - COLUMN_WIDTH * from_right as f32;
-            paint_line(ui, rect.with_max_x(right), Align2::RIGHT_CENTER, cell, theme::small(), color);
-        }
-        rect.with_max_x(rect.right() - 2.7 * COLUMN_WIDTH)
-    };
+
     ui.add_space(space::L);
     let (heading, _) = allocate_row(ui, Sense::hover());
     let rest = paint_cells(ui, heading, ["ops", "params", "MACs"], colors.faint);
     paint_line(ui, rest, Align2::LEFT_CENTER, &title.to_uppercase(), theme::semibold(10.5), colors.muted);
 
-    let (shown, mut clicked) = (if *is_long { LONG_TABLE } else { SHORT_TABLE }, None);
+    let shown = if *is_long { LONG_TABLE } else { SHORT_TABLE };
+    let mut clicked = None;
     for (index, (name, category, totals)) in rows.take(shown).enumerate() {
         let (rect, response) = allocate_row(ui, if category.is_none() { Sense::click() } else { Sense::hover() });
         if !ui.is_rect_visible(rect) {
@@ -133,13 +139,15 @@ fn show_table(ui: &mut Ui, title: &str, rows: Rows<'_, '_>, whole: Totals, is_lo
         let share = totals.multiply_adds as f32 / whole.multiply_adds.max(1) as f32;
         let bar = rect.shrink2(vec2(0.0, 2.0)).with_min_x(rect.right() - share * COLUMN_WIDTH);
         ui.painter().rect_filled(bar, 2.0, colors.accent_wash);
-        let figure = |count: u64| if count == 0 { String::new() } else { abbreviated(count) };
+
         let cells = [grouped(totals.operations), figure(totals.parameters), figure(totals.multiply_adds)];
         let rest = paint_cells(ui, rect, cells.each_ref().map(String::as_str), colors.muted);
         let start =
             category.map_or(rest.left(), |category| paint_swatch(ui, rest.translate(vec2(-3.0, 0.0)), category));
         paint_line(ui, rest.with_min_x(start), Align2::LEFT_CENTER, name, theme::small(), colors.text);
-        clicked = clicked.or(response.on_hover_text(elide(name, 200).as_str()).clicked().then_some(index));
+        if response.on_hover_text(elide(name, 200).as_str()).clicked() {
+            clicked = Some(index);
+        }
     }
     if count > shown {
         let text = format!("{} more", grouped(count - shown));

@@ -1,5 +1,5 @@
 //! How a tensor is being looked at: the mode, the slice, the axes and the cursor. Tensors of one shape that are shown
-//! side by side share one look.
+//! side by side share one set of options.
 
 use tensorscope_core::tensor::view::{ravel, unravel};
 use tensorscope_core::tensor::{DType, Dims};
@@ -31,7 +31,7 @@ impl Mode {
 
 /// Which form of each element is shown.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub enum Values {
+pub enum ValueForm {
     Real,
     Stored,
     Both,
@@ -40,21 +40,21 @@ pub enum Values {
 
 /// The part of a picture that is in view.
 #[derive(Clone, Copy, PartialEq, Debug)]
-pub struct Camera {
+pub struct PictureCamera {
     /// 1 shows the whole picture.
     pub zoom: f64,
     /// In shares of the picture's width and height.
     pub centre: [f64; 2],
 }
 
-impl Camera {
-    pub const WHOLE: Camera = Camera { zoom: 1.0, centre: [0.5; 2] };
+impl PictureCamera {
+    pub const WHOLE: PictureCamera = PictureCamera { zoom: 1.0, centre: [0.5; 2] };
 }
 
 #[derive(Clone, PartialEq, Debug)]
-pub struct Look {
+pub struct ViewOptions {
     pub mode: Mode,
-    pub values: Values,
+    pub values: ValueForm,
     /// A NumPy index that is valid for the tensor.
     pub slice: String,
     /// The shape that the slice leaves, to which the axes and the cursor refer.
@@ -69,17 +69,17 @@ pub struct Look {
     pub scroll: [f64; 2],
     /// The length of the lines into which the table breaks a vector.
     pub line_length: usize,
-    pub camera: Camera,
+    pub camera: PictureCamera,
     /// Whether the colours span three deviations around the mean, rather than all values.
     pub clips_outliers: bool,
 }
 
-impl Look {
-    pub fn new(shape: &[usize], dtype: DType, has_labels: bool) -> Look {
+impl ViewOptions {
+    pub fn new(shape: &[usize], dtype: DType, has_labels: bool) -> ViewOptions {
         let (rows, columns) = plane_axes(shape);
-        let mut look = Look {
+        let mut options = ViewOptions {
             mode: Mode::Table,
-            values: Values::Real,
+            values: ValueForm::Real,
             slice: String::new(),
             shape: Dims::from_slice(shape),
             rows,
@@ -88,22 +88,29 @@ impl Look {
             reveal: false,
             scroll: [0.0; 2],
             line_length: 10,
-            camera: Camera::WHOLE,
+            camera: PictureCamera::WHOLE,
             clips_outliers: false,
         };
         let wanted =
-            [(Mode::Strings, true), (Mode::Top, has_labels), (Mode::Image, look.is_rgb()), (Mode::Channels, true)];
-        let modes = look.modes(dtype);
-        look.mode = wanted.iter().find(|(mode, suits)| *suits && modes.contains(mode)).map_or(Mode::Table, |it| it.0);
-        look
+            [(Mode::Strings, true), (Mode::Top, has_labels), (Mode::Image, options.is_rgb()), (Mode::Channels, true)];
+        let modes = options.modes(dtype);
+        options.mode =
+            wanted.iter().find(|(mode, suits)| *suits && modes.contains(mode)).map_or(Mode::Table, |it| it.0);
+        options
     }
 
     /// Takes a new slice, which leaves `shape`. The mode stays if it can.
     pub fn set_slice(&mut self, slice: &str, shape: &[usize], dtype: DType) {
-        let fresh = Look::new(shape, dtype, false);
+        let fresh = ViewOptions::new(shape, dtype, false);
         let kept = [self.mode, if self.is_picture() { Mode::HeatMap } else { Mode::Table }];
         let mode = kept.into_iter().find(|mode| fresh.modes(dtype).contains(mode)).unwrap_or(fresh.mode);
-        *self = Look { mode, values: self.values, slice: slice.into(), clips_outliers: self.clips_outliers, ..fresh };
+        *self = ViewOptions {
+            mode,
+            values: self.values,
+            slice: slice.into(),
+            clips_outliers: self.clips_outliers,
+            ..fresh
+        };
     }
 
     pub fn is_picture(&self) -> bool {
@@ -170,7 +177,9 @@ impl Look {
     /// The cursor's position with its coordinates along `axes` set to zero.
     pub fn origin(&self, axes: impl IntoIterator<Item = usize>) -> usize {
         let mut coordinates = self.cursor.clone();
-        axes.into_iter().for_each(|axis| coordinates[axis] = 0);
+        for axis in axes {
+            coordinates[axis] = 0;
+        }
         ravel(&coordinates, &self.shape)
     }
 
@@ -185,15 +194,14 @@ impl Look {
 
     /// Makes `axis` the rows or the columns. If it was the other of the two, they change places.
     pub fn assign(&mut self, axis: usize, to_rows: bool) {
-        let (target, other) = match to_rows {
-            true => (&mut self.rows, &mut self.columns),
-            false => (&mut self.columns, &mut self.rows),
-        };
+        let (target, other) =
+            if to_rows { (&mut self.rows, &mut self.columns) } else { (&mut self.columns, &mut self.rows) };
         if *other == Some(axis) {
             *other = *target;
         }
         *target = Some(axis);
-        (self.camera, self.reveal) = (Camera::WHOLE, true);
+        self.camera = PictureCamera::WHOLE;
+        self.reveal = true;
     }
 
     /// The axis whose indices are most likely to be channels.
@@ -235,8 +243,8 @@ mod tests {
             (&[4, 0, 4, 4], (Some(2), Some(3)), Mode::Table),
         ];
         for (shape, plane, mode) in cases {
-            let look = Look::new(shape, DType::F32, false);
-            assert_eq!(((look.rows, look.columns), look.mode), (plane, mode), "{shape:?}");
+            let options = ViewOptions::new(shape, DType::F32, false);
+            assert_eq!(((options.rows, options.columns), options.mode), (plane, mode), "{shape:?}");
         }
     }
 }

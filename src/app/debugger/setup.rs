@@ -8,33 +8,38 @@ use tensorscope_core::model::{Entry, GraphId, GraphKind, Model, NodeId, ValueId}
 use tensorscope_engine::runtime;
 
 #[derive(Clone)]
-pub struct Setup {
+pub struct RunSetup {
     pub entry: Entry,
     pub feeds: Vec<Feed>,
     pub fetches: Vec<ValueId>,
 }
 
-impl Setup {
+impl RunSetup {
     /// The entry's own inputs and outputs. An input that the file gives a value is left to it.
-    pub fn whole(model: &Model, entry: Entry) -> Setup {
+    pub fn whole(model: &Model, entry: Entry) -> RunSetup {
         let open = model.entry_inputs(entry).into_iter().filter(|&(_, value)| model[value].stored().is_none());
         let feeds = open.map(|(name, value)| Feed { name: name.into(), ..Feed::new(model, value) }).collect();
-        Setup { entry, feeds, fetches: model.entry_outputs(entry).into_iter().map(|(_, value)| value).collect() }
+        RunSetup { entry, feeds, fetches: model.entry_outputs(entry).into_iter().map(|(_, value)| value).collect() }
     }
 
     /// Just `nodes`, whose open inputs become the feeds.
-    pub fn of_nodes(model: &Model, graph: GraphId, nodes: &[NodeId]) -> Setup {
+    pub fn of_nodes(model: &Model, graph: GraphId, nodes: &[NodeId]) -> RunSetup {
         let (feeds, fetches) = runtime::open_ends(model, nodes);
-        Setup { entry: graph.into(), feeds: feeds.into_iter().map(|value| Feed::new(model, value)).collect(), fetches }
+        RunSetup {
+            entry: graph.into(),
+            feeds: feeds.into_iter().map(|value| Feed::new(model, value)).collect(),
+            fetches,
+        }
     }
 
     /// The same setup in a model that was read again, as far as its names are still there.
-    pub fn carried_over(&self, old: &Model, new: &Model) -> Option<Setup> {
+    pub fn carried_over(&self, old: &Model, new: &Model) -> Option<RunSetup> {
         let name = old
             .signature(self.entry)
             .map_or(old.qualified_name(self.entry.graph), |signature| signature.name.to_string());
         let entry = new.find_entry(Some(&name)).ok()?;
-        let (before, mut setup) = (Setup::whole(old, self.entry), Setup::whole(new, entry));
+        let before = RunSetup::whole(old, self.entry);
+        let mut setup = RunSetup::whole(new, entry);
         for (index, feed) in self.feeds.iter().enumerate() {
             let untouched =
                 before.feeds.get(index).is_some_and(|own| own.value == feed.value && own.source == feed.source);
@@ -49,8 +54,8 @@ impl Setup {
         Some(setup)
     }
 
-    pub fn fed(&self) -> Vec<ValueId> {
-        self.feeds.iter().map(|feed| feed.value).collect()
+    pub fn feed(&self, value: ValueId) -> Option<&Feed> {
+        self.feeds.iter().find(|feed| feed.value == value)
     }
 
     /// The feed of `value`, which is added if there is none.
@@ -68,18 +73,19 @@ impl Setup {
             return true;
         }
         // A SavedModel's graph calls the functions of all its signatures, but a run only those behind its fetches.
-        let producer = |value: ValueId| model[value].producer();
+
         let mut pending: Vec<NodeId> = match model[self.entry.graph].kind {
-            GraphKind::TopLevel => self.fetches.iter().copied().filter_map(producer).collect(),
+            GraphKind::TopLevel => self.fetches.iter().filter_map(|&value| model[value].producer()).collect(),
             _ => model[self.entry.graph].nodes.clone(),
         };
-        let (mut seen, mut entered) = (FxHashSet::default(), FxHashSet::default());
+        let mut seen = FxHashSet::default();
+        let mut entered = FxHashSet::default();
         while let Some(node) = pending.pop() {
             if !seen.insert(node) {
                 continue;
             }
-            pending
-                .extend(model[node].operands().filter_map(producer).chain(model[node].control_inputs.iter().copied()));
+            pending.extend(model[node].operands().filter_map(|value| model[value].producer()));
+            pending.extend(&model[node].control_inputs);
             for inner in model[node].regions.iter().copied().chain(model.callees(node).map(|(_, callee)| callee)) {
                 if inner == target {
                     return true;
@@ -93,18 +99,19 @@ impl Setup {
     }
 
     /// Finds out what stands in the way of a run. It walks the model, so it belongs in the background.
-    pub fn outlook(model: &Model, graph: GraphId, fed: &[ValueId], fetches: &[ValueId]) -> Result<Outlook> {
-        let needs = runtime::needs(model, graph, fed, fetches)?;
+    pub fn check(&self, model: &Model) -> Result<SetupCheck> {
+        let fed: Vec<ValueId> = self.feeds.iter().map(|feed| feed.value).collect();
+        let needs = runtime::needs(model, self.entry.graph, &fed, &self.fetches)?;
         let node = needs.unsupported.first().or(needs.damaged.first()).copied();
         let obstacle = node.zip(needs.check(model).err().map(|reason| reason.to_string()));
         let fed: FxHashSet<ValueId> = fed.iter().copied().collect();
         let unfed = needs.unfed.iter().copied().filter(|value| !fed.contains(value)).collect();
-        Ok(Outlook { node_count: needs.nodes.len(), unfed, obstacle })
+        Ok(SetupCheck { node_count: needs.nodes.len(), unfed, obstacle })
     }
 }
 
 /// What a run of a setup would meet.
-pub struct Outlook {
+pub struct SetupCheck {
     pub node_count: usize,
     pub unfed: Vec<ValueId>,
     /// A node that cannot run, and why.
@@ -115,9 +122,9 @@ pub struct Outlook {
 pub fn entry_leading_to(model: &Model, graph: GraphId) -> Entry {
     let signatures = model.signatures.iter().enumerate();
     let mut entries = signatures.map(|(index, signature)| Entry { graph: signature.graph, signature: Some(index) });
-    let default = || model.find_entry(None).ok().filter(|entry| entry.graph == graph);
-    default()
-        .or_else(|| entries.find(|&entry| Setup::whole(model, entry).reaches(model, graph)))
+    let default = model.find_entry(None).ok().filter(|entry| entry.graph == graph);
+    default
+        .or_else(|| entries.find(|&entry| RunSetup::whole(model, entry).reaches(model, graph)))
         .unwrap_or(graph.into())
 }
 

@@ -6,9 +6,10 @@ use std::time::Duration;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use super::execution::{Values, computes};
+use super::execution::{RunValues, computes};
+use super::options::Colouring;
 use crate::app::graph_view::{Heat, Tint};
-use crate::app::table::{Cell, Column, Sort, Table};
+use crate::app::table::{Cell, Column};
 use crate::app::widgets::HEAT;
 use tensorscope_core::job::Job;
 use tensorscope_core::model::{Model, NodeId, ValueId};
@@ -16,7 +17,7 @@ use tensorscope_core::tensor::stats::Statistics;
 use tensorscope_core::tensor::text::{percentage, rounded};
 use tensorscope_core::tensor::{Tensor, View};
 
-const COLUMNS: &[Column] = &[
+pub const COLUMNS: &[Column] = &[
     Column::number("#", 46.0),
     Column::text("Operator", None),
     Column::text("Node", None),
@@ -26,14 +27,6 @@ const COLUMNS: &[Column] = &[
     Column::number("Zeros", 66.0),
     Column::number("Saturated", 82.0),
 ];
-
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub enum Colouring {
-    Time,
-    Range,
-    Zeros,
-    Saturation,
-}
 
 impl Colouring {
     pub const ALL: [Colouring; 4] = [Colouring::Time, Colouring::Range, Colouring::Zeros, Colouring::Saturation];
@@ -50,7 +43,7 @@ impl Colouring {
 }
 
 /// Of a node's first output, in real values.
-struct Spread {
+struct OutputFigures {
     count: usize,
     range: (f64, f64),
     non_finite: Option<&'static str>,
@@ -58,44 +51,43 @@ struct Spread {
     saturated: usize,
 }
 
-struct Measure {
+struct NodeProfile {
     node: NodeId,
     time: Duration,
-    spread: Option<Spread>,
+    figures: Option<OutputFigures>,
 }
 
-pub struct Measures {
+pub struct RunProfile {
     /// The node of each row.
     pub nodes: Vec<NodeId>,
-    rows: FxHashMap<NodeId, usize>,
-    pub table: Table,
+    row_of: FxHashMap<NodeId, usize>,
+    pub rows: Arc<Vec<Vec<Cell>>>,
     heats: [Arc<Heat>; 4],
 }
 
-impl Measures {
-    pub fn of(model: &Model, values: &Values, sort: Sort, job: &Job) -> Result<Measures> {
-        let mut measures = Vec::new();
+impl RunProfile {
+    pub fn of(model: &Model, values: &RunValues, job: &Job) -> Result<RunProfile> {
+        let mut profiles = Vec::new();
         for (node, timing) in values.recorder.timings().filter(|&(node, _)| computes(model, node)) {
             job.check()?;
             let output = model[node].outputs.first().and_then(|&value| Some((value, values.get(model, value)?)));
-            let spread = output.and_then(|(value, tensor)| Spread::of(model, value, tensor, job));
-            measures.push(Measure { node, time: timing.total, spread });
+            let figures = output.and_then(|(value, tensor)| OutputFigures::of(model, value, tensor, job));
+            profiles.push(NodeProfile { node, time: timing.total, figures });
         }
         // A node's time includes what it calls, so only the others add up to the whole.
-        let is_leaf = |node: NodeId| model[node].regions.is_empty() && model.callees(node).next().is_none();
-        let total: Duration = measures.iter().filter(|measure| is_leaf(measure.node)).map(|measure| measure.time).sum();
-        let rows = measures.iter().enumerate().map(|(index, measure)| measure.row(model, index));
-        let table = Table::new(COLUMNS, rows.collect()).sorted(sort);
-        Ok(Measures {
-            rows: measures.iter().map(|measure| measure.node).zip(0..).collect(),
-            nodes: measures.iter().map(|measure| measure.node).collect(),
-            table,
-            heats: Colouring::ALL.map(|colouring| Arc::new(heat(&measures, colouring, total))),
+        let total: Duration =
+            profiles.iter().filter(|profile| is_leaf(model, profile.node)).map(|profile| profile.time).sum();
+        let rows = profiles.iter().enumerate().map(|(index, profile)| profile.row(model, index));
+        Ok(RunProfile {
+            row_of: profiles.iter().map(|profile| profile.node).zip(0..).collect(),
+            nodes: profiles.iter().map(|profile| profile.node).collect(),
+            rows: Arc::new(rows.collect()),
+            heats: Colouring::ALL.map(|colouring| Arc::new(heat(&profiles, colouring, total))),
         })
     }
 
     pub fn row_of(&self, node: NodeId) -> Option<usize> {
-        self.rows.get(&node).copied()
+        self.row_of.get(&node).copied()
     }
 
     pub fn heat(&self, colouring: Colouring) -> Arc<Heat> {
@@ -103,16 +95,24 @@ impl Measures {
     }
 }
 
-impl Spread {
-    fn of(model: &Model, value: ValueId, tensor: &Tensor, job: &Job) -> Option<Spread> {
-        let stored = Some(View::from(tensor.clone())).filter(|_| tensor.dtype().is_plain() && !tensor.is_empty())?;
-        let quantization = model[value].ty.quantization.as_ref().filter(|_| tensor.dtype().is_integer());
+fn is_leaf(model: &Model, node: NodeId) -> bool {
+    model[node].regions.is_empty() && model.callees(node).next().is_none()
+}
+
+impl OutputFigures {
+    fn of(model: &Model, value: ValueId, tensor: &Tensor, job: &Job) -> Option<OutputFigures> {
+        if !tensor.dtype().is_plain() || tensor.is_empty() {
+            return None;
+        }
+        let stored = View::from(tensor.clone());
+        let quantization = if tensor.dtype().is_integer() { model[value].ty.quantization.as_ref() } else { None };
         let as_stored = Statistics::of_view(&stored, None, job).ok()?;
         let limits = quantization.and_then(|quantization| as_stored.storage_limits(quantization));
         let (low, high) = match as_stored.at_limits(limits) {
             Some(counts) => counts,
             // Floats are clipped where several share the largest value, as after ReLU6.
-            None => (0, Some(as_stored.at_extremes.1).filter(|&count| count > 1).unwrap_or(0)),
+            None if as_stored.at_extremes.1 > 1 => (0, as_stored.at_extremes.1),
+            None => (0, 0),
         };
         let real = match quantization {
             Some(quantization) => {
@@ -124,7 +124,7 @@ impl Spread {
         // A limit at zero is an activation at work, not a loss.
         let saturated = if range.0 == 0.0 { 0 } else { low } + if range.1 == 0.0 { 0 } else { high };
         let non_finite = (real.nans > 0).then_some("NaN").or((real.infinities > 0).then_some("inf"));
-        Some(Spread { count: real.count, range, non_finite, zeros: real.zeros, saturated })
+        Some(OutputFigures { count: real.count, range, non_finite, zeros: real.zeros, saturated })
     }
 
     fn share(&self, part: usize) -> (f64, String) {
@@ -132,7 +132,7 @@ impl Spread {
     }
 }
 
-impl Measure {
+impl NodeProfile {
     fn row(&self, model: &Model, index: usize) -> Vec<Cell> {
         let node = &model[self.node];
         let mut cells = vec![
@@ -141,13 +141,13 @@ impl Measure {
             Cell::text(node.scoped_name().as_str()),
             Cell::number(duration_text(self.time), self.time.as_secs_f64()),
         ];
-        if let Some(spread) = &self.spread {
+        if let Some(figures) = &self.figures {
             let number = |value: f64| Cell::number(rounded(value, 3), value);
-            let highest = spread.non_finite.map_or(number(spread.range.1), |what| Cell::number(what, f64::INFINITY));
-            cells.extend([number(spread.range.0), highest]);
+            let highest = figures.non_finite.map_or(number(figures.range.1), |what| Cell::number(what, f64::INFINITY));
+            cells.extend([number(figures.range.0), highest]);
             cells.extend(
-                [spread.zeros, spread.saturated]
-                    .map(|part| spread.share(part))
+                [figures.zeros, figures.saturated]
+                    .map(|part| figures.share(part))
                     .map(|(rank, text)| Cell::number(text, rank)),
             );
         }
@@ -157,37 +157,35 @@ impl Measure {
 
     /// The figure on the scale of `colouring`, and its text.
     fn figure(&self, colouring: Colouring, total: Duration) -> Option<(f64, String)> {
-        Some(match (colouring, &self.spread) {
+        Some(match (colouring, &self.figures) {
             (Colouring::Time, _) => {
                 (100.0 * self.time.as_secs_f64() / total.as_secs_f64().max(1e-9), duration_text(self.time))
             }
             (_, None) => return None,
-            (Colouring::Range, Some(Spread { non_finite: Some(what), .. })) => (f64::INFINITY, (*what).to_owned()),
-            (Colouring::Range, Some(Spread { range: (low, high), .. })) => {
+            (Colouring::Range, Some(OutputFigures { non_finite: Some(what), .. })) => {
+                (f64::INFINITY, (*what).to_owned())
+            }
+            (Colouring::Range, Some(OutputFigures { range: (low, high), .. })) => {
                 (low.abs().max(high.abs()), format!("{}…{}", rounded(*low, 2), rounded(*high, 2)))
             }
-            (Colouring::Zeros, Some(spread)) => spread.share(spread.zeros),
-            (Colouring::Saturation, Some(spread)) => spread.share(spread.saturated),
+            (Colouring::Zeros, Some(figures)) => figures.share(figures.zeros),
+            (Colouring::Saturation, Some(figures)) => figures.share(figures.saturated),
         })
     }
 }
 
-fn heat(measures: &[Measure], colouring: Colouring, total: Duration) -> Heat {
+fn heat(profiles: &[NodeProfile], colouring: Colouring, total: Duration) -> Heat {
     let (title, steps, unit) = colouring.scale();
     let labels =
         [format!("under {}{unit}", steps[0])].into_iter().chain(steps.map(|step| format!("from {step}{unit}")));
-    let tint = |measure: &Measure| {
-        let (figure, badge) = measure.figure(colouring, total)?;
-        Some((
-            measure.node,
-            Tint { color: HEAT[steps.partition_point(|&step| step <= figure)], badge, weight: figure as f32 },
-        ))
-    };
-    Heat {
-        title: title.to_owned(),
-        legend: HEAT.into_iter().zip(labels).collect(),
-        nodes: measures.iter().filter_map(tint).collect(),
+    let mut nodes = FxHashMap::default();
+    for profile in profiles {
+        if let Some((figure, badge)) = profile.figure(colouring, total) {
+            let color = HEAT[steps.partition_point(|&step| step <= figure)];
+            nodes.insert(profile.node, Tint { color, badge, weight: figure as f32 });
+        }
     }
+    Heat { title: title.to_owned(), legend: HEAT.into_iter().zip(labels).collect(), nodes }
 }
 
 pub fn duration_text(duration: Duration) -> String {

@@ -10,9 +10,11 @@ use eframe::egui::Context;
 use rustc_hash::FxHashMap;
 
 use super::feed::Feed;
+use super::options::RunOptions;
+use super::setup::{RunSetup, home};
 use crate::app::task::Task;
 use tensorscope_core::job::{Cancelled, Job};
-use tensorscope_core::model::{GraphId, Model, NodeId, ValueId};
+use tensorscope_core::model::{Model, NodeId, ValueId};
 use tensorscope_core::tensor::Tensor;
 use tensorscope_engine::runtime::{self, NodeFailure, Observer, Recorder, Request, Session, Settings, Visit};
 
@@ -20,22 +22,19 @@ use tensorscope_engine::runtime::{self, NodeFailure, Observer, Recorder, Request
 pub type SharedSession = Arc<Mutex<Option<Session>>>;
 
 /// Everything that a run is asked to do.
-pub struct Order {
+pub struct RunConfig {
     pub model: Arc<Model>,
-    pub graph: GraphId,
-    pub feeds: Vec<Feed>,
-    pub fetches: Vec<ValueId>,
-    /// A value within a called function, at which the run ends.
-    pub until: Option<ValueId>,
+    pub setup: RunSetup,
+    /// Takes the place of the setup's fetches. If it lies within a called function, the run ends there.
+    pub wanted: Option<ValueId>,
     pub breakpoints: Vec<NodeId>,
     pub stepping: bool,
-    pub stop_at_nan: bool,
-    pub keep_state: bool,
-    pub budget_bytes: usize,
+    pub options: RunOptions,
 }
 
 /// What a run has computed so far.
-pub struct Values {
+#[derive(Clone)]
+pub struct RunValues {
     pub recorder: Recorder,
     /// Held outside the budget: feeds, fetches and a failing node's inputs.
     held: FxHashMap<ValueId, Tensor>,
@@ -43,8 +42,8 @@ pub struct Values {
     began_with_state: bool,
 }
 
-pub struct Outcome {
-    pub values: Arc<Values>,
+pub struct RunOutcome {
+    pub values: Arc<RunValues>,
     pub result: Result<()>,
     /// Pauses aside.
     pub elapsed: Duration,
@@ -53,7 +52,7 @@ pub struct Outcome {
 
 pub struct Pause {
     pub before: NodeId,
-    pub values: Arc<Values>,
+    pub values: Arc<RunValues>,
 }
 
 struct Controls {
@@ -63,19 +62,27 @@ struct Controls {
 
 /// Dropping it stops the run, paused or not.
 pub struct Execution {
-    pub task: Task<Outcome>,
+    pub task: Task<RunOutcome>,
     pub pauses: Receiver<Pause>,
+    pub wanted: Option<ValueId>,
     wake: Sender<()>,
     controls: Arc<Controls>,
 }
 
 impl Execution {
-    pub fn start(ctx: &Context, session: SharedSession, order: Order) -> Execution {
-        let breakpoints = Mutex::new(order.breakpoints.clone());
-        let controls = Arc::new(Controls { stepping: order.stepping.into(), breakpoints });
-        let ((report, pauses), (wake, woken)) = (channel(), channel());
-        let link = Link { ctx: ctx.clone(), controls: controls.clone(), report, woken };
-        Execution { task: Task::spawn(ctx, move |job| execute(&session, &order, link, job)), pauses, wake, controls }
+    pub fn start(ctx: &Context, session: SharedSession, config: RunConfig) -> Execution {
+        let breakpoints = Mutex::new(config.breakpoints.clone());
+        let controls = Arc::new(Controls { stepping: config.stepping.into(), breakpoints });
+        let (report, pauses) = channel();
+        let (wake, woken) = channel();
+        let channel = PauseChannel { ctx: ctx.clone(), controls: controls.clone(), report, woken };
+        Execution {
+            wanted: config.wanted,
+            task: Task::spawn(ctx, move |job| execute(&session, &config, channel, job)),
+            pauses,
+            wake,
+            controls,
+        }
     }
 
     /// Makes the run pause before its next node, or only at breakpoints.
@@ -95,63 +102,74 @@ impl Execution {
 }
 
 /// The running thread's end of the controls.
-struct Link {
+struct PauseChannel {
     ctx: Context,
     controls: Arc<Controls>,
     report: Sender<Pause>,
     woken: Receiver<()>,
 }
 
-fn execute(session: &SharedSession, order: &Order, link: Link, job: &Job) -> Result<Outcome> {
+fn execute(session: &SharedSession, config: &RunConfig, channel: PauseChannel, job: &Job) -> Result<RunOutcome> {
     job.begin_stage("Preparing the feeds");
-    let (request, node_count) = prepare(order)?;
+    let (request, node_count) = prepare(config)?;
     // Taken out for the run, so that a panic cannot leave a half-changed session behind.
     let kept = session.lock().unwrap_or_else(PoisonError::into_inner).take();
-    let mut own = kept.map_or_else(|| Session::new(order.model.clone(), Settings::default()), Ok)?;
-    if !order.keep_state {
+    let mut own = kept.map_or_else(|| Session::new(config.model.clone(), Settings::default()), Ok)?;
+    if !config.options.keep_state {
         own.reset_state();
     }
-    let mut recorder = Recorder::new(order.budget_bytes);
-    recorder.stop_at_non_finite = order.stop_at_nan;
-    let held = request.feeds.iter().map(|(value, tensor)| (order.model.unwrapped_value(*value), tensor.clone()));
+    let mut recorder = Recorder::new(config.options.budget_bytes);
+    recorder.stop_at_non_finite = config.options.stop_at_nan;
+    let held = request.feeds.iter().map(|(value, tensor)| (config.model.unwrapped_value(*value), tensor.clone()));
     let values =
-        Values { recorder, held: held.collect(), request: request.clone(), began_with_state: own.state_count() > 0 };
-    let mut watcher = Watcher { order, link, job, values, node_count, done: 0, paused: Duration::ZERO, arrived: false };
+        RunValues { recorder, held: held.collect(), request: request.clone(), began_with_state: own.state_count() > 0 };
+    let mut observer =
+        DebugObserver { config, channel, job, values, node_count, done: 0, paused: Duration::ZERO, arrived: false };
 
     job.begin_stage("Running");
     let start = Instant::now();
-    let fetched = own.run_observed(&request, job, &mut watcher);
-    let (elapsed, state_count) = (start.elapsed().saturating_sub(watcher.paused), own.state_count());
+    let fetched = own.run_observed(&request, job, &mut observer);
+    let elapsed = start.elapsed().saturating_sub(observer.paused);
+    let state_count = own.state_count();
     *session.lock().unwrap_or_else(PoisonError::into_inner) = Some(own);
 
     let at_hand: Vec<(ValueId, Tensor)> = match &fetched {
         Ok(tensors) => request.fetches.iter().copied().zip(tensors.iter().cloned()).collect(),
         Err(error) => error.downcast_ref::<NodeFailure>().map(|failure| failure.inputs.clone()).unwrap_or_default(),
     };
-    watcher.values.held.extend(at_hand.into_iter().map(|(value, tensor)| (order.model.unwrapped_value(value), tensor)));
-    let result = if watcher.arrived { order.model.ensure_unchanged() } else { fetched.map(drop) };
-    Ok(Outcome { values: Arc::new(watcher.values), result, elapsed, state_count })
+    observer
+        .values
+        .held
+        .extend(at_hand.into_iter().map(|(value, tensor)| (config.model.unwrapped_value(value), tensor)));
+    let result = if observer.arrived { config.model.ensure_unchanged() } else { fetched.map(drop) };
+    Ok(RunOutcome { values: Arc::new(observer.values), result, elapsed, state_count })
 }
 
 /// Builds the feeds, and counts the nodes that will run. A feed that cannot be built matters only if it is read.
-fn prepare(order: &Order) -> Result<(Request, usize)> {
-    let (mut feeds, mut failures) = (Vec::new(), Vec::new());
-    for feed in &order.feeds {
-        match feed.build(&order.model) {
+fn prepare(config: &RunConfig) -> Result<(Request, usize)> {
+    let mut feeds = Vec::new();
+    let mut failures = Vec::new();
+    let graph = config.setup.entry.graph;
+    let fetches = match config.wanted {
+        Some(value) if home(&config.model, value) == graph => vec![value],
+        _ => config.setup.fetches.clone(),
+    };
+    for feed in &config.setup.feeds {
+        match feed.build(&config.model) {
             Ok(tensor) => feeds.push((feed.value, tensor)),
-            Err(error) if order.model[order.graph].inputs.contains(&feed.value) => failures.push((feed.value, error)),
+            Err(error) if config.model[graph].inputs.contains(&feed.value) => failures.push((feed.value, error)),
             Err(error) => return Err(error),
         }
     }
     let fed: Vec<ValueId> = feeds.iter().map(|(value, _)| *value).collect();
-    let needs = runtime::needs(&order.model, order.graph, &fed, &order.fetches)?;
+    let needs = runtime::needs(&config.model, graph, &fed, &fetches)?;
     if let Some((_, error)) = failures.into_iter().find(|(value, _)| needs.unfed.contains(value)) {
         return Err(error);
     }
     for &value in &needs.unfed {
-        feeds.push((value, Feed::new(&order.model, value).build(&order.model)?));
+        feeds.push((value, Feed::new(&config.model, value).build(&config.model)?));
     }
-    Ok((Request { graph: order.graph, feeds, fetches: order.fetches.clone() }, needs.nodes.len()))
+    Ok((Request { graph, feeds, fetches }, needs.nodes.len()))
 }
 
 /// Whether `node` does more than hand over a constant or a variable. Stepping and the table of nodes pass over the others.
@@ -159,27 +177,25 @@ pub fn computes(model: &Model, node: NodeId) -> bool {
     model[node].outputs.first().is_none_or(|&value| model[value].stored().is_none())
 }
 
-struct Watcher<'a> {
-    order: &'a Order,
-    link: Link,
+struct DebugObserver<'a> {
+    config: &'a RunConfig,
+    channel: PauseChannel,
     job: &'a Job,
-    values: Values,
+    values: RunValues,
     node_count: usize,
     done: usize,
     paused: Duration,
     arrived: bool,
 }
 
-impl Observer for Watcher<'_> {
+impl Observer for DebugObserver<'_> {
     fn before(&mut self, visit: &Visit) -> Result<()> {
         let node = visit.node;
-        let Link { ctx, controls, report, woken } = &self.link;
-        let steps = controls.stepping.load(Ordering::Relaxed) && computes(&self.order.model, node);
+        let PauseChannel { ctx, controls, report, woken } = &self.channel;
+        let steps = controls.stepping.load(Ordering::Relaxed) && computes(&self.config.model, node);
         if steps || controls.breakpoints.lock().unwrap_or_else(PoisonError::into_inner).contains(&node) {
             let start = Instant::now();
-            let Values { recorder, held, request, began_with_state } = &self.values;
-            let (recorder, held, request) = (recorder.clone(), held.clone(), request.clone());
-            let values = Arc::new(Values { recorder, held, request, began_with_state: *began_with_state });
+            let values = Arc::new(self.values.clone());
             report.send(Pause { before: node, values }).map_err(|_| Cancelled)?;
             ctx.request_repaint();
             woken.recv().map_err(|_| Cancelled)?;
@@ -190,7 +206,11 @@ impl Observer for Watcher<'_> {
 
     fn after(&mut self, visit: &Visit, outputs: &[(ValueId, Tensor)], elapsed: Duration) -> Result<()> {
         self.values.recorder.after(visit, outputs, elapsed)?;
-        if let Some((value, tensor)) = outputs.iter().find(|(value, _)| Some(*value) == self.order.until) {
+        if let Some(wanted) = self.config.wanted
+            && !self.values.request.fetches.contains(&wanted)
+            && let Some((value, tensor)) =
+                outputs.iter().find(|(value, _)| *value == self.config.model.unwrapped_value(wanted))
+        {
             self.values.held.insert(*value, tensor.clone());
             self.arrived = true;
             return Err(Cancelled.into());
@@ -201,7 +221,7 @@ impl Observer for Watcher<'_> {
     }
 }
 
-impl Values {
+impl RunValues {
     pub fn get(&self, model: &Model, value: ValueId) -> Option<&Tensor> {
         self.held.get(&model.unwrapped_value(value)).or_else(|| self.recorder.value(model, value))
     }
@@ -217,9 +237,9 @@ impl Values {
         ensure!(!self.began_with_state, "it came from state that has changed since; run to its node instead");
         job.begin_stage("Recomputing a value");
         let value = model.unwrapped_value(value);
-        let mut catcher = Catcher { value, turns_left: self.executions(model, value), caught: None };
-        let result = Session::new(model.clone(), Settings::default())?.run_observed(&self.request, job, &mut catcher);
-        match catcher.caught {
+        let mut capture = ValueCapture { value, turns_left: self.executions(model, value), caught: None };
+        let result = Session::new(model.clone(), Settings::default())?.run_observed(&self.request, job, &mut capture);
+        match capture.caught {
             Some(tensor) => model.ensure_unchanged().map(|()| tensor),
             None => result.map(|_| None)?.context("the run no longer produces it"),
         }
@@ -227,13 +247,13 @@ impl Values {
 }
 
 /// Stops a run when `value` has been computed a number of times.
-struct Catcher {
+struct ValueCapture {
     value: ValueId,
     turns_left: u64,
     caught: Option<Tensor>,
 }
 
-impl Observer for Catcher {
+impl Observer for ValueCapture {
     fn after(&mut self, _: &Visit, outputs: &[(ValueId, Tensor)], _: Duration) -> Result<()> {
         let Some((_, tensor)) = outputs.iter().find(|(value, _)| *value == self.value) else { return Ok(()) };
         self.turns_left = self.turns_left.saturating_sub(1);

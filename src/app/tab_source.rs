@@ -1,0 +1,52 @@
+//! Where a model comes from, and which tab it is in.
+
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+
+use tensorscope_formats::samples::Sample;
+
+/// Tabs stand in the order of their ids.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
+pub struct TabId(pub u64);
+
+#[derive(Clone)]
+pub enum TabSource {
+    File(PathBuf),
+    Sample(&'static Sample),
+    Pasted(Bytes),
+}
+
+impl TabSource {
+    pub fn file(path: &Path) -> TabSource {
+        TabSource::File(std::path::absolute(path).unwrap_or_else(|_| path.to_owned()))
+    }
+
+    pub fn name(&self) -> String {
+        match self {
+            TabSource::File(path) => path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned(),
+            TabSource::Sample(sample) => sample.file_name.to_owned(),
+            TabSource::Pasted(_) => "Pasted text".to_owned(),
+        }
+    }
+
+    pub fn description(&self) -> String {
+        match self {
+            TabSource::File(path) => path.display().to_string(),
+            TabSource::Sample(sample) => sample.description.to_owned(),
+            TabSource::Pasted(_) => "From the clipboard".to_owned(),
+        }
+    }
+
+    pub fn is_same(&self, other: &TabSource) -> bool {
+        match (self, other) {
+            (TabSource::File(own), TabSource::File(other)) => own == other,
+            (TabSource::Sample(own), TabSource::Sample(other)) => own.name == other.name,
+            _ => false,
+        }
+    }
+}
+
+pub fn is_faulty(sample: &Sample) -> bool {
+    sample.name.ends_with("faulty")
+}

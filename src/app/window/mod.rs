@@ -1,0 +1,154 @@
+//! The window's state and its frame: take in what has happened, draw the panes, and carry out what they asked for.
+
+mod actions;
+mod arrangement;
+mod opening;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use eframe::egui::{Color32, Context, Ui, ViewportCommand, Visuals};
+
+use self::arrangement::TabPanes;
+use super::action::{Action, FilePurpose};
+use super::command::{self, Focus};
+use super::file_dialog::FileDialog;
+use super::help::HelpSheet;
+use super::notices::Notices;
+use super::settings::SettingsFile;
+use super::tab_source::TabId;
+use super::task::Task;
+use super::viewer::TensorPane;
+use super::widgets::{self, Tone};
+use super::workspace::Workspace;
+use super::{NAME, theme, welcome};
+
+pub struct Window {
+    ctx: Context,
+    pub workspace: Workspace,
+    settings_file: SettingsFile,
+    panes: BTreeMap<TabId, TabPanes>,
+    pub tensors: TensorPane,
+    /// The tabs whose tensors the Tensor pane may hold.
+    tensor_owners: BTreeSet<TabId>,
+    notices: Notices,
+    dialog: Option<OpenDialog>,
+    exporting: Option<Task<PathBuf>>,
+    help: Option<HelpSheet>,
+    /// As the last frame left it: Escape takes the focus away before a frame can see who had it.
+    focus: Focus,
+    title: String,
+}
+
+struct OpenDialog {
+    dialog: FileDialog,
+    purpose: FilePurpose,
+    /// The tab that was in front when it opened. The desktop's dialog lets the user go to another.
+    tab: Option<TabId>,
+}
+
+impl Window {
+    pub fn new(ctx: &Context, mut settings_file: SettingsFile) -> Window {
+        theme::install(ctx);
+        ctx.options_mut(|options| options.zoom_with_keyboard = false);
+        let mut notices = Notices::default();
+        if let Some(notice) = settings_file.notice.take() {
+            notices.push(Tone::Warning, "Starting with the default settings".to_owned(), &notice);
+        }
+        let window = Window {
+            ctx: ctx.clone(),
+            workspace: Workspace::new(settings_file.settings().clone()),
+            settings_file,
+            panes: BTreeMap::new(),
+            tensors: TensorPane::default(),
+            tensor_owners: BTreeSet::new(),
+            notices,
+            dialog: None,
+            exporting: None,
+            help: None,
+            focus: Focus::Nothing,
+            title: String::new(),
+        };
+        window.apply_appearance();
+        window
+    }
+
+    fn save_settings(&mut self) {
+        if let Err(error) = self.settings_file.save(&self.workspace.settings) {
+            self.notices.fail("The settings cannot be saved".to_owned(), &error);
+        }
+    }
+
+    fn apply_appearance(&self) {
+        self.ctx.set_theme(self.workspace.settings.theme);
+        self.ctx.set_zoom_factor(self.workspace.settings.scale);
+    }
+
+    fn frame(&mut self, ui: &mut Ui) {
+        self.workspace.width = self.ctx.content_rect().width();
+        let modal = self.ctx.memory(|memory| memory.top_modal_layer().is_some());
+        self.receive(if modal { Focus::TextField } else { self.focus });
+        self.poll_files();
+        self.poll_runs();
+        self.poll_comparison();
+        if !modal {
+            for command in command::take_pressed(ui, self.focus) {
+                self.carry_out(Action::Command(command));
+            }
+        }
+
+        let mut actions = Vec::new();
+        let middle = self.show_panes(ui, &mut actions);
+        self.notices.show(ui, middle);
+        self.help.take_if(|sheet| sheet.show(ui));
+        self.poll_dialog();
+        self.poll_export();
+        welcome::show_drop_hint(ui, self.workspace.tabs.active().is_some());
+
+        for action in actions {
+            self.carry_out(action);
+        }
+        self.focus = Focus::of(ui);
+        self.track_viewport();
+    }
+
+    fn carry_out(&mut self, action: Action) {
+        let is_command = matches!(action, Action::Command(_));
+        self.apply(action);
+        if is_command {
+            self.apply_appearance();
+            self.save_settings();
+        }
+        self.ctx.request_repaint();
+    }
+
+    /// Keeps the title and the remembered size up to date.
+    fn track_viewport(&mut self) {
+        let Workspace { tabs, settings, .. } = &mut self.workspace;
+        let shown = tabs.shown_pair().map_or(Vec::from_iter(tabs.active_id()), Vec::from);
+        let names: Vec<String> = shown.iter().filter_map(|id| Some(tabs.documents.get(id)?.source.name())).collect();
+        let title = if names.is_empty() { NAME.to_owned() } else { format!("{} - {NAME}", names.join(" and ")) };
+        if title != self.title {
+            self.ctx.send_viewport_cmd(ViewportCommand::Title(widgets::shortened(&title, 600)));
+            self.title = title;
+        }
+        settings.maximized = self.ctx.input(|input| input.viewport().maximized == Some(true));
+        if !settings.maximized {
+            settings.window_size = (self.ctx.viewport_rect().size() * self.ctx.zoom_factor()).round().into();
+        }
+    }
+}
+
+impl eframe::App for Window {
+    fn ui(&mut self, ui: &mut Ui, _: &mut eframe::Frame) {
+        self.frame(ui);
+    }
+
+    fn on_exit(&mut self) {
+        self.save_settings();
+    }
+
+    fn clear_color(&self, visuals: &Visuals) -> [f32; 4] {
+        Color32::to_normalized_gamma_f32(visuals.panel_fill)
+    }
+}
