@@ -7,6 +7,7 @@ mod envelope;
 mod library;
 mod links;
 mod nodes;
+mod part;
 mod reader;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ use anyhow::{Result, bail};
 use bytes::Bytes;
 pub use envelope::Envelope;
 pub use links::Scope;
+pub(crate) use part::write_part;
 use prost::Message;
 pub use reader::{Reader, Walk};
 
@@ -38,7 +40,9 @@ pub fn read_text(source: &Bytes, envelope: Envelope, container: &Container, job:
 }
 
 pub fn read_binary(wire: &Bytes, envelope: Envelope, container: &Container, job: &Job) -> Result<Model> {
-    read(Reader::new(envelope.format(), wire, None, job), envelope, container)
+    let mut reader = Reader::new(envelope.format(), wire, None, job);
+    reader.model.modules[0].bytes = wire.clone();
+    read(reader, envelope, container)
 }
 
 fn read(mut reader: Reader, envelope: Envelope, container: &Container) -> Result<Model> {

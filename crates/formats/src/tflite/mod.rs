@@ -1,10 +1,12 @@
 //! The tflite reader. It reads no weight, and keeps whatever damage leaves reachable.
 
 mod buffers;
+mod draft;
 mod flexbuffer;
 mod metadata;
 mod operators;
 mod payload;
+mod record;
 mod schema;
 mod subgraph;
 mod tensors;
@@ -18,6 +20,8 @@ use crate::flatbuffer::{Buffer, Table, Tables};
 use anyhow::{Context, Result, bail};
 use buffers::Buffers;
 use bytes::Bytes;
+pub(crate) use draft::write_part;
+pub use draft::{Draft, Operation, TensorIndex};
 pub use operators::{custom_attrs, flex_attrs};
 use rustc_hash::FxHashSet;
 
@@ -109,6 +113,7 @@ pub fn read(bytes: &Bytes, container: &Container, job: &Job) -> Result<Model> {
             }
         });
     }
+    model.modules[0].bytes = bytes.clone();
     model.modules[0].main = Some(GraphId::from_index(0));
     // A run of a part of the graph needs its variables and tables too, though no edge leads to their initializer.
     let initializers = model.node_ids().filter(|&node| model[node].op.name == "CALL_ONCE" && !model[node].damaged);
