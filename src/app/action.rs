@@ -1,12 +1,15 @@
 //! What panes, menus and keys ask for. The window carries it out once the frame is drawn.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
 
 use super::command::Command;
 use super::debugger::SetupEdit;
 use super::graph_view::{GraphEvent, Target};
 use super::tab_source::TabId;
 use super::viewer::TensorSubject;
+use tensorscope_core::job::Job;
 use tensorscope_core::model::{GraphId, ValueId};
 use tensorscope_formats::samples::Sample;
 
@@ -35,7 +38,18 @@ pub enum Action {
 /// What the window does with the path that a file dialog gives.
 pub enum FilePurpose {
     OpenModel,
-    ExportGraph,
+    Export(Export),
     Feed(ValueId),
     NamedFeeds,
+    Labels,
 }
+
+/// A file to write in the background, once the user has said where.
+pub struct Export {
+    /// As in "Cannot export the graph".
+    pub what: &'static str,
+    pub file_name: String,
+    pub write: Box<WriteFile>,
+}
+
+type WriteFile = dyn FnOnce(&Path, &Job) -> Result<()> + Send;

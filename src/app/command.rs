@@ -1,6 +1,7 @@
 //! Every command of the window, with its label and keys. Menus, shortcuts and the shortcut sheet all read this.
 
 use super::graph_view::ViewCommand as View;
+use super::passes::PassStep;
 use super::settings::{Pane, ThemeChoice};
 use eframe::egui::{Context, Event, Key, KeyboardShortcut, Modifiers};
 
@@ -20,16 +21,20 @@ pub enum Command {
     ToggleOutline,
     ToggleDetails,
     ToggleDock,
+    FillWindow,
     Show(Pane),
     Theme(ThemeChoice),
     ScaleUp,
     ScaleDown,
     ScaleReset,
     View(View),
+    Pass(PassStep),
     Run,
     RunToSelected,
     RunSelection,
     Step,
+    StepOver,
+    StepOut,
     Stop,
     ToggleBreakpoint,
     ToggleFeed,
@@ -69,9 +74,11 @@ pub const MENUS: &[(&str, &[MenuItem])] = &[
         Do(Command::Quit),
     ]),
     ("View", &[
-        Do(Command::ToggleOutline), Do(Command::ToggleDetails), Do(Command::ToggleDock), Separator,
+        Do(Command::ToggleOutline), Do(Command::ToggleDetails), Do(Command::ToggleDock), Do(Command::FillWindow),
+        Separator,
         Do(Command::Show(Pane::Run)), Do(Command::Show(Pane::Tensor)), Do(Command::Show(Pane::Compare)),
-        Do(Command::Show(Pane::Source)), Do(Command::Show(Pane::Problems)), Separator,
+        Do(Command::Show(Pane::Source)), Do(Command::Show(Pane::Problems)), Do(Command::Show(Pane::Tables)),
+        Do(Command::Show(Pane::Passes)), Separator,
         Submenu("Theme", &[
             Do(Command::Theme(ThemeChoice::System)), Do(Command::Theme(ThemeChoice::Light)),
             Do(Command::Theme(ThemeChoice::Dark)),
@@ -93,12 +100,14 @@ pub const MENUS: &[(&str, &[MenuItem])] = &[
             view(View::WalkUp), view(View::WalkDown), view(View::WalkLeft), view(View::WalkRight),
         ]),
         Separator,
+        Do(Command::Pass(PassStep::Previous)), Do(Command::Pass(PassStep::Next)),
+        Do(Command::Pass(PassStep::NextChange)), Separator,
         view(View::TraceAncestors), view(View::TraceDescendants), view(View::ShowNeighbourhood), view(View::Dismiss),
         Do(Command::CopyName),
     ]),
     ("Debug", &[
-        Do(Command::Run), Do(Command::RunToSelected), Do(Command::RunSelection), Do(Command::Step), Do(Command::Stop),
-        Separator,
+        Do(Command::Run), Do(Command::RunToSelected), Do(Command::RunSelection), Do(Command::Step),
+        Do(Command::StepOver), Do(Command::StepOut), Do(Command::Stop), Separator,
         Do(Command::ToggleBreakpoint), Do(Command::ToggleFeed), Do(Command::ToggleFetch), Separator,
         Do(Command::ToggleStopAtNan), Do(Command::ToggleKeepState), Do(Command::ResetState), Separator,
         Do(Command::SideBySide), Do(Command::SwapSides), Do(Command::Compare), Do(Command::FirstFault),
@@ -153,7 +162,11 @@ impl Command {
     /// The keys as this platform writes them, or nothing.
     pub fn keys_text(self, ctx: &Context) -> String {
         let text = self.description().1.map(|keys| ctx.format_shortcut(&keys)).unwrap_or_default();
-        text.replace("Plus", "+").replace("Minus", "−").replace("Escape", "Esc").replace("Backslash", "\\")
+        let names = [("Plus", "+"), ("Minus", "−"), ("Escape", "Esc"), ("Backslash", "\\"), ("Comma", ","), ("Period", ".")];
+        match names.iter().find_map(|(name, sign)| Some((text.strip_suffix(name)?, sign))) {
+            Some((modifiers, sign)) => format!("{modifiers}{sign}"),
+            None => text,
+        }
     }
 
     /// The label with the keys, for a tooltip.
@@ -178,11 +191,14 @@ impl Command {
             Command::ToggleOutline => ("Outline", ctrl(Key::B)),
             Command::ToggleDetails => ("Details", ctrl(Key::I)),
             Command::ToggleDock => ("Bottom pane", ctrl(Key::J)),
+            Command::FillWindow => ("Bottom pane fills the window", ctrl_shift(Key::J)),
             Command::Show(Pane::Run) => ("Run", ctrl(Key::Num1)),
             Command::Show(Pane::Tensor) => ("Tensor", ctrl(Key::Num2)),
             Command::Show(Pane::Compare) => ("Compare", ctrl(Key::Num3)),
             Command::Show(Pane::Source) => ("Source", ctrl(Key::Num4)),
             Command::Show(Pane::Problems) => ("Problems", ctrl(Key::Num5)),
+            Command::Show(Pane::Tables) => ("Tables", ctrl(Key::Num6)),
+            Command::Show(Pane::Passes) => ("Passes", ctrl(Key::Num7)),
             Command::Theme(ThemeChoice::System) => ("As the system", None),
             Command::Theme(ThemeChoice::Light) => ("Light", None),
             Command::Theme(ThemeChoice::Dark) => ("Dark", None),
@@ -190,10 +206,15 @@ impl Command {
             Command::ScaleDown => ("Smaller interface", ctrl(Key::Minus)),
             Command::ScaleReset => ("Normal interface size", ctrl(Key::Num0)),
             Command::View(command) => describe_view(command),
+            Command::Pass(PassStep::Previous) => ("Previous pass", plain(Key::Comma)),
+            Command::Pass(PassStep::Next) => ("Next pass", plain(Key::Period)),
+            Command::Pass(PassStep::NextChange) => ("Next change", ctrl(Key::Period)),
             Command::Run => ("Run or continue", plain(Key::F5)),
             Command::RunToSelected => ("Run to the selected node", plain(Key::R)),
             Command::RunSelection => ("Run only the selection", shift(Key::R)),
             Command::Step => ("Step", plain(Key::F10)),
+            Command::StepOver => ("Step over", shift(Key::F10)),
+            Command::StepOut => ("Step out", shift(Key::F11)),
             Command::Stop => ("Stop", shift(Key::F5)),
             Command::ToggleBreakpoint => ("Breakpoint on the selected node", plain(Key::F9)),
             Command::ToggleFeed => ("Feed the selected value", plain(Key::I)),

@@ -31,13 +31,18 @@ fn show_buttons(ui: &mut Ui, workspace: &Workspace, actions: &mut Vec<Action>) {
     if widgets::icon_button(ui, icon, label).clicked() {
         actions.push(Action::Command(Command::ToggleDock));
     }
+    let hint = Command::FillWindow.hint(ui);
+    if widgets::icon_toggle(ui, Icon::Fit, &hint, workspace.is_checked(Command::FillWindow)).clicked() {
+        actions.push(Action::Command(Command::FillWindow));
+    }
 }
 
 fn show_tabs(ui: &mut Ui, workspace: &Workspace, actions: &mut Vec<Action>) {
     let Some(document) = workspace.tabs.active() else { return };
     for pane in Pane::ALL {
         let is_shown = workspace.shows(pane);
-        if show_tab(ui, pane, is_shown) {
+        let is_offered = pane != Pane::Passes || is_shown || document.is_pass_dump();
+        if is_offered && show_tab(ui, pane, is_shown) {
             actions.push(Action::Command(if is_shown { Command::ToggleDock } else { Command::Show(pane) }));
         }
     }

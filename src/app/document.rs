@@ -1,19 +1,25 @@
 //! One open model with its view and its debugger, and the reading of it in the background. Panes only read it.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-
 use eframe::egui::Context;
 
 use super::debugger::Debugger;
-use super::graph_view::{GraphView, Preferences, SavedView};
+use super::graph_view::{GraphView, Overlay, Preferences};
+use super::labels::LabelFile;
+use super::passes::{PassList, PassStep};
+use super::session::SavedWork;
 use super::tab_source::TabSource;
-use super::task::Task;
+use super::task::{Background, Task};
+use super::viewer::{Owner, TensorSubject};
 use super::watch::{Stamp, Watch};
 use crate::layout::summary;
+use crate::tables::{self, Pass};
 use tensorscope_core::job::Job;
-use tensorscope_core::model::{Model, NodeId, ValueId};
+use tensorscope_core::model::{Attachment, GraphId, Model, NodeId, ValueId, Vocabulary};
+use tensorscope_core::tensor::Constant;
 use tensorscope_engine::{ModelSource, load};
 use tensorscope_formats::samples::Sample;
 
@@ -29,42 +35,109 @@ pub struct Document {
     pub model: Arc<Model>,
     pub view: GraphView,
     pub debugger: Debugger,
-
+    pub labels: Option<LabelFile>,
+    /// Started only for a dump of passes.
+    pub passes: Background<PassList>,
+    pub has_tflite_operators: bool,
     pub parameters: usize,
     pub watch: Option<Watch>,
     /// The file is gone, or its new content cannot be read.
     pub is_stale: bool,
+    /// The view's outermost graph when the debugger last followed it.
+    followed: GraphId,
 }
 
 impl Document {
     /// Reads and lays out a model. It needs no window yet, so it can begin while that starts.
-    pub fn load(
-        ctx: &Context,
-        source: TabSource,
-        preferences: Preferences,
-        saved: Option<SavedView>,
-    ) -> Task<Document> {
-        let watching = ctx.clone();
+    pub fn load(ctx: &Context, source: TabSource, preferences: Preferences, work: SavedWork) -> Task<Document> {
+        let repainting = ctx.clone();
         Task::spawn(ctx, move |job| {
-            let (model, watch) = read(&watching, &source, job)?;
+            let (model, watch) = read(&repainting, &source, job)?;
             // The index of readers is built on first use, which must not fall to the UI thread.
             _ = model.value_ids().next().map(|value| model.consumers(value));
 
             let mut debugger = Debugger::new(model.clone())?;
+            debugger.restore(&work.debugger);
             if let TabSource::Sample(Sample { picture: Some(picture), .. }) = source {
-                debugger.feed_picture(picture)?;
+                debugger.offer_picture(picture)?;
             }
+            let mut passes = Background::default();
+            if tables::is_pass_dump(&model) {
+                let model = model.clone();
+                passes.start(&repainting, move |job| PassList::of(&model, job));
+            }
+            let view = GraphView::new(model.clone(), preferences, work.view.as_ref(), job)?;
             Ok(Document {
-                view: GraphView::new(model.clone(), preferences, saved.as_ref(), job)?,
-
+                labels: work.labels.and_then(|path| LabelFile::read(&path).ok()),
+                has_tflite_operators: model.nodes.iter().any(|node| node.op.vocabulary == Vocabulary::Tflite),
                 parameters: summary::parameters(&model) as usize,
                 is_stale: false,
+                followed: view.outermost_graph(),
                 source,
                 model,
+                view,
                 debugger,
+                passes,
                 watch,
             })
         })
+    }
+
+    pub fn save(&self) -> SavedWork {
+        let labels = self.labels.as_ref().and_then(|labels| labels.path.to_str()).map(Into::into);
+        SavedWork { view: Some(self.view.save()), debugger: self.debugger.save(), labels }
+    }
+
+    /// When the user goes to the graph of another signature, or of another pass, that is what runs next.
+    pub fn follow_view(&mut self) {
+        let graph = self.view.outermost_graph();
+        if std::mem::replace(&mut self.followed, graph) == graph {
+            return;
+        }
+        let is_main = self.model.modules[self.model[graph].module as usize].main == Some(graph);
+        if is_main || self.model.signatures.iter().any(|signature| signature.graph == graph) {
+            self.debugger.move_to(graph);
+        }
+    }
+
+    /// What runs and passes paint over the canvas. The graph's ends are marked only when `with_ends`.
+    pub fn overlay(&self, with_ends: bool) -> Overlay {
+        let mut overlay = self.debugger.overlay(with_ends, self.selected().value);
+        overlay.heat = overlay.heat.or_else(|| Some(self.passes.value()?.heat.clone()));
+        overlay
+    }
+
+    pub fn is_pass_dump(&self) -> bool {
+        self.passes.was_started()
+    }
+
+    pub fn shown_module(&self) -> u32 {
+        self.model[self.view.graph()].module
+    }
+
+    pub fn pass_at(&self, step: PassStep) -> Option<&Pass> {
+        self.passes.value()?.neighbour(self.shown_module(), step)
+    }
+
+    /// `constant` as the tensor of `value`, with all that the Tensor pane can say about it.
+    pub fn subject(&self, value: ValueId, constant: Constant) -> TensorSubject {
+        let mut subject = TensorSubject::of_value(&self.model, value, constant);
+        if let Some(labels) = &self.labels {
+            subject.label_files.insert(0, Attachment { name: "labels.txt".into(), bytes: labels.bytes.clone() });
+        }
+        if self.debugger.can_change(value) {
+            subject.owner = Some(Owner { model: Arc::downgrade(&self.model), value });
+        }
+        subject.note = self.debugger.note(value);
+        if subject.note.is_some() {
+            subject.history = self.debugger.history(value).cloned();
+        }
+        subject
+    }
+
+    /// A name to suggest for a file that is made from this model.
+    pub fn file_name_with(&self, ending: &str) -> String {
+        Path::new(&self.model.name).with_extension(ending).to_string_lossy().into_owned()
     }
 
     /// The selected node and value; each stands in for the other.

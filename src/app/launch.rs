@@ -37,6 +37,9 @@ pub fn run(launch: Launch) -> Result<()> {
     }
     // The files are read while the window system and the graphics driver start.
     let mut window = Window::new(&ctx, SettingsFile::of_user());
+    if launch.files.is_empty() && launch.sample.is_none() {
+        window.restore_session();
+    }
     window.open_paths(&launch.files);
     if let Some(name) = &launch.sample {
         window.open_sample(samples::find(name).with_context(|| format!("there is no sample {name:?}"))?);

@@ -26,6 +26,9 @@ mod action;
 mod command;
 mod debugger;
 mod document;
+mod labels;
+mod passes;
+mod session;
 mod settings;
 mod tab_source;
 mod tabs;
@@ -34,9 +37,11 @@ mod tabs;
 mod comparison;
 mod details;
 mod help;
+mod passes_pane;
 mod problems_pane;
 mod run_pane;
 mod source_pane;
+mod tables_pane;
 mod welcome;
 
 // The window around them.

@@ -33,6 +33,11 @@ impl Notices {
         self.0.retain(|notice| notice.title != title);
     }
 
+    /// An error is about what the user did last, and means nothing once they have turned to another file.
+    pub fn withdraw_errors(&mut self) {
+        self.0.retain(|notice| notice.tone != Tone::Error);
+    }
+
     /// Shows `error` with its causes, unless it is only the answer to Cancel.
     pub fn fail(&mut self, title: String, error: &anyhow::Error) {
         if !super::task::is_cancellation(error) {

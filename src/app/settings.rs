@@ -8,8 +8,10 @@ use eframe::egui::ThemePreference;
 use serde::{Deserialize, Serialize};
 
 use super::graph_view::Preferences;
+use super::session::Session;
 
-const VERSION: u32 = 1;
+/// Version 1 had no session, and neither the Tables nor the Passes pane.
+const VERSION: u32 = 2;
 const MOST_RECENT_FILES: usize = 10;
 pub const SMALLEST_WINDOW: [f32; 2] = [720.0, 480.0];
 
@@ -40,10 +42,12 @@ pub enum Pane {
     Compare,
     Source,
     Problems,
+    Tables,
+    Passes,
 }
 
 impl Pane {
-    pub const ALL: [Pane; 5] = [Pane::Run, Pane::Tensor, Pane::Compare, Pane::Source, Pane::Problems];
+    pub const ALL: [Pane; 7] = [Pane::Run, Pane::Tensor, Pane::Compare, Pane::Source, Pane::Tables, Pane::Passes, Pane::Problems];
 }
 
 /// A pane at the edge of the window.
@@ -68,6 +72,7 @@ pub struct Settings {
     pub graph: Preferences,
     /// The newest first.
     pub recent: Vec<PathBuf>,
+    pub session: Session,
 }
 
 impl Default for Settings {
@@ -84,6 +89,7 @@ impl Default for Settings {
             pane: Pane::Run,
             graph: Preferences::default(),
             recent: Vec::new(),
+            session: Session::default(),
         }
     }
 }
@@ -143,7 +149,11 @@ impl SettingsFile {
             return unused(format!("{} is from a newer tensorscope, and is left as it is.", path.display()));
         }
         match serde_json::from_slice::<Settings>(&bytes) {
-            Ok(settings) => SettingsFile { path: Some(path), saved: settings.within_limits(), notice: None },
+            Ok(settings) => {
+                // What an earlier version lacks has its default by now.
+                let saved = Settings { version: VERSION, ..settings.within_limits() };
+                SettingsFile { path: Some(path), saved, notice: None }
+            }
             Err(damage) => {
                 let aside = path.with_extension("json.damaged");
                 if let Err(error) = std::fs::rename(&path, &aside) {
@@ -210,6 +220,29 @@ mod tests {
     }
 
     #[test]
+    fn version_1_keeps_all_that_it_had() {
+        let old = serde_json::json!({
+            "version": 1, "theme": "light", "scale": 1.5, "window_size": [1300.0, 800.0], "maximized": true,
+            "outline": {"open": false, "size": 200.0}, "details": {"open": true, "size": 400.0},
+            "dock": {"open": true, "size": 250.0}, "pane": "source", "recent": ["a.tflite", "b.pb"],
+            "graph": {
+                "style": {"direction": "Right", "groups": false, "names": true, "attributes": true, "edge_labels": false},
+                "folding": false, "minimap": false, "wheel_zooms": true
+            }
+        });
+        let (_folder, path, mut file) = read(&old.to_string());
+        assert_eq!(file.notice, None);
+        let mut settings = file.settings().clone();
+        settings.session.front = Some(0);
+        file.save(&settings).unwrap();
+        let mut new: serde_json::Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+        assert_eq!(new["version"], 2);
+        new["version"] = 1.into();
+        new.as_object_mut().unwrap().remove("session").unwrap();
+        assert_eq!(new, old);
+    }
+
+    #[test]
     fn a_damaged_file_is_set_aside() {
         let (_folder, path, mut file) = read("{\"version\": 1, \"the");
         assert!(file.notice.take().unwrap().contains("settings.json.damaged"));
@@ -220,7 +253,7 @@ mod tests {
 
     #[test]
     fn a_newer_file_is_not_overwritten() {
-        let text = r#"{"version": 2, "theme": {"name": "sepia"}}"#;
+        let text = r#"{"version": 3, "theme": {"name": "sepia"}}"#;
         let (_folder, path, mut file) = read(text);
         assert!(file.notice.take().unwrap().contains("newer"));
         file.save(&Settings { maximized: true, ..Settings::default() }).unwrap();

@@ -22,11 +22,35 @@ impl TabSource {
         TabSource::File(std::path::absolute(path).unwrap_or_else(|_| path.to_owned()))
     }
 
+    pub fn path(&self) -> Option<&Path> {
+        if let TabSource::File(path) = self { Some(path) } else { None }
+    }
+
     pub fn name(&self) -> String {
         match self {
             TabSource::File(path) => path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned(),
             TabSource::Sample(sample) => sample.file_name.to_owned(),
             TabSource::Pasted(_) => "Pasted text".to_owned(),
+        }
+    }
+
+    /// The name, after the folder that tells it from any namesake among `others`.
+    pub fn name_among<'a>(&self, others: impl Iterator<Item = &'a TabSource>) -> String {
+        let TabSource::File(path) = self else { return self.name() };
+        let mut shared = 0;
+        for other in others {
+            if let TabSource::File(other) = other
+                && other != path
+            {
+                let pairs = path.iter().rev().zip(other.iter().rev());
+                shared = shared.max(pairs.take_while(|(own, other)| own == other).count());
+            }
+        }
+        let folder = path.iter().rev().nth(shared).unwrap_or_default().to_string_lossy();
+        match shared {
+            0 => self.name(),
+            1 => format!("{folder}/{}", self.name()),
+            _ => format!("{folder}/…/{}", self.name()),
         }
     }
 

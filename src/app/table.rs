@@ -1,5 +1,6 @@
 //! A sortable table of text that draws only its visible rows.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use eframe::egui::{
@@ -10,25 +11,35 @@ use super::keyboard;
 use super::task::{Task, discard};
 use super::theme::{self, palette, space};
 use super::widgets::{self, Icon, PaintedLine};
+use crate::tables;
+use tensorscope_core::tensor::text::escape_controls;
 
 const LINE_HEIGHT: f32 = 22.0;
+const PADDING: f32 = 6.0;
 const NARROWEST_SHARE: f32 = 90.0;
 
+#[derive(Clone)]
 pub struct Column {
     pub title: &'static str,
     /// Columns with none share what is left.
     pub width: Option<f32>,
     /// Set flush right, and sorted from the largest down at first.
     pub numeric: bool,
+    /// A name that is too long loses its beginning, and any other text its end.
+    holds_names: bool,
 }
 
 impl Column {
     pub const fn text(title: &'static str, width: Option<f32>) -> Column {
-        Column { title, width, numeric: false }
+        Column { title, width, numeric: false, holds_names: false }
+    }
+
+    pub const fn name(title: &'static str) -> Column {
+        Column { title, width: None, numeric: false, holds_names: true }
     }
 
     pub const fn number(title: &'static str, width: f32) -> Column {
-        Column { title, width: Some(width), numeric: true }
+        Column { title, width: Some(width), numeric: true, holds_names: false }
     }
 }
 
@@ -38,6 +49,7 @@ pub struct Cell {
     rank: f64,
     /// A swatch in front of the text.
     mark: Option<Color32>,
+    is_dimmed: bool,
 }
 
 impl Cell {
@@ -47,11 +59,21 @@ impl Cell {
 
     /// NaN ranks above every number.
     pub fn number(text: impl Into<String>, rank: f64) -> Cell {
-        Cell { text: text.into(), rank: if rank.is_nan() { f64::INFINITY } else { rank }, mark: None }
+        Cell { text: text.into(), rank: if rank.is_nan() { f64::INFINITY } else { rank }, mark: None, is_dimmed: false }
     }
 
     pub fn marked(self, mark: Option<Color32>) -> Cell {
         Cell { mark, ..self }
+    }
+
+    pub fn dimmed(self, is_dimmed: bool) -> Cell {
+        Cell { is_dimmed, ..self }
+    }
+}
+
+impl From<&tables::Cell> for Cell {
+    fn from(cell: &tables::Cell) -> Cell {
+        Cell::number(&cell.text, cell.number.unwrap_or(f64::NEG_INFINITY))
     }
 }
 
@@ -67,7 +89,7 @@ impl Sort {
         order.sort_by(|&a, &b| {
             let left = &rows[a][self.column];
             let right = &rows[b][self.column];
-            let order = left.rank.total_cmp(&right.rank).then_with(|| left.text.cmp(&right.text));
+            let order = left.rank.total_cmp(&right.rank).then_with(|| tables::natural_order(&left.text, &right.text));
             if self.descending { order.reverse() } else { order }
         });
         order
@@ -76,10 +98,11 @@ impl Sort {
 
 /// Rows are known by the position in which they were given, whatever the order on screen.
 pub struct Table {
-    columns: &'static [Column],
+    columns: Cow<'static, [Column]>,
     rows: Arc<Vec<Vec<Cell>>>,
     order: Vec<usize>,
-    sort: Sort,
+    /// None leaves the rows as they were given.
+    sort: Option<Sort>,
     /// Works out the order for `sort`. The old one is shown until then.
     sorting: Option<Task<Vec<usize>>>,
     last_selected: Option<usize>,
@@ -88,15 +111,15 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn new(columns: &'static [Column], rows: Vec<Vec<Cell>>) -> Table {
+    pub fn new(columns: impl Into<Cow<'static, [Column]>>, rows: Vec<Vec<Cell>>) -> Table {
         let order = (0..rows.len()).collect();
         let rows = Arc::new(rows);
-        Table { columns, order, rows, sort: Sort::default(), sorting: None, last_selected: None, cursor: None }
+        Table { columns: columns.into(), order, rows, sort: None, sorting: None, last_selected: None, cursor: None }
     }
 
     /// Sorts on this thread, which for a large model must not be the window's.
     pub fn sorted(self, sort: Sort) -> Table {
-        Table { order: sort.order_of(&self.rows), sort, ..self }
+        Table { order: sort.order_of(&self.rows), sort: Some(sort), ..self }
     }
 
     /// Shows `rows` in the order that the user has chosen, unless it does so already.
@@ -108,12 +131,22 @@ impl Table {
         if self.order.len() != rows.len() {
             self.order = (0..rows.len()).collect();
         }
-        self.start_sorting(ui, self.sort);
+        if let Some(sort) = self.sort {
+            self.start_sorting(ui, sort);
+        }
+    }
+
+    /// The titles and the rows as they stand on screen, with tabs between the cells, for a spreadsheet.
+    pub fn to_text(&self) -> String {
+        let titles: Vec<&str> = self.columns.iter().map(|column| column.title).collect();
+        let mut lines = vec![titles.join("\t")];
+        lines.extend(self.order.iter().map(|&row| line_of(&self.rows[row])));
+        lines.join("\n")
     }
 
     fn start_sorting(&mut self, ui: &Ui, sort: Sort) {
         let rows = self.rows.clone();
-        self.sort = sort;
+        self.sort = Some(sort);
         self.sorting = Some(Task::spawn(ui, move |_| Ok(sort.order_of(&rows))));
     }
 
@@ -185,16 +218,17 @@ impl Table {
         let colors = palette(ui);
         let (id, whole) = ui.allocate_space(vec2(widths.iter().sum(), LINE_HEIGHT));
         ui.painter().hline(whole.x_range(), whole.bottom() - 0.5, (1.0, colors.border));
+        let mut chosen = None;
         for (index, (column, rect)) in self.columns.iter().zip(split(whole, widths)).enumerate() {
             let response = ui.interact(rect, id.with(index), Sense::click());
             response.widget_info(|| WidgetInfo::labeled(WidgetType::Button, true, format!("Sort by {}", column.title)));
             widgets::paint_highlight(ui, &response, false);
             let font = theme::semibold(theme::SMALL_SIZE);
-            let sorted = self.sort.column == index;
+            let sort = self.sort.filter(|sort| sort.column == index);
             let text = paint_text(ui, rect, column.title, font, colors.muted, column.numeric).rect;
-            if sorted {
+            if let Some(sort) = sort {
                 let x = if column.numeric { text.left() - space::M } else { text.right() + space::M };
-                let arrow = if self.sort.descending { Icon::ChevronDown } else { Icon::ChevronUp };
+                let arrow = if sort.descending { Icon::ChevronDown } else { Icon::ChevronUp };
                 arrow.paint(
                     ui.painter(),
                     Rect::from_center_size(pos2(x, rect.center().y), Vec2::splat(12.0)),
@@ -202,32 +236,44 @@ impl Table {
                 );
             }
             if response.clicked() {
-                let descending = if sorted { !self.sort.descending } else { column.numeric };
-                self.start_sorting(ui, Sort { column: index, descending });
+                chosen = Some(Sort { column: index, descending: sort.map_or(column.numeric, |sort| !sort.descending) });
             }
+        }
+        if let Some(sort) = chosen {
+            self.start_sorting(ui, sort);
         }
     }
 
     fn show_row(&self, ui: &Ui, whole: Rect, row: usize, widths: &[f32], selected: bool) -> bool {
         let cells = &self.rows[row];
-        let line = || cells.iter().map(|cell| cell.text.as_str()).collect::<Vec<_>>().join("\t");
+        let line = || line_of(cells);
         let response = ui.interact(whole, ui.id().with(row), Sense::CLICK);
         response.widget_info(|| WidgetInfo::selected(WidgetType::Button, true, selected, line()));
         widgets::paint_highlight(ui, &response, selected);
-        for ((cell, column), mut rect) in cells.iter().zip(self.columns).zip(split(whole, widths)) {
+        for ((cell, column), mut rect) in cells.iter().zip(self.columns.iter()).zip(split(whole, widths)) {
             if let Some(color) = cell.mark {
                 ui.painter().circle_filled(rect.left_center() + vec2(space::L, 0.0), space::S, color);
                 rect.min.x += space::L + space::XS;
             }
             let font = if column.numeric { theme::mono() } else { theme::body() };
-            let text = paint_text(ui, rect, &cell.text, font, palette(ui).text, column.numeric);
-            if text.is_cut && response.hover_pos().is_some_and(|pointer| rect.contains(pointer)) {
+            let ink = if cell.is_dimmed { palette(ui).faint } else { palette(ui).text };
+            let shown = if column.holds_names {
+                Cow::Owned(widgets::end_that_fits(ui, &cell.text, &font, rect.width() - 2.0 * PADDING))
+            } else {
+                Cow::Borrowed(cell.text.as_str())
+            };
+            let is_cut = paint_text(ui, rect, &shown, font, ink, column.numeric).is_cut || shown != cell.text;
+            if is_cut && response.hover_pos().is_some_and(|pointer| rect.contains(pointer)) {
                 response.clone().on_hover_text_at_pointer(&cell.text);
             }
         }
         widgets::offer_copy(&response, &line);
         response.clicked()
     }
+}
+
+fn line_of(cells: &[Cell]) -> String {
+    cells.iter().map(|cell| escape_controls(&cell.text)).collect::<Vec<_>>().join("\t")
 }
 
 fn split(whole: Rect, widths: &[f32]) -> impl Iterator<Item = Rect> {
@@ -239,7 +285,7 @@ fn split(whole: Rect, widths: &[f32]) -> impl Iterator<Item = Rect> {
 
 fn paint_text(ui: &Ui, cell: Rect, text: &str, font: FontId, color: Color32, flush_right: bool) -> PaintedLine {
     let align = if flush_right { Align2::RIGHT_CENTER } else { Align2::LEFT_CENTER };
-    widgets::paint_line(ui, cell.shrink2(vec2(6.0, 0.0)), align, text, font, color)
+    widgets::paint_line(ui, cell.shrink2(vec2(PADDING, 0.0)), align, text, font, color)
 }
 
 #[cfg(test)]

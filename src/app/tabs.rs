@@ -6,12 +6,15 @@ use eframe::egui::Context;
 
 use super::document::Document;
 use super::graph_view::Preferences;
+use super::session::SavedWork;
 use super::tab_source::{TabId, TabSource};
 use super::task::{Task, discard};
 
 pub struct Loading {
     pub source: TabSource,
     pub task: Task<Document>,
+    /// It was open in the last session, and so does not push to the front.
+    pub is_restored: bool,
 }
 
 #[derive(Default)]
@@ -23,6 +26,8 @@ pub struct Tabs {
     history: Vec<TabId>,
     /// The source and the converted model. They may still be loading.
     pub pair: Option<[TabId; 2]>,
+    /// No id is used twice, or a new tab would find the scroll positions that egui keeps for a closed one.
+    opened: u64,
 }
 
 impl Tabs {
@@ -78,6 +83,15 @@ impl Tabs {
         loading.chain(self.documents.iter().map(|(&id, document)| (id, &document.source))).collect()
     }
 
+    /// A tab's name, made different from those of the others.
+    pub fn title(&self, id: TabId) -> String {
+        let sources = self.sources();
+        let Some(source) = sources.get(&id) else { return String::new() };
+        let name = source.name_among(sources.values().copied());
+        let twins = sources.range(..id).filter(|(_, other)| other.description() == source.description()).count();
+        if twins == 0 { name } else { format!("{name} ({})", twins + 1) }
+    }
+
     pub fn paired_documents(&self) -> Option<[&Document; 2]> {
         let [source, converted] = self.pair?;
         Some([self.documents.get(&source)?, self.documents.get(&converted)?])
@@ -88,19 +102,20 @@ impl Tabs {
         self.sources().into_iter().find(|(_, own)| own.is_same(source)).map(|(id, _)| id)
     }
 
-    pub fn load(&mut self, ctx: &Context, source: TabSource, preferences: Preferences) -> TabId {
-        // Ids are used again, so that the state that egui keeps under them does not pile up.
-        let id = TabId(self.documents.keys().chain(self.loading.keys()).max().map_or(0, |last| last.0 + 1));
-        let task = Document::load(ctx, source.clone(), preferences, None);
-        self.loading.insert(id, Loading { source, task });
+    pub fn load(&mut self, ctx: &Context, source: TabSource, preferences: Preferences, work: SavedWork) -> TabId {
+        let id = TabId(self.opened);
+        self.opened += 1;
+        let task = Document::load(ctx, source.clone(), preferences, work);
+        self.loading.insert(id, Loading { source, task, is_restored: false });
         id
     }
 
     /// Reads a tab's file again. What it shows stays until that has succeeded.
     pub fn reload(&mut self, ctx: &Context, id: TabId) {
-        if let Some(Document { source, view, .. }) = self.documents.get(&id) {
-            let task = Document::load(ctx, source.clone(), view.preferences(), Some(view.save()));
-            self.loading.insert(id, Loading { source: source.clone(), task });
+        if let Some(document) = self.documents.get(&id) {
+            let source = document.source.clone();
+            let task = Document::load(ctx, source.clone(), document.view.preferences(), document.save());
+            self.loading.insert(id, Loading { source, task, is_restored: false });
         }
     }
 

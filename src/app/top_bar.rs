@@ -13,6 +13,7 @@ use super::tabs::Tabs;
 use super::theme::{self, RADIUS, ROW_HEIGHT, palette, space};
 use super::widgets::{self, Icon};
 use super::workspace::Workspace;
+use crate::layout::elide;
 use tensorscope_formats::samples;
 
 const HEIGHT: f32 = 38.0;
@@ -83,8 +84,9 @@ fn show_menu(ui: &mut Ui, workspace: &Workspace, items: &[MenuItem], actions: &m
             MenuItem::Submenu(title, inner) => submenu(ui, title, &mut |ui| show_menu(ui, workspace, inner, actions)),
             MenuItem::RecentFiles if workspace.settings.recent.is_empty() => {}
             MenuItem::RecentFiles => submenu(ui, "Recent files", &mut |ui| {
-                for path in &workspace.settings.recent {
-                    let name = widgets::shortened(&TabSource::File(path.clone()).name(), 60);
+                let recent: Vec<TabSource> = workspace.settings.recent.iter().cloned().map(TabSource::File).collect();
+                for (path, source) in workspace.settings.recent.iter().zip(&recent) {
+                    let name = widgets::shortened(&source.name_among(recent.iter()), 60);
                     if ui.button(name).on_hover_text(path.to_string_lossy()).clicked() {
                         actions.push(Action::OpenPath(path.clone()));
                     }
@@ -123,9 +125,9 @@ fn show_tabs(ui: &mut Ui, tabs: &Tabs, actions: &mut Vec<Action>) {
 fn show_tab(ui: &mut Ui, tabs: &Tabs, id: TabId, source: &TabSource, actions: &mut Vec<Action>) -> Response {
     let colors = palette(ui);
     let active = tabs.active_id();
-    let name = source.name();
+    let name = tabs.title(id);
     let shown = active == Some(id) || tabs.side_of(id).is_some();
-    let galley = ui.painter().layout_no_wrap(widgets::shortened(&name, 32), theme::body(), Color32::PLACEHOLDER);
+    let galley = ui.painter().layout_no_wrap(elide(&name, 36).to_string(), theme::body(), Color32::PLACEHOLDER);
     let size = vec2(galley.size().x + space::L + TAB_HEIGHT, TAB_HEIGHT);
     let (rect, response) = ui.allocate_exact_size(size, Sense::click());
     response.widget_info(|| WidgetInfo::selected(WidgetType::Button, true, shown, format!("{name} tab")));

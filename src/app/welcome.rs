@@ -46,8 +46,8 @@ pub fn show(ui: &mut Ui, tabs: &Tabs, recent: &[PathBuf], actions: &mut Vec<Acti
             ui.vertical(|ui| {
                 ui.set_width(width);
                 show_drop_zone(ui, actions);
-                show_samples(ui, actions);
                 show_recent(ui, recent, actions);
+                show_samples(ui, actions);
                 ui.add_space(space::XL);
             });
         });
@@ -67,7 +67,7 @@ fn show_drop_zone(ui: &mut Ui, actions: &mut Vec<Action>) {
             Icon::Graph.paint(ui.painter(), mark.shrink(space::M), colors.on_accent);
             ui.add_space(space::M);
             ui.label(RichText::new("Drop a model here").font(theme::semibold(22.0)));
-            ui.label(widgets::muted(ui, "A GraphDef (.pb, .pbtxt), a SavedModel folder, MLIR text or a .tflite file."));
+            ui.label(widgets::muted(ui, "A .tflite or .onnx file, a GraphDef, a SavedModel folder or MLIR."));
             ui.label(widgets::muted(ui, "Drop two to find where a conversion went wrong, or paste a model's text."));
             ui.add_space(space::L);
             ui.allocate_ui_with_layout(vec2(220.0, ROW_HEIGHT), Layout::left_to_right(Align::Center), |ui| {
@@ -121,7 +121,6 @@ fn show_recent(ui: &mut Ui, recent: &[PathBuf], actions: &mut Vec<Action>) {
         ui.add_space(space::L);
         ui.label(widgets::caption(ui, "Recent files"));
     }
-    ui.spacing_mut().item_spacing.y = 0.0;
     for path in recent.iter().take(MOST_RECENT) {
         ui.horizontal(|ui| {
             widgets::icon(ui, Icon::File, palette(ui).faint);

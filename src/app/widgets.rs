@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use eframe::egui::text::{LayoutJob, TextWrapping};
+use eframe::egui::text::{CCursor, CCursorRange, LayoutJob, TextWrapping};
 use eframe::egui::{
     Align, Align2, Atom, Button, Color32, ComboBox, CornerRadius, CursorIcon, FontId, Frame, Id, Label, Layout, Margin,
     Popup, PopupCloseBehavior, Rect, Response, RichText, ScrollArea, Sense, Stroke, StrokeKind, TextEdit, TextWrapMode,
@@ -46,8 +46,17 @@ pub fn icon_button(ui: &mut Ui, icon: Icon, label: &str) -> Response {
 }
 
 pub fn icon_toggle(ui: &mut Ui, icon: Icon, label: &str, on: bool) -> Response {
+    sized_icon_button(ui, icon, label, on, ROW_HEIGHT)
+}
+
+/// No taller than a line of text.
+pub fn small_icon_button(ui: &mut Ui, icon: Icon, label: &str) -> Response {
+    sized_icon_button(ui, icon, label, false, ICON_SIZE)
+}
+
+fn sized_icon_button(ui: &mut Ui, icon: Icon, label: &str, on: bool, side: f32) -> Response {
     let colors = palette(ui);
-    let (rect, response) = ui.allocate_exact_size(Vec2::splat(ROW_HEIGHT), Sense::click());
+    let (rect, response) = ui.allocate_exact_size(Vec2::splat(side), Sense::click());
     response.widget_info(|| WidgetInfo::labeled(WidgetType::Button, ui.is_enabled(), label));
     paint_highlight(ui, &response, false);
     let color = if on {
@@ -57,7 +66,7 @@ pub fn icon_toggle(ui: &mut Ui, icon: Icon, label: &str, on: bool) -> Response {
     } else {
         colors.muted
     };
-    icon.paint(ui.painter(), Rect::from_center_size(rect.center(), Vec2::splat(ICON_SIZE)), color);
+    icon.paint(ui.painter(), rect.shrink(side / 6.0), color);
     response.on_hover_text(label)
 }
 
@@ -180,6 +189,14 @@ pub fn text_field<'t>(text: &'t mut String, hint: &str) -> TextEdit<'t> {
     TextEdit::singleline(text).hint_text(hint.to_owned()).margin(Margin::symmetric(6, 4))
 }
 
+/// Gives the keyboard to the field `id`, so that typing replaces its `text`.
+pub fn focus_with_all_selected(ui: &Ui, id: Id, text: &str) {
+    ui.memory_mut(|memory| memory.request_focus(id));
+    let mut state = TextEdit::load_state(ui, id).unwrap_or_default();
+    state.cursor.set_char_range(Some(CCursorRange::two(CCursor::new(0), CCursor::new(text.chars().count()))));
+    state.store(ui, id);
+}
+
 /// A short word on a tinted pill.
 pub fn badge(ui: &mut Ui, text: &str, color: Color32) -> Response {
     let galley = ui.painter().layout_no_wrap(text.to_owned(), theme::small(), color);
@@ -287,6 +304,27 @@ pub fn paint_line(ui: &Ui, rect: Rect, align: Align2, text: &str, font: FontId, 
     line
 }
 
+/// `name`, or `…` and as much of its end as fits in `width`. The end is what tells names apart.
+pub fn end_that_fits(ui: &Ui, name: &str, font: &FontId, width: f32) -> String {
+    let name = escape_controls(name);
+    ui.fonts_mut(|fonts| {
+        let ellipsis = fonts.glyph_width(font, '…');
+        let mut used = 0.0;
+        let mut start = name.len();
+        for (at, letter) in name.char_indices().rev() {
+            // Kerning and rounding can widen a line a little.
+            used += 1.02 * fonts.glyph_width(font, letter);
+            if used > width {
+                return format!("…{}", &name[start..]);
+            }
+            if used + ellipsis <= width {
+                start = at;
+            }
+        }
+        name.to_string()
+    })
+}
+
 pub struct PaintedLine {
     pub rect: Rect,
     pub is_cut: bool,
@@ -315,8 +353,13 @@ pub fn offer_copy(response: &Response, text: &dyn Fn() -> String) {
 
 /// A name from a file as a one-line link, which can be copied whole.
 pub fn link(ui: &mut Ui, name: &str) -> Response {
-    let text = RichText::new(shortened(name, 300)).color(palette(ui).accent);
-    let response = ui.add(Label::new(text).truncate().sense(Sense::click())).on_hover_cursor(CursorIcon::PointingHand);
+    let shown = end_that_fits(ui, name, &theme::body(), ui.available_width());
+    let is_cut = shown != name;
+    let label = Label::new(RichText::new(shown).color(palette(ui).accent)).truncate().sense(Sense::click());
+    let mut response = ui.add(label).on_hover_cursor(CursorIcon::PointingHand);
+    if is_cut {
+        response = response.on_hover_text(shortened(name, 300));
+    }
     if response.hovered() || response.has_focus() {
         ui.painter().hline(response.rect.x_range(), response.rect.bottom(), (1.0, palette(ui).accent));
     }

@@ -14,6 +14,8 @@ pub struct Workspace {
     pub comparison: Comparison,
     /// Of the whole window.
     pub width: f32,
+    /// The open dock takes the place of the canvas and the side panes.
+    pub dock_fills: bool,
     /// A pane that has given way was asked for all the same. That is not remembered between launches.
     outline_forced: bool,
     details_forced: bool,
@@ -26,6 +28,7 @@ impl Workspace {
             settings,
             tabs: Tabs::default(),
             comparison: Comparison::default(),
+            dock_fills: false,
             outline_forced: false,
             details_forced: false,
         }
@@ -88,7 +91,7 @@ impl Workspace {
         match command {
             Open | OpenFolder | OpenTypedPath | OpenClipboard | Quit | Shortcuts | About | Theme(_) | ScaleUp
             | ScaleDown | ScaleReset => true,
-            Reload | ExportGraph | CloseTab | ToggleOutline | ToggleDetails | ToggleDock | Show(_) | Run | Step
+            Reload | ExportGraph | CloseTab | ToggleOutline | ToggleDetails | ToggleDock | FillWindow | Show(_) | Run | Step | StepOver
             | ToggleStopAtNan | ToggleKeepState | SideBySide => document.is_some(),
             NextTab | PreviousTab | Compare => self.tabs.documents.len() > 1,
             View(command) => document.is_some_and(|open| open.view.is_enabled(command)),
@@ -96,6 +99,8 @@ impl Workspace {
             RunToSelected | ToggleFeed | ToggleFetch => selected.value.is_some(),
             ToggleBreakpoint => selected.node.is_some(),
             RunSelection => document.is_some_and(|open| !open.view.selection().nodes.is_empty()),
+            Pass(step) => document.is_some_and(|open| open.pass_at(step).is_some()),
+            StepOut => document.and_then(|open| open.debugger.pause()).is_some_and(|pause| pause.frame.depth() > 0),
             Stop => document.is_some_and(|open| open.debugger.is_active()),
             ResetState => document.is_some_and(|open| open.debugger.state_count() > 0),
             SwapSides => self.tabs.shown_pair().is_some(),
@@ -113,6 +118,7 @@ impl Workspace {
             ToggleOutline => self.shows_outline(),
             ToggleDetails => self.shows_details(),
             ToggleDock => self.settings.dock.open,
+            FillWindow => self.settings.dock.open && self.dock_fills,
             Show(pane) => self.shows(pane),
             Theme(theme) => self.settings.theme == theme,
             SideBySide => self.tabs.shown_pair().is_some(),
@@ -126,7 +132,7 @@ impl Workspace {
             ToggleFetch => debugger.zip(selected.value).is_some_and(|(debugger, value)| debugger.is_fetched(value)),
             Open | OpenFolder | OpenTypedPath | OpenClipboard | Reload | ExportGraph | CloseTab | Quit | NextTab
             | PreviousTab | CopyName | ScaleUp | ScaleDown | ScaleReset | Run | RunToSelected | RunSelection | Step
-            | Stop | ResetState | SwapSides | Compare | FirstFault | Shortcuts | About => false,
+            | StepOver | StepOut | Pass(_) | Stop | ResetState | SwapSides | Compare | FirstFault | Shortcuts | About => false,
         }
     }
 }

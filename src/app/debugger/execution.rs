@@ -1,22 +1,25 @@
-//! One run on its own thread, which can be paused before any node, and the values that it leaves behind.
+//! One run on its own thread, which can be paused at any node.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::collections::BTreeMap;
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::Result;
 use eframe::egui::Context;
 use rustc_hash::FxHashMap;
 
+use super::breakpoint::Breakpoint;
+use super::changes::Changes;
 use super::feed::Feed;
 use super::options::RunOptions;
 use super::setup::{RunSetup, home};
+use super::values::RunValues;
 use crate::app::task::Task;
 use tensorscope_core::job::{Cancelled, Job};
 use tensorscope_core::model::{Model, NodeId, ValueId};
-use tensorscope_core::tensor::Tensor;
-use tensorscope_engine::runtime::{self, NodeFailure, Observer, Recorder, Request, Session, Settings, Visit};
+use tensorscope_core::tensor::{Tensor, alloc};
+use tensorscope_engine::runtime::{self, Edit, Frame, NodeFailure, Observer, Operand, Patch, Request, Session, Visit};
 
 /// Made by the first run, and kept for its packed weights and its state.
 pub type SharedSession = Arc<Mutex<Option<Session>>>;
@@ -25,21 +28,19 @@ pub type SharedSession = Arc<Mutex<Option<Session>>>;
 pub struct RunConfig {
     pub model: Arc<Model>,
     pub setup: RunSetup,
+    pub changes: Changes,
     /// Takes the place of the setup's fetches. If it lies within a called function, the run ends there.
     pub wanted: Option<ValueId>,
-    pub breakpoints: Vec<NodeId>,
-    pub stepping: bool,
     pub options: RunOptions,
+    /// The last run that finished, to tell which values come out otherwise now.
+    pub earlier: Option<Arc<RunValues>>,
 }
 
-/// What a run has computed so far.
-#[derive(Clone)]
-pub struct RunValues {
-    pub recorder: Recorder,
-    /// Held outside the budget: feeds, fetches and a failing node's inputs.
-    held: FxHashMap<ValueId, Tensor>,
-    request: Request,
-    began_with_state: bool,
+/// Where a run pauses. It can be changed while the run goes on.
+pub struct Stops {
+    pub breakpoints: BTreeMap<NodeId, Breakpoint>,
+    /// While stepping: pause before the next node that lies no more than this many calls and loops deep.
+    pub step_depth: Option<usize>,
 }
 
 pub struct RunOutcome {
@@ -50,48 +51,41 @@ pub struct RunOutcome {
     pub state_count: usize,
 }
 
+/// Where a run stands still.
+#[derive(Clone)]
 pub struct Pause {
-    pub before: NodeId,
-    pub values: Arc<RunValues>,
-}
-
-struct Controls {
-    stepping: AtomicBool,
-    breakpoints: Mutex<Vec<NodeId>>,
+    pub node: NodeId,
+    pub frame: Frame,
+    /// A condition on the node's output pauses after it, and all else before it.
+    pub is_after: bool,
 }
 
 /// Dropping it stops the run, paused or not.
 pub struct Execution {
     pub task: Task<RunOutcome>,
-    pub pauses: Receiver<Pause>,
+    pub pauses: Receiver<(Pause, Arc<RunValues>)>,
     pub wanted: Option<ValueId>,
     wake: Sender<()>,
-    controls: Arc<Controls>,
+    stops: Arc<Mutex<Stops>>,
 }
 
 impl Execution {
-    pub fn start(ctx: &Context, session: SharedSession, config: RunConfig) -> Execution {
-        let breakpoints = Mutex::new(config.breakpoints.clone());
-        let controls = Arc::new(Controls { stepping: config.stepping.into(), breakpoints });
+    pub fn start(ctx: &Context, session: SharedSession, config: RunConfig, stops: Stops) -> Execution {
+        let stops = Arc::new(Mutex::new(stops));
         let (report, pauses) = channel();
         let (wake, woken) = channel();
-        let channel = PauseChannel { ctx: ctx.clone(), controls: controls.clone(), report, woken };
+        let channel = PauseChannel { ctx: ctx.clone(), stops: stops.clone(), report, woken };
         Execution {
             wanted: config.wanted,
             task: Task::spawn(ctx, move |job| execute(&session, &config, channel, job)),
             pauses,
             wake,
-            controls,
+            stops,
         }
     }
 
-    /// Makes the run pause before its next node, or only at breakpoints.
-    pub fn set_stepping(&self, stepping: bool) {
-        self.controls.stepping.store(stepping, Ordering::Relaxed);
-    }
-
-    pub fn set_breakpoints(&self, breakpoints: &[NodeId]) {
-        *self.controls.breakpoints.lock().unwrap_or_else(PoisonError::into_inner) = breakpoints.to_vec();
+    pub fn stops(&self) -> MutexGuard<'_, Stops> {
+        lock(&self.stops)
     }
 
     /// Ends one pause.
@@ -101,75 +95,108 @@ impl Execution {
     }
 }
 
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// The running thread's end of the controls.
 struct PauseChannel {
     ctx: Context,
-    controls: Arc<Controls>,
-    report: Sender<Pause>,
+    stops: Arc<Mutex<Stops>>,
+    report: Sender<(Pause, Arc<RunValues>)>,
     woken: Receiver<()>,
 }
 
-fn execute(session: &SharedSession, config: &RunConfig, channel: PauseChannel, job: &Job) -> Result<RunOutcome> {
+fn execute(shared: &SharedSession, config: &RunConfig, channel: PauseChannel, job: &Job) -> Result<RunOutcome> {
+    let RunConfig { model, options, .. } = config;
     job.begin_stage("Preparing the feeds");
-    let (request, node_count) = prepare(config)?;
+    let Prepared { request, patch, node_count } = alloc::with_allowance(options.memory_limit, || prepare(config))?;
     // Taken out for the run, so that a panic cannot leave a half-changed session behind.
-    let kept = session.lock().unwrap_or_else(PoisonError::into_inner).take();
-    let mut own = kept.map_or_else(|| Session::new(config.model.clone(), Settings::default()), Ok)?;
-    if !config.options.keep_state {
-        own.reset_state();
+    let kept = lock(shared).take().filter(|session| options.agree_with(session.settings()));
+    let mut session = kept.map_or_else(|| Session::new(model.clone(), options.settings()), Ok)?;
+    session.set_patch(&patch);
+    if !options.keep_state {
+        session.reset_state();
     }
-    let mut recorder = Recorder::new(config.options.budget_bytes);
-    recorder.stop_at_non_finite = config.options.stop_at_nan;
-    let held = request.feeds.iter().map(|(value, tensor)| (config.model.unwrapped_value(*value), tensor.clone()));
-    let values =
-        RunValues { recorder, held: held.collect(), request: request.clone(), began_with_state: own.state_count() > 0 };
-    let mut observer =
-        DebugObserver { config, channel, job, values, node_count, done: 0, paused: Duration::ZERO, arrived: false };
+    let mut observer = DebugObserver {
+        config,
+        channel,
+        job,
+        values: RunValues::new(model, request.clone(), patch, *options, session.state_count() > 0),
+        executions: FxHashMap::default(),
+        node_count,
+        done: 0,
+        paused: Duration::ZERO,
+        arrived: false,
+    };
 
     job.begin_stage("Running");
     let start = Instant::now();
-    let fetched = own.run_observed(&request, job, &mut observer);
-    let elapsed = start.elapsed().saturating_sub(observer.paused);
-    let state_count = own.state_count();
-    *session.lock().unwrap_or_else(PoisonError::into_inner) = Some(own);
+    let fetched = session.run_observed(&request, job, &mut observer);
+    let DebugObserver { mut values, paused, arrived, .. } = observer;
+    let elapsed = start.elapsed().saturating_sub(paused);
+    let state_count = session.state_count();
+    values.messages = session.messages().clone();
+    *lock(shared) = Some(session);
 
     let at_hand: Vec<(ValueId, Tensor)> = match &fetched {
         Ok(tensors) => request.fetches.iter().copied().zip(tensors.iter().cloned()).collect(),
         Err(error) => error.downcast_ref::<NodeFailure>().map(|failure| failure.inputs.clone()).unwrap_or_default(),
     };
-    observer
-        .values
-        .held
-        .extend(at_hand.into_iter().map(|(value, tensor)| (config.model.unwrapped_value(value), tensor)));
-    let result = if observer.arrived { config.model.ensure_unchanged() } else { fetched.map(drop) };
-    Ok(RunOutcome { values: Arc::new(observer.values), result, elapsed, state_count })
+    values.held.extend(at_hand.into_iter().map(|(value, tensor)| (model.unwrapped_value(value), tensor)));
+    let result = if arrived { model.ensure_unchanged() } else { fetched.map(drop) };
+    if result.is_ok()
+        && let Some(earlier) = &config.earlier
+    {
+        values.compare_with(model, earlier);
+    }
+    Ok(RunOutcome { values: Arc::new(values), result, elapsed, state_count })
 }
 
-/// Builds the feeds, and counts the nodes that will run. A feed that cannot be built matters only if it is read.
-fn prepare(config: &RunConfig) -> Result<(Request, usize)> {
-    let mut feeds = Vec::new();
-    let mut failures = Vec::new();
-    let graph = config.setup.entry.graph;
+struct Prepared {
+    request: Request,
+    patch: Patch,
+    /// How many nodes will run, calls and loops aside.
+    node_count: usize,
+}
+
+/// Builds the feeds and the patch. A feed that cannot be built matters only if it is read.
+fn prepare(config: &RunConfig) -> Result<Prepared> {
+    let RunConfig { model, setup, changes, .. } = config;
+    let graph = setup.entry.graph;
     let fetches = match config.wanted {
-        Some(value) if home(&config.model, value) == graph => vec![value],
-        _ => config.setup.fetches.clone(),
+        Some(value) if home(model, value) == graph => vec![value],
+        _ => setup.fetches.clone(),
     };
-    for feed in &config.setup.feeds {
-        match feed.build(&config.model) {
+    let mut feeds = Vec::new();
+    let mut patch = Patch::default();
+    for ((node, key), attr) in &changes.attributes {
+        patch.edits.push(Edit::Attribute { node: *node, key: key.clone(), attr: attr.clone() });
+    }
+    for (&value, changed) in &changes.values {
+        if model[model.unwrapped_value(value)].constant().is_some() && setup.feed(value).is_none() {
+            patch.edits.push(Edit::Constant { value, tensor: changed.result.load()? });
+        } else if home(model, value) == graph {
+            feeds.push((value, changed.result.load()?));
+        }
+    }
+    let mut failures = Vec::new();
+    for feed in setup.feeds.iter().filter(|feed| !changes.values.contains_key(&feed.value)) {
+        match feed.build(model) {
             Ok(tensor) => feeds.push((feed.value, tensor)),
-            Err(error) if config.model[graph].inputs.contains(&feed.value) => failures.push((feed.value, error)),
+            Err(error) if model[graph].inputs.contains(&feed.value) => failures.push((feed.value, error)),
             Err(error) => return Err(error),
         }
     }
     let fed: Vec<ValueId> = feeds.iter().map(|(value, _)| *value).collect();
-    let needs = runtime::needs(&config.model, graph, &fed, &fetches)?;
+    let needs = runtime::needs(model, graph, &fed, &fetches)?;
     if let Some((_, error)) = failures.into_iter().find(|(value, _)| needs.unfed.contains(value)) {
         return Err(error);
     }
     for &value in &needs.unfed {
-        feeds.push((value, Feed::new(&config.model, value).build(&config.model)?));
+        feeds.push((value, Feed::new(model, value).build(model)?));
     }
-    Ok((Request { graph, feeds, fetches }, needs.nodes.len()))
+    Ok(Prepared { request: Request { graph, feeds, fetches }, patch, node_count: needs.nodes.len() })
 }
 
 /// Whether `node` does more than hand over a constant or a variable. Stepping and the table of nodes pass over the others.
@@ -182,85 +209,83 @@ struct DebugObserver<'a> {
     channel: PauseChannel,
     job: &'a Job,
     values: RunValues,
+    /// Of every node, since a breakpoint with a count may be set at any time.
+    executions: FxHashMap<NodeId, u64>,
     node_count: usize,
     done: usize,
     paused: Duration,
     arrived: bool,
 }
 
+impl DebugObserver<'_> {
+    fn pause(&mut self, visit: &Visit, is_after: bool) -> Result<()> {
+        let PauseChannel { ctx, report, woken, .. } = &self.channel;
+        let start = Instant::now();
+        let pause = Pause { node: visit.node, frame: visit.frame.clone(), is_after };
+        report.send((pause, Arc::new(self.values.clone()))).map_err(|_| Cancelled)?;
+        ctx.request_repaint();
+        woken.recv().map_err(|_| Cancelled)?;
+        self.paused += start.elapsed();
+        Ok(())
+    }
+}
+
 impl Observer for DebugObserver<'_> {
+    fn enter(&mut self, frame: &Frame, arguments: &[Operand]) -> Result<()> {
+        for Operand { value, tensor, .. } in arguments {
+            self.values.held.insert(*value, tensor.clone());
+            self.values.note(frame, *value, tensor);
+        }
+        Ok(())
+    }
+
+    /// A model may have thousands of calls, whose arguments would outgrow the budget. Those of loops stay.
+    fn leave(&mut self, frame: &Frame, _: &[Tensor]) -> Result<()> {
+        if let Some(entered) = frame.entered().filter(|entered| entered.iteration.is_none()) {
+            for argument in &self.config.model[entered.graph].inputs {
+                self.values.held.remove(argument);
+            }
+        }
+        Ok(())
+    }
+
     fn before(&mut self, visit: &Visit) -> Result<()> {
-        let node = visit.node;
-        let PauseChannel { ctx, controls, report, woken } = &self.channel;
-        let steps = controls.stepping.load(Ordering::Relaxed) && computes(&self.config.model, node);
-        if steps || controls.breakpoints.lock().unwrap_or_else(PoisonError::into_inner).contains(&node) {
-            let start = Instant::now();
-            let values = Arc::new(self.values.clone());
-            report.send(Pause { before: node, values }).map_err(|_| Cancelled)?;
-            ctx.request_repaint();
-            woken.recv().map_err(|_| Cancelled)?;
-            self.paused += start.elapsed();
+        let count = self.executions.entry(visit.node).or_default();
+        *count += 1;
+        let stops = lock(&self.channel.stops);
+        let steps = stops.step_depth.is_some_and(|depth| visit.frame.depth() <= depth);
+        let breakpoint = stops.breakpoints.get(&visit.node);
+        let breaks = breakpoint.is_some_and(|breakpoint| breakpoint.pauses_before(*count, visit.frame.iteration()));
+        drop(stops);
+        if breaks || (steps && computes(&self.config.model, visit.node)) {
+            self.pause(visit, false)?;
         }
         Ok(self.job.check()?)
     }
 
     fn after(&mut self, visit: &Visit, outputs: &[(ValueId, Tensor)], elapsed: Duration) -> Result<()> {
+        let model = &self.config.model;
+        for (value, tensor) in outputs {
+            self.values.note(visit.frame, *value, tensor);
+        }
         self.values.recorder.after(visit, outputs, elapsed)?;
         if let Some(wanted) = self.config.wanted
             && !self.values.request.fetches.contains(&wanted)
-            && let Some((value, tensor)) =
-                outputs.iter().find(|(value, _)| *value == self.config.model.unwrapped_value(wanted))
+            && let Some((value, tensor)) = outputs.iter().find(|(value, _)| *value == model.unwrapped_value(wanted))
         {
             self.values.held.insert(*value, tensor.clone());
             self.arrived = true;
             return Err(Cancelled.into());
         }
+        // A copy, so that the window does not wait for the lock while a large output is measured.
+        let breakpoint = lock(&self.channel.stops).breakpoints.get(&visit.node).cloned();
+        if let Some(breakpoint) = breakpoint
+            && breakpoint.pauses_after(model, outputs, self.job)?
+        {
+            self.pause(visit, true)?;
+        }
         self.done += 1;
         // Loops and calls run more nodes than were counted, and then the end is unknown.
         Ok(self.job.advance(if self.done > self.node_count { 0 } else { self.done }, self.node_count)?)
-    }
-}
-
-impl RunValues {
-    pub fn get(&self, model: &Model, value: ValueId) -> Option<&Tensor> {
-        self.held.get(&model.unwrapped_value(value)).or_else(|| self.recorder.value(model, value))
-    }
-
-    /// How often the node that makes `value` has run.
-    pub fn executions(&self, model: &Model, value: ValueId) -> u64 {
-        let producer = model[model.unwrapped_value(value)].producer();
-        self.recorder.timings().find(|&(node, _)| Some(node) == producer).map_or(0, |(_, timing)| timing.executions)
-    }
-
-    /// Repeats the run as far as `value`, which did not fit the budget. The real session's state is left alone.
-    pub fn recompute(&self, model: &Arc<Model>, value: ValueId, job: &Job) -> Result<Tensor> {
-        ensure!(!self.began_with_state, "it came from state that has changed since; run to its node instead");
-        job.begin_stage("Recomputing a value");
-        let value = model.unwrapped_value(value);
-        let mut capture = ValueCapture { value, turns_left: self.executions(model, value), caught: None };
-        let result = Session::new(model.clone(), Settings::default())?.run_observed(&self.request, job, &mut capture);
-        match capture.caught {
-            Some(tensor) => model.ensure_unchanged().map(|()| tensor),
-            None => result.map(|_| None)?.context("the run no longer produces it"),
-        }
-    }
-}
-
-/// Stops a run when `value` has been computed a number of times.
-struct ValueCapture {
-    value: ValueId,
-    turns_left: u64,
-    caught: Option<Tensor>,
-}
-
-impl Observer for ValueCapture {
-    fn after(&mut self, _: &Visit, outputs: &[(ValueId, Tensor)], _: Duration) -> Result<()> {
-        let Some((_, tensor)) = outputs.iter().find(|(value, _)| *value == self.value) else { return Ok(()) };
-        self.turns_left = self.turns_left.saturating_sub(1);
-        if self.turns_left > 0 {
-            return Ok(());
-        }
-        self.caught = Some(tensor.clone());
-        Err(Cancelled.into())
     }
 }

@@ -1,17 +1,21 @@
 //! One feed of a run: where its tensor comes from.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 
 use tensorscope_core::model::{Model, Name, ValueId};
-use tensorscope_core::tensor::{Shape, Tensor, ValueType};
+use tensorscope_core::tensor::{Constant, Shape, Tensor, ValueType, View};
 use tensorscope_engine::feeds::{self, ImageOptions};
 
+/// A larger tensor is not spelled out for typing.
+const MOST_TYPED_ELEMENTS: usize = 1024;
+const LONGEST_TYPED_TEXT: usize = 32 << 10;
 const PICTURE_ENDINGS: [&str; 3] = ["png", "jpg", "jpeg"];
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum FeedKind {
     #[default]
     Random,
@@ -24,7 +28,8 @@ pub enum FeedKind {
 }
 
 /// The settings of every kind are kept, so that trying another loses nothing.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize)]
+#[serde(default)]
 pub struct FeedSource {
     pub kind: FeedKind,
     pub seed: u64,
@@ -34,20 +39,23 @@ pub struct FeedSource {
     pub text: String,
     pub path: PathBuf,
     pub picture: ImageOptions,
+    #[serde(skip)]
     pub given: Option<GivenTensor>,
+    /// The file of named feeds that `given` was read from.
+    pub given_by: Option<PathBuf>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct GivenTensor {
     /// Where it came from.
     pub origin: String,
-    tensor: Arc<Tensor>,
+    constant: Constant,
 }
 
 /// By identity, since the pane looks for changes in every frame.
 impl PartialEq for GivenTensor {
     fn eq(&self, other: &GivenTensor) -> bool {
-        Arc::ptr_eq(&self.tensor, &other.tensor)
+        self.constant.identity() == other.constant.identity()
     }
 }
 
@@ -60,7 +68,7 @@ pub struct Feed {
 
 impl Feed {
     pub fn new(model: &Model, value: ValueId) -> Feed {
-        Feed { value, name: model[value].name.clone(), source: FeedSource::default() }
+        Feed { value, name: model.short_name(value).clone(), source: FeedSource::default() }
     }
 
     /// The same feed, but if it is random, with the seed that lies `draws` further on.
@@ -81,22 +89,45 @@ pub fn is_picture(path: &Path) -> bool {
 }
 
 impl FeedSource {
-    pub fn set_file(&mut self, path: PathBuf) {
-        self.kind = FeedKind::File;
-        self.path = path;
-    }
-
-    pub fn set_given(&mut self, origin: String, tensor: Tensor) {
+    pub fn set_given(&mut self, origin: &str, tensor: impl Into<Constant>) {
         self.kind = FeedKind::Given;
-        self.given = Some(GivenTensor { origin, tensor: Arc::new(tensor) });
+        self.given = Some(GivenTensor { origin: origin.to_owned(), constant: tensor.into() });
+        self.given_by = None;
     }
 
-    fn build(&self, ty: &ValueType) -> Result<Tensor> {
+    /// Takes `tensor`, which the file of named feeds at `path` holds.
+    pub fn set_given_by(&mut self, path: &Path, tensor: Tensor) {
+        self.set_given(&format!("From {}", path.file_name().unwrap_or_default().to_string_lossy()), tensor);
+        self.given_by = Some(path.to_owned());
+    }
+
+    /// The values as text, if they are few. It reads no file, so the UI thread may call it.
+    pub fn literal(&self, ty: &ValueType) -> Option<String> {
+        match self.kind {
+            FeedKind::Typed => Some(self.text.clone()),
+            FeedKind::Given => literal_of(&self.given.as_ref()?.constant),
+            FeedKind::File => None,
+            FeedKind::Random | FeedKind::Zeros | FeedKind::Ones => {
+                let sized = self.sized(ty).ok()?;
+                let sizes = sized.shape.dims().unwrap_or_default().iter().map(|size| size.unwrap_or(1));
+                if sizes.fold(1, usize::saturating_mul) > MOST_TYPED_ELEMENTS {
+                    return None;
+                }
+                literal_of(&self.build(ty).ok()?.into())
+            }
+        }
+    }
+
+    /// `ty` with the shape that the user has typed.
+    fn sized(&self, ty: &ValueType) -> Result<ValueType> {
         let sizes = self.shape.split(['x', '×', ',', ' ', '[', ']']).filter(|size| !size.is_empty());
         let sizes =
             sizes.map(str::parse).collect::<Result<Vec<usize>, _>>().context("write the shape as 1x224x224x3")?;
-        let sized =
-            ValueType { shape: if sizes.is_empty() { ty.shape.clone() } else { Shape::fixed(&sizes) }, ..ty.clone() };
+        Ok(ValueType { shape: if sizes.is_empty() { ty.shape.clone() } else { Shape::fixed(&sizes) }, ..ty.clone() })
+    }
+
+    pub fn build(&self, ty: &ValueType) -> Result<Tensor> {
+        let sized = self.sized(ty)?;
         match self.kind {
             FeedKind::Random if self.range.trim().is_empty() => feeds::random(&sized, self.seed),
             FeedKind::Random => feeds::parse(&format!("random:{},range={}", self.seed, self.range.trim()), &sized),
@@ -107,11 +138,17 @@ impl FeedSource {
                 ensure!(!self.path.as_os_str().is_empty(), "no file is chosen");
                 feeds::from_file(&self.path, &sized, &self.picture)
             }
-            FeedKind::Given => {
-                feeds::fit(Tensor::clone(&self.given.as_ref().context("no tensor is given")?.tensor), ty)
-            }
+            FeedKind::Given => feeds::fit(self.given.as_ref().context("no tensor is given")?.constant.load()?, ty),
         }
     }
+}
+
+/// The stored values as text that a typed feed reads back, if they are few.
+pub fn literal_of(constant: &Constant) -> Option<String> {
+    if constant.element_count() > MOST_TYPED_ELEMENTS || constant.dtype().is_handle() {
+        return None;
+    }
+    View::from(constant.load().ok()?).to_literal(LONGEST_TYPED_TEXT)
 }
 
 #[cfg(test)]

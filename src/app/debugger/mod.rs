@@ -1,38 +1,51 @@
-//! The debugger of one model: its feeds, fetches and breakpoints, the run in progress, and the values it left.
+//! The debugger of one model: its feeds, fetches, changes and breakpoints, the run in progress, and the values it left.
 //!
-//! It draws nothing. The Run pane and the details read it, and the window changes it.
+//! It draws nothing. The panes read it through this file; the window changes it through `editing` and `running`.
 
+mod breakpoint;
+mod changes;
+mod editing;
 mod execution;
 mod feed;
 mod options;
 mod profile;
 mod results;
+mod running;
+mod saved;
 mod setup;
 mod setups;
+mod values;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, bail};
-use eframe::egui::Context;
+use anyhow::Result;
 
-use self::execution::{Execution, RunConfig, RunOutcome, SharedSession};
+pub use self::breakpoint::{Breakpoint, CONDITION_HINT};
+pub use self::changes::{Changed, Changes, is_editable, parse_attribute};
+pub use self::editing::SetupEdit;
+pub use self::execution::Pause;
+use self::execution::{Execution, SharedSession};
 pub use self::feed::{Feed, FeedKind, FeedSource, is_picture};
 pub use self::options::{Colouring, RunOptions};
-pub use self::profile::{COLUMNS, RunProfile, duration_text};
+pub use self::profile::{COLUMNS, RunProfile};
 use self::results::Results;
-pub use self::setup::{RunSetup, SetupCheck};
+pub use self::running::{Pace, RunEvent};
+pub use self::saved::SavedDebugger;
+pub use self::setup::{RunSetup, SetupCheck, entry_of};
 use self::setup::{entry_leading_to, home};
 use self::setups::Setups;
-use super::graph_view::Overlay;
-use super::task::{Background, Task, is_cancellation};
+use self::values::RunValues;
+use super::graph_view::{Overlay, Target};
+use super::task::{Background, Task};
+use super::viewer::{History, Note};
 use super::widgets;
 use tensorscope_core::job::Job;
-use tensorscope_core::model::{Entry, GraphId, Model, NodeId, ValueId};
+use tensorscope_core::model::{Entry, GraphId, Model, Name, NodeId, ValueId};
 use tensorscope_core::tensor::{Constant, Tensor};
-use tensorscope_engine::feeds;
-use tensorscope_engine::runtime::NodeFailure;
+use tensorscope_engine::runtime::{Entered, Frame, Messages};
 
 /// Each feed and fetch that is tagged on the canvas costs time in every frame, on screen or not.
 const MOST_TAGGED_ENDS: usize = 2000;
@@ -42,10 +55,7 @@ pub enum RunState {
     #[default]
     Idle,
     Running(Execution),
-    Paused {
-        execution: Execution,
-        before: NodeId,
-    },
+    Paused(Execution, Pause),
     Finished(Duration),
     Stopped,
     Failed(RunFailure),
@@ -56,30 +66,10 @@ pub struct RunFailure {
     pub node: Option<NodeId>,
 }
 
-/// What the window should hear of.
-pub enum RunEvent {
-    Paused(NodeId),
-    Failed(Option<NodeId>),
-    Finished,
-    /// A value that was asked for is at hand.
-    Computed(ValueId),
-    /// Something beside the run has failed.
-    Problem {
-        title: &'static str,
-        error: anyhow::Error,
-    },
-}
-
-/// A change to what the next run does.
-pub enum SetupEdit {
-    Options(RunOptions),
-    Entry(Entry),
-    Feed(ValueId, Box<FeedSource>),
-    FeedFile(ValueId, PathBuf),
-    /// Feeds the arrays of an `.npz` or `.json` file by their names.
-    ReadFeeds(PathBuf),
-    FetchOutputs,
-    ClearFetches,
+/// The arrays of a file, each for the value of its name.
+struct NamedFeeds {
+    path: PathBuf,
+    tensors: Vec<(ValueId, Tensor)>,
 }
 
 pub struct Debugger {
@@ -88,12 +78,18 @@ pub struct Debugger {
     setups: Setups,
     /// What stands in the way of the current setup.
     check: Background<SetupCheck>,
-    breakpoints: Vec<NodeId>,
+    changes: Changes,
+    breakpoints: BTreeMap<NodeId, Breakpoint>,
     session: SharedSession,
     state_count: usize,
     state: RunState,
     results: Results,
-    reading_feeds: Option<Task<Vec<(ValueId, String, Tensor)>>>,
+    last_finished: Option<Arc<RunValues>>,
+    /// What the last whole run of a signature gave, by key.
+    last_outputs: BTreeMap<Name, Tensor>,
+    reading_feeds: Option<Task<NamedFeeds>>,
+    /// Finds the entry that leads to the value which the user wants to run to.
+    routing: Option<Task<(Entry, ValueId)>>,
 }
 
 /// Whether a dropped file is data to feed rather than a model.
@@ -105,33 +101,28 @@ impl Debugger {
     pub fn new(model: Arc<Model>) -> Result<Debugger> {
         Ok(Debugger {
             options: RunOptions::default(),
-            setups: Setups::new(RunSetup::whole(&model, model.find_entry(None)?)),
+            setups: Setups::new(RunSetup::whole(&model, entry_of(&model, model.find_entry(None)?.graph))),
             check: Background::default(),
-            breakpoints: Vec::new(),
+            changes: Changes::default(),
+            breakpoints: BTreeMap::new(),
             session: SharedSession::default(),
             state_count: 0,
             state: RunState::Idle,
             results: Results::new(model.clone()),
+            last_finished: None,
+            last_outputs: BTreeMap::new(),
             reading_feeds: None,
+            routing: None,
             model,
         })
     }
 
-    /// Takes over the choices that were made for an earlier version of the file.
-    pub fn inherit(&mut self, old: &Debugger) {
-        self.options = old.options;
-        if let Some(setup) = old.setups.of_whole_graph().carried_over(&old.model, &self.model) {
-            self.setups.current = setup;
-        }
-        for &node in &old.breakpoints {
-            let entry = self.model.find_entry(Some(&old.model.qualified_name(old.model[node].graph)));
-            let graph = entry.unwrap_or(self.setup().entry).graph;
-            self.breakpoints.extend(self.model.find_node(graph, &old.model[node].name));
-        }
-    }
-
     pub fn state(&self) -> &RunState {
         &self.state
+    }
+
+    pub fn pause(&self) -> Option<&Pause> {
+        if let RunState::Paused(_, pause) = &self.state { Some(pause) } else { None }
     }
 
     pub fn failure(&self) -> Option<&RunFailure> {
@@ -140,7 +131,7 @@ impl Debugger {
 
     fn execution(&self) -> Option<&Execution> {
         match &self.state {
-            RunState::Running(execution) | RunState::Paused { execution, .. } => Some(execution),
+            RunState::Running(execution) | RunState::Paused(execution, _) => Some(execution),
             RunState::Idle | RunState::Finished(_) | RunState::Stopped | RunState::Failed(_) => None,
         }
     }
@@ -174,13 +165,37 @@ impl Debugger {
         &self.results.profile
     }
 
+    pub fn changes(&self) -> &Changes {
+        &self.changes
+    }
+
+    pub fn messages(&self) -> Option<&Messages> {
+        Some(&self.results.values.as_ref()?.messages)
+    }
+
+    /// Those under which the values at hand were computed.
+    pub fn options_of_results(&self) -> Option<RunOptions> {
+        Some(self.results.values.as_ref()?.options)
+    }
+
     /// What is run while the canvas shows `graph`, and the feeds that the user has chosen for it.
     pub fn entry_and_chosen_feeds(&self, graph: GraphId) -> (Entry, Vec<Feed>) {
         let setup = self.setups.of_whole_graph();
         if !setup.reaches(&self.model, graph) {
             return (entry_leading_to(&self.model, graph), Vec::new());
         }
-        (setup.entry, setup.feeds.iter().filter(|feed| feed.source != FeedSource::default()).cloned().collect())
+        let is_chosen = |feed: &&Feed| feed.source != FeedSource { picture: feed.source.picture, ..Default::default() };
+        (setup.entry, setup.feeds.iter().filter(is_chosen).cloned().collect())
+    }
+
+    /// The feeds that have the name and the type of one of the last run's outputs.
+    pub fn feeds_from_outputs(&self) -> impl Iterator<Item = (ValueId, &Tensor)> {
+        self.setup().feeds.iter().filter_map(|feed| {
+            let tensor = self.last_outputs.get(&feed.name)?;
+            let ty = &self.model[feed.value].ty;
+            let fits = ty.dtype == Some(tensor.dtype()) && ty.shape.accepts(tensor.shape());
+            fits.then_some((feed.value, tensor))
+        })
     }
 
     pub fn is_fed(&self, value: ValueId) -> bool {
@@ -191,12 +206,19 @@ impl Debugger {
         self.setup().fetches.contains(&value)
     }
 
-    pub fn has_breakpoint(&self, node: NodeId) -> bool {
-        self.breakpoints.contains(&node)
+    pub fn breakpoint(&self, node: NodeId) -> Option<&Breakpoint> {
+        self.breakpoints.get(&node)
     }
 
-    /// What the last run gave for `value`, else what the file holds for it.
+    pub fn has_breakpoint(&self, node: NodeId) -> bool {
+        self.breakpoints.contains_key(&node)
+    }
+
+    /// What the user has changed `value` to, else what the last run gave for it, else what the file holds.
     pub fn shown(&self, value: ValueId) -> Option<Constant> {
+        if let Some(changed) = self.changes.values.get(&value) {
+            return Some(changed.result.clone());
+        }
         let own = &self.model[self.model.unwrapped_value(value)];
         let Some(tensor) = self.results.tensor(value) else { return own.stored().cloned() };
         // A variable's handle says less than its saved state, and the file's own constant knows if it is a splat.
@@ -205,6 +227,45 @@ impl Debugger {
             None => false,
         };
         if prefers_stored { own.stored().cloned() } else { self.results.constant(value) }
+    }
+
+    /// What `value` was before the user changed it, or in the run before, if that is something else.
+    pub fn shown_before(&self, value: ValueId) -> Option<Constant> {
+        if let Some(changed) = self.changes.values.get(&value) {
+            return Some(changed.original.clone());
+        }
+        let value = self.model.unwrapped_value(value);
+        if self.model[value].constant().is_some() {
+            return None;
+        }
+        Some(self.results.values.as_ref()?.before.get(&value)?.clone().into())
+    }
+
+    /// A constant can be patched anywhere. Any other value has to be fed, and a variable's handle cannot be.
+    pub fn can_change(&self, value: ValueId) -> bool {
+        let own = &self.model[self.model.unwrapped_value(value)];
+        let is_fed_here = home(&self.model, value) == self.setup().entry.graph && self.note(value).is_none();
+        own.constant().is_some() || (is_fed_here && own.ty.dtype.is_none_or(|dtype| !dtype.is_handle()))
+    }
+
+    pub fn history(&self, value: ValueId) -> Option<&History> {
+        self.results.values.as_ref()?.history(&self.model, value)
+    }
+
+    /// Which iteration or call the tensor of `value` comes from, where that needs saying.
+    pub fn note(&self, value: ValueId) -> Option<Note> {
+        let frame = self.results.values.as_ref()?.frame_of(&self.model, value)?;
+        if self.model[self.model.unwrapped_value(value)].constant().is_some() {
+            return None;
+        }
+        let is_stale = self.pause().is_some_and(|pause| is_repeated_in(frame, &pause.frame));
+        let text = match (frame.iteration(), is_stale) {
+            (Some(iteration), true) => format!("still from iteration {iteration}"),
+            (Some(iteration), false) => format!("iteration {iteration}"),
+            (None, true) => "still from an earlier call".to_owned(),
+            (None, false) => return None,
+        };
+        Some(Note { text, is_stale })
     }
 
     /// The type as the last run found it, else as the file gives it.
@@ -218,11 +279,17 @@ impl Debugger {
     /// The marks on the canvas. The graph's ends are marked only when `with_ends`.
     pub fn overlay(&self, with_ends: bool, selected: Option<ValueId>) -> Overlay {
         let tagged = if with_ends { MOST_TAGGED_ENDS } else { 0 };
-        let coloured = self.profile().value().zip(self.options.colouring);
+        let profile = self.profile().value();
+        let changed = self.changes.list().map(|changed| match changed {
+            Changed::Value(value) => Target::Value(value),
+            Changed::Attribute(node, _) => Target::Node(node),
+        });
         Overlay {
-            heat: coloured.map(|(profile, colouring)| profile.heat(colouring)),
-            breakpoints: self.breakpoints.clone(),
-            current: if let RunState::Paused { before, .. } = self.state { Some(before) } else { None },
+            heat: profile.zip(self.options.colouring).map(|(profile, colouring)| profile.heat(colouring)),
+            times: profile.map(|profile| profile.times.clone()),
+            breakpoints: self.breakpoints.keys().copied().collect(),
+            changed: changed.collect(),
+            current: self.pause().map(|pause| pause.node),
             failing: self.failure().and_then(|failure| failure.node),
             feeds: self.setup().feeds.iter().take(tagged).map(|feed| feed.value).collect(),
             fetches: self.setup().fetches.iter().take(tagged).copied().collect(),
@@ -232,259 +299,11 @@ impl Debugger {
     }
 }
 
-/// Changing the setup.
-impl Debugger {
-    pub fn edit(&mut self, ctx: &Context, edit: SetupEdit) {
-        let model = self.model.clone();
-        match edit {
-            SetupEdit::Options(options) => self.options = options,
-            SetupEdit::Entry(entry) => self.choose_entry(entry),
-            // Where a feed comes from does not change what the run needs, so the check stands.
-            SetupEdit::Feed(value, source) => self.setups.current.feed_mut(&model, value).source = *source,
-            SetupEdit::FeedFile(value, path) => self.edit_setup().feed_mut(&model, value).source.set_file(path),
-            SetupEdit::ReadFeeds(path) => self.read_named_feeds(ctx, path),
-            SetupEdit::FetchOutputs => self.edit_setup().fetches = RunSetup::whole(&model, self.setup().entry).fetches,
-            SetupEdit::ClearFetches => self.edit_setup().fetches.clear(),
-        }
+/// Whether the run, which stands in `now`, has entered again a loop or a function that `earlier` lies in.
+fn is_repeated_in(earlier: &Frame, now: &Frame) -> bool {
+    fn is_same_code(a: &Entered, b: &Entered) -> bool {
+        // The iterations of a v1 loop stay in the graph around it, so a loop is known by its node.
+        a.graph == b.graph && a.iteration.is_some() == b.iteration.is_some() && (a.iteration.is_none() || a.node == b.node)
     }
-
-    /// Feeds an encoded picture to the first input.
-    pub fn feed_picture(&mut self, picture: &[u8]) -> Result<()> {
-        let feed = self.setups.current.feeds.first_mut().context("the model has no input")?;
-        let tensor = feeds::from_image(picture, &self.model[feed.value].ty, &feeds::ImageOptions::default())?;
-        feed.source.set_given("The sample's picture".to_owned(), tensor);
-        Ok(())
-    }
-
-    /// Feeds a picture or a `.npy` to the input that suits it best, or the arrays of an `.npz` by their names.
-    pub fn feed_file(&mut self, ctx: &Context, path: PathBuf) {
-        let mut suited = self.setup().feeds.first();
-        if is_picture(&path) {
-            let mut feeds = self.setup().feeds.iter();
-            suited = feeds.find(|feed| self.model[feed.value].ty.shape.rank().is_some_and(|rank| rank >= 3)).or(suited);
-        }
-        match suited {
-            Some(feed) if path.extension().is_none_or(|ending| ending != "npz") => {
-                self.edit(ctx, SetupEdit::FeedFile(feed.value, path))
-            }
-            _ => self.read_named_feeds(ctx, path),
-        }
-    }
-
-    pub fn toggle_breakpoint(&mut self, node: NodeId) {
-        toggle(&mut self.breakpoints, node);
-        if let Some(execution) = self.execution() {
-            execution.set_breakpoints(&self.breakpoints);
-        }
-    }
-
-    pub fn toggle_fetch(&mut self, value: ValueId) {
-        self.move_to(home(&self.model, value));
-        toggle(&mut self.edit_setup().fetches, value);
-    }
-
-    pub fn toggle_feed(&mut self, value: ValueId) {
-        self.move_to(home(&self.model, value));
-        if self.is_fed(value) {
-            self.edit_setup().feeds.retain(|feed| feed.value != value);
-        } else {
-            let feed = self.new_feed(value);
-            self.edit_setup().feeds.push(feed);
-        }
-    }
-
-    /// Finds out in the background what the setup lacks, and adds the feeds that it needs.
-    pub fn keep_checked(&mut self, ctx: &Context) {
-        if !self.check.was_started() {
-            let model = self.model.clone();
-            let setup = self.setup().clone();
-            self.check.start(ctx, move |_| setup.check(&model));
-        }
-        if self.check.poll(ctx)
-            && let Some(check) = self.check.value()
-        {
-            self.setups.current.feeds.extend(check.unfed.iter().map(|&value| Feed::new(&self.model, value)));
-        }
-    }
-
-    /// Drops what was known of the setup as it stood.
-    fn edit_setup(&mut self) -> &mut RunSetup {
-        self.check = Background::default();
-        if self.failure().is_some() {
-            self.state = RunState::Idle;
-        }
-        &mut self.setups.current
-    }
-
-    fn move_to(&mut self, graph: GraphId) {
-        if graph != self.setup().entry.graph {
-            let default = self.model.find_entry(None).ok().filter(|entry| entry.graph == graph);
-            self.choose_entry(default.unwrap_or(graph.into()));
-        }
-    }
-
-    fn choose_entry(&mut self, entry: Entry) {
-        self.setups.choose(&self.model, entry);
-        self.edit_setup();
-    }
-
-    /// A new feed begins as what the last run computed there.
-    fn new_feed(&self, value: ValueId) -> Feed {
-        let mut feed = Feed::new(&self.model, value);
-        if let Some(tensor) = self.results.tensor(value) {
-            feed.source.set_given("From the last run".to_owned(), tensor.clone());
-        }
-        feed
-    }
-
-    fn read_named_feeds(&mut self, ctx: &Context, path: PathBuf) {
-        let model = self.model.clone();
-        let entry = self.setup().entry;
-        self.reading_feeds = Some(Task::spawn(ctx, move |_| {
-            let origin = format!("From {}", path.file_name().unwrap_or_default().to_string_lossy());
-            let named = feeds::read_file(&path)?.into_iter();
-            named.map(|(name, tensor)| Ok((model.find_feed(entry, &name)?, origin.clone(), tensor))).collect()
-        }));
-    }
-}
-
-/// Running.
-impl Debugger {
-    /// Starts a run, or lets a paused one go on.
-    pub fn run(&mut self, ctx: &Context, stepping: bool) {
-        match self.execution() {
-            Some(execution) => {
-                execution.set_stepping(stepping);
-                self.resume();
-            }
-            None => self.start(ctx, None, stepping),
-        }
-    }
-
-    /// Runs what `value` needs. A value in a called function gets its arguments from the caller's run.
-    pub fn run_to(&mut self, ctx: &Context, value: ValueId) {
-        let graph = home(&self.model, value);
-        if !self.setup().reaches(&self.model, graph) {
-            self.choose_entry(entry_leading_to(&self.model, graph));
-        }
-        self.start(ctx, Some(value), false);
-    }
-
-    pub fn run_nodes(&mut self, ctx: &Context, graph: GraphId, nodes: &[NodeId]) {
-        let mut setup = RunSetup::of_nodes(&self.model, graph, nodes);
-        for feed in &mut setup.feeds {
-            *feed = self.setup().feed(feed.value).cloned().unwrap_or_else(|| self.new_feed(feed.value));
-        }
-        self.setups.choose_selection(setup);
-        self.edit_setup();
-        self.start(ctx, None, false);
-    }
-
-    pub fn stop(&mut self) {
-        if let Some(execution) = self.execution() {
-            execution.task.job().cancel();
-            self.resume();
-        }
-    }
-
-    pub fn reset_state(&mut self) {
-        self.session = SharedSession::default();
-        self.state_count = 0;
-    }
-
-    /// Starts to compute `value` again if the last run made it and had no room for it. Says whether that is so.
-    pub fn recompute(&mut self, ctx: &Context, value: ValueId) -> bool {
-        self.results.recompute(ctx, value)
-    }
-
-    /// Collects what the background has finished. Call it once a frame, whether or not the pane is shown.
-    pub fn poll(&mut self, ctx: &Context) -> Option<RunEvent> {
-        match Task::take_finished(&mut self.reading_feeds) {
-            Some(Ok(named)) => {
-                let model = self.model.clone();
-                for (value, origin, tensor) in named {
-                    self.edit_setup().feed_mut(&model, value).source.set_given(origin, tensor);
-                }
-            }
-            Some(Err(error)) => return Some(RunEvent::Problem { title: "Cannot read the feeds", error }),
-            None => {}
-        }
-        match self.results.poll(ctx) {
-            Some(Ok(value)) => Some(RunEvent::Computed(value)),
-            Some(Err(error)) => Some(RunEvent::Problem { title: "Cannot show the value", error }),
-            None => self.poll_execution(ctx),
-        }
-    }
-
-    fn poll_execution(&mut self, ctx: &Context) -> Option<RunEvent> {
-        let RunState::Running(execution) = &self.state else { return None };
-        if let Ok(pause) = execution.pauses.try_recv() {
-            if let RunState::Running(execution) = std::mem::take(&mut self.state) {
-                self.state = RunState::Paused { execution, before: pause.before };
-            }
-            self.results.set(ctx, pause.values);
-            return Some(RunEvent::Paused(pause.before));
-        }
-        let wanted = execution.wanted;
-        match execution.task.poll()?.and_then(|outcome| self.accept(ctx, outcome, wanted)) {
-            Ok(()) => Some(wanted.map_or(RunEvent::Finished, RunEvent::Computed)),
-            Err(error) if is_cancellation(&error) => {
-                self.state = RunState::Stopped;
-                None
-            }
-            Err(error) => {
-                let node = error.downcast_ref::<NodeFailure>().map(|failure| failure.node);
-                self.state = RunState::Failed(RunFailure { message: format!("{error:#}"), node });
-                Some(RunEvent::Failed(node))
-            }
-        }
-    }
-
-    fn accept(&mut self, ctx: &Context, outcome: RunOutcome, wanted: Option<ValueId>) -> Result<()> {
-        self.state = RunState::Finished(outcome.elapsed);
-        self.state_count = outcome.state_count;
-        self.results.set(ctx, outcome.values);
-        outcome.result?;
-        if let Some(value) = wanted
-            && self.results.tensor(value).is_none()
-        {
-            bail!("with these feeds the run does not come to {:?}", self.model[value].name);
-        }
-        Ok(())
-    }
-
-    fn resume(&mut self) {
-        self.state = match std::mem::take(&mut self.state) {
-            RunState::Paused { execution, .. } => {
-                execution.resume();
-                RunState::Running(execution)
-            }
-            other => other,
-        };
-    }
-
-    fn start(&mut self, ctx: &Context, wanted: Option<ValueId>, stepping: bool) {
-        let config = RunConfig {
-            model: self.model.clone(),
-            setup: self.setup().clone(),
-            wanted,
-            breakpoints: self.breakpoints.clone(),
-            stepping,
-            options: self.options,
-        };
-        // A run that is cut short takes its session along.
-        if self.is_active() {
-            self.reset_state();
-        }
-        self.results.clear(ctx);
-        self.state = RunState::Running(Execution::start(ctx, self.session.clone(), config));
-    }
-}
-
-fn toggle<T: PartialEq>(list: &mut Vec<T>, item: T) {
-    if list.contains(&item) {
-        list.retain(|member| *member != item);
-    } else {
-        list.push(item);
-    }
+    earlier.path().any(|old| now.path().any(|new| is_same_code(old, new) && old != new))
 }

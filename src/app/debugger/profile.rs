@@ -6,21 +6,24 @@ use std::time::Duration;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use super::execution::{RunValues, computes};
+use super::execution::computes;
 use super::options::Colouring;
+use super::values::RunValues;
 use crate::app::graph_view::{Heat, Tint};
 use crate::app::table::{Cell, Column};
 use crate::app::widgets::HEAT;
+use crate::layout::operator_title;
+use crate::tables::{Times, duration_text};
 use tensorscope_core::job::Job;
 use tensorscope_core::model::{Model, NodeId, ValueId};
 use tensorscope_core::tensor::stats::Statistics;
 use tensorscope_core::tensor::text::{percentage, rounded};
-use tensorscope_core::tensor::{Tensor, View};
+use tensorscope_core::tensor::{DType, Tensor, View};
 
 pub const COLUMNS: &[Column] = &[
     Column::number("#", 46.0),
-    Column::text("Operator", None),
-    Column::text("Node", None),
+    Column::text("Operator", Some(136.0)),
+    Column::name("Node"),
     Column::number("Time", 74.0),
     Column::number("Min", 74.0),
     Column::number("Max", 74.0),
@@ -45,8 +48,9 @@ impl Colouring {
 /// Of a node's first output, in real values.
 struct OutputFigures {
     count: usize,
+    /// With infinities, and NaN if no value is a number.
     range: (f64, f64),
-    non_finite: Option<&'static str>,
+    has_nan: bool,
     zeros: usize,
     saturated: usize,
 }
@@ -62,6 +66,7 @@ pub struct RunProfile {
     pub nodes: Vec<NodeId>,
     row_of: FxHashMap<NodeId, usize>,
     pub rows: Arc<Vec<Vec<Cell>>>,
+    pub times: Arc<Times>,
     heats: [Arc<Heat>; 4],
 }
 
@@ -82,6 +87,7 @@ impl RunProfile {
             row_of: profiles.iter().map(|profile| profile.node).zip(0..).collect(),
             nodes: profiles.iter().map(|profile| profile.node).collect(),
             rows: Arc::new(rows.collect()),
+            times: Arc::new(profiles.iter().map(|profile| (profile.node, profile.time)).collect()),
             heats: Colouring::ALL.map(|colouring| Arc::new(heat(&profiles, colouring, total))),
         })
     }
@@ -109,6 +115,7 @@ impl OutputFigures {
         let as_stored = Statistics::of_view(&stored, None, job).ok()?;
         let limits = quantization.and_then(|quantization| as_stored.storage_limits(quantization));
         let (low, high) = match as_stored.at_limits(limits) {
+            _ if tensor.dtype() == DType::Bool => (0, 0),
             Some(counts) => counts,
             // Floats are clipped where several share the largest value, as after ReLU6.
             None if as_stored.at_extremes.1 > 1 => (0, as_stored.at_extremes.1),
@@ -120,11 +127,15 @@ impl OutputFigures {
             }
             None => as_stored,
         };
-        let range = real.range().unwrap_or((f64::NAN, f64::NAN));
+        let mut range = real.range().unwrap_or((f64::NAN, f64::NAN));
+        if real.infinities > 0 {
+            for &value in tensor.values::<f64>().ok()?.iter().filter(|value| value.is_infinite()) {
+                range = (range.0.min(value), range.1.max(value));
+            }
+        }
         // A limit at zero is an activation at work, not a loss.
         let saturated = if range.0 == 0.0 { 0 } else { low } + if range.1 == 0.0 { 0 } else { high };
-        let non_finite = (real.nans > 0).then_some("NaN").or((real.infinities > 0).then_some("inf"));
-        Some(OutputFigures { count: real.count, range, non_finite, zeros: real.zeros, saturated })
+        Some(OutputFigures { count: real.count, range, has_nan: real.nans > 0, zeros: real.zeros, saturated })
     }
 
     fn share(&self, part: usize) -> (f64, String) {
@@ -134,16 +145,15 @@ impl OutputFigures {
 
 impl NodeProfile {
     fn row(&self, model: &Model, index: usize) -> Vec<Cell> {
-        let node = &model[self.node];
         let mut cells = vec![
             Cell::number((index + 1).to_string(), index as f64),
-            Cell::text(node.op.spelling.as_str()),
-            Cell::text(node.scoped_name().as_str()),
+            Cell::text(operator_title(&model[self.node])),
+            Cell::text(model.short_name(self.node).as_str()),
             Cell::number(duration_text(self.time), self.time.as_secs_f64()),
         ];
         if let Some(figures) = &self.figures {
             let number = |value: f64| Cell::number(rounded(value, 3), value);
-            let highest = figures.non_finite.map_or(number(figures.range.1), |what| Cell::number(what, f64::INFINITY));
+            let highest = if figures.has_nan { Cell::number("NaN", f64::NAN) } else { number(figures.range.1) };
             cells.extend([number(figures.range.0), highest]);
             cells.extend(
                 [figures.zeros, figures.saturated]
@@ -162,9 +172,7 @@ impl NodeProfile {
                 (100.0 * self.time.as_secs_f64() / total.as_secs_f64().max(1e-9), duration_text(self.time))
             }
             (_, None) => return None,
-            (Colouring::Range, Some(OutputFigures { non_finite: Some(what), .. })) => {
-                (f64::INFINITY, (*what).to_owned())
-            }
+            (Colouring::Range, Some(OutputFigures { has_nan: true, .. })) => (f64::INFINITY, "NaN".to_owned()),
             (Colouring::Range, Some(OutputFigures { range: (low, high), .. })) => {
                 (low.abs().max(high.abs()), format!("{}…{}", rounded(*low, 2), rounded(*high, 2)))
             }
@@ -186,12 +194,4 @@ fn heat(profiles: &[NodeProfile], colouring: Colouring, total: Duration) -> Heat
         }
     }
     Heat { title: title.to_owned(), legend: HEAT.into_iter().zip(labels).collect(), nodes }
-}
-
-pub fn duration_text(duration: Duration) -> String {
-    match duration.as_secs_f64() {
-        seconds if seconds < 1e-3 => format!("{:.0} µs", seconds * 1e6),
-        seconds if seconds < 1.0 => format!("{} ms", rounded(seconds * 1e3, 3)),
-        seconds => format!("{} s", rounded(seconds, 3)),
-    }
 }

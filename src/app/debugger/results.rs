@@ -7,8 +7,8 @@ use anyhow::{Context as _, Result};
 use eframe::egui::Context;
 use rustc_hash::FxHashMap;
 
-use super::execution::RunValues;
 use super::profile::RunProfile;
+use super::values::RunValues;
 use crate::app::task::{Background, Task, discard_any};
 use tensorscope_core::job::Job;
 use tensorscope_core::model::{Model, ValueId};
@@ -16,7 +16,7 @@ use tensorscope_core::tensor::{Constant, Tensor};
 
 pub struct Results {
     model: Arc<Model>,
-    values: Option<Arc<RunValues>>,
+    pub values: Option<Arc<RunValues>>,
     /// The viewer knows a tensor by the identity of its `Constant`, so the same one is given while the value stands.
     constants: RefCell<FxHashMap<ValueId, Constant>>,
     /// A value that did not fit the budget.
@@ -77,7 +77,7 @@ impl Results {
         self.recomputing = Some(Task::spawn(ctx, move |job| {
             let tensor = values
                 .recompute(&model, value, job)
-                .with_context(|| format!("{:?} was not kept, and cannot be recomputed", model[value].name))?;
+                .with_context(|| format!("{:?} was not kept, and cannot be recomputed", model.short_name(value)))?;
             Ok((value, tensor))
         }));
         true

@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 
 use super::feed::Feed;
 use tensorscope_core::model::{Entry, GraphId, GraphKind, Model, NodeId, ValueId};
-use tensorscope_engine::runtime;
+use tensorscope_engine::{feeds, runtime};
 
 #[derive(Clone)]
 pub struct RunSetup {
@@ -18,7 +18,15 @@ impl RunSetup {
     /// The entry's own inputs and outputs. An input that the file gives a value is left to it.
     pub fn whole(model: &Model, entry: Entry) -> RunSetup {
         let open = model.entry_inputs(entry).into_iter().filter(|&(_, value)| model[value].stored().is_none());
-        let feeds = open.map(|(name, value)| Feed { name: name.into(), ..Feed::new(model, value) }).collect();
+        let mut feeds = Vec::new();
+        for (key, value) in open {
+            let mut feed = Feed::new(model, value);
+            if entry.signature.is_some() {
+                feed.name = key.into();
+            }
+            feed.source.picture.normalization = feeds::declared_normalization(model, value).unwrap_or_default();
+            feeds.push(feed);
+        }
         RunSetup { entry, feeds, fetches: model.entry_outputs(entry).into_iter().map(|(_, value)| value).collect() }
     }
 
@@ -30,28 +38,6 @@ impl RunSetup {
             feeds: feeds.into_iter().map(|value| Feed::new(model, value)).collect(),
             fetches,
         }
-    }
-
-    /// The same setup in a model that was read again, as far as its names are still there.
-    pub fn carried_over(&self, old: &Model, new: &Model) -> Option<RunSetup> {
-        let name = old
-            .signature(self.entry)
-            .map_or(old.qualified_name(self.entry.graph), |signature| signature.name.to_string());
-        let entry = new.find_entry(Some(&name)).ok()?;
-        let before = RunSetup::whole(old, self.entry);
-        let mut setup = RunSetup::whole(new, entry);
-        for (index, feed) in self.feeds.iter().enumerate() {
-            let untouched =
-                before.feeds.get(index).is_some_and(|own| own.value == feed.value && own.source == feed.source);
-            if !untouched && let Ok(value) = new.find_feed(entry, &feed.name) {
-                setup.feed_mut(new, value).source = feed.source.clone();
-            }
-        }
-        if self.fetches != before.fetches {
-            setup.fetches =
-                self.fetches.iter().filter_map(|&value| new.find_fetch(entry, &old[value].name).ok()).collect();
-        }
-        Some(setup)
     }
 
     pub fn feed(&self, value: ValueId) -> Option<&Feed> {
@@ -73,7 +59,6 @@ impl RunSetup {
             return true;
         }
         // A SavedModel's graph calls the functions of all its signatures, but a run only those behind its fetches.
-
         let mut pending: Vec<NodeId> = match model[self.entry.graph].kind {
             GraphKind::TopLevel => self.fetches.iter().filter_map(|&value| model[value].producer()).collect(),
             _ => model[self.entry.graph].nodes.clone(),
@@ -122,10 +107,18 @@ pub struct SetupCheck {
 pub fn entry_leading_to(model: &Model, graph: GraphId) -> Entry {
     let signatures = model.signatures.iter().enumerate();
     let mut entries = signatures.map(|(index, signature)| Entry { graph: signature.graph, signature: Some(index) });
-    let default = model.find_entry(None).ok().filter(|entry| entry.graph == graph);
-    default
-        .or_else(|| entries.find(|&entry| RunSetup::whole(model, entry).reaches(model, graph)))
-        .unwrap_or(graph.into())
+    if model.find_entry(None).is_ok_and(|entry| entry.graph == graph) {
+        return entry_of(model, graph);
+    }
+    entries.find(|&entry| RunSetup::whole(model, entry).reaches(model, graph)).unwrap_or(graph.into())
+}
+
+/// `graph` through the signature that stands for it, whose keys name its ends better than its own names do.
+pub fn entry_of(model: &Model, graph: GraphId) -> Entry {
+    if model[graph].kind == GraphKind::TopLevel {
+        return model.find_entry(None).ok().filter(|entry| entry.graph == graph).unwrap_or(graph.into());
+    }
+    Entry { graph, signature: model.signatures.iter().position(|signature| signature.graph == graph) }
 }
 
 /// The graph in which `value` is fed or fetched.

@@ -1,6 +1,6 @@
 //! The setup that runs next, and those of other entries, to come back to.
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
 
 use super::setup::RunSetup;
 use tensorscope_core::model::{Entry, Model};
@@ -9,12 +9,12 @@ pub struct Setups {
     pub current: RunSetup,
     /// The setup that running a selection has set aside.
     before_selection: Option<RunSetup>,
-    others: FxHashMap<Entry, RunSetup>,
+    others: IndexMap<Entry, RunSetup>,
 }
 
 impl Setups {
     pub fn new(current: RunSetup) -> Setups {
-        Setups { current, before_selection: None, others: FxHashMap::default() }
+        Setups { current, before_selection: None, others: IndexMap::default() }
     }
 
     pub fn runs_selection(&self) -> bool {
@@ -26,10 +26,19 @@ impl Setups {
         self.before_selection.as_ref().unwrap_or(&self.current)
     }
 
+    /// That of the whole graph first.
+    pub fn all(&self) -> impl Iterator<Item = &RunSetup> {
+        std::iter::once(self.of_whole_graph()).chain(self.others.values())
+    }
+
+    pub fn set_aside(&mut self, setup: RunSetup) {
+        self.others.insert(setup.entry, setup);
+    }
+
     pub fn choose(&mut self, model: &Model, entry: Entry) {
         let left = self.before_selection.take().unwrap_or_else(|| self.current.clone());
         self.others.insert(left.entry, left);
-        self.current = self.others.remove(&entry).unwrap_or_else(|| RunSetup::whole(model, entry));
+        self.current = self.others.shift_remove(&entry).unwrap_or_else(|| RunSetup::whole(model, entry));
     }
 
     pub fn choose_selection(&mut self, setup: RunSetup) {

@@ -4,6 +4,7 @@ use eframe::egui::{Label, RichText, Ui};
 
 use super::{Details, row};
 use crate::app::action::Action;
+use crate::app::debugger::is_editable;
 use crate::app::theme::{self, palette};
 use crate::app::viewer::{self, TensorSubject};
 use crate::app::widgets;
@@ -37,13 +38,27 @@ impl Details<'_> {
     }
 
     fn show_attribute(&mut self, ui: &mut Ui, key: &str, attr: &Attr, place: AttributePlace) {
+        let editable = self.editable_node(attr, place);
+        let changed = editable.and_then(|node| self.debugger.changes().attribute(node, key));
+        let attr = changed.unwrap_or(attr);
+        let place = AttributePlace { is_default: place.is_default && changed.is_none(), ..place };
         let inner = AttributePlace { depth: place.depth + 1, ..place };
         let is_compound = |item: &Attr| matches!(item, Attr::Tensor(_) | Attr::Dict(_) | Attr::Function(_));
         let callee =
             attr.as_function().zip(place.node).and_then(|(function, node)| self.model.function(node, &function.name));
         match attr {
             Attr::Tensor(constant) => {
-                row(ui, key, &mut |ui| _ = ui.label(RichText::new(widgets::type_text(constant)).font(theme::mono())));
+                row(ui, key, &mut |ui| {
+                    if editable.is_some_and(|node| self.show_attribute_field(ui, node, key, attr)) {
+                        return;
+                    }
+                    ui.horizontal_wrapped(|ui| {
+                        ui.label(RichText::new(widgets::type_text(constant)).font(theme::mono()));
+                        if let Some(node) = editable {
+                            self.offer_change(ui, node, key, attr);
+                        }
+                    });
+                });
                 if viewer::preview(ui, constant, None).clicked() {
                     self.actions.push(Action::ShowSubject(TensorSubject::in_model(self.model, key, constant.clone())));
                 }
@@ -62,12 +77,20 @@ impl Details<'_> {
             }
             _ => row(ui, key, &mut |ui| match callee {
                 Some(graph) => self.graph_link(ui, graph),
-                None => self.show_plain(ui, key, attr, place.is_default),
+                None if editable.is_some_and(|node| self.show_attribute_field(ui, node, key, attr)) => {}
+                None => self.show_plain(ui, key, attr, place.is_default, editable),
             }),
         }
     }
 
-    fn show_plain(&mut self, ui: &mut Ui, key: &str, attr: &Attr, is_default: bool) {
+    /// The node, if the user may give it another value for `attr`. A constant is changed in the Tensor pane.
+    fn editable_node(&self, attr: &Attr, place: AttributePlace) -> Option<NodeId> {
+        let node = place.node?;
+        let is_constant = self.model[node].outputs.iter().any(|&value| self.model[value].stored().is_some());
+        (place.depth == 0 && !is_constant && is_editable(attr)).then_some(node)
+    }
+
+    fn show_plain(&mut self, ui: &mut Ui, key: &str, attr: &Attr, is_default: bool, editable: Option<NodeId>) {
         let colors = palette(ui);
         let color = match attr.as_list().and_then(<[Attr]>::first).unwrap_or(attr) {
             _ if is_default => colors.faint,
@@ -86,6 +109,9 @@ impl Details<'_> {
             if is_default {
                 let mark = RichText::new("default").small().italics().color(colors.faint);
                 ui.label(mark).on_hover_text("The file leaves this attribute out");
+            }
+            if let Some(node) = editable {
+                self.offer_change(ui, node, key, attr);
             }
         });
         match attr {

@@ -1,13 +1,14 @@
 //! The pane beside the canvas: the selected node or value, or else the graph and the model.
 
 mod attributes;
+mod debugging;
 mod node;
 mod overview;
 mod summary;
 mod value;
 
 use eframe::egui::{
-    Align, Color32, Frame, Id, Label, Layout, Margin, Rect, RichText, Sense, TextWrapMode, Ui, Vec2, WidgetInfo,
+    Align, Color32, Frame, Id, Label, Layout, Margin, Rect, RichText, Sense, Ui, Vec2, WidgetInfo,
     WidgetType, vec2,
 };
 
@@ -18,7 +19,7 @@ use super::document::Document;
 use super::graph_view::Target;
 use super::theme::{self, ROW_HEIGHT, palette, space};
 use super::widgets::{self, Icon, RowSide};
-use crate::layout::Diagram;
+use crate::layout::{Diagram, elide};
 use tensorscope_core::model::Model;
 
 /// The items of a list that are shown before "Show more".
@@ -63,7 +64,7 @@ impl DetailsPane {
     }
 }
 
-/// The title of the pane, and below it a name that may be several joined by semicolons.
+/// The title of the pane, and below it a name.
 fn heading(ui: &mut Ui, swatch: Option<Color32>, title: &str, name: &str) {
     widgets::split_row(ui, &mut |ui, side| match side {
         RowSide::Right => {
@@ -79,12 +80,35 @@ fn heading(ui: &mut Ui, swatch: Option<Color32>, title: &str, name: &str) {
             ui.add(Label::new(RichText::new(widgets::shortened(title, 100)).heading()).selectable(true));
         }
     });
-    let parts: Vec<&str> = name.split(';').filter(|part| !part.is_empty()).collect();
-    widgets::paged(ui, "names", parts.len(), 3, &mut |ui, index| {
-        let text = RichText::new(widgets::shortened(parts[index], LONGEST_TEXT)).color(palette(ui).muted);
-        let wrapping = if parts.len() > 1 { TextWrapMode::Truncate } else { TextWrapMode::Wrap };
-        ui.add(Label::new(text.font(theme::small())).wrap_mode(wrapping).selectable(true));
+    if !name.is_empty() {
+        show_name(ui, name);
+    }
+}
+
+fn show_name(ui: &mut Ui, name: &str) {
+    let text = RichText::new(elide(name, LONGEST_TEXT).as_str()).color(palette(ui).muted);
+    ui.add(Label::new(text.font(theme::small())).wrap().selectable(true));
+}
+
+/// The name in the file, on request, where a shorter one stands for it. It may be several joined by semicolons.
+fn show_full_name(ui: &mut Ui, short: &str, full: &str) {
+    if short == full {
+        return;
+    }
+    let id = ui.id().with("full name");
+    let is_shown = ui.data(|data| data.get_temp(id)).unwrap_or(false);
+    ui.horizontal(|ui| {
+        if ui.link(RichText::new(if is_shown { "Hide the full name" } else { "Show the full name" }).small()).clicked() {
+            ui.data_mut(|data| data.insert_temp(id, !is_shown));
+        }
+        if is_shown && ui.link(RichText::new("Copy it").small()).clicked() {
+            ui.copy_text(full.to_owned());
+        }
     });
+    if is_shown {
+        let parts: Vec<&str> = full.split(';').filter(|part| !part.is_empty()).collect();
+        widgets::paged(ui, "names", parts.len(), 6, &mut |ui, index| show_name(ui, parts[index]));
+    }
 }
 
 /// A part of the pane that folds away, and stays so from node to node.

@@ -3,14 +3,14 @@
 use eframe::egui::Ui;
 
 use super::attributes::AttributePlace;
-use super::{Details, PAGE, fact, heading, row, section};
+use super::{Details, PAGE, fact, heading, row, section, show_full_name};
 use crate::app::action::Action;
 use crate::app::command::Command;
 use crate::app::graph_view::{GraphEvent, Target};
 use crate::app::problems_pane;
-
 use crate::app::theme::{self, ROW_HEIGHT, space};
 use crate::app::widgets::{self, Icon, Tone};
+use crate::layout::operator_title;
 use tensorscope_core::model::{GraphId, NodeId, catalogue};
 
 impl Details<'_> {
@@ -18,8 +18,11 @@ impl Details<'_> {
         let model = self.model;
         let node = &self.model[id];
         let color = theme::category_color(ui, catalogue::category(&node.op));
-        heading(ui, Some(color), &node.op.spelling, node.scoped_name());
+        heading(ui, Some(color), operator_title(node), model.short_name(id));
+        show_full_name(ui, model.short_name(id), node.scoped_name());
         self.show_node_buttons(ui, id);
+        self.show_condition(ui, id);
+        self.show_changes(ui, &|changed| changed.touches(model, id));
         self.show_node_problems(ui, id);
 
         let defaults = catalogue::omitted_defaults(node);
@@ -53,6 +56,12 @@ impl Details<'_> {
         });
         section(ui, "Place", None, &mut |ui| {
             row(ui, "graph", &mut |ui| self.graph_link(ui, model.unwrapped_graph(node.graph)));
+            if operator_title(node) != node.op.spelling {
+                fact(ui, "operator", &node.op.spelling);
+            }
+            if let Some(module) = model.hierarchy().scope_of(id).map(|module| &model.hierarchy()[module]) {
+                fact(ui, "module's class", &module.class);
+            }
             if node.source_name.is_some() {
                 fact(ui, "name", &node.name);
             }
@@ -113,13 +122,13 @@ impl Details<'_> {
     }
 
     pub(super) fn node_link(&mut self, ui: &mut Ui, lead: &str, node: NodeId) {
-        self.named_node_link(ui, lead, node, self.model[node].scoped_name());
+        self.named_node_link(ui, lead, node, self.model.short_name(node));
     }
 
     pub(super) fn named_node_link(&mut self, ui: &mut Ui, lead: &str, node: NodeId, name: &str) {
         ui.horizontal(|ui| {
             ui.spacing_mut().item_spacing.x = space::S;
-            ui.label(widgets::muted(ui, format!("{lead}{}", widgets::shortened(&self.model[node].op.spelling, 24))));
+            ui.label(widgets::muted(ui, format!("{lead}{}", widgets::shortened(operator_title(&self.model[node]), 24))));
             if widgets::link(ui, name).clicked() {
                 self.actions.push(Action::Reveal(Target::Node(node)));
             }

@@ -13,6 +13,7 @@ use crate::app::tab_source::TabSource;
 use crate::app::theme::space;
 use crate::app::viewer::TensorSubject;
 use crate::app::widgets::{self, Icon, Tone, counted};
+use crate::layout::{Part, Subject};
 use tensorscope_core::model::{Attachment, GraphKind, Signature, ValueId};
 use tensorscope_core::tensor::Tensor;
 use tensorscope_core::tensor::alloc::format_bytes;
@@ -22,7 +23,12 @@ impl Details<'_> {
     pub(super) fn show_group(&mut self, ui: &mut Ui, view: &GraphView, summary: &mut SummaryTables) {
         let selection = view.selection();
         let title = if selection.group.is_some() { "Group" } else { "Selection" };
-        let title = format!("{title} of {}", counted(selection.nodes.len(), "node"));
+        let mut title = format!("{title} of {}", counted(selection.nodes.len(), "node"));
+        if let Some(Part::Group(group)) = selection.part
+            && let Some(module) = self.diagram.groups[group].module
+        {
+            title = self.model.hierarchy()[module].class.to_string();
+        }
         heading(ui, None, &title, selection.group.as_deref().unwrap_or_default());
         ui.add_space(space::S);
         if widgets::button(ui, Icon::Play, "Run only these").on_hover_text(Command::RunSelection.hint(ui)).clicked() {
@@ -63,8 +69,8 @@ impl Details<'_> {
             }
         });
         let inputs = &self.diagram.inputs;
-        section(ui, "Inputs", Some(inputs.len()), &mut |ui| self.show_ends(ui, inputs));
-        section(ui, "Outputs", Some(graph.outputs.len()), &mut |ui| self.show_ends(ui, &graph.outputs));
+        section(ui, "Inputs", Some(inputs.len()), &mut |ui| self.show_ends(ui, inputs, Subject::Input));
+        section(ui, "Outputs", Some(graph.outputs.len()), &mut |ui| self.show_ends(ui, &graph.outputs, Subject::Output));
         section(ui, "Summary", None, &mut |ui| summary.show(ui, view, self.actions));
         section(ui, "Graph attributes", Some(graph.attrs.iter().count()), &mut |ui| {
             self.show_attributes(ui, &graph.attrs, AttributePlace::default());
@@ -90,10 +96,11 @@ impl Details<'_> {
         });
     }
 
-    fn show_ends(&mut self, ui: &mut Ui, values: &[ValueId]) {
+    fn show_ends(&mut self, ui: &mut Ui, values: &[ValueId], subject: fn(ValueId) -> Subject) {
+        let Details { model, diagram, .. } = *self;
         widgets::paged(ui, "ends", values.len(), 6, &mut |ui, index| {
-            let model = self.model;
-            self.show_role(ui, &model[values[index]].name, values[index]);
+            let value = values[index];
+            self.show_role(ui, diagram.key(subject(value)).unwrap_or(model.short_name(value)), value);
         });
     }
 
@@ -103,7 +110,7 @@ impl Details<'_> {
             widgets::paged(ui, arrow, ends.len(), 6, &mut |ui, index| {
                 let (key, value) = &ends[index];
                 row(ui, &format!("{arrow} {key}"), &mut |ui| {
-                    if widgets::link(ui, &self.model[*value].name).clicked() {
+                    if widgets::link(ui, self.model.short_name(*value)).clicked() {
                         self.actions.push(Action::Reveal(Target::Value(*value)));
                     }
                 });

@@ -2,8 +2,9 @@
 
 use eframe::egui::{Label, RichText, Sense, Ui};
 
-use super::{Details, fact, heading, section};
+use super::{Details, fact, heading, section, show_full_name};
 use crate::app::action::Action;
+use crate::app::debugger::Changed;
 use crate::app::graph_view::{GraphEvent, Target};
 use crate::app::theme::{self, ROW_HEIGHT, palette, space};
 use crate::app::viewer;
@@ -24,8 +25,10 @@ impl Details<'_> {
             (_, Origin::Argument) => "Input",
             _ => "Value",
         };
-        heading(ui, None, title, &value.name);
+        heading(ui, None, title, model.short_name(id));
+        show_full_name(ui, model.short_name(id), &value.name);
         self.show_value_buttons(ui, id);
+        self.show_changes(ui, &|changed| *changed == Changed::Value(id));
         if value.origin == Origin::Missing {
             widgets::callout(ui, Tone::Warning, "Nothing in the file produces this value. A run can feed it.");
         }
@@ -36,7 +39,7 @@ impl Details<'_> {
                 fact(ui, "written as", spelling);
             }
             if held != id {
-                fact(ui, "passed from", &model[held].name);
+                fact(ui, "passed from", model.short_name(held));
             }
             if !value.aliases.is_empty() {
                 fact(ui, "also called", &value.aliases.join(", "));
@@ -78,7 +81,7 @@ impl Details<'_> {
         let producer = if value.stored().is_none() { value.producer() } else { None };
         match producer {
             Some(producer) if has_several_results(model, producer) => {
-                self.named_node_link(ui, "← ", producer, &value.name)
+                self.named_node_link(ui, "← ", producer, model.short_name(model.unwrapped_value(id)))
             }
             Some(producer) => self.node_link(ui, "← ", producer),
             None if value.name == role => {}
@@ -93,7 +96,7 @@ impl Details<'_> {
     }
 
     fn value_link(&mut self, ui: &mut Ui, id: ValueId) {
-        if widgets::link(ui, &self.model[self.model.unwrapped_value(id)].name).clicked() {
+        if widgets::link(ui, self.model.short_name(self.model.unwrapped_value(id))).clicked() {
             self.actions.push(Action::Reveal(Target::Value(id)));
         }
     }
@@ -108,6 +111,7 @@ impl Details<'_> {
     /// What the node calls the value, and its type. A click selects the value itself.
     pub(super) fn show_role(&mut self, ui: &mut Ui, role: &str, id: ValueId) {
         let value = &self.model[id];
+        let name = self.model.short_name(id);
         widgets::split_row(ui, &mut |ui, side| {
             let ty = self.debugger.type_text(id);
             let text = match side {
@@ -117,9 +121,9 @@ impl Details<'_> {
                 }
             };
             let response = ui.add(Label::new(text).show_tooltip_when_elided(false).sense(Sense::CLICK));
-            widgets::offer_copy(&response, &|| if side == RowSide::Left { value.name.to_string() } else { ty.clone() });
+            widgets::offer_copy(&response, &|| if side == RowSide::Left { name.to_string() } else { ty.clone() });
             let response = response.on_hover_ui(|ui| {
-                ui.label(widgets::shortened(&value.name, 400));
+                ui.label(widgets::shortened(name, 400));
                 let inferred = if value.inferred { ", inferred" } else { "" };
                 ui.label(widgets::muted(ui, widgets::shortened(&ty, 400) + inferred));
             });
@@ -135,6 +139,9 @@ impl Details<'_> {
         if let Some(quantization) = quantization {
             let text = widgets::muted(ui, describe_quantization(quantization)).small();
             ui.add(Label::new(text).wrap().selectable(true));
+        }
+        if let Some(note) = self.debugger.note(id) {
+            widgets::badge(ui, &note.text, if note.is_stale { palette(ui).warning } else { palette(ui).muted });
         }
         if let Some(constant) = self.debugger.shown(id)
             && viewer::preview(ui, &constant, quantization).clicked()

@@ -1,6 +1,7 @@
 //! Which part of the scene is on screen, and how it gets to another.
 
 use eframe::egui::{self, Pos2, Ui, Vec2, pos2};
+use serde::{Deserialize, Serialize};
 
 use crate::layout::{Point, Rect, point};
 
@@ -13,7 +14,7 @@ pub const READABLE_ZOOM: f64 = 0.7;
 pub const MARGIN: f64 = 28.0;
 const FLIGHT_SECONDS: f64 = 0.28;
 
-#[derive(Clone, Copy, PartialEq, Debug)]
+#[derive(Clone, Copy, PartialEq, Debug, Serialize, Deserialize)]
 pub struct Camera {
     pub center: Point,
     pub zoom: f64,

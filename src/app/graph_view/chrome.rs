@@ -1,13 +1,13 @@
-//! What surrounds and floats over the canvas: the breadcrumb, the zoom buttons, the legend and notices.
+//! What surrounds and floats over the canvas: the breadcrumb, the zoom buttons and notices.
 
 use eframe::egui::{
-    self, Align, Align2, Button, Color32, Frame, Layout, Margin, RichText, ScrollArea, Sense, Stroke, Ui, UiBuilder,
+    self, Align, Align2, Button, Frame, Layout, Margin, RichText, ScrollArea, Stroke, Ui, UiBuilder,
     Vec2,
 };
 
 use super::camera::Viewport;
 use super::context::{ViewContext, ViewRequest, graph_title};
-use super::interface::{Heat, Overlay, ViewCommand};
+use super::interface::ViewCommand;
 use super::selection::innermost_group;
 use crate::app::icons::Icon;
 use crate::app::theme::{self, space};
@@ -18,7 +18,7 @@ use tensorscope_core::tensor::text::grouped;
 pub const BAR_HEIGHT: f32 = 30.0;
 const LONGEST_CRUMB: usize = 32;
 const MOST_CRUMBS: usize = 8;
-/// On a smaller canvas the zoom buttons and the legend's rows would cover the graph.
+/// On a smaller canvas the zoom buttons would cover the graph.
 const ROOMY_CANVAS: Vec2 = Vec2::new(300.0, 220.0);
 
 fn floating_frame(ui: &Ui) -> Frame {
@@ -92,7 +92,6 @@ pub fn show_controls(
     ui: &mut Ui,
     view: ViewContext<'_>,
     viewport: &Viewport,
-    overlay: &Overlay,
     requests: &mut Vec<ViewRequest>,
 ) {
     let area = viewport.area.shrink(space::L);
@@ -107,13 +106,6 @@ pub fn show_controls(
     let builder = UiBuilder::new().id(view.id.with("notices")).max_rect(area);
     let mut notices = ui.new_child(builder.layout(Layout::top_down(Align::Min)));
     show_notices(&mut notices, view, requests);
-    match overlay.heat.as_ref().filter(|heat| !heat.legend.is_empty()) {
-        Some(heat) if is_roomy => {
-            floating_frame(&notices).inner_margin(space::M).show(&mut notices, |ui| show_legend(ui, heat));
-        }
-        Some(heat) => show_swatches(&mut notices, heat),
-        None => {}
-    }
     if view.scene().blocks.is_empty() {
         let text = "This graph has no operations";
         ui.painter().text(area.center(), Align2::CENTER_CENTER, text, theme::body(), theme::palette(ui).muted);
@@ -168,32 +160,4 @@ fn show_notice(ui: &mut Ui, text: &str) -> bool {
         });
     });
     dismissed
-}
-
-fn show_swatch(ui: &mut Ui, color: Color32) {
-    let (swatch, _) = ui.allocate_exact_size(Vec2::splat(11.0), Sense::hover());
-    ui.painter().rect_filled(swatch, 2.0, color);
-}
-
-fn show_legend(ui: &mut Ui, heat: &Heat) {
-    ui.spacing_mut().item_spacing.y = space::XS;
-    ui.spacing_mut().interact_size.y = 14.0;
-    ui.label(widgets::caption(ui, &heat.title));
-    for (color, label) in &heat.legend {
-        ui.horizontal(|ui| {
-            show_swatch(ui, *color);
-            ui.label(RichText::new(label).font(theme::small()));
-        });
-    }
-}
-
-/// The legend's colours alone, with the rest as their tooltip.
-fn show_swatches(ui: &mut Ui, heat: &Heat) {
-    let strip = floating_frame(ui).inner_margin(space::S).show(ui, |ui| {
-        ui.spacing_mut().item_spacing.y = space::XS;
-        for (color, _) in heat.legend.iter() {
-            show_swatch(ui, *color);
-        }
-    });
-    strip.response.on_hover_ui(|ui| show_legend(ui, heat));
 }

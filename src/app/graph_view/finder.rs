@@ -10,10 +10,11 @@ use anyhow::Result;
 use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
 use nucleo_matcher::{Config, Matcher, Utf32Str};
 use regex::bytes::{Regex, RegexBuilder};
+use smallvec::{SmallVec, smallvec};
 
 use super::interface::Target;
 use tensorscope_core::job::Job;
-use tensorscope_core::model::{Attr, GraphId, Model, Name, Node, ValueId};
+use tensorscope_core::model::{Attr, GraphId, Model, Name, Node, NodeId, ValueId};
 use tensorscope_core::tensor::{DType, text};
 
 /// A larger table of strings is not decoded for a search.
@@ -87,18 +88,25 @@ impl Word {
             Some(100)
         } else if leaf.eq_ignore_ascii_case(&self.text) {
             Some(60)
+        } else if name.contains(';') {
+            // A converter's long name also lists the modules beside the node's own.
+            Some(30)
         } else {
             Some(40)
         }
     }
 
-    fn score_node(&self, model: &Model, node: &Node, scratch: &mut String) -> Option<(u32, Option<Name>)> {
-        let results = node.outputs.iter().map(|&value| &model[value]);
-        let names = [&node.name].into_iter().chain(&node.source_name);
-        let names = names.chain(results.flat_map(|value| std::iter::once(&value.name).chain(&value.aliases)));
+    fn score_node(&self, model: &Model, id: NodeId, scratch: &mut String) -> Option<(u32, Option<Name>)> {
+        let node = &model[id];
+        let mut names: SmallVec<[&Name; 8]> = smallvec![model.short_name(id), &node.name, node.scoped_name()];
+        for &value in &node.outputs {
+            names.push(model.short_name(value));
+            names.push(&model[value].name);
+            names.extend(&model[value].aliases);
+        }
         let operator = (self.wants(Field::Operator) && self.occurs_in(&node.op.spelling))
             .then(|| if node.op.name.eq_ignore_ascii_case(&self.text) { 70 } else { 50 });
-        if let Some(score) = names.filter_map(|name| self.score_name(name)).chain(operator).max() {
+        if let Some(score) = names.into_iter().filter_map(|name| self.score_name(name)).chain(operator).max() {
             return Some((score, None));
         }
         let by_value = node.outputs.iter().find_map(|&value| self.match_value(model, value, scratch));
@@ -108,7 +116,7 @@ impl Word {
 
     /// A value scores one less than a node would, so that the node comes first.
     fn score_value(&self, model: &Model, value: ValueId, scratch: &mut String) -> Option<(u32, Option<Name>)> {
-        let names = std::iter::once(&model[value].name).chain(&model[value].aliases);
+        let names = [model.short_name(value), &model[value].name].into_iter().chain(&model[value].aliases);
         match names.filter_map(|name| self.score_name(name)).max() {
             Some(score) => Some((score - 1, None)),
             None => Some((19, Some(self.match_value(model, value, scratch)?))),
@@ -169,14 +177,14 @@ fn contains_whole(text: &str, part: &str) -> bool {
 
 /// The best first; among equals, those of the graph `near`, then in the file's order.
 pub fn find(model: &Model, query: &str, near: GraphId, job: &Job) -> Result<Vec<SearchHit>> {
-    let words = query.split_whitespace().map(Word::parse).collect::<Result<Vec<_>>>()?;
+    let words = query.split_whitespace().map(|word| Word::parse(as_short_name(model, word))).collect::<Result<Vec<_>>>()?;
     let mut scratch = String::new();
     let mut hits = collect(model, near, job, &mut |target| {
         let mut total = 0;
         let mut reason = None;
         for word in &words {
             let (score, why) = match target {
-                Target::Node(node) => word.score_node(model, &model[node], &mut scratch)?,
+                Target::Node(node) => word.score_node(model, node, &mut scratch)?,
                 Target::Value(value) => word.score_value(model, value, &mut scratch)?,
             };
             total += score;
@@ -191,8 +199,8 @@ pub fn find(model: &Model, query: &str, near: GraphId, job: &Job) -> Result<Vec<
         hits = collect(model, near, job, &mut |target| {
             scratch.clear();
             match target {
-                Target::Node(node) => scratch.extend([model[node].scoped_name(), " ", &model[node].op.spelling]),
-                Target::Value(value) => scratch.push_str(&model[value].name),
+                Target::Node(node) => scratch.extend([model.short_name(node), " ", &model[node].op.spelling]),
+                Target::Value(value) => scratch.push_str(model.short_name(value)),
             }
             Some((pattern.score(Utf32Str::new(&scratch, &mut letters), &mut matcher)?, None))
         })?;
@@ -200,6 +208,14 @@ pub fn find(model: &Model, query: &str, near: GraphId, job: &Job) -> Result<Vec<
         hits.retain(|hit| hit.score >= best - best / 5);
     }
     Ok(hits)
+}
+
+/// PyTorch's own path to a module holds the names of lists, which short names lack.
+fn as_short_name<'a>(model: &'a Model, word: &'a str) -> &'a str {
+    match model.find_scope(word) {
+        Ok(Some(module)) if word.contains('.') => &model.hierarchy()[module].path,
+        _ => word,
+    }
 }
 
 type Score<'a> = &'a mut dyn FnMut(Target) -> Option<(u32, Option<Name>)>;

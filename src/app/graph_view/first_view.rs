@@ -1,6 +1,7 @@
 //! Which graph a model opens on: the one that was shown last time, or the one that people came to see.
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::camera::Camera;
 use super::interface::Target;
@@ -11,6 +12,8 @@ use tensorscope_engine::runtime::{self, Role};
 const MOST_FORWARDING_CALLS: usize = 8;
 
 /// Graph, open groups, camera and selection, by name, so that they carry over to a changed file.
+#[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize)]
+#[serde(default)]
 pub struct SavedView {
     pub(super) trail: Vec<String>,
     pub(super) open: Vec<String>,

@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::layout::Style;
-use tensorscope_core::model::{NodeId, ValueId};
+use crate::tables::Times;
+use tensorscope_core::model::{Entry, NodeId, ValueId};
 
 /// The view's options, which the window keeps between files and launches.
 #[derive(Clone, Copy, PartialEq, Debug, Serialize, Deserialize)]
@@ -49,6 +50,8 @@ pub enum GraphEvent {
     FirstDrawn {
         boxes: usize,
     },
+    /// The user has chosen a signature in the outline.
+    ChooseEntry(Entry),
     RunTo(ValueId),
     /// Run the nodes of `GraphView::selection`.
     RunSelection,
@@ -63,7 +66,11 @@ pub enum GraphEvent {
 #[derive(Clone, Default)]
 pub struct Overlay {
     pub heat: Option<Arc<Heat>>,
+    /// Of the last run, for closed groups to show. The view caches by their address.
+    pub times: Option<Arc<Times>>,
     pub breakpoints: Vec<NodeId>,
+    /// What the user has changed for the next run.
+    pub changed: Vec<Target>,
     /// Where a run is paused.
     pub current: Option<NodeId>,
     /// Where a run failed, or a conversion first diverges.

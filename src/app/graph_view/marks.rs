@@ -6,9 +6,10 @@ use rustc_hash::FxHashMap;
 
 use super::colors::{FADE, from_egui};
 use super::finder::SearchHit;
-use super::interface::{Heat, Target, Tint};
+use super::interface::{Heat, Overlay, Target, Tint};
 use super::selection::{Selection, part_showing, target_of};
-use crate::layout::{Color, Palette, Part, Scene, paint};
+use crate::layout::{Color, Colouring, Palette, Part, Scene, paint};
+use crate::tables::{self, Times};
 use tensorscope_core::model::{NodeId, ValueId};
 
 /// With more edges than this, those of the selection share their trunks like any others.
@@ -50,36 +51,62 @@ pub struct Mark {
     pub is_faded: bool,
 }
 
-/// The overlay's colours, block by block.
+/// The overlay's colours and times, block by block.
 pub struct Tints {
     heat: Option<Arc<Heat>>,
-    /// For each block, the node whose tint it takes: its own, or a closed group's heaviest.
-    nodes: FxHashMap<u32, NodeId>,
+    times: Option<Arc<Times>>,
+    pub colouring: Colouring,
 }
 
 impl Tints {
-    pub fn new(scene: &Scene, heat: Option<&Arc<Heat>>) -> Tints {
-        let mut heaviest = FxHashMap::default();
-        for (&node, tint) in heat.iter().flat_map(|heat| &heat.nodes) {
-            let Some(block) = scene.diagram.own_item(node).and_then(|item| scene.block_of(Part::Item(item))) else {
-                continue;
-            };
-            let (holder, weight) = heaviest.entry(block).or_insert((node, tint.weight));
-            if tint.weight.total_cmp(weight).then(Ord::cmp(&*holder, &node)).is_gt() {
-                *holder = node;
-                *weight = tint.weight;
+    pub fn new(scene: &Scene, Overlay { heat, times, .. }: &Overlay) -> Tints {
+        let mut colouring = Colouring::default();
+        if let Some(heat) = heat {
+            colouring.title.clone_from(&heat.title);
+            colouring.legend = heat.legend.iter().map(|(color, text)| (from_egui(*color), text.clone())).collect();
+            for (block, (_, tint)) in heaviest_nodes(scene, heat) {
+                colouring.tints.insert(block, (from_egui(tint.color), tint.badge.clone()));
             }
         }
-        Tints { heat: heat.cloned(), nodes: heaviest.into_iter().map(|(block, (node, _))| (block, node)).collect() }
+        if let Some(times) = times
+            && scene.diagram.groups.all.len() > 1
+        {
+            let of_groups = tables::time_of_groups(&scene.diagram, times);
+            for (index, block) in (0..).zip(&scene.blocks) {
+                if let Part::Group(group) = block.part
+                    && !of_groups[group as usize].is_zero()
+                {
+                    colouring.times.insert(index, tables::duration_text(of_groups[group as usize]));
+                }
+            }
+        }
+        Tints { heat: heat.clone(), times: times.clone(), colouring }
     }
 
-    pub fn are_of(&self, heat: Option<&Arc<Heat>>) -> bool {
-        self.heat.as_ref().map(Arc::as_ptr) == heat.map(Arc::as_ptr)
+    pub fn are_of(&self, overlay: &Overlay) -> bool {
+        self.heat.as_ref().map(Arc::as_ptr) == overlay.heat.as_ref().map(Arc::as_ptr)
+            && self.times.as_ref().map(Arc::as_ptr) == overlay.times.as_ref().map(Arc::as_ptr)
     }
 
-    pub fn get(&self, block: u32) -> Option<&Tint> {
-        self.heat.as_ref()?.nodes.get(self.nodes.get(&block)?)
+    pub fn color(&self, block: u32) -> Option<Color> {
+        self.colouring.tints.get(&block).map(|&(color, _)| color)
     }
+}
+
+/// For each block, the node whose tint it takes: its own, or a closed group's heaviest.
+fn heaviest_nodes<'a>(scene: &Scene, heat: &'a Heat) -> FxHashMap<u32, (NodeId, &'a Tint)> {
+    let mut heaviest = FxHashMap::default();
+    for (&node, tint) in &heat.nodes {
+        let Some(block) = scene.diagram.own_item(node).and_then(|item| scene.block_of(Part::Item(item))) else {
+            continue;
+        };
+        let (holder, held) = *heaviest.entry(block).or_insert((node, tint));
+        // Among equals the first node wins, whatever the order of the map.
+        if tint.weight.total_cmp(&held.weight).then(holder.cmp(&node)).is_gt() {
+            heaviest.insert(block, (node, tint));
+        }
+    }
+    heaviest
 }
 
 pub struct Marks {
@@ -143,8 +170,7 @@ impl Marks {
     /// The one colour of a block that is too small for more.
     pub fn far_color(&self, scene: &Scene, block: u32, palette: &Palette) -> Color {
         let mark = self.blocks[block as usize];
-        let tint = self.tints.get(block).map(|tint| from_egui(tint.color));
-        let color = tint.unwrap_or_else(|| paint::block_color(&scene.blocks[block as usize], palette));
+        let color = self.tints.color(block).unwrap_or_else(|| paint::block_color(&scene.blocks[block as usize], palette));
         if mark.is_faded { color.mixed(palette.background, FADE) } else { color }
     }
 

@@ -7,7 +7,7 @@ use super::hit::Hit;
 use super::interface::{GraphEvent, Overlay, Target, ViewCommand};
 use super::selection::target_of;
 use crate::app::{theme, widgets};
-use crate::layout::{Part, RowTarget, Scene, elide, repeat_note};
+use crate::layout::{Part, RowTarget, Scene, elide, operator_title, repeat_note};
 use tensorscope_core::model::{Model, ValueId};
 
 const LONGEST_NAME: usize = 160;
@@ -23,14 +23,14 @@ fn describe_value(ui: &mut Ui, model: &Model, value: ValueId) {
 fn describe(ui: &mut Ui, model: &Model, target: Target) {
     match target {
         Target::Node(node) => {
-            ui.label(widgets::strong(elide(&model[node].op.spelling, LONGEST_NAME)));
-            ui.label(widgets::muted(ui, elide(model[node].scoped_name(), LONGEST_NAME)));
+            ui.label(widgets::strong(elide(operator_title(&model[node]), LONGEST_NAME)));
+            ui.label(widgets::muted(ui, elide(model.short_name(node), LONGEST_NAME)));
             for &value in model[node].outputs.iter().take(MOST_RESULTS) {
                 describe_value(ui, model, value);
             }
         }
         Target::Value(value) => {
-            ui.label(widgets::strong(elide(&model[value].name, LONGEST_NAME)));
+            ui.label(widgets::strong(elide(model.short_name(value), LONGEST_NAME)));
             describe_value(ui, model, value);
         }
     }

@@ -14,6 +14,7 @@ mod finder;
 mod first_view;
 mod hit;
 mod interface;
+mod legend;
 mod marks;
 mod menu;
 mod minimap;
@@ -28,12 +29,12 @@ mod surface;
 mod tests;
 mod walk;
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
 use eframe::egui::{Context, Id, Rect, Ui, UiBuilder};
-pub use first_view::SavedView;
+pub use first_view::{SavedView, lasting_name};
 pub use interface::{GraphEvent, Heat, Overlay, Preferences, Target, Tint, ViewCommand};
 pub use selection::Selection;
 
@@ -119,10 +120,14 @@ impl GraphView {
         self.poll_search();
         self.poll_layout(ui.ctx());
         let whole = ui.available_rect_before_wrap();
-        let (bar, area) = whole.split_top_bottom_at_y((whole.top() + chrome::BAR_HEIGHT).min(whole.bottom()));
+        let (bar, mut area) = whole.split_top_bottom_at_y((whole.top() + chrome::BAR_HEIGHT).min(whole.bottom()));
         let mut requests = Vec::new();
         chrome::show_breadcrumb(ui, bar, self.context(), &mut requests);
         self.handle_all(requests);
+        if let Some(heat) = overlay.heat.as_ref().filter(|heat| !heat.legend.is_empty()) {
+            area.max.y -= legend::HEIGHT;
+            legend::show(ui, whole.with_min_y(area.max.y), heat);
+        }
         if area.is_positive() {
             self.show_canvas(ui, area, overlay);
         }
@@ -136,13 +141,13 @@ impl GraphView {
         if let Some(goal) = self.navigator.take_goal() {
             goal.move_camera(self.navigator.scene(), &mut self.viewport);
         }
-        let marks = self.current_marks(overlay.heat.as_ref());
+        let marks = self.current_marks(overlay);
         let mut requests = Vec::new();
         let response = self.canvas.show(ui, context_of!(self), &mut self.viewport, &marks, overlay, &mut requests);
         // The menu acts on the selection, which a right click has just made.
         self.handle_all(std::mem::take(&mut requests));
         response.context_menu(|ui| menu::show_context_menu(ui, self.context(), overlay, &mut requests));
-        chrome::show_controls(ui, self.context(), &self.viewport, overlay, &mut requests);
+        chrome::show_controls(ui, self.context(), &self.viewport, &mut requests);
         self.handle_all(requests);
     }
 
@@ -184,12 +189,12 @@ impl GraphView {
     }
 
     /// Computed again only after a change, so that caches can tell by the address.
-    fn current_marks(&mut self, heat: Option<&Arc<Heat>>) -> Arc<Marks> {
-        if self.tints.take_if(|tints| !tints.are_of(heat)).is_some() {
+    fn current_marks(&mut self, overlay: &Overlay) -> Arc<Marks> {
+        if self.tints.take_if(|tints| !tints.are_of(overlay)).is_some() {
             self.marks = None;
         }
         let scene = self.navigator.scene();
-        let tints = self.tints.get_or_insert_with(|| Arc::new(Tints::new(scene, heat)));
+        let tints = self.tints.get_or_insert_with(|| Arc::new(Tints::new(scene, overlay)));
         let marks = self.marks.get_or_insert_with(|| {
             Arc::new(Marks::new(scene, &self.selection, self.trace.as_ref(), &self.search.hits, tints.clone()))
         });
@@ -245,6 +250,11 @@ impl GraphView {
         self.scene().diagram.graph
     }
 
+    /// The graph from which the user has gone into the one on the canvas.
+    pub fn outermost_graph(&self) -> GraphId {
+        self.navigator.trail()[0]
+    }
+
     pub fn diagram(&self) -> &Arc<Diagram> {
         &self.scene().diagram
     }
@@ -265,10 +275,11 @@ impl GraphView {
         self.navigator.preferences
     }
 
-    /// Work for a background thread that writes the shown graph as SVG or PNG, by the ending of `path`.
-    pub fn export(&self, path: PathBuf, dark: bool) -> impl FnOnce() -> Result<()> + Send + use<> {
+    /// Work for a background thread that writes the graph as it is shown, as SVG or PNG by the ending of a path.
+    pub fn export(&self, dark: bool) -> impl FnOnce(&Path) -> Result<()> + Send + use<> {
         let scene = self.scene().clone();
-        move || export::write(&scene, &Palette::new(dark), &crate::layout::Colouring::default(), &path)
+        let tints = self.tints.clone().unwrap_or_else(|| Arc::new(Tints::new(&scene, &Overlay::default())));
+        move |path| export::write(&scene, &Palette::new(dark), &tints.colouring, path)
     }
 
     fn scene(&self) -> &Arc<Scene> {

@@ -12,11 +12,10 @@ use petgraph::stable_graph::{IndexType, NodeIndex};
 use petgraph::{Directed, EdgeType};
 use serde::{Deserialize, Serialize};
 
-use super::colors::from_egui;
 use super::hit::Hit;
 use super::marks::Relation;
 use super::surface::{Drawing, Shapes};
-use crate::layout::paint::{self, Align, Pen, Surface};
+use crate::layout::paint::{self, Pen, Surface};
 use crate::layout::{Card, Rect, RowTarget, point};
 
 /// Beyond these, the far view takes over.
@@ -185,12 +184,11 @@ impl BlockShape<'_> {
         let Drawing { scene, marks, palette, .. } = self.payload.drawing;
         let block = &scene.blocks[index as usize];
         let mark = marks.blocks[index as usize];
-        let tint = marks.tints.get(index);
         let radius = paint::block_radius(block);
         if mark.is_hit {
             shapes.fill(block.rect.grown(5.5), [radius + 5.0; 2], palette.hit);
         }
-        paint::block(shapes, block, palette, tint.map(|tint| from_egui(tint.color)));
+        paint::block(shapes, block, palette, marks.tints.color(index));
         for (row, content) in block.card.rows.iter().enumerate() {
             if marks.row.is_none() || content.target != marks.row.map(RowTarget::Value) {
                 continue;
@@ -203,10 +201,7 @@ impl BlockShape<'_> {
         if let Some(color) = mark.relation.color(palette).or(self.is_hovered.then_some(palette.border)) {
             shapes.outline(block.rect.grown(width + 1.0), radius + width + 1.0, Pen::solid(color, width));
         }
-        if let Some(tint) = tint.filter(|tint| !tint.badge.is_empty()) {
-            let at = point(block.rect.center().x + 9.0, block.rect.min.y - 6.0);
-            shapes.tag(at, Align::Left, palette.text.mixed(palette.background, 0.15), &tint.badge);
-        }
+        paint::figures(shapes, block, index, &marks.tints.colouring, palette);
     }
 }
 

@@ -7,14 +7,14 @@ use eframe::egui::{Align2, Rect, Response, ScrollArea, Sense, Ui, Vec2, WidgetIn
 use rustc_hash::FxHashSet;
 
 use super::context::{ViewContext, ViewRequest, graph_title};
-use super::interface::Target;
+use super::interface::{GraphEvent, Target};
 use crate::app::icons::Icon;
 use crate::app::keyboard;
 use crate::app::theme::{self, space};
 use crate::app::widgets::{self, paint_line, paint_swatch};
-use crate::layout::{Card, Diagram, Part, ROOT, Subject, elide};
+use crate::layout::{Card, Diagram, Part, ROOT, Subject, elide, operator_title};
 use tensorscope_core::model::catalogue::{self, Category};
-use tensorscope_core::model::{GraphId, GraphKind, NodeId};
+use tensorscope_core::model::{Entry, GraphId, GraphKind, NodeId};
 use tensorscope_core::tensor::text::grouped;
 
 const ROW_HEIGHT: f32 = 22.0;
@@ -201,10 +201,10 @@ impl Outline {
             OutlineRow::Part { part: Part::Item(item), .. } => match diagram.items[item as usize] {
                 Subject::Node(node) => {
                     let operator = &model[node].op;
-                    let note = node_note(diagram, item, node, depth == 1);
+                    let note = node_note(diagram, item, node);
                     (
                         paint_swatch(ui, line, catalogue::category(operator)),
-                        operator.spelling.to_string(),
+                        operator_title(&model[node]).to_owned(),
                         note.to_owned(),
                     )
                 }
@@ -225,14 +225,9 @@ impl Outline {
         // The names of functions and scopes often differ only at their ends.
         let shown = elide(&title, if is_count { (room.width() / LETTER_WIDTH) as usize } else { 200 });
         let taken = paint_line(ui, room, Align2::LEFT_CENTER, &shown, font, ink).rect;
-        paint_line(
-            ui,
-            line.with_min_x(taken.right() + space::M),
-            Align2::RIGHT_CENTER,
-            &note,
-            theme::small(),
-            colors.faint,
-        );
+        let rest = line.with_min_x(taken.right() + space::M);
+        let note_end = if is_count { note.clone() } else { widgets::end_that_fits(ui, &note, &theme::small(), rest.width()) };
+        paint_line(ui, rest, Align2::RIGHT_CENTER, &note_end, theme::small(), colors.faint);
         let response = response.on_hover_text(elide(format!("{title}  {note}").trim_end(), 200).as_str());
         if response.clicked() {
             self.click_row(view, row, &response, start, requests);
@@ -252,6 +247,8 @@ impl Outline {
             OutlineRow::Graph(graph) => requests.push(ViewRequest::ShowGraph(graph)),
             OutlineRow::Signature(index) => {
                 let signature = &view.model().signatures[index];
+                let entry = Entry { graph: signature.graph, signature: Some(index) };
+                requests.push(ViewRequest::Report(GraphEvent::ChooseEntry(entry)));
                 requests.push(match signature.inputs.first().or(signature.outputs.first()) {
                     Some(&(_, value)) => ViewRequest::Reveal(Target::Value(value)),
                     None => ViewRequest::ShowGraph(signature.graph),
@@ -293,12 +290,16 @@ fn contents_last_first(diagram: &Diagram, group: u32) -> Vec<(Part, u32)> {
 }
 
 /// The part of a node's name to show beside its operator. A scope that is not drawn as a group says most.
-fn node_note(diagram: &Diagram, item: u32, node: NodeId, is_top_level: bool) -> &str {
+fn node_note(diagram: &Diagram, item: u32, node: NodeId) -> &str {
     let model = &diagram.model;
-    let first_name = model[node].scoped_name().split(';').next().unwrap_or_default();
-    let mut parts = if is_top_level { first_name } else { model.short_name(node) }.rsplit('/');
-    let leaf = parts.next().unwrap_or_default();
     let group = &diagram.groups[diagram.groups.of_item[item as usize]];
+    let hierarchy = model.hierarchy();
+    if let Some((module, around)) = hierarchy.scope_of(node).zip(group.module) {
+        let path = &hierarchy[module].path;
+        return path.strip_prefix(hierarchy[around].path.as_str()).unwrap_or(path).trim_start_matches('.');
+    }
+    let mut parts = model.short_name(node).rsplit('/');
+    let leaf = parts.next().unwrap_or_default();
     match parts.next() {
         Some(scope) if !group.name.ends_with(scope) => scope,
         _ if leaf == model[node].op.spelling => "",

@@ -36,7 +36,7 @@ pub fn rings(drawing: &Drawing<'_>, overlay: &Overlay, selected: Option<Part>) -
     })
 }
 
-/// The words for those rings, for feeds and for fetches, and the dots of breakpoints.
+/// The words for those rings, for feeds, fetches and changes, and the dots of breakpoints.
 pub fn tags(drawing: &Drawing<'_>, overlay: &Overlay) -> Vec<Shape> {
     let palette = &drawing.palette;
     // A breakpoint keeps its size on screen, so that it can be found from afar.
@@ -54,6 +54,9 @@ pub fn tags(drawing: &Drawing<'_>, overlay: &Overlay) -> Vec<Shape> {
                 let at = point(rect.center().x - 7.0 - aside, rect.max.y + 7.0);
                 shapes.tag(at, Align::Right, palette.consumer, "fetch");
             }
+        }
+        for rect in overlay.changed.iter().filter_map(|&target| visible_rect(drawing, target)) {
+            shapes.tag(point(rect.max.x + 4.0, rect.min.y + 12.0), Align::Left, palette.hit, "changed");
         }
         for rect in overlay.breakpoints.iter().filter_map(|&node| visible_rect(drawing, Target::Node(node))) {
             let dot = Rect { min: rect.min, max: rect.min }.grown(5.0 * scale);

@@ -1,8 +1,7 @@
 //! The search field and the list of its hits.
 
-use eframe::egui::text::{CCursor, CCursorRange};
 use eframe::egui::{
-    Align2, Key, Margin, Modifiers, Popup, PopupCloseBehavior, Rect, ScrollArea, Sense, TextEdit, Ui, vec2,
+    Align2, Key, Margin, Modifiers, Popup, PopupCloseBehavior, Rect, ScrollArea, Sense, Ui, vec2,
 };
 
 use super::context::{ViewContext, ViewRequest, graph_title};
@@ -12,7 +11,7 @@ use crate::app::icons::Icon;
 use crate::app::task::Task;
 use crate::app::theme::{self, space};
 use crate::app::widgets::{self, paint_line, paint_swatch};
-use crate::layout::elide;
+use crate::layout::{elide, operator_title};
 use tensorscope_core::model::catalogue::{self, Category};
 use tensorscope_core::tensor::text::grouped;
 
@@ -45,11 +44,7 @@ impl SearchBox {
     pub fn show(&mut self, ui: &mut Ui, width: f32, view: ViewContext<'_>, requests: &mut Vec<ViewRequest>) {
         let id = view.id.with("search");
         if std::mem::take(&mut self.wants_focus) {
-            ui.memory_mut(|memory| memory.request_focus(id));
-            let mut state = TextEdit::load_state(ui.ctx(), id).unwrap_or_default();
-            let all = CCursorRange::two(CCursor::new(0), CCursor::new(self.query.chars().count()));
-            state.cursor.set_char_range(Some(all));
-            state.store(ui.ctx(), id);
+            widgets::focus_with_all_selected(ui, id, &self.query);
         }
         let has_focus = ui.memory(|memory| memory.has_focus(id));
         let pressed = |key: Key| has_focus && ui.input_mut(|input| input.consume_key(Modifiers::NONE, key));
@@ -155,14 +150,14 @@ impl SearchBox {
         let hit = &self.hits[index];
         let colors = theme::palette(ui);
         let (title, name, category, graph) = match hit.target {
-            Target::Node(node) => {
-                let node = &model[node];
-                (node.op.spelling.as_str(), node.scoped_name(), catalogue::category(&node.op), node.graph)
+            Target::Node(id) => {
+                let node = &model[id];
+                (operator_title(node), model.short_name(id), catalogue::category(&node.op), node.graph)
             }
             Target::Value(value) if model[value].stored().is_some() => {
-                ("Constant", &model[value].name, Category::Constant, model[value].graph)
+                ("Constant", model.short_name(value), Category::Constant, model[value].graph)
             }
-            Target::Value(value) => ("Input", &model[value].name, Category::Input, model[value].graph),
+            Target::Value(value) => ("Input", model.short_name(value), Category::Input, model[value].graph),
         };
         let (rect, response) = ui.allocate_exact_size(vec2(ui.available_width(), HIT_HEIGHT), Sense::click());
         widgets::paint_highlight(ui, &response, index == self.cursor);

@@ -82,8 +82,8 @@ impl Selection {
     /// That of the selected node, value or group.
     pub fn name<'a>(&'a self, model: &'a Model) -> Option<&'a str> {
         match self.primary {
-            Some(Target::Node(node)) => Some(&model[node].name),
-            Some(Target::Value(value)) => Some(&model[value].name),
+            Some(Target::Node(node)) => Some(model.short_name(node)),
+            Some(Target::Value(value)) => Some(model.short_name(value)),
             None => self.group.as_deref(),
         }
     }

@@ -302,8 +302,8 @@ fn a_closed_group_takes_the_tint_of_its_heaviest_node() {
         heat.nodes.insert(node, Tint { color: egui::Color32::RED, badge: name.into(), weight });
     }
     let marks = user.view().current_marks(Some(&Arc::new(heat)));
-    let tints = (0..marks.blocks.len() as u32).filter_map(|block| marks.tints.get(block));
-    assert_eq!(tints.map(|tint| tint.badge.as_str()).collect::<Vec<_>>(), ["layer_1/norm/div"]);
+    let tints = marks.tints.colouring.tints.values();
+    assert_eq!(tints.map(|(_, badge)| badge.as_str()).collect::<Vec<_>>(), ["layer_1/norm/div"]);
 }
 
 #[test]

@@ -2,24 +2,17 @@
 
 use eframe::egui::{Button, Label, ScrollArea, Ui};
 
+use super::options;
 use crate::app::action::Action;
 use crate::app::command::Command;
-use crate::app::debugger::{Colouring, Debugger, RunState, SetupEdit, duration_text};
+use crate::app::debugger::{Debugger, RunState, SetupEdit, entry_of};
 use crate::app::document::Document;
 use crate::app::graph_view::{GraphEvent, Target};
 use crate::app::theme::{ROW_HEIGHT, space};
 use crate::app::widgets::{self, Icon, RowSide, Tone, counted};
+use crate::layout::{elide, operator_title};
+use crate::tables::duration_text;
 use tensorscope_core::model::{Entry, GraphKind, Model, NodeId};
-
-const COLOURINGS: [(Option<Colouring>, &str); 5] = [
-    (None, "Colour by operator"),
-    (Some(Colouring::Time), "Colour by time"),
-    (Some(Colouring::Range), "Colour by range"),
-    (Some(Colouring::Zeros), "Colour by zeros"),
-    (Some(Colouring::Saturation), "Colour by saturation"),
-];
-
-const BUDGETS: [(usize, &str); 4] = [(0, "None"), (1 << 28, "256 MiB"), (1 << 30, "1 GiB"), (usize::MAX, "All")];
 
 pub fn show(ui: &mut Ui, document: &Document, actions: &mut Vec<Action>) {
     widgets::split_row(ui, &mut |ui, side| match side {
@@ -28,14 +21,14 @@ pub fn show(ui: &mut Ui, document: &Document, actions: &mut Vec<Action>) {
             show_entry(ui, document, actions);
             ui.label(widgets::muted(ui, status_text(document)));
         }
-        RowSide::Right => show_options(ui, document, actions),
+        RowSide::Right => options::show(ui, document, actions),
     });
     show_trouble(ui, document, actions);
 }
 
 fn show_buttons(ui: &mut Ui, debugger: &Debugger, actions: &mut Vec<Action>) {
     let running = matches!(debugger.state(), RunState::Running(_));
-    let paused = matches!(debugger.state(), RunState::Paused { .. });
+    let paused = debugger.pause().is_some();
     ui.spacing_mut().item_spacing.x = space::S;
     for (command, icon, text, enabled) in [
         (Command::Run, Icon::Play, if paused { "Continue" } else { "Run" }, !running),
@@ -46,6 +39,15 @@ fn show_buttons(ui: &mut Ui, debugger: &Debugger, actions: &mut Vec<Action>) {
         let response = ui.add_enabled_ui(enabled, |ui| button(ui, icon, text)).inner;
         if response.on_hover_text(command.hint(ui)).clicked() {
             actions.push(Action::Command(command));
+        }
+    }
+    if let Some(pause) = debugger.pause() {
+        let is_inside = pause.frame.depth() > 0;
+        for (command, icon, enabled) in [(Command::StepOver, Icon::StepOver, true), (Command::StepOut, Icon::StepOut, is_inside)] {
+            let hint = command.hint(ui);
+            if ui.add_enabled_ui(enabled, |ui| widgets::icon_button(ui, icon, &hint)).inner.clicked() {
+                actions.push(Action::Command(command));
+            }
         }
     }
     ui.spacing_mut().item_spacing.x = space::M;
@@ -60,11 +62,22 @@ fn status_text(document: &Document) -> String {
             None => String::new(),
         },
         RunState::Running(_) => "Running…".to_owned(),
-        RunState::Paused { before, .. } => {
-            let node = &model[*before];
-            widgets::shortened(&format!("Paused before {} {}", node.op.spelling, node.scoped_name()), 200)
+        RunState::Paused(_, pause) => {
+            let iteration = pause.frame.iteration().map(|iteration| format!(" in iteration {iteration},"));
+            format!(
+                "Paused{} {} {} {}",
+                iteration.unwrap_or_default(),
+                if pause.is_after { "after" } else { "before" },
+                elide(operator_title(&model[pause.node]), 40),
+                elide(model.short_name(pause.node), 60)
+            )
         }
-        RunState::Finished(elapsed) => format!("Finished in {}", duration_text(*elapsed)),
+        RunState::Finished(elapsed) => match debugger.options_of_results() {
+            Some(options) if document.has_tflite_operators => {
+                format!("Finished in {} with {}", duration_text(*elapsed), options.kernels.label())
+            }
+            _ => format!("Finished in {}", duration_text(*elapsed)),
+        },
         RunState::Stopped => "Stopped. What was computed is kept.".to_owned(),
         RunState::Failed(_) => String::new(),
     }
@@ -77,11 +90,12 @@ fn entry_name(model: &Model, entry: Entry, max_chars: usize) -> String {
     }
 }
 
+/// The signatures, then the graphs that no signature stands for.
 fn entries(model: &Model) -> Vec<Entry> {
     let signatures = model.signatures.iter().enumerate();
     let signatures = signatures.map(|(index, signature)| Entry { graph: signature.graph, signature: Some(index) });
     let graphs = model.graph_ids().filter(|&graph| model[graph].kind != GraphKind::Region).map(Entry::from);
-    signatures.chain(graphs).collect()
+    signatures.chain(graphs.filter(|entry| model[entry.graph].kind == GraphKind::TopLevel || entry_of(model, entry.graph) == *entry)).collect()
 }
 
 fn show_entry(ui: &mut Ui, document: &Document, actions: &mut Vec<Action>) {
@@ -102,38 +116,15 @@ fn show_entry(ui: &mut Ui, document: &Document, actions: &mut Vec<Action>) {
             for &entry in &entries[rows] {
                 if ui.add(Button::selectable(entry == current, entry_name(model, entry, 60))).clicked() {
                     actions.push(Action::Edit(SetupEdit::Entry(entry)));
+                    // A SavedModel's signatures share one graph, which shows little of any of them.
+                    if model[entry.graph].kind != GraphKind::TopLevel {
+                        actions.push(Action::ShowGraph(entry.graph));
+                    }
                 }
             }
         });
     });
     picker.response.on_hover_text("The signature or function to run");
-}
-
-fn show_options(ui: &mut Ui, document: &Document, actions: &mut Vec<Action>) {
-    let debugger = &document.debugger;
-    let mut options = debugger.options;
-    let roomy = ui.available_width() > 900.0;
-    widgets::options_button(ui, "Options", &mut |ui| {
-        widgets::checkbox(ui, &mut options.stop_at_nan, Command::ToggleStopAtNan.label());
-        widgets::checkbox(ui, &mut options.keep_state, Command::ToggleKeepState.label());
-        ui.separator();
-        ui.label(widgets::muted(ui, "Values to keep; the rest are recomputed when shown"));
-        widgets::segmented(ui, &mut options.budget_bytes, &BUDGETS);
-    });
-    widgets::choice(ui, "colouring", &mut options.colouring, &COLOURINGS);
-    if roomy {
-        widgets::checkbox(ui, &mut options.stop_at_nan, "Stop at NaN");
-    }
-    if debugger.state_count() > 0 {
-        let tip = format!("{}, such as variables and tables", counted(debugger.state_count(), "stateful object"));
-        if options.keep_state && widgets::button(ui, Icon::Reset, "Reset state").on_hover_text(&tip).clicked() {
-            actions.push(Action::Command(Command::ResetState));
-        }
-        widgets::checkbox(ui, &mut options.keep_state, "Keep state").on_hover_text(tip);
-    }
-    if options != debugger.options {
-        actions.push(Action::Edit(SetupEdit::Options(options)));
-    }
 }
 
 /// Why the last run failed, or else why the next one would, and the node at fault.

@@ -1,12 +1,14 @@
 //! The controls that say where one feed comes from.
 
-use eframe::egui::{DragValue, TextEdit, TextStyle, Ui};
+use eframe::egui::{DragValue, ScrollArea, TextEdit, TextStyle, Ui};
 
 use crate::app::debugger::{FeedKind, FeedSource, is_picture};
 use crate::app::theme::space;
 use crate::app::widgets::{self, Icon};
 use tensorscope_core::tensor::{DType, ValueType};
 use tensorscope_engine::feeds::{Layout, Normalization, Resize};
+
+const TALLEST_TEXT: f32 = 90.0;
 
 const NORMALIZATIONS: [(Normalization, &str); 6] = [
     (Normalization::Automatic, "Range by type"),
@@ -17,8 +19,11 @@ const NORMALIZATIONS: [(Normalization, &str); 6] = [
     (Normalization::Caffe, "Caffe"),
 ];
 
-/// Says whether the user asked to choose a file.
-pub fn show(ui: &mut Ui, source: &mut FeedSource, ty: &ValueType) -> bool {
+pub const GENERATED_KINDS: [(FeedKind, &str); 3] =
+    [(FeedKind::Random, "Random"), (FeedKind::Zeros, "Zeros"), (FeedKind::Ones, "Ones")];
+
+/// Says whether the user asked to choose a file. `declared` is what the model's metadata asks of a picture.
+pub fn show(ui: &mut Ui, source: &mut FeedSource, ty: &ValueType, declared: Option<Normalization>) -> bool {
     let mut choose_file = false;
     ui.spacing_mut().item_spacing.x = space::S;
     ui.horizontal_wrapped(|ui| {
@@ -46,20 +51,15 @@ pub fn show(ui: &mut Ui, source: &mut FeedSource, ty: &ValueType) -> bool {
     });
     match source.kind {
         FeedKind::Typed => show_text(ui, source, ty),
-        FeedKind::File if is_picture(&source.path) => show_picture_options(ui, source),
+        FeedKind::File if is_picture(&source.path) => show_picture_options(ui, source, declared),
         _ => {}
     }
     choose_file
 }
 
 fn show_kind(ui: &mut Ui, source: &mut FeedSource) {
-    let mut kinds = vec![
-        (FeedKind::Random, "Random"),
-        (FeedKind::Zeros, "Zeros"),
-        (FeedKind::Ones, "Ones"),
-        (FeedKind::Typed, "Typed"),
-        (FeedKind::File, "File or image"),
-    ];
+    let mut kinds = GENERATED_KINDS.to_vec();
+    kinds.extend([(FeedKind::Typed, "Typed"), (FeedKind::File, "File or image")]);
     kinds.extend(source.given.as_ref().map(|given| (FeedKind::Given, given.origin.as_str())));
     widgets::choice(ui, "kind", &mut source.kind, &kinds);
 }
@@ -70,15 +70,18 @@ fn show_text(ui: &mut Ui, source: &mut FeedSource, ty: &ValueType) {
         _ => "[[1, 2], [3, 4]], or one value for all",
     };
     let field = TextEdit::multiline(&mut source.text).font(TextStyle::Monospace).hint_text(hint);
-    ui.add(field.desired_rows(2).desired_width(f32::INFINITY));
+    let area = ScrollArea::vertical().id_salt("text").max_height(TALLEST_TEXT);
+    area.show(ui, |ui| ui.add(field.desired_rows(2).desired_width(f32::INFINITY)));
 }
 
-fn show_picture_options(ui: &mut Ui, source: &mut FeedSource) {
+fn show_picture_options(ui: &mut Ui, source: &mut FeedSource, declared: Option<Normalization>) {
+    let mut normalizations = Vec::from_iter(declared.map(|declared| (declared, "As in the metadata")));
+    normalizations.extend(NORMALIZATIONS);
     let layouts =
         [(None, "Layout by shape"), (Some(Layout::ChannelsLast), "NHWC"), (Some(Layout::ChannelsFirst), "NCHW")];
     let options = &mut source.picture;
     ui.horizontal(|ui| {
-        widgets::choice(ui, "normalization", &mut options.normalization, &NORMALIZATIONS);
+        widgets::choice(ui, "normalization", &mut options.normalization, &normalizations);
         widgets::choice(ui, "layout", &mut options.layout, &layouts);
     });
     ui.horizontal(|ui| {

@@ -1,29 +1,41 @@
-//! The Run pane: controls on top; below them the feeds, the fetches and a table of the nodes that ran.
+//! The Run pane: controls on top; below them the feeds, the fetches and the nodes that ran or their messages.
 
+mod classes;
 mod controls;
-mod ends;
 mod feed_editor;
+mod feed_preview;
+mod feeds;
+mod fetches;
+mod options;
+mod rows;
 
-use eframe::egui::Ui;
+use eframe::egui::{Label, RichText, Ui};
 
+use self::feeds::FeedList;
+use self::fetches::FetchList;
 use super::action::Action;
 use super::debugger::COLUMNS;
 use super::document::Document;
 use super::graph_view::Target;
 use super::table::Table;
-use super::theme::space;
+use super::theme::{self, space};
 use super::widgets::{self, Tone};
+use tensorscope_engine::runtime::Messages;
 
 /// Below this width the feeds and the fetches share a column.
 const THREE_COLUMNS_WIDTH: f32 = 1150.0;
 
 pub struct RunPane {
+    feeds: FeedList,
+    fetches: FetchList,
     nodes: Table,
+    /// In place of the messages, where the run has some.
+    prefers_nodes: bool,
 }
 
 impl Default for RunPane {
     fn default() -> RunPane {
-        RunPane { nodes: Table::new(COLUMNS, Vec::new()) }
+        RunPane { feeds: FeedList::default(), fetches: FetchList::default(), nodes: Table::new(COLUMNS, Vec::new()), prefers_nodes: false }
     }
 }
 
@@ -34,17 +46,28 @@ impl RunPane {
         let shares: &[f32] = if ui.available_width() < THREE_COLUMNS_WIDTH { &[1.0, 1.3] } else { &[1.0, 1.0, 2.1] };
         widgets::columns(ui, shares, &mut |ui, column| {
             if column == shares.len() - 1 {
-                return self.show_nodes(ui, document, actions);
+                return self.show_outcome(ui, document, actions);
             }
             widgets::scrolled(ui, &mut |ui| {
                 if column == 0 {
-                    ends::show_feeds(ui, document, actions);
+                    self.feeds.show(ui, document, actions);
                 }
                 if column == shares.len() - 2 {
-                    ends::show_fetches(ui, document, actions);
+                    self.fetches.show(ui, document, actions);
                 }
             });
         });
+    }
+
+    fn show_outcome(&mut self, ui: &mut Ui, document: &Document, actions: &mut Vec<Action>) {
+        if let Some(messages) = document.debugger.messages().filter(|messages| !messages.kept.is_empty()) {
+            let title = format!("Messages ({})", messages.kept.len() + messages.left_out);
+            widgets::segmented(ui, &mut self.prefers_nodes, &[(false, title.as_str()), (true, "Nodes")]);
+            if !self.prefers_nodes {
+                return widgets::scrolled(ui, &mut |ui| show_messages(ui, document, messages, actions));
+            }
+        }
+        self.show_nodes(ui, document, actions);
     }
 
     fn show_nodes(&mut self, ui: &mut Ui, document: &Document, actions: &mut Vec<Action>) {
@@ -61,5 +84,22 @@ impl RunPane {
         if let Some(row) = self.nodes.show(ui, selected) {
             actions.push(Action::Reveal(Target::Node(profile.nodes[row])));
         }
+    }
+}
+
+fn show_messages(ui: &mut Ui, document: &Document, messages: &Messages, actions: &mut Vec<Action>) {
+    widgets::paged(ui, "messages", messages.kept.len(), 50, &mut |ui, index| {
+        let message = &messages.kept[index];
+        if index == 0 || messages.kept[index - 1].node != message.node {
+            let link = widgets::link(ui, document.model.short_name(message.node));
+            if link.clicked() {
+                actions.push(Action::Reveal(Target::Node(message.node)));
+            }
+        }
+        let text = RichText::new(widgets::shortened(&message.text, 1000)).font(theme::mono());
+        ui.add(Label::new(text).wrap().selectable(true));
+    });
+    if messages.left_out > 0 {
+        ui.label(widgets::muted(ui, format!("{} not kept", widgets::counted(messages.left_out, "later message"))));
     }
 }

@@ -115,7 +115,7 @@ impl TestApp {
         match self.document().debugger.state() {
             RunState::Idle => Status::Idle,
             RunState::Running(_) => Status::Running,
-            RunState::Paused { before, .. } => Status::Paused(*before),
+            RunState::Paused(_, pause) => Status::Paused(pause.node),
             RunState::Finished(_) => Status::Finished,
             RunState::Stopped => Status::Stopped,
             RunState::Failed(failure) => Status::Failed(failure.message.clone()),

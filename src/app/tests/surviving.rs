@@ -19,7 +19,7 @@ fn a_panic_in_a_job_becomes_a_message() {
         .workspace
         .tabs
         .loading
-        .insert(TabId(u64::MAX), Loading { source: TabSource::File("odd.pb".into()), task });
+        .insert(TabId(u64::MAX), Loading { source: TabSource::File("odd.pb".into()), task, is_restored: false });
     app.settle();
     assert!(app.shows("Cannot open odd.pb") && app.shows("the reader slipped"));
     assert!(runs(&mut app));

@@ -7,7 +7,7 @@ use eframe::egui::{Context, FontId, Label, RichText, Ui};
 
 use super::derived::Derived;
 use super::line::LinePlot;
-use super::options::{Mode, ValueForm, ViewOptions};
+use super::options::{Mode, PreferredModes, ValueForm, ViewOptions};
 use super::picture::PictureView;
 use super::readout;
 use super::shown::ShownTensor;
@@ -15,15 +15,11 @@ use super::strings::StringList;
 use super::subject::TensorSubject;
 use super::summary::{StatisticsInput, StatisticsPanel};
 use super::table::ValueTable;
-use super::top::{Labels, TopList, parse_labels};
+use super::top::{Labels, TopList, find_labels};
 use crate::app::theme::palette;
 use crate::app::widgets::{self, Tone};
 use tensorscope_core::tensor::stats::Statistics;
-
 use tensorscope_core::tensor::{Quantization, View};
-
-/// A file larger than this is no list of labels.
-const LARGEST_LABEL_FILE: usize = 4 << 20;
 
 /// What takes time to get from a subject.
 pub struct Decoded {
@@ -34,9 +30,7 @@ pub struct Decoded {
 impl Decoded {
     pub fn of(subject: &TensorSubject) -> Result<Decoded> {
         let whole = View::of_constant(&subject.constant)?;
-        let texts = subject.label_files.iter().filter(|file| file.bytes.len() <= LARGEST_LABEL_FILE);
-        let mut candidates = texts.filter(|file| file.name.ends_with(".txt")).map(|file| parse_labels(&file.bytes));
-        let labels = candidates.find(|labels| whole.shape().last() == Some(&labels.len()));
+        let labels = whole.shape().last().and_then(|&classes| find_labels(&subject.label_files, classes));
         Ok(Decoded { whole, labels })
     }
 }
@@ -85,11 +79,11 @@ impl TensorData {
         }
     }
 
-    /// `preferred` is the mode that the user chose last, which only labelled scores and strings override.
-    pub fn first_options(&self, preferred: Option<Mode>) -> ViewOptions {
+    /// Only labelled scores and strings override the mode that the user prefers.
+    pub fn first_options(&self, preferred: PreferredModes) -> ViewOptions {
         let is_vector = self.whole.shape().last() == Some(&self.whole.len());
         let options = ViewOptions::new(&self.whole.shape(), self.whole.dtype(), self.labels.is_some() && is_vector);
-        match preferred {
+        match preferred.get(&options) {
             _ if matches!(options.mode, Mode::Top | Mode::Strings) => options,
             Some(mode) if options.modes(self.whole.dtype()).contains(&mode) => ViewOptions { mode, ..options },
             _ => options,

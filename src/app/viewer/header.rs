@@ -68,6 +68,12 @@ impl TensorPane {
         ui.label(
             RichText::new(widgets::type_text(&self.tabs[self.active].subject.constant)).monospace().color(colors.muted),
         );
+        let tab = &self.tabs[self.active];
+        if let Some(note) = &tab.subject.note
+            && tab.history.as_ref().is_none_or(|history| note.is_stale && history.is_at_latest())
+        {
+            widgets::badge(ui, &note.text, if note.is_stale { colors.warning } else { colors.muted });
+        }
         if let Some(index) = closed {
             self.tabs.remove(index);
             self.active -= usize::from(self.active > index || self.active == self.tabs.len());
@@ -81,7 +87,7 @@ impl TensorPane {
         if choices.len() > 1 && widgets::segmented(ui, &mut ready.options.mode, &choices) {
             ready.options.camera = PictureCamera::WHOLE;
             ready.options.reveal = true;
-            self.preferred_mode = Some(ready.options.mode);
+            self.preferred_modes.remember(&ready.options);
         }
     }
 

@@ -3,11 +3,13 @@
 //! A `TensorSubject` is what to show. Loaded, it becomes `TensorData`, which keeps what is derived from the values;
 //! `ViewOptions` hold the user's choices. Each mode draws from a `ShownTensor`, and reads only what is in view.
 
+mod cell_editor;
 mod colours;
 mod data;
 mod derived;
 mod export;
 mod header;
+mod history;
 mod layout;
 mod line;
 mod mosaic;
@@ -32,31 +34,41 @@ use std::sync::Arc;
 
 use eframe::egui::{Label, Rect, RichText, Sense, Ui, UiBuilder};
 use export::Export;
-use layout::{LINE, area, row, take_bottom, take_left, take_right, take_top};
-use options::{Mode, ViewOptions};
+pub use history::History;
+use layout::{LINE, area, row, row_from_right, take_bottom, take_left, take_right, take_top};
+use options::{Mode, PreferredModes, ViewOptions};
 pub use preview::preview;
-pub use subject::TensorSubject;
+pub use subject::{Note, Owner, TensorSubject};
 use summary::StatisticsPanel;
 use tab::TensorTab;
+pub use top::{LARGEST_LABEL_FILE, find_labels, parse_labels};
 
 use super::theme::{self, ROW_HEIGHT, palette, space};
 use super::widgets;
 use crate::layout::elide;
 use tensorscope_core::tensor::stats::Statistics;
+use tensorscope_core::tensor::{Constant, Tensor};
 
 /// The least width at which a tensor is shown beside another.
 const NARROWEST_COLUMN: f32 = 270.0;
+
+/// What the pane asks the window to do.
+pub enum TensorEvent {
+    Change { owner: Owner, position: usize, element: Tensor },
+    ChooseLabels,
+}
 
 #[derive(Default)]
 pub struct TensorPane {
     tabs: Vec<TensorTab>,
     active: usize,
     tabs_opened: u64,
-    preferred_mode: Option<Mode>,
+    preferred_modes: PreferredModes,
     shows_one: bool,
     hides_summary: bool,
     summary: StatisticsPanel,
     export: Export,
+    events: Vec<TensorEvent>,
 }
 
 impl TensorPane {
@@ -83,6 +95,28 @@ impl TensorPane {
         for subject in [source, converted].into_iter().chain(difference) {
             self.push(subject, &replaced);
         }
+    }
+
+    /// Shows `subject` beside what its value was `before`, and their difference if they have one.
+    pub fn open_changed(&mut self, subject: TensorSubject, before: Constant) {
+        let title = format!("Before: {}", subject.title);
+        let before = subject.with_values(title, before);
+        let difference = subject.ensure_comparable(&before).ok().map(|()| {
+            let mut difference = TensorSubject::difference(&subject, &before);
+            difference.title = "Now − Before".to_owned();
+            difference
+        });
+        let replaced = self.take_unpinned();
+        let first = self.tabs.len();
+        for subject in [subject, before].into_iter().chain(difference) {
+            self.push(subject, &replaced);
+        }
+        self.active = first;
+    }
+
+    /// What the user has asked for since the last call.
+    pub fn take_events(&mut self) -> Vec<TensorEvent> {
+        std::mem::take(&mut self.events)
     }
 
     /// Forgets all that is not pinned, and so lets go of its model.
@@ -122,15 +156,27 @@ impl TensorPane {
             return widgets::empty_state(ui, "No tensor is open", "Click a constant's preview, or a result of a run.");
         }
         let (_, mut rect) = ui.allocate_space(ui.available_size());
-        self.tabs[self.active].load(ui, self.preferred_mode);
+        self.tabs[self.active].load(ui, self.preferred_modes);
         let header = take_top(&mut rect, ROW_HEIGHT);
         self.show_header(ui, header);
         take_top(&mut rect, space::M);
 
+        self.show_history(ui, &mut rect);
         self.show_toolbar(ui, &mut rect);
         self.show_summary(ui, &mut rect);
         self.show_footer(ui, &mut rect);
         self.show_columns(ui, rect);
+    }
+
+    fn show_history(&mut self, ui: &mut Ui, rect: &mut Rect) {
+        let tab = &mut self.tabs[self.active];
+        let Some(history) = &mut tab.history else { return };
+        let side = take_left(rect, history::WIDTH.max(rect.width() / 4.0));
+        ui.painter().vline(take_left(rect, space::XL).center().x, rect.y_range(), (1.0, palette(ui).border));
+        if let Some(tensor) = history.show(ui, side) {
+            tab.replace_tensor(tensor);
+            tab.load(ui, self.preferred_modes);
+        }
     }
 
     fn show_toolbar(&mut self, ui: &mut Ui, rect: &mut Rect) {
@@ -143,22 +189,41 @@ impl TensorPane {
             ready.toolbar.show(&mut bar, &mut ready.data, &mut ready.options);
             take_top(rect, space::M);
         }
+        if std::mem::take(&mut ready.toolbar.wants_labels) {
+            self.events.push(TensorEvent::ChooseLabels);
+        }
         ready.data.update(ui, &ready.options);
         tab.note_statistics(ui);
     }
 
-    /// An error, how an export went, or else the element under the cursor.
+    /// An error, how an export went, or else the element under the cursor, and the way to change that.
     fn show_footer(&mut self, ui: &mut Ui, rect: &mut Rect) {
-        let Some(ready) = self.tabs[self.active].ready() else { return };
-        if ready.options.mode == Mode::Strings && ready.toolbar.error.is_none() && !self.export.has_status() {
+        let tab = &mut self.tabs[self.active];
+        let owner = if tab.subject.constant.dtype().is_handle() { None } else { tab.subject.owner.clone() };
+        let Some(ready) = tab.ready_mut() else { return };
+        let has_readout = ready.options.mode != Mode::Strings;
+        if !has_readout && owner.is_none() && ready.toolbar.error.is_none() && !self.export.has_status() {
             return;
         }
-        let footer = &mut row(ui, "footer", take_bottom(rect, LINE + space::XS));
+        let mut line = take_bottom(rect, ROW_HEIGHT + space::S);
+        if let Some(owner) = owner
+            && !ready.options.shape.contains(&0)
+        {
+            let mut right = row_from_right(ui, "editor", line);
+            if let Some(entered) = ready.editor.show(&mut right, &ready.data.shown(&ready.options), &ready.options) {
+                ready.toolbar.error = entered.as_ref().err().map(|error| format!("Not changed: {error:#}"));
+                if let Ok((position, element)) = entered {
+                    self.events.push(TensorEvent::Change { owner, position, element });
+                }
+            }
+            line.max.x = (right.min_rect().left() - space::M).max(line.left());
+        }
+        let footer = &mut row(ui, "footer", line);
         if let Some(error) = &ready.toolbar.error {
             footer.add(Label::new(RichText::new(error).color(palette(ui).error)).truncate());
         } else if self.export.has_status() {
             self.export.show_status(footer);
-        } else {
+        } else if has_readout {
             ready.data.show_readout(footer, &ready.options);
         }
     }
@@ -202,7 +267,7 @@ impl TensorPane {
             }
             let alike =
                 if statistics_on_common_scale(tab, &leader, before.as_ref()).is_some() { &alike[..] } else { &[] };
-            tab.load(ui, self.preferred_mode);
+            tab.load(ui, self.preferred_modes);
             let ui = &mut area(ui, "values", column);
             let follows = tab.subject.is_like(&leader);
             let Some(ready) = tab.ready_mut() else {

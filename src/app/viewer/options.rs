@@ -29,6 +29,24 @@ impl Mode {
     }
 }
 
+/// The mode that the user chose last for vectors, for planes, and for tensors with more long axes.
+#[derive(Clone, Copy, Default)]
+pub struct PreferredModes([Option<Mode>; 3]);
+
+impl PreferredModes {
+    pub fn get(&self, options: &ViewOptions) -> Option<Mode> {
+        self.0[Self::kind(options)]
+    }
+
+    pub fn remember(&mut self, options: &ViewOptions) {
+        self.0[Self::kind(options)] = Some(options.mode);
+    }
+
+    fn kind(options: &ViewOptions) -> usize {
+        options.long_axes().count().clamp(1, 3) - 1
+    }
+}
+
 /// Which form of each element is shown.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum ValueForm {

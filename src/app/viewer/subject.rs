@@ -1,9 +1,10 @@
 //! What the viewer is asked to show.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use anyhow::{Result, ensure};
 
+use super::history::History;
 use crate::layout::elide;
 use tensorscope_core::job::Job;
 use tensorscope_core::model::{Attachment, Model, ValueId};
@@ -11,6 +12,21 @@ use tensorscope_core::tensor::{Constant, DType, Quantization, View, difference};
 
 /// Fails if a file that the values are read from has been rewritten.
 type FileCheck = Arc<dyn Fn() -> Result<()> + Send + Sync>;
+
+/// Which iteration or call a tensor comes from.
+#[derive(Clone, PartialEq)]
+pub struct Note {
+    pub text: String,
+    /// The run has since begun that loop's body or that function again.
+    pub is_stale: bool,
+}
+
+/// The value of an open model that a tensor belongs to.
+#[derive(Clone)]
+pub struct Owner {
+    pub model: Weak<Model>,
+    pub value: ValueId,
+}
 
 /// Cheap to make and to clone: nothing is decoded until it is shown.
 #[derive(Clone)]
@@ -20,6 +36,10 @@ pub struct TensorSubject {
     pub quantization: Option<Arc<Quantization>>,
     /// Files among which one may list the names of the classes, one to a line.
     pub label_files: Vec<Attachment>,
+    /// Given if the user may change elements.
+    pub owner: Option<Owner>,
+    pub note: Option<Note>,
+    pub history: Option<History>,
     pub(super) is_difference: bool,
     file_checks: Vec<FileCheck>,
 }
@@ -31,6 +51,9 @@ impl TensorSubject {
             constant: tensor.into(),
             quantization: None,
             label_files: Vec::new(),
+            owner: None,
+            note: None,
+            history: None,
             is_difference: false,
             file_checks: Vec::new(),
         }
@@ -46,7 +69,12 @@ impl TensorSubject {
     /// `tensor` as the content or the result of `value`, with that value's name and quantization.
     pub fn of_value(model: &Model, value: ValueId, tensor: impl Into<Constant>) -> TensorSubject {
         let quantization = model[value].ty.quantization.clone();
-        TensorSubject { quantization, ..TensorSubject::in_model(model, model[value].name.as_str(), tensor) }
+        TensorSubject { quantization, ..TensorSubject::in_model(model, model.short_name(value).as_str(), tensor) }
+    }
+
+    /// Other values of the same kind, which are only to be looked at.
+    pub(super) fn with_values(&self, title: String, constant: Constant) -> TensorSubject {
+        TensorSubject { title, constant, owner: None, note: None, history: None, ..self.clone() }
     }
 
     /// `first` less `second`, in real values. It is computed when it is first shown.
@@ -67,7 +95,7 @@ impl TensorSubject {
         if self.quantization.is_some() { DType::F32 } else { self.constant.dtype() }
     }
 
-    fn real(&self) -> Result<View> {
+    pub fn real(&self) -> Result<View> {
         let stored = View::of_constant(&self.constant)?;
         self.quantization.clone().map_or(Ok(stored.clone()), |quantization| stored.dequantized(quantization))
     }
@@ -86,7 +114,7 @@ impl TensorSubject {
 
     /// Whether both are the very same values under the same name.
     pub(super) fn is(&self, other: &TensorSubject) -> bool {
-        self.title == other.title && self.constant.storage_key() == other.constant.storage_key()
+        self.title == other.title && self.note == other.note && self.constant.storage_key() == other.constant.storage_key()
     }
 
     /// Whether one set of options suits both.

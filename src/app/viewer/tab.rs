@@ -4,14 +4,17 @@ use std::time::Instant;
 
 use eframe::egui::{Context, Ui};
 
+use super::cell_editor::CellEditor;
 use super::data::{Decoded, TensorData};
 use super::derived::FEW_ELEMENTS;
-use super::options::{Mode, ViewOptions};
+use super::history::HistoryView;
+use super::options::{PreferredModes, ViewOptions};
 use super::subject::TensorSubject;
 use super::toolbar::Toolbar;
 use crate::app::task::{Task, guarded};
 use crate::app::timings::Timings;
 use crate::app::widgets::{self, Tone};
+use tensorscope_core::tensor::Tensor;
 
 enum LoadState {
     /// Nothing is read until the pane is first drawn.
@@ -25,12 +28,14 @@ pub struct Ready {
     pub data: TensorData,
     pub options: ViewOptions,
     pub toolbar: Toolbar,
+    pub editor: CellEditor,
 }
 
 pub struct TensorTab {
     pub id: u64,
     pub subject: TensorSubject,
     pub is_pinned: bool,
+    pub history: Option<HistoryView>,
     /// The set of options of the tab that this one replaces, if that showed an earlier result of the same value.
     inherited: Option<ViewOptions>,
     state: LoadState,
@@ -42,10 +47,20 @@ impl TensorTab {
     pub fn new(id: u64, subject: TensorSubject, replaced: &[TensorTab]) -> TensorTab {
         let is_earlier_result = |tab: &&TensorTab| tab.subject.title == subject.title && tab.subject.is_like(&subject);
         let inherited = replaced.iter().find(is_earlier_result).and_then(|tab| Some(tab.ready()?.options.clone()));
-        TensorTab { id, subject, is_pinned: false, inherited, state: LoadState::Waiting, waiting_since: None }
+        let history = subject.history.clone().map(|history| HistoryView::new(history, subject.quantization.clone()));
+        TensorTab { id, subject, is_pinned: false, history, inherited, state: LoadState::Waiting, waiting_since: None }
     }
 
-    pub fn load(&mut self, ctx: &Context, preferred_mode: Option<Mode>) {
+    /// Shows another tensor of the same value, in the same way if it has the same shape.
+    pub fn replace_tensor(&mut self, tensor: Tensor) {
+        let is_alike = tensor.shape() == self.subject.constant.shape();
+        let options = self.ready().map(|ready| ready.options.clone()).or(self.inherited.take());
+        self.inherited = if is_alike { options } else { None };
+        self.subject.constant = tensor.into();
+        self.state = LoadState::Waiting;
+    }
+
+    pub fn load(&mut self, ctx: &Context, preferred: PreferredModes) {
         if matches!(self.state, LoadState::Waiting) {
             self.waiting_since = Some(Instant::now());
         }
@@ -64,8 +79,8 @@ impl TensorTab {
         self.state = match loaded {
             Ok(loaded) => {
                 let data = TensorData::new(loaded, self.subject.quantization.clone());
-                let options = self.inherited.take().unwrap_or_else(|| data.first_options(preferred_mode));
-                LoadState::Ready(Box::new(Ready { data, options, toolbar: Toolbar::default() }))
+                let options = self.inherited.take().unwrap_or_else(|| data.first_options(preferred));
+                LoadState::Ready(Box::new(Ready { data, options, toolbar: Toolbar::default(), editor: CellEditor::default() }))
             }
             Err(error) => LoadState::Failed(format!("{error:#}")),
         };

@@ -1,6 +1,6 @@
 //! The controls above a tensor: its axes, the slice, Go to, and the form of its values.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use eframe::egui::containers::menu::{MenuButton, MenuConfig};
 use eframe::egui::style::HandleShape;
 use eframe::egui::{Button, DragValue, Key, PopupCloseBehavior, ScrollArea, Slider, TextStyle, Ui};
@@ -8,14 +8,11 @@ use eframe::egui::{Button, DragValue, Key, PopupCloseBehavior, ScrollArea, Slide
 use super::data::TensorData;
 use super::layout::toggle;
 use super::options::{Mode, PictureCamera, ValueForm, ViewOptions};
-use super::top::{Labels, parse_labels};
-use crate::app::file_dialog::FileDialog;
-use crate::app::task::Task;
 use crate::app::theme::{palette, space};
 use crate::app::widgets::{self, Icon};
 use tensorscope_core::tensor::slice::{self, Index};
 use tensorscope_core::tensor::view::ravel;
-use tensorscope_core::tensor::{Shape, alloc};
+use tensorscope_core::tensor::Shape;
 
 #[derive(Default)]
 pub struct Toolbar {
@@ -23,8 +20,7 @@ pub struct Toolbar {
     /// The options' slice when it was last seen, to tell when something else changes it.
     applied: String,
     place: String,
-    labels_dialog: Option<FileDialog>,
-    reading_labels: Option<Task<Labels>>,
+    pub wants_labels: bool,
     /// What was wrong with the last thing typed or chosen.
     pub error: Option<String>,
 }
@@ -46,7 +42,6 @@ impl Toolbar {
                 show_axes(ui, data, options);
             }
         });
-        self.read_labels(ui, data);
     }
 
     fn show_slice(&mut self, ui: &mut Ui, data: &TensorData, options: &mut ViewOptions) {
@@ -125,7 +120,7 @@ impl Toolbar {
             }
         } else if options.mode == Mode::Top {
             if ui.button("Labels…").on_hover_text("A text file with the name of one class on each line").clicked() {
-                self.labels_dialog = Some(FileDialog::open(ui, "Open labels"));
+                self.wants_labels = true;
             }
             let classes = options
                 .columns
@@ -136,22 +131,6 @@ impl Toolbar {
             {
                 widgets::badge(ui, &format!("{} labels for {classes} values", labels.len()), palette(ui).warning);
             }
-        }
-    }
-
-    fn read_labels(&mut self, ui: &Ui, data: &mut TensorData) {
-        if let Some(path) = FileDialog::take_chosen(&mut self.labels_dialog, ui) {
-            self.reading_labels = Some(Task::spawn(ui, move |_| {
-                let bytes = tensorscope_engine::feeds::read_bytes(&path).with_context(|| path.display().to_string())?;
-                // At worst, every byte ends a line.
-                alloc::check(bytes.len(), size_of::<String>()).context("the file is too large for a list of labels")?;
-                Ok(parse_labels(&bytes))
-            }));
-        }
-        match Task::take_finished(&mut self.reading_labels) {
-            Some(Ok(labels)) => (data.labels, self.error) = (Some(labels), None),
-            Some(Err(error)) => self.error = Some(format!("{error:#}")),
-            None => {}
         }
     }
 }

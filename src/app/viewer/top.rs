@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use eframe::egui::{Align2, Rect, Ui, WidgetInfo, WidgetType, vec2};
+use eframe::egui::{Align2, Ui, WidgetInfo, WidgetType, vec2};
 
 use super::colours::share;
 use super::derived::Derived;
@@ -13,10 +13,13 @@ use super::shown::{Series, ShownTensor};
 use crate::app::grid::Grid;
 use crate::app::theme::{self, RADIUS, palette, space};
 use tensorscope_core::job::Job;
+use tensorscope_core::model::Attachment;
 use tensorscope_core::tensor::text::escape_controls;
 
 const MOST_ROWS: usize = 100;
 const LONGEST_LABEL: usize = 60;
+/// A file larger than this is no list of labels.
+pub const LARGEST_LABEL_FILE: usize = 4 << 20;
 
 /// The names of the classes, one for each index.
 pub type Labels = Arc<Vec<String>>;
@@ -25,6 +28,12 @@ pub fn parse_labels(bytes: &[u8]) -> Labels {
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     let label = |line: &str| escape_controls(line.trim()).chars().take(LONGEST_LABEL).collect();
     Arc::new(text.trim_end().lines().map(label).collect())
+}
+
+/// The first text among `files` that has a line for each of the `classes`.
+pub fn find_labels(files: &[Attachment], classes: usize) -> Option<Labels> {
+    let texts = files.iter().filter(|file| file.name.ends_with(".txt") && file.bytes.len() <= LARGEST_LABEL_FILE);
+    texts.map(|file| parse_labels(&file.bytes)).find(|labels| labels.len() == classes)
 }
 
 /// Indices and values from the greatest down. Of equal values the first comes first, and NaN is left out.
@@ -64,7 +73,7 @@ impl TopList {
         let longest_label = rows.iter().map(|row| label_of(row.0).chars().count()).max().unwrap_or(0);
         let finite = || rows.iter().map(|row| row.1).filter(|value| value.is_finite());
         let low = finite().fold(0.0, f64::min);
-        let high = finite().fold(0.0, f64::max);
+        let high = finite().fold(low, f64::max);
 
         let rect = ui.max_rect();
         let character = character_width(ui);
@@ -101,10 +110,10 @@ impl TopList {
             paint_mono(&painter, figure, Align2::LEFT_CENTER, shown.view.text(series.position(index), 0), colors.text);
 
             let track = line.shrink2(vec2(space::L.min(line.width() / 2.0), 7.0));
-            let [from, to] =
-                [value.min(0.0), value.max(0.0)].map(|end| track.left() + share(end, low, high) * track.width());
+            // Every bar starts at the left, so that a greater value has a longer one even below zero.
+            let end = track.left() + share(value, low, high) * track.width();
             painter.rect_filled(track, 3, colors.border.gamma_multiply(0.5));
-            painter.rect_filled(Rect::from_x_y_ranges(from..=to, track.y_range()), 3, colors.accent);
+            painter.rect_filled(track.with_max_x(end), 3, colors.accent);
         }
         grid.paint_bars(ui);
     }

@@ -3,14 +3,12 @@
 // A new command or action must not compile until it is carried out.
 #![deny(clippy::wildcard_enum_match_arm)]
 
-use std::path::PathBuf;
+use eframe::egui::ViewportCommand;
 
-use eframe::egui::{Theme, ViewportCommand};
-
-use super::{OpenDialog, Window};
+use super::Window;
 use crate::app::action::{Action, FilePurpose};
 use crate::app::command::Command;
-use crate::app::debugger::{RunEvent, SetupEdit};
+use crate::app::debugger::{Pace, RunEvent, SetupEdit};
 use crate::app::document::Document;
 use crate::app::file_dialog::FileDialog;
 use crate::app::graph_view::{GraphEvent, Target};
@@ -18,12 +16,8 @@ use crate::app::help::HelpSheet;
 use crate::app::keyboard;
 use crate::app::settings::Pane;
 use crate::app::tab_source::TabId;
-use crate::app::task::Task;
 use crate::app::timings::Timings;
-use crate::app::viewer::TensorSubject;
-use crate::app::widgets::Tone;
 use crate::app::workspace::Workspace;
-use tensorscope_core::model::ValueId;
 
 impl Window {
     pub(super) fn apply(&mut self, action: Action) {
@@ -58,7 +52,13 @@ impl Window {
             }
             Action::RevealOnBoth(targets) => self.reveal_on_both(targets),
             Action::Graph(event) => self.handle(event),
-            Action::Edit(edit) => self.with_active(|open| open.debugger.edit(&ctx, edit)),
+            Action::Edit(edit) => {
+                let undoes = matches!(edit, SetupEdit::Undo(_));
+                self.with_active(|open| open.debugger.edit(&ctx, edit));
+                if undoes {
+                    self.show_tensor_again();
+                }
+            }
             Action::ChooseFile(purpose) => self.choose_file(purpose),
         }
     }
@@ -79,7 +79,7 @@ impl Window {
                     tabs.reload(&ctx, id);
                 }
             }
-            Command::ExportGraph => self.choose_file(FilePurpose::ExportGraph),
+            Command::ExportGraph => self.export_graph(),
             Command::CloseTab => {
                 if let Some(id) = tabs.active_id() {
                     self.close(id);
@@ -99,6 +99,10 @@ impl Window {
             Command::ToggleDetails => self.workspace.toggle_details(),
             Command::ToggleDock if settings.dock.open => settings.dock.open = false,
             Command::ToggleDock => self.workspace.show_pane(self.workspace.settings.pane),
+            Command::FillWindow => {
+                self.workspace.dock_fills = !self.workspace.is_checked(command);
+                self.workspace.show_pane(self.workspace.settings.pane);
+            }
             Command::Show(pane) => self.show_or_enter(pane),
             Command::Theme(theme) => settings.theme = theme,
             Command::ScaleUp => settings.set_scale(settings.scale + 0.1),
@@ -111,12 +115,16 @@ impl Window {
                 }
             }
 
-            Command::Run | Command::Step => {
-                self.with_active(|open| open.debugger.run(&ctx, command == Command::Step));
-                if !self.workspace.shows(Pane::Tensor) {
-                    self.workspace.show_pane(Pane::Run);
+            Command::Pass(step) => self.with_active(|open| {
+                if let Some(pass) = open.pass_at(step) {
+                    open.view.show_graph(pass.graph);
                 }
-            }
+            }),
+
+            Command::Run => self.run(Pace::ToTheEnd),
+            Command::Step => self.run(Pace::Step),
+            Command::StepOver => self.run(Pace::StepOver),
+            Command::StepOut => self.run(Pace::StepOut),
             Command::RunToSelected => self.handle_any(selected.value.map(GraphEvent::RunTo)),
             Command::RunSelection => self.handle(GraphEvent::RunSelection),
             Command::Stop => self.with_active(|open| open.debugger.stop()),
@@ -150,6 +158,19 @@ impl Window {
         }
     }
 
+    fn run(&mut self, pace: Pace) {
+        let ctx = self.ctx.clone();
+        self.with_active(|open| open.debugger.run(&ctx, pace));
+        self.show_run_pane();
+    }
+
+    /// Unless the user is looking at a pane that shows the run's results too.
+    fn show_run_pane(&mut self) {
+        if !self.workspace.shows(Pane::Tensor) && !self.workspace.shows(Pane::Tables) {
+            self.workspace.show_pane(Pane::Run);
+        }
+    }
+
     /// Shows `pane`, or if it is shown already, gives the keyboard to its list.
     fn show_or_enter(&mut self, pane: Pane) {
         if self.workspace.shows(pane) {
@@ -173,6 +194,7 @@ impl Window {
         match event {
             GraphEvent::FirstDrawn { boxes } => Timings::note_graph_drawn(&ctx, boxes),
             GraphEvent::SelectionChanged => self.follow_selection(),
+            GraphEvent::ChooseEntry(entry) => debugger.edit(&ctx, SetupEdit::Entry(entry)),
             GraphEvent::RunTo(value) => debugger.run_to(&ctx, value),
             GraphEvent::RunSelection => {
                 debugger.run_nodes(&ctx, view.graph(), &view.selection().nodes);
@@ -207,6 +229,8 @@ impl Window {
         let shows_run_pane = self.workspace.shows(Pane::Run);
         let mut news = None;
         for (&id, document) in &mut self.workspace.tabs.documents {
+            document.passes.poll(&self.ctx);
+            document.follow_view();
             let event = document.debugger.poll(&self.ctx);
             if Some(id) == active {
                 news = event;
@@ -223,9 +247,7 @@ impl Window {
     fn answer(&mut self, event: RunEvent) {
         match event {
             RunEvent::Paused(node) => {
-                if !self.workspace.shows(Pane::Tensor) {
-                    self.workspace.show_pane(Pane::Run);
-                }
+                self.show_run_pane();
                 self.apply(Action::Reveal(Target::Node(node)));
             }
             RunEvent::Failed(node) => {
@@ -240,9 +262,10 @@ impl Window {
             }
             RunEvent::Finished => {
                 if self.workspace.shows(Pane::Tensor) {
-                    self.show_selected_tensor();
+                    self.show_tensor_again();
                 }
             }
+            RunEvent::FeedsRead => self.session_has_changed = true,
             RunEvent::Problem { title, error } => self.notices.fail(title.to_owned(), &error),
         }
     }
@@ -251,59 +274,6 @@ impl Window {
         let Workspace { tabs, comparison, .. } = &mut self.workspace;
         if let Some(fault) = comparison.poll(&self.ctx, tabs.paired_documents()) {
             self.reveal_on_both(fault);
-        }
-    }
-
-    fn choose_file(&mut self, purpose: FilePurpose) {
-        let ctx = &self.ctx;
-        let dialog = match purpose {
-            FilePurpose::OpenModel => FileDialog::open(ctx, "Open a model"),
-            FilePurpose::Feed(_) => FileDialog::open(ctx, "Choose a feed"),
-            FilePurpose::NamedFeeds => FileDialog::open(ctx, "Read feeds"),
-            FilePurpose::ExportGraph => {
-                let name = self.workspace.tabs.active().map_or("graph", |open| &open.model.name);
-                let name = PathBuf::from(name).with_extension("svg");
-                FileDialog::save(ctx, "Export the graph as .svg or .png", &name.to_string_lossy())
-            }
-        };
-        self.show_dialog(dialog, purpose);
-    }
-
-    fn show_dialog(&mut self, dialog: FileDialog, purpose: FilePurpose) {
-        self.dialog = Some(OpenDialog { dialog, purpose, tab: self.workspace.tabs.active_id() });
-    }
-
-    pub(super) fn poll_dialog(&mut self) {
-        let Some(answer) = self.dialog.as_mut().and_then(|open| open.dialog.show(&self.ctx)) else { return };
-        let (Some(OpenDialog { purpose, tab, .. }), Some(path)) = (self.dialog.take(), answer) else { return };
-        if let Some(tab) = tab {
-            self.workspace.tabs.activate(tab);
-        }
-        match purpose {
-            FilePurpose::OpenModel => self.open_paths(&[path]),
-            FilePurpose::ExportGraph => self.export_graph(path),
-            FilePurpose::Feed(value) => self.apply(Action::Edit(SetupEdit::FeedFile(value, path))),
-            FilePurpose::NamedFeeds => self.apply(Action::Edit(SetupEdit::ReadFeeds(path))),
-        }
-        self.ctx.request_repaint();
-    }
-
-    fn export_graph(&mut self, path: PathBuf) {
-        let Some(document) = self.workspace.tabs.active() else { return };
-        let export = document.view.export(path.clone(), self.ctx.theme() == Theme::Dark);
-        self.exporting = Some(Task::spawn(&self.ctx, move |job| {
-            job.begin_stage("Exporting the graph");
-            export().map(|()| path)
-        }));
-    }
-
-    pub(super) fn poll_export(&mut self) {
-        match Task::take_finished(&mut self.exporting) {
-            Some(Ok(path)) => {
-                self.notices.push(Tone::Success, "Exported the graph".to_owned(), &path.to_string_lossy())
-            }
-            Some(Err(error)) => self.notices.fail("Cannot export the graph".to_owned(), &error),
-            None => {}
         }
     }
 
@@ -342,35 +312,5 @@ impl Window {
         if self.workspace.shows(Pane::Tensor) {
             self.show_selected_tensor();
         }
-    }
-
-    /// Puts the selection's counterpart, result or weights into the Tensor pane, whichever there is.
-    fn show_selected_tensor(&mut self) {
-        let Workspace { tabs, comparison, .. } = &self.workspace;
-        if let Some([source, converted]) = comparison.selected_tensors(tabs) {
-            self.tensor_owners.extend(tabs.pair.into_iter().flatten());
-            return self.tensors.open_pair(source, converted);
-        }
-        let Some(document) = tabs.active() else { return };
-        for value in [document.selected().value, document.selected_weights()].into_iter().flatten() {
-            if self.show_value(value) {
-                return;
-            }
-        }
-    }
-
-    /// Says whether `value` is now in the Tensor pane, or on its way there.
-    fn show_value(&mut self, value: ValueId) -> bool {
-        let Some(Document { model, debugger, view, .. }) = self.workspace.tabs.active_mut() else { return false };
-        let value = view.diagram().variable_behind(value);
-        let Some(constant) = debugger.shown(value) else { return debugger.recompute(&self.ctx, value) };
-        let subject = TensorSubject::of_value(model, value, constant);
-        self.show_subject(subject);
-        true
-    }
-
-    fn show_subject(&mut self, subject: TensorSubject) {
-        self.tensor_owners.extend(self.workspace.tabs.active_id());
-        self.tensors.open(subject);
     }
 }

@@ -8,12 +8,13 @@ use crate::app::command::Command;
 use crate::app::details::DetailsPane;
 use crate::app::dock::{self, STRIP_HEIGHT};
 use crate::app::graph_view::GraphEvent;
+use crate::app::passes_pane::PassesPane;
 use crate::app::problems_pane::{self, ProblemsPane};
 use crate::app::run_pane::RunPane;
 use crate::app::settings::{Pane, PaneLayout};
 use crate::app::source_pane::SourcePane;
 use crate::app::tab_source::TabId;
-use crate::app::task::Task;
+use crate::app::tables_pane::TablesPane;
 use crate::app::theme::{ROW_HEIGHT, palette, space};
 use crate::app::workspace::Workspace;
 use crate::app::{keyboard, status_bar, top_bar, welcome, widgets};
@@ -32,6 +33,8 @@ pub struct TabPanes {
     run: RunPane,
     pub source: SourcePane,
     problems: ProblemsPane,
+    tables: TablesPane,
+    passes: PassesPane,
 }
 
 impl Window {
@@ -44,8 +47,12 @@ impl Window {
             return page.show(ui, |ui| welcome::show(ui, tabs, &settings.recent, actions)).response.rect;
         };
         let loading = tabs.loading.values().next().map(|loading| loading.task.job());
-        let job = loading.or(comparison.job()).or(self.exporting.as_ref().map(Task::job)).or(document.job());
+        let job = loading.or(comparison.job()).or(self.exporting.as_ref().map(|exporting| exporting.task.job())).or(document.job());
         status_bar::show(ui, document, job, actions);
+        if self.workspace.is_checked(Command::FillWindow) {
+            let page = CentralPanel::default().frame(Frame::new().fill(palette(ui).surface));
+            return page.show(ui, |ui| self.show_open_dock(ui, id, actions)).response.rect;
+        }
         self.show_dock(ui, id, actions);
         self.show_side_panes(ui, id, actions);
         CentralPanel::no_frame().show(ui, |ui| self.show_canvases(ui, id, actions)).response.rect
@@ -83,8 +90,10 @@ impl Window {
         ui.painter().hline(strip.x_range(), strip.bottom() - 0.5, (1.0, palette(ui).border));
         widgets::region(ui, "strip", strip, &mut |ui| dock::show_strip(ui, &self.workspace, actions));
         let body = body.shrink2(vec2(space::L, 0.0)).with_min_y(body.top() + space::M);
-        let salt = Command::Show(self.workspace.settings.pane).label();
-        widgets::region(ui, salt, body, &mut |ui| self.show_page(ui, id, actions));
+        let pane = self.workspace.settings.pane;
+        // The Tensor pane is the one that all tabs share.
+        let salt = format!("{pane:?} {:?}", (pane != Pane::Tensor).then_some(id));
+        widgets::region(ui, &salt, body, &mut |ui| self.show_page(ui, id, actions));
         keyboard::withdraw_invitation(ui);
     }
 
@@ -93,12 +102,12 @@ impl Window {
         let Some(document) = tabs.documents.get(&id) else { return };
         let panes = self.panes.entry(id).or_default();
         match settings.pane {
-            Pane::Run => {
-                ui.push_id(id, |ui| panes.run.show(ui, document, actions));
-            }
+            Pane::Run => panes.run.show(ui, document, actions),
             Pane::Tensor => self.tensors.show(ui),
             Pane::Compare => comparison.show(ui, tabs, actions),
             Pane::Source => panes.source.show(ui, document, actions),
+            Pane::Tables => panes.tables.show(ui, document, actions),
+            Pane::Passes => panes.passes.show(ui, document, actions),
             Pane::Problems => {
                 let has_source = document.model.source.is_some() && problems_pane::count(&document.model) > 0;
                 if has_source && ui.available_width() >= TWO_COLUMNS_WIDTH {
@@ -146,8 +155,7 @@ impl Window {
                 actions.push(Action::Activate(id));
             }
             self.show_canvas(ui, id, canvas, actions);
-            let name = self.workspace.tabs.documents.get(&id).map_or("", |document| &document.model.name);
-            show_side_heading(ui, heading, role, name, id == active);
+            show_side_heading(ui, heading, role, &self.workspace.tabs.title(id), id == active);
         }
         ui.painter().vline(left.right(), whole.y_range(), (1.0, palette(ui).strong_border));
     }
@@ -158,7 +166,7 @@ impl Window {
         let is_active = tabs.active_id() == Some(id);
         let side = tabs.side_of(id);
         let Some(document) = tabs.documents.get_mut(&id) else { return };
-        let mut overlay = document.debugger.overlay(with_ends, document.selected().value);
+        let mut overlay = document.overlay(with_ends);
         if let Some(side) = side {
             comparison.paint(side, &mut overlay);
         }

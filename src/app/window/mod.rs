@@ -2,26 +2,29 @@
 
 mod actions;
 mod arrangement;
+mod files;
 mod opening;
+mod remembering;
+mod tensors;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 
-use eframe::egui::{Color32, Context, Ui, ViewportCommand, Visuals};
+use eframe::egui::{Color32, Context, Event, Ui, ViewportCommand, Visuals};
 
 use self::arrangement::TabPanes;
-use super::action::{Action, FilePurpose};
-use super::command::{self, Focus};
-use super::file_dialog::FileDialog;
+use self::files::{Exporting, OpenDialog};
+use super::action::Action;
+use super::command::{self, Command, Focus};
+use super::graph_view::GraphEvent;
 use super::help::HelpSheet;
 use super::notices::Notices;
 use super::settings::SettingsFile;
 use super::tab_source::TabId;
-use super::task::Task;
 use super::viewer::TensorPane;
 use super::widgets::{self, Tone};
 use super::workspace::Workspace;
 use super::{NAME, theme, welcome};
+use tensorscope_core::model::ValueId;
 
 pub struct Window {
     ctx: Context,
@@ -31,20 +34,16 @@ pub struct Window {
     pub tensors: TensorPane,
     /// The tabs whose tensors the Tensor pane may hold.
     tensor_owners: BTreeSet<TabId>,
+    /// What the Tensor pane was last given, if that is a value of a model.
+    shown_value: Option<(TabId, ValueId)>,
     notices: Notices,
     dialog: Option<OpenDialog>,
-    exporting: Option<Task<PathBuf>>,
+    exporting: Option<Exporting>,
     help: Option<HelpSheet>,
     /// As the last frame left it: Escape takes the focus away before a frame can see who had it.
     focus: Focus,
     title: String,
-}
-
-struct OpenDialog {
-    dialog: FileDialog,
-    purpose: FilePurpose,
-    /// The tab that was in front when it opened. The desktop's dialog lets the user go to another.
-    tab: Option<TabId>,
+    session_has_changed: bool,
 }
 
 impl Window {
@@ -62,21 +61,17 @@ impl Window {
             panes: BTreeMap::new(),
             tensors: TensorPane::default(),
             tensor_owners: BTreeSet::new(),
+            shown_value: None,
             notices,
             dialog: None,
             exporting: None,
             help: None,
             focus: Focus::Nothing,
             title: String::new(),
+            session_has_changed: false,
         };
         window.apply_appearance();
         window
-    }
-
-    fn save_settings(&mut self) {
-        if let Err(error) = self.settings_file.save(&self.workspace.settings) {
-            self.notices.fail("The settings cannot be saved".to_owned(), &error);
-        }
     }
 
     fn apply_appearance(&self) {
@@ -101,6 +96,7 @@ impl Window {
         let middle = self.show_panes(ui, &mut actions);
         self.notices.show(ui, middle);
         self.help.take_if(|sheet| sheet.show(ui));
+        self.poll_tensor_pane();
         self.poll_dialog();
         self.poll_export();
         welcome::show_drop_hint(ui, self.workspace.tabs.active().is_some());
@@ -110,14 +106,27 @@ impl Window {
         }
         self.focus = Focus::of(ui);
         self.track_viewport();
+        let is_left = ui.input(|input| input.events.contains(&Event::WindowFocused(false)));
+        if std::mem::take(&mut self.session_has_changed) || is_left {
+            self.save_session();
+        }
     }
 
     fn carry_out(&mut self, action: Action) {
         let is_command = matches!(action, Action::Command(_));
+        // Moving about is too frequent to write down each time. It is saved along with whatever follows.
+        let is_movement = matches!(
+            action,
+            Action::Command(Command::View(_)) | Action::Reveal(_) | Action::Graph(GraphEvent::SelectionChanged)
+        );
         self.apply(action);
         if is_command {
             self.apply_appearance();
+        }
+        if is_movement {
             self.save_settings();
+        } else {
+            self.session_has_changed = true;
         }
         self.ctx.request_repaint();
     }
@@ -126,7 +135,7 @@ impl Window {
     fn track_viewport(&mut self) {
         let Workspace { tabs, settings, .. } = &mut self.workspace;
         let shown = tabs.shown_pair().map_or(Vec::from_iter(tabs.active_id()), Vec::from);
-        let names: Vec<String> = shown.iter().filter_map(|id| Some(tabs.documents.get(id)?.source.name())).collect();
+        let names: Vec<String> = shown.iter().map(|&id| tabs.title(id)).collect();
         let title = if names.is_empty() { NAME.to_owned() } else { format!("{} - {NAME}", names.join(" and ")) };
         if title != self.title {
             self.ctx.send_viewport_cmd(ViewportCommand::Title(widgets::shortened(&title, 600)));
@@ -145,7 +154,7 @@ impl eframe::App for Window {
     }
 
     fn on_exit(&mut self) {
-        self.save_settings();
+        self.save_session();
     }
 
     fn clear_color(&self, visuals: &Visuals) -> [f32; 4] {

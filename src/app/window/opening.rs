@@ -12,6 +12,7 @@ use crate::app::debugger::is_feed_file;
 use crate::app::document::Document;
 use crate::app::settings::Pane;
 use crate::app::tab_source::{TabId, TabSource, is_faulty};
+use crate::app::tabs::Loading;
 use crate::app::task::{discard, discard_any, is_cancellation};
 use crate::app::watch::Change;
 use crate::app::widgets::Tone;
@@ -24,24 +25,32 @@ const MOST_FROM_FOLDER: usize = 12;
 impl Window {
     /// Opens `source` in a new tab, or brings the one that has it to the front.
     fn open(&mut self, source: TabSource) -> TabId {
+        self.notices.withdraw_errors();
+        self.session_has_changed = true;
         let id = self.workspace.tabs.find(&source).unwrap_or_else(|| self.load(source));
         self.workspace.tabs.activate(id);
         id
     }
 
     fn load(&mut self, source: TabSource) -> TabId {
-        self.workspace.tabs.load(&self.ctx, source, self.workspace.settings.graph)
+        let work = self.workspace.settings.session.work_on(&source);
+        self.workspace.tabs.load(&self.ctx, source, self.workspace.settings.graph, work)
     }
 
-    /// Exactly two models open side by side. A picture or an array is fed to the model in front.
+    /// Exactly two models open side by side. A picture, an array or labels go to the model in front.
     pub fn open_paths(&mut self, paths: &[PathBuf]) {
         let mut files = Vec::new();
         for path in paths {
+            if self.holds_labels(path) {
+                self.set_labels(path);
+                continue;
+            }
             if is_feed_file(path)
                 && let Some(document) = self.workspace.tabs.active_mut()
             {
                 document.debugger.feed_file(&self.ctx, path.clone());
                 self.workspace.show_pane(Pane::Run);
+                self.session_has_changed = true;
                 continue;
             }
             let models = models_at(path);
@@ -91,6 +100,9 @@ impl Window {
     }
 
     pub(super) fn close(&mut self, id: TabId) {
+        // Its work is kept for when the file is opened again.
+        self.save_session();
+        self.notices.withdraw_errors();
         if self.workspace.tabs.is_paired(id) {
             self.set_pair(None);
         }
@@ -140,7 +152,7 @@ impl Window {
         let finished = self.workspace.tabs.loading.iter().filter_map(|(&id, loading)| Some((id, loading.task.poll()?)));
         for (id, result) in finished.collect::<Vec<_>>() {
             if let Some(loading) = self.workspace.tabs.loading.remove(&id) {
-                self.finish_loading(id, &loading.source, result);
+                self.finish_loading(id, &loading, result);
             }
         }
         let changed = self
@@ -161,14 +173,14 @@ impl Window {
         }
     }
 
-    fn finish_loading(&mut self, id: TabId, source: &TabSource, mut result: Result<Document>) {
+    fn finish_loading(&mut self, id: TabId, loading: &Loading, mut result: Result<Document>) {
+        let source = &loading.source;
         let name = source.name();
         if let Ok(document) = &mut result {
             document.view.set_id(Id::new(id));
         }
         match (result, self.workspace.tabs.documents.get_mut(&id)) {
-            (Ok(mut document), Some(open)) => {
-                document.debugger.inherit(&open.debugger);
+            (Ok(document), Some(open)) => {
                 discard(&self.ctx, std::mem::replace(open, document));
                 self.forget_panes_of(id);
                 self.notices.withdraw(&format!("Cannot reload {name}"));
@@ -177,16 +189,24 @@ impl Window {
                     self.workspace.comparison.renew(&self.ctx);
                 }
             }
+            (Ok(document), None) if loading.is_restored => {
+                self.workspace.tabs.documents.insert(id, document);
+                if self.workspace.tabs.active_id().is_none() {
+                    self.workspace.tabs.activate(id);
+                }
+            }
             (Ok(document), None) => {
                 if let TabSource::File(path) = source {
                     self.workspace.settings.remember_file(path);
-                    self.save_settings();
                 }
                 if document.model.diagnostics.has_errors() {
                     self.workspace.show_pane(Pane::Problems);
+                } else if document.is_pass_dump() && !self.workspace.tabs.is_paired(id) {
+                    self.workspace.show_pane(Pane::Passes);
                 }
                 self.workspace.tabs.documents.insert(id, document);
                 self.workspace.tabs.activate(id);
+                self.session_has_changed = true;
             }
             (Err(error), Some(open)) => {
                 open.is_stale |= !is_cancellation(&error);

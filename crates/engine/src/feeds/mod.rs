@@ -7,6 +7,7 @@ mod files;
 mod fit;
 mod generate;
 mod literal;
+mod metadata;
 mod options;
 mod picture;
 mod table;
@@ -20,6 +21,7 @@ pub use files::{FileOptions, from_file, from_file_with, read_bytes, read_file};
 pub use fit::fit;
 pub use generate::{ones, random, random_between, zeros};
 pub use literal::from_literal;
+pub use metadata::declared_normalization;
 use options::Options;
 pub use picture::{ImageOptions, Layout, Normalization, Resize, decode_image, from_image, is_image};
 

@@ -7,6 +7,7 @@ use image::codecs::png::PngDecoder;
 use image::imageops::FilterType;
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageBuffer, ImageDecoder, ImageFormat, Luma, RgbImage};
+use serde::{Deserialize, Serialize};
 use tensorscope_kernels::image::jpeg;
 
 use super::fit;
@@ -15,7 +16,8 @@ use tensorscope_core::tensor::{DType, Dims, Tensor, ValueType, alloc};
 const LONGEST_SIDE: usize = 1 << 14;
 
 /// What black and white become.
-#[derive(Clone, Copy, Default, PartialEq, Debug)]
+#[derive(Clone, Copy, Default, PartialEq, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Normalization {
     /// 0 to 1 for floats, the whole stored range for 8-bit and quantized integers, and the file's own numbers for
     /// other integers.
@@ -27,9 +29,12 @@ pub enum Normalization {
     ImageNet,
     /// 0 to 255, less ImageNet's mean, in the order blue, green, red.
     Caffe,
+    /// 0 to 255, less `mean` and over `deviation`, channel by channel.
+    Standardized { mean: [f32; 3], deviation: [f32; 3] },
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Resize {
     #[default]
     Stretch,
@@ -37,13 +42,15 @@ pub enum Resize {
     Crop,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Layout {
     ChannelsLast,
     ChannelsFirst,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Debug)]
+#[derive(Clone, Copy, Default, PartialEq, Debug, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ImageOptions {
     pub normalization: Normalization,
     /// Height and width; else the input's, else the picture's own.
@@ -239,6 +246,15 @@ fn coefficients(normalization: Normalization, white: f64, dtype: DType, ty: &Val
             return (IMAGENET_DEVIATIONS.map(|deviation| 1.0 / (white * deviation)), offsets);
         }
         (Normalization::Caffe, _) => return ([255.0 / white; 4], [-123.68, -116.779, -103.939, 0.0]),
+        (Normalization::Standardized { mean, deviation }, _) => {
+            let mut scales = [1.0 / white; 4];
+            let mut offsets = [0.0; 4];
+            for channel in 0..3 {
+                scales[channel] = 255.0 / (white * f64::from(deviation[channel]));
+                offsets[channel] = -f64::from(mean[channel]) / f64::from(deviation[channel]);
+            }
+            return (scales, offsets);
+        }
         (Normalization::Range(low, high), _) => (low.into(), high.into()),
         (Normalization::Automatic, None) => (0.0, 1.0),
         (Normalization::Automatic, Some((least, greatest))) if dtype.bits() <= 8 || ty.quantization.is_some() => {

@@ -1,5 +1,6 @@
 //! What a user chooses about a run.
 
+use serde::{Deserialize, Serialize};
 use tensorscope_core::tensor::alloc::Budget;
 
 #[derive(Clone, Default, Debug)]
@@ -14,7 +15,8 @@ pub struct Settings {
 }
 
 /// Which of LiteRT's kernels the tflite operators follow. They round differently.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum KernelSet {
     /// The default interpreter on x86-64: XNNPACK where it takes an operation, and the optimized kernels elsewhere.
     #[default]

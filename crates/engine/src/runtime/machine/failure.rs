@@ -24,7 +24,7 @@ impl NodeFailure {
     pub(super) fn new(model: &Model, frame: &Frame, id: NodeId, operands: &[Option<Operand>]) -> NodeFailure {
         const MOST_LISTED: usize = 8;
         let node = &model[id];
-        let mut description = format!("{} node {:?}", node.op.spelling, node.name);
+        let mut description = format!("{} node {:?}", node.op.spelling, model.short_name(id));
         let graph = model.unwrapped_graph(node.graph);
         if Some(graph) != model.main_graph() {
             description += &format!(" in {:?}", model[graph].name);
