@@ -1,4 +1,4 @@
-//! The models built into the program. `scripts/make_samples.py` writes their files.
+//! The models built into the program. `make_samples.py` and `make_transformer_sample.py` in `scripts` write them.
 
 pub struct Sample {
     /// How the command line asks for it.
@@ -16,6 +16,15 @@ pub struct Sample {
 const TRIANGLE: &[u8] = include_bytes!("../../../assets/samples/triangle.png");
 
 pub const ALL: &[Sample] = &[
+    Sample {
+        name: "transformer",
+        file_name: "transformer.tflite",
+        title: "Transformer from PyTorch",
+        description: "Four blocks of attention that sort eight digits. It opens as the modules that it was written in.",
+        bytes: include_bytes!("../../../assets/samples/transformer.tflite"),
+        source: None,
+        picture: None,
+    },
     Sample {
         name: "text",
         file_name: "text.pbtxt",

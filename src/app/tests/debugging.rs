@@ -190,3 +190,37 @@ fn colouring_by_range_shows_where_nans_are() {
     let heat = app.document().debugger.overlay(false, None).heat.unwrap();
     assert_eq!(["twice", "root"].map(|name| heat.nodes[&app.node(name)].badge.as_str()), ["-2…8", "NaN"]);
 }
+
+#[test]
+fn the_table_shows_the_sign_of_an_infinity_and_no_saturated_booleans() {
+    let model = r"func.func @main() -> tensor<3xi1> {
+      %x = stablehlo.constant dense<[0.0, 1.0, 1.0]> : tensor<3xf32>
+      %log = stablehlo.log %x : tensor<3xf32>
+      %less = stablehlo.compare LT, %log, %x : (tensor<3xf32>, tensor<3xf32>) -> tensor<3xi1>
+      return %less : tensor<3xi1>
+    }";
+    let mut app = TestApp::with_model("mask.mlir", model);
+    app.press(Modifiers::NONE, Key::F5);
+    assert!(app.shows("\t-inf\t0\t") && app.shows("\t1\t1\t0%\t0%"), "{:?}", app.texts());
+}
+
+#[test]
+fn what_a_model_prints_is_among_the_run_s_messages() {
+    let print = r#"node { name: "say" op: "Print" input: ["x", "twice"] attr { key: "message" value { s: "now: " } } }"#;
+    let mut app = TestApp::with_model("print.pbtxt", format!("{ARITHMETIC}{print}"));
+    app.press(Modifiers::NONE, Key::F5);
+    assert!(app.shows("Messages (1)") && app.shows("now: [8 -2]"), "{:?}", app.texts());
+}
+
+#[test]
+fn the_memory_limit_is_the_user_s_to_choose() {
+    let model = r"func.func @main() -> tensor<400000000xf32> {
+      %large = stablehlo.iota dim = 0 : tensor<400000000xf32>
+      return %large : tensor<400000000xf32>
+    }";
+    let mut app = TestApp::with_model("large.mlir", model);
+    for label in ["Run pane", "Options", "1 GiB", "Run"] {
+        app.click(label);
+    }
+    assert!(matches!(app.status(), Status::Failed(message) if message.contains("1.0 GiB")), "{:?}", app.status());
+}

@@ -1,16 +1,24 @@
 //! The whole window, driven through its input and its accessibility tree, with no display.
 
 mod alone;
+mod changing;
 mod comparing;
 mod debugging;
 mod keys;
+mod loops;
+mod modules;
 mod opening;
+mod passes;
+mod pictures;
+mod remembering;
+mod signatures;
 mod surviving;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use eframe::egui::accesskit::Role;
 use eframe::egui::{DroppedFile, Event, Key, Modifiers, PointerButton, Pos2, Shape};
 use egui_kittest::Harness;
 use egui_kittest::kittest::Queryable;
@@ -24,6 +32,7 @@ use super::task;
 use super::window::Window;
 use super::workspace::Workspace;
 use tensorscope_core::model::NodeId;
+use tensorscope_formats::samples;
 
 /// Only a broken window takes this long.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -96,6 +105,20 @@ impl TestApp {
     fn with_model(name: &str, content: impl AsRef<[u8]>) -> TestApp {
         let mut app = TestApp::new();
         app.drop_files(&[app.write(name, content)]);
+        app
+    }
+
+    fn with_sample(name: &str) -> TestApp {
+        let sample = samples::find(name).unwrap();
+        TestApp::with_model(sample.file_name, sample.bytes)
+    }
+
+    /// Closes the window, and starts it again with no file.
+    fn restart(mut self) -> TestApp {
+        eframe::App::on_exit(self.harness.state_mut());
+        let mut app = TestApp::in_folder(self.folder);
+        app.harness.state_mut().restore_session();
+        app.settle();
         app
     }
 
@@ -177,26 +200,71 @@ impl TestApp {
         self.settle();
     }
 
+    /// Clicks the first widget whose label holds `text`.
+    fn click_on(&mut self, text: &str) {
+        self.harness.get_all_by_label_contains(text).next().expect(text).click();
+        self.settle();
+    }
+
+    fn open_list(&mut self, current: &str) {
+        let mut lists = self.harness.get_all_by_role(Role::ComboBox);
+        lists.find(|list| list.value().as_deref() == Some(current)).expect(current).click();
+        drop(lists);
+        self.settle();
+    }
+
+    /// Opens the list that shows `current`, and picks `wanted`.
+    fn choose(&mut self, current: &str, wanted: &str) {
+        self.open_list(current);
+        self.harness.get_all_by_label(wanted).next_back().expect(wanted).click();
+        self.settle();
+    }
+
+    /// Types into the field that has the keyboard, and presses Enter.
+    fn enter(&mut self, text: &str) {
+        self.harness.event(Event::Text(text.to_owned()));
+        self.press(Modifiers::NONE, Key::Enter);
+    }
+
+    /// Replaces the text of the last field of this kind.
+    fn retype(&mut self, role: Role, text: &str) {
+        self.harness.get_all_by_role(role).next_back().unwrap().focus();
+        self.settle();
+        self.press(Modifiers::COMMAND, Key::A);
+        self.harness.event(Event::Text(text.to_owned()));
+        self.settle();
+        self.press(Modifiers::NONE, Key::Escape);
+    }
+
+    /// Every text that the last frame painted.
+    fn texts(&self) -> Vec<&str> {
+        let shapes = self.harness.output().shapes.iter();
+        shapes.filter_map(|clipped| if let Shape::Text(text) = &clipped.shape { Some(text.galley.text()) } else { None }).collect()
+    }
+
     fn shows(&self, text: &str) -> bool {
         self.harness.query_all_by_label_contains(text).next().is_some()
     }
 
     /// Whether the last frame painted just this text, as a widget or not.
     fn paints(&self, text: &str) -> bool {
-        let mut shapes = self.harness.output().shapes.iter();
-        shapes.any(|clipped| matches!(&clipped.shape, Shape::Text(shape) if shape.galley.text() == text))
+        self.texts().contains(&text)
     }
 
     /// Goes to the best hit of a search.
     fn find(&mut self, query: &str) {
         self.press(Modifiers::COMMAND, Key::F);
-        self.harness.event(Event::Text(query.to_owned()));
-        self.press(Modifiers::NONE, Key::Enter);
+        self.enter(query);
     }
 
     /// Exports the graph, and waits for `message`.
     fn export(&mut self, path: &Path, message: &str) {
         self.press(Modifiers::COMMAND, Key::E);
+        self.save_as(path, message);
+    }
+
+    /// Answers the open dialog, and waits for `message`.
+    fn save_as(&mut self, path: &Path, message: &str) {
         self.harness.event(Event::Paste(path.to_string_lossy().into_owned()));
         self.harness.key_press(Key::Enter);
         self.until(message, |app| app.shows(message));

@@ -1,0 +1,79 @@
+//! A model from PyTorch: its modules, its short names and its tables.
+
+use super::*;
+
+#[test]
+fn a_transformer_opens_as_its_modules_and_a_run_times_them() {
+    let mut app = TestApp::with_sample("transformer");
+    app.press(Modifiers::COMMAND, Key::I);
+    for text in ["layers.0", "layers.3", "Block", "parameters"] {
+        assert!(app.paints(text), "{text} in {:?}", app.texts());
+    }
+    assert!(app.texts().iter().any(|text| text.ends_with("2 of 4 alike")));
+    let times = |app: &TestApp| app.texts().iter().filter(|text| text.ends_with(" µs") || text.ends_with(" ms")).count();
+    assert_eq!(times(&app), 0);
+    app.press(Modifiers::NONE, Key::F5);
+    app.press(Modifiers::COMMAND, Key::J);
+    assert!(times(&app) >= 4, "{:?}", app.texts());
+}
+
+#[test]
+fn short_names_are_searched_and_shown_and_the_full_one_is_a_click_away() {
+    let mut app = TestApp::with_sample("transformer");
+    app.press(Modifiers::NONE, Key::F5);
+    app.find("layers.2.attention.key");
+    let document = app.document();
+    assert_eq!(document.selected_name(), Some("layers.2.attention.key"));
+    assert_eq!(document.model[document.selected().node.unwrap()].op.name, "FULLY_CONNECTED");
+    let shows_a_long_name = |app: &TestApp| app.texts().iter().any(|text| text.contains("__main__"));
+    for key in [Key::Num1, Key::Num2, Key::Num6] {
+        app.press(Modifiers::COMMAND, key);
+        assert!(!shows_a_long_name(&app), "{key:?}: {:?}", app.texts());
+    }
+    app.click("Show the full name");
+    assert!(shows_a_long_name(&app));
+}
+
+#[test]
+fn the_tables_sort_lead_to_the_graph_and_export() {
+    let mut app = TestApp::with_sample("transformer");
+    app.click("Tables pane");
+    assert!(app.shows("f32[64×32]\tFULLY_CONNECTED\t2,048\t8.0 KiB"), "{:?}", app.texts());
+    app.click("Sort by Weight");
+    app.click_on("head/weights");
+    assert_eq!(app.document().selected_name(), Some("head/weights"));
+
+    app.click("Modules");
+    app.press(Modifiers::NONE, Key::F5);
+    assert!(app.shows("Sort by Time") && app.shows("layers.0\tBlock"));
+    app.click("Export…");
+    let path = app.folder.path().join("modules.csv");
+    app.save_as(&path, "Exported the table");
+    let csv = std::fs::read_to_string(path).unwrap();
+    let row = csv.lines().find(|line| line.starts_with("\"layers.1.mlp.up\"")).unwrap();
+    // 32 × 64 weights and 64 biases, applied to each of 8 digits.
+    assert!(row.contains(",2112,16384,"), "{row}");
+}
+
+#[test]
+fn the_transformer_sorts_what_is_typed() {
+    let mut app = TestApp::with_sample("transformer");
+    app.click("Run pane");
+    app.choose("Random", "Typed");
+    app.retype(Role::MultilineTextInput, "[3, 1, 4, 1, 5, 9, 2, 6]");
+    app.press(Modifiers::NONE, Key::F5);
+    assert!(app.shows("[[1, 1, 2, 3, 4, 5, 6, 9]]"), "{:?}", app.texts());
+}
+
+#[test]
+fn an_export_keeps_the_colouring_and_its_legend() {
+    let mut app = TestApp::with_model("sums.pbtxt", ARITHMETIC);
+    app.press(Modifiers::NONE, Key::F5);
+    app.choose("Colour by operator", "Colour by range");
+    let path = app.folder.path().join("graph.svg");
+    app.export(&path, "Exported the graph");
+    let svg = std::fs::read_to_string(path).unwrap();
+    assert!(svg.contains("Largest magnitude") && svg.contains("-2…8"));
+    let canvas = app.harness.get_by_label("Graph canvas").rect();
+    assert!(app.harness.get_by_label("from 100").rect().top() >= canvas.bottom(), "the legend covers no node");
+}
