@@ -162,7 +162,8 @@ impl Command {
     /// The keys as this platform writes them, or nothing.
     pub fn keys_text(self, ctx: &Context) -> String {
         let text = self.description().1.map(|keys| ctx.format_shortcut(&keys)).unwrap_or_default();
-        let names = [("Plus", "+"), ("Minus", "−"), ("Escape", "Esc"), ("Backslash", "\\"), ("Comma", ","), ("Period", ".")];
+        let names =
+            [("Plus", "+"), ("Minus", "−"), ("Escape", "Esc"), ("Backslash", "\\"), ("Comma", ","), ("Period", ".")];
         match names.iter().find_map(|(name, sign)| Some((text.strip_suffix(name)?, sign))) {
             Some((modifiers, sign)) => format!("{modifiers}{sign}"),
             None => text,

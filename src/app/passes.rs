@@ -63,7 +63,9 @@ fn heat(passes: &[Pass]) -> Heat {
     let mut heat = Heat { title: "Passes".to_owned(), legend, ..Heat::default() };
     for pass in passes {
         let Some(changes) = &pass.changes else { continue };
-        for (nodes, color, word, weight) in [(&changes.added, ADDED, "added", 3.0), (&changes.changed, CHANGED, "changed", 2.0)] {
+        for (nodes, color, word, weight) in
+            [(&changes.added, ADDED, "added", 3.0), (&changes.changed, CHANGED, "changed", 2.0)]
+        {
             heat.nodes.extend(nodes.iter().map(|&node| (node, Tint { color, badge: word.to_owned(), weight })));
         }
         let removal = format!("removed by #{}", pass.module + 1);

@@ -35,21 +35,33 @@ impl PassesPane {
             return widgets::callout(ui, Tone::Error, &format!("{error:#}"));
         }
         if !document.is_pass_dump() {
-            return widgets::empty_state(ui, "No passes", "Open the output of --mlir-print-ir-after-all to see its passes.");
+            return widgets::empty_state(
+                ui,
+                "No passes",
+                "Open the output of --mlir-print-ir-after-all to see its passes.",
+            );
         }
         let Some(list) = document.passes.value() else {
             return widgets::empty_state(ui, "Comparing the passes…", "");
         };
         ui.horizontal(|ui| {
-            for (step, icon) in [(PassStep::Previous, Icon::ChevronUp), (PassStep::Next, Icon::ChevronDown), (PassStep::NextChange, Icon::Step)] {
+            for (step, icon) in [
+                (PassStep::Previous, Icon::ChevronUp),
+                (PassStep::Next, Icon::ChevronDown),
+                (PassStep::NextChange, Icon::Step),
+            ] {
                 let command = Command::Pass(step);
-                let button = ui.add_enabled_ui(document.pass_at(step).is_some(), |ui| widgets::button(ui, icon, command.label()));
+                let button = ui
+                    .add_enabled_ui(document.pass_at(step).is_some(), |ui| widgets::button(ui, icon, command.label()));
                 if button.inner.on_hover_text(command.hint(ui)).clicked() {
                     actions.push(Action::Command(command));
                 }
             }
             let unchanged = list.passes.iter().filter(|pass| pass.is_unchanged).count();
-            ui.label(widgets::muted(ui, format!("{}, of which {unchanged} unchanged", counted(list.passes.len(), "state"))));
+            ui.label(widgets::muted(
+                ui,
+                format!("{}, of which {unchanged} unchanged", counted(list.passes.len(), "state")),
+            ));
         });
         self.table.set_rows(ui, &list.rows);
         if let Some(row) = self.table.show(ui, list.position(document.shown_module())) {

@@ -47,7 +47,8 @@ pub enum Pane {
 }
 
 impl Pane {
-    pub const ALL: [Pane; 7] = [Pane::Run, Pane::Tensor, Pane::Compare, Pane::Source, Pane::Tables, Pane::Passes, Pane::Problems];
+    pub const ALL: [Pane; 7] =
+        [Pane::Run, Pane::Tensor, Pane::Compare, Pane::Source, Pane::Tables, Pane::Passes, Pane::Problems];
 }
 
 /// A pane at the edge of the window.

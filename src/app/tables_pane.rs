@@ -78,7 +78,8 @@ impl TablesPane {
         widgets::split_row(ui, &mut |ui, side| match (side, listing) {
             (RowSide::Left, _) => {
                 widgets::segmented(ui, &mut self.kind, &kinds);
-                let mut note = listing.map_or("Counting…".to_owned(), |listing| counted(listing.source.rows.len(), "row"));
+                let mut note =
+                    listing.map_or("Counting…".to_owned(), |listing| counted(listing.source.rows.len(), "row"));
                 if self.kind != Kind::Weights && document.debugger.profile().value().is_none() {
                     note += ". A run adds the times.";
                 }

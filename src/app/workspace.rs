@@ -91,8 +91,8 @@ impl Workspace {
         match command {
             Open | OpenFolder | OpenTypedPath | OpenClipboard | Quit | Shortcuts | About | Theme(_) | ScaleUp
             | ScaleDown | ScaleReset => true,
-            Reload | ExportGraph | CloseTab | ToggleOutline | ToggleDetails | ToggleDock | FillWindow | Show(_) | Run | Step | StepOver
-            | ToggleStopAtNan | ToggleKeepState | SideBySide => document.is_some(),
+            Reload | ExportGraph | CloseTab | ToggleOutline | ToggleDetails | ToggleDock | FillWindow | Show(_)
+            | Run | Step | StepOver | ToggleStopAtNan | ToggleKeepState | SideBySide => document.is_some(),
             NextTab | PreviousTab | Compare => self.tabs.documents.len() > 1,
             View(command) => document.is_some_and(|open| open.view.is_enabled(command)),
             CopyName => document.is_some_and(|open| open.selected_name().is_some()),
@@ -132,7 +132,8 @@ impl Workspace {
             ToggleFetch => debugger.zip(selected.value).is_some_and(|(debugger, value)| debugger.is_fetched(value)),
             Open | OpenFolder | OpenTypedPath | OpenClipboard | Reload | ExportGraph | CloseTab | Quit | NextTab
             | PreviousTab | CopyName | ScaleUp | ScaleDown | ScaleReset | Run | RunToSelected | RunSelection | Step
-            | StepOver | StepOut | Pass(_) | Stop | ResetState | SwapSides | Compare | FirstFault | Shortcuts | About => false,
+            | StepOver | StepOut | Pass(_) | Stop | ResetState | SwapSides | Compare | FirstFault | Shortcuts
+            | About => false,
         }
     }
 }

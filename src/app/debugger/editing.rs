@@ -28,7 +28,11 @@ pub enum SetupEdit {
     ClearFetches,
     /// Gives a breakpoint this condition.
     Condition(NodeId, String),
-    Element { value: ValueId, position: usize, element: Tensor },
+    Element {
+        value: ValueId,
+        position: usize,
+        element: Tensor,
+    },
     Attribute(NodeId, Name, Attr),
     Undo(Changed),
 }

@@ -303,7 +303,9 @@ impl Debugger {
 fn is_repeated_in(earlier: &Frame, now: &Frame) -> bool {
     fn is_same_code(a: &Entered, b: &Entered) -> bool {
         // The iterations of a v1 loop stay in the graph around it, so a loop is known by its node.
-        a.graph == b.graph && a.iteration.is_some() == b.iteration.is_some() && (a.iteration.is_none() || a.node == b.node)
+        a.graph == b.graph
+            && a.iteration.is_some() == b.iteration.is_some()
+            && (a.iteration.is_none() || a.node == b.node)
     }
     earlier.path().any(|old| now.path().any(|new| is_same_code(old, new) && old != new))
 }

@@ -31,7 +31,10 @@ pub enum RunEvent {
     /// A value that was asked for is at hand.
     Computed(ValueId),
     /// Something beside the run has failed.
-    Problem { title: &'static str, error: anyhow::Error },
+    Problem {
+        title: &'static str,
+        error: anyhow::Error,
+    },
 }
 
 impl Debugger {
@@ -97,10 +100,10 @@ impl Debugger {
     pub fn poll(&mut self, ctx: &Context) -> Option<RunEvent> {
         match Task::take_finished(&mut self.reading_feeds) {
             Some(Ok(named)) => {
- self.accept_named_feeds(named);
- ctx.request_repaint();
- return Some(RunEvent::FeedsRead);
-}
+                self.accept_named_feeds(named);
+                ctx.request_repaint();
+                return Some(RunEvent::FeedsRead);
+            }
             Some(Err(error)) => return Some(RunEvent::Problem { title: "Cannot read the feeds", error }),
             None => {}
         }

@@ -39,7 +39,9 @@ impl Details<'_> {
                 widgets::split_row(ui, &mut |ui, side| match side {
                     RowSide::Left => {
                         ui.label("Changed");
-                        ui.label(RichText::new(widgets::shortened(&changes.describe(&changed), 200)).font(theme::mono()));
+                        ui.label(
+                            RichText::new(widgets::shortened(&changes.describe(&changed), 200)).font(theme::mono()),
+                        );
                     }
                     RowSide::Right => {
                         if widgets::button(ui, Icon::Reset, "Undo").clicked() {

@@ -8,8 +8,7 @@ mod summary;
 mod value;
 
 use eframe::egui::{
-    Align, Color32, Frame, Id, Label, Layout, Margin, Rect, RichText, Sense, Ui, Vec2, WidgetInfo,
-    WidgetType, vec2,
+    Align, Color32, Frame, Id, Label, Layout, Margin, Rect, RichText, Sense, Ui, Vec2, WidgetInfo, WidgetType, vec2,
 };
 
 use self::summary::SummaryTables;
@@ -98,7 +97,8 @@ fn show_full_name(ui: &mut Ui, short: &str, full: &str) {
     let id = ui.id().with("full name");
     let is_shown = ui.data(|data| data.get_temp(id)).unwrap_or(false);
     ui.horizontal(|ui| {
-        if ui.link(RichText::new(if is_shown { "Hide the full name" } else { "Show the full name" }).small()).clicked() {
+        if ui.link(RichText::new(if is_shown { "Hide the full name" } else { "Show the full name" }).small()).clicked()
+        {
             ui.data_mut(|data| data.insert_temp(id, !is_shown));
         }
         if is_shown && ui.link(RichText::new("Copy it").small()).clicked() {

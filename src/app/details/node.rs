@@ -128,7 +128,10 @@ impl Details<'_> {
     pub(super) fn named_node_link(&mut self, ui: &mut Ui, lead: &str, node: NodeId, name: &str) {
         ui.horizontal(|ui| {
             ui.spacing_mut().item_spacing.x = space::S;
-            ui.label(widgets::muted(ui, format!("{lead}{}", widgets::shortened(operator_title(&self.model[node]), 24))));
+            ui.label(widgets::muted(
+                ui,
+                format!("{lead}{}", widgets::shortened(operator_title(&self.model[node]), 24)),
+            ));
             if widgets::link(ui, name).clicked() {
                 self.actions.push(Action::Reveal(Target::Node(node)));
             }

@@ -70,7 +70,9 @@ impl Details<'_> {
         });
         let inputs = &self.diagram.inputs;
         section(ui, "Inputs", Some(inputs.len()), &mut |ui| self.show_ends(ui, inputs, Subject::Input));
-        section(ui, "Outputs", Some(graph.outputs.len()), &mut |ui| self.show_ends(ui, &graph.outputs, Subject::Output));
+        section(ui, "Outputs", Some(graph.outputs.len()), &mut |ui| {
+            self.show_ends(ui, &graph.outputs, Subject::Output)
+        });
         section(ui, "Summary", None, &mut |ui| summary.show(ui, view, self.actions));
         section(ui, "Graph attributes", Some(graph.attrs.iter().count()), &mut |ui| {
             self.show_attributes(ui, &graph.attrs, AttributePlace::default());

@@ -1,8 +1,7 @@
 //! What surrounds and floats over the canvas: the breadcrumb, the zoom buttons and notices.
 
 use eframe::egui::{
-    self, Align, Align2, Button, Frame, Layout, Margin, RichText, ScrollArea, Stroke, Ui, UiBuilder,
-    Vec2,
+    self, Align, Align2, Button, Frame, Layout, Margin, RichText, ScrollArea, Stroke, Ui, UiBuilder, Vec2,
 };
 
 use super::camera::Viewport;
@@ -88,12 +87,7 @@ fn show_crumbs(ui: &mut Ui, view: ViewContext<'_>, requests: &mut Vec<ViewReques
     }
 }
 
-pub fn show_controls(
-    ui: &mut Ui,
-    view: ViewContext<'_>,
-    viewport: &Viewport,
-    requests: &mut Vec<ViewRequest>,
-) {
+pub fn show_controls(ui: &mut Ui, view: ViewContext<'_>, viewport: &Viewport, requests: &mut Vec<ViewRequest>) {
     let area = viewport.area.shrink(space::L);
     let is_roomy = viewport.area.width() >= ROOMY_CANVAS.x && viewport.area.height() >= ROOMY_CANVAS.y;
     if is_roomy {

@@ -177,7 +177,8 @@ fn contains_whole(text: &str, part: &str) -> bool {
 
 /// The best first; among equals, those of the graph `near`, then in the file's order.
 pub fn find(model: &Model, query: &str, near: GraphId, job: &Job) -> Result<Vec<SearchHit>> {
-    let words = query.split_whitespace().map(|word| Word::parse(as_short_name(model, word))).collect::<Result<Vec<_>>>()?;
+    let words =
+        query.split_whitespace().map(|word| Word::parse(as_short_name(model, word))).collect::<Result<Vec<_>>>()?;
     let mut scratch = String::new();
     let mut hits = collect(model, near, job, &mut |target| {
         let mut total = 0;

@@ -170,7 +170,8 @@ impl Marks {
     /// The one colour of a block that is too small for more.
     pub fn far_color(&self, scene: &Scene, block: u32, palette: &Palette) -> Color {
         let mark = self.blocks[block as usize];
-        let color = self.tints.color(block).unwrap_or_else(|| paint::block_color(&scene.blocks[block as usize], palette));
+        let color =
+            self.tints.color(block).unwrap_or_else(|| paint::block_color(&scene.blocks[block as usize], palette));
         if mark.is_faded { color.mixed(palette.background, FADE) } else { color }
     }
 

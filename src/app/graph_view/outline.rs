@@ -226,7 +226,8 @@ impl Outline {
         let shown = elide(&title, if is_count { (room.width() / LETTER_WIDTH) as usize } else { 200 });
         let taken = paint_line(ui, room, Align2::LEFT_CENTER, &shown, font, ink).rect;
         let rest = line.with_min_x(taken.right() + space::M);
-        let note_end = if is_count { note.clone() } else { widgets::end_that_fits(ui, &note, &theme::small(), rest.width()) };
+        let note_end =
+            if is_count { note.clone() } else { widgets::end_that_fits(ui, &note, &theme::small(), rest.width()) };
         paint_line(ui, rest, Align2::RIGHT_CENTER, &note_end, theme::small(), colors.faint);
         let response = response.on_hover_text(elide(format!("{title}  {note}").trim_end(), 200).as_str());
         if response.clicked() {

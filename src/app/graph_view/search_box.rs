@@ -1,8 +1,6 @@
 //! The search field and the list of its hits.
 
-use eframe::egui::{
-    Align2, Key, Margin, Modifiers, Popup, PopupCloseBehavior, Rect, ScrollArea, Sense, Ui, vec2,
-};
+use eframe::egui::{Align2, Key, Margin, Modifiers, Popup, PopupCloseBehavior, Rect, ScrollArea, Sense, Ui, vec2};
 
 use super::context::{ViewContext, ViewRequest, graph_title};
 use super::finder::{self, SearchHit};

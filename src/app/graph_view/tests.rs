@@ -134,7 +134,7 @@ impl User {
         let target = self.node(name);
         let view = self.view();
         let block = view.scene().block_of(super::selection::part_showing(view.diagram(), target).unwrap()).unwrap();
-        view.current_marks(None).blocks[block as usize]
+        view.current_marks(&Overlay::default()).blocks[block as usize]
     }
 }
 
@@ -301,7 +301,7 @@ fn a_closed_group_takes_the_tint_of_its_heaviest_node() {
         let Target::Node(node) = user.node(name) else { unreachable!() };
         heat.nodes.insert(node, Tint { color: egui::Color32::RED, badge: name.into(), weight });
     }
-    let marks = user.view().current_marks(Some(&Arc::new(heat)));
+    let marks = user.view().current_marks(&Overlay { heat: Some(Arc::new(heat)), ..Overlay::default() });
     let tints = marks.tints.colouring.tints.values();
     assert_eq!(tints.map(|(_, badge)| badge.as_str()).collect::<Vec<_>>(), ["layer_1/norm/div"]);
 }

@@ -43,7 +43,9 @@ fn show_buttons(ui: &mut Ui, debugger: &Debugger, actions: &mut Vec<Action>) {
     }
     if let Some(pause) = debugger.pause() {
         let is_inside = pause.frame.depth() > 0;
-        for (command, icon, enabled) in [(Command::StepOver, Icon::StepOver, true), (Command::StepOut, Icon::StepOut, is_inside)] {
+        for (command, icon, enabled) in
+            [(Command::StepOver, Icon::StepOver, true), (Command::StepOut, Icon::StepOut, is_inside)]
+        {
             let hint = command.hint(ui);
             if ui.add_enabled_ui(enabled, |ui| widgets::icon_button(ui, icon, &hint)).inner.clicked() {
                 actions.push(Action::Command(command));
@@ -95,7 +97,13 @@ fn entries(model: &Model) -> Vec<Entry> {
     let signatures = model.signatures.iter().enumerate();
     let signatures = signatures.map(|(index, signature)| Entry { graph: signature.graph, signature: Some(index) });
     let graphs = model.graph_ids().filter(|&graph| model[graph].kind != GraphKind::Region).map(Entry::from);
-    signatures.chain(graphs.filter(|entry| model[entry.graph].kind == GraphKind::TopLevel || entry_of(model, entry.graph) == *entry)).collect()
+    signatures
+        .chain(
+            graphs.filter(|entry| {
+                model[entry.graph].kind == GraphKind::TopLevel || entry_of(model, entry.graph) == *entry
+            }),
+        )
+        .collect()
 }
 
 fn show_entry(ui: &mut Ui, document: &Document, actions: &mut Vec<Action>) {

@@ -39,7 +39,8 @@ impl FeedList {
             }
             widgets::paged(ui, "members", family.members.len(), PAGE, &mut |ui, member| {
                 let feed = &feeds[family.members[member]];
-                let preview = self.previews.entry(feed.value).or_insert(earlier.remove(&feed.value).unwrap_or_default());
+                let preview =
+                    self.previews.entry(feed.value).or_insert(earlier.remove(&feed.value).unwrap_or_default());
                 show_feed(ui, document, feed, preview, actions);
             });
         });

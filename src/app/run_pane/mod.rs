@@ -35,7 +35,12 @@ pub struct RunPane {
 
 impl Default for RunPane {
     fn default() -> RunPane {
-        RunPane { feeds: FeedList::default(), fetches: FetchList::default(), nodes: Table::new(COLUMNS, Vec::new()), prefers_nodes: false }
+        RunPane {
+            feeds: FeedList::default(),
+            fetches: FetchList::default(),
+            nodes: Table::new(COLUMNS, Vec::new()),
+            prefers_nodes: false,
+        }
     }
 }
 

@@ -20,7 +20,8 @@ const COLOURINGS: [(Option<Colouring>, &str); 5] = [
 const BUDGETS: [(usize, &str); 4] = [(0, "None"), (1 << 28, "256 MiB"), (1 << 30, "1 GiB"), (usize::MAX, "All")];
 
 const GIB: usize = 1 << 30;
-const MEMORY_LIMITS: [(usize, &str); 4] = [(GIB, "1 GiB"), (4 * GIB, "4 GiB"), (16 * GIB, "16 GiB"), (64 * GIB, "64 GiB")];
+const MEMORY_LIMITS: [(usize, &str); 4] =
+    [(GIB, "1 GiB"), (4 * GIB, "4 GiB"), (16 * GIB, "16 GiB"), (64 * GIB, "64 GiB")];
 const KERNEL_SETS: [(KernelSet, &str); 2] = [(KernelSet::Default, "Default"), (KernelSet::Reference, "Reference")];
 
 pub fn show(ui: &mut Ui, document: &Document, actions: &mut Vec<Action>) {

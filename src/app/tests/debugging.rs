@@ -206,7 +206,8 @@ fn the_table_shows_the_sign_of_an_infinity_and_no_saturated_booleans() {
 
 #[test]
 fn what_a_model_prints_is_among_the_run_s_messages() {
-    let print = r#"node { name: "say" op: "Print" input: ["x", "twice"] attr { key: "message" value { s: "now: " } } }"#;
+    let print =
+        r#"node { name: "say" op: "Print" input: ["x", "twice"] attr { key: "message" value { s: "now: " } } }"#;
     let mut app = TestApp::with_model("print.pbtxt", format!("{ARITHMETIC}{print}"));
     app.press(Modifiers::NONE, Key::F5);
     assert!(app.shows("Messages (1)") && app.shows("now: [8 -2]"), "{:?}", app.texts());

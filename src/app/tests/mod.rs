@@ -239,7 +239,9 @@ impl TestApp {
     /// Every text that the last frame painted.
     fn texts(&self) -> Vec<&str> {
         let shapes = self.harness.output().shapes.iter();
-        shapes.filter_map(|clipped| if let Shape::Text(text) = &clipped.shape { Some(text.galley.text()) } else { None }).collect()
+        shapes
+            .filter_map(|clipped| if let Shape::Text(text) = &clipped.shape { Some(text.galley.text()) } else { None })
+            .collect()
     }
 
     fn shows(&self, text: &str) -> bool {

@@ -10,7 +10,8 @@ fn a_transformer_opens_as_its_modules_and_a_run_times_them() {
         assert!(app.paints(text), "{text} in {:?}", app.texts());
     }
     assert!(app.texts().iter().any(|text| text.ends_with("2 of 4 alike")));
-    let times = |app: &TestApp| app.texts().iter().filter(|text| text.ends_with(" µs") || text.ends_with(" ms")).count();
+    let times =
+        |app: &TestApp| app.texts().iter().filter(|text| text.ends_with(" µs") || text.ends_with(" ms")).count();
     assert_eq!(times(&app), 0);
     app.press(Modifiers::NONE, Key::F5);
     app.press(Modifiers::COMMAND, Key::J);

@@ -72,5 +72,8 @@ fn the_kernel_set_is_chosen_and_named() {
     }
     assert!(app.shows("LiteRT's reference kernels"));
     let debugger = &app.document().debugger;
-    assert!(app.document().model.value_ids().any(|value| debugger.shown_before(value).is_some()), "they round otherwise");
+    assert!(
+        app.document().model.value_ids().any(|value| debugger.shown_before(value).is_some()),
+        "they round otherwise"
+    );
 }

@@ -16,7 +16,8 @@ fn with_caches() -> TestApp {
             let operation = operator.replace("%in", &format!("%in{layer}"));
             text += &format!("%{name}{layer} = stablehlo.{operation} : tensor<f32>\n");
         }
-        text += &format!("return {} : {}\n}}\n", list(&|layer| format!("%{name}{layer}")), list(&|_| "tensor<f32>".into()));
+        text +=
+            &format!("return {} : {}\n}}\n", list(&|layer| format!("%{name}{layer}")), list(&|_| "tensor<f32>".into()));
     }
     TestApp::with_model("caches.mlir", text + "}")
 }

@@ -114,7 +114,9 @@ impl TensorSubject {
 
     /// Whether both are the very same values under the same name.
     pub(super) fn is(&self, other: &TensorSubject) -> bool {
-        self.title == other.title && self.note == other.note && self.constant.storage_key() == other.constant.storage_key()
+        self.title == other.title
+            && self.note == other.note
+            && self.constant.storage_key() == other.constant.storage_key()
     }
 
     /// Whether one set of options suits both.

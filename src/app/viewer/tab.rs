@@ -80,7 +80,12 @@ impl TensorTab {
             Ok(loaded) => {
                 let data = TensorData::new(loaded, self.subject.quantization.clone());
                 let options = self.inherited.take().unwrap_or_else(|| data.first_options(preferred));
-                LoadState::Ready(Box::new(Ready { data, options, toolbar: Toolbar::default(), editor: CellEditor::default() }))
+                LoadState::Ready(Box::new(Ready {
+                    data,
+                    options,
+                    toolbar: Toolbar::default(),
+                    editor: CellEditor::default(),
+                }))
             }
             Err(error) => LoadState::Failed(format!("{error:#}")),
         };

@@ -10,9 +10,9 @@ use super::layout::toggle;
 use super::options::{Mode, PictureCamera, ValueForm, ViewOptions};
 use crate::app::theme::{palette, space};
 use crate::app::widgets::{self, Icon};
+use tensorscope_core::tensor::Shape;
 use tensorscope_core::tensor::slice::{self, Index};
 use tensorscope_core::tensor::view::ravel;
-use tensorscope_core::tensor::Shape;
 
 #[derive(Default)]
 pub struct Toolbar {

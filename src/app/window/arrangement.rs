@@ -47,7 +47,10 @@ impl Window {
             return page.show(ui, |ui| welcome::show(ui, tabs, &settings.recent, actions)).response.rect;
         };
         let loading = tabs.loading.values().next().map(|loading| loading.task.job());
-        let job = loading.or(comparison.job()).or(self.exporting.as_ref().map(|exporting| exporting.task.job())).or(document.job());
+        let job = loading
+            .or(comparison.job())
+            .or(self.exporting.as_ref().map(|exporting| exporting.task.job()))
+            .or(document.job());
         status_bar::show(ui, document, job, actions);
         if self.workspace.is_checked(Command::FillWindow) {
             let page = CentralPanel::default().frame(Frame::new().fill(palette(ui).surface));

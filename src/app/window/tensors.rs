@@ -28,10 +28,13 @@ impl Window {
 
     /// Brings the pane up to date after a run or a change.
     pub(super) fn show_tensor_again(&mut self) {
-        match self.shown_value {
-            Some((tab, value)) if Some(tab) == self.workspace.tabs.active_id() && self.show_value(value) => {}
-            _ => self.show_selected_tensor(),
+        if let Some((tab, value)) = self.shown_value
+            && Some(tab) == self.workspace.tabs.active_id()
+            && self.show_value(value)
+        {
+            return;
         }
+        self.show_selected_tensor();
     }
 
     /// Says whether `value` is now in the Tensor pane, or on its way there.
