@@ -1,7 +1,11 @@
-"""Writes assets/samples/transformer.tflite: a small PyTorch transformer, trained here to sort eight digits.
+"""Writes the transformer samples in assets/samples: a small PyTorch model, its int8 form, and a row to feed them.
 
-It needs PyTorch and litert-torch, whose pins conflict with those of the other scripts, so give it an environment of
-its own.
+The model is trained here to find the median of twelve digits, among which 0 is padding. Attention is told to pass over
+the padding by a mask of the lowest float, as in BERT. Nothing is planted in the int8 form: ai-edge-quantizer's static
+recipe erases that mask by itself.
+
+It needs PyTorch, litert-torch and ai-edge-quantizer, whose pins conflict with those of the other scripts, so give it an
+environment of its own.
 """
 
 # The type checker does not see PyTorch, so it knows nothing of the base class.
@@ -10,16 +14,20 @@ its own.
 from pathlib import Path
 
 import litert_torch
+import numpy as np
 import torch
+from ai_edge_litert.interpreter import Interpreter
+from ai_edge_quantizer import quantizer, recipe
 from torch import nn
 
-TARGET = Path(__file__).resolve().parent.parent / "assets" / "samples" / "transformer.tflite"
+SAMPLES = Path(__file__).resolve().parent.parent / "assets" / "samples"
 DIGITS = 10
-LENGTH = 8
+PADDING = 0
+LENGTH = 12
 WIDTH = 32
 HEADS = 4
-LAYERS = 4
-STEPS = 600
+LAYERS = 3
+STEPS = 1200
 BATCH = 64
 
 
@@ -27,10 +35,15 @@ class Embeddings(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.digits = nn.Embedding(DIGITS, WIDTH)
-        self.positions = nn.Parameter(torch.randn(LENGTH, WIDTH))
+        self.positions = nn.Parameter(0.1 * torch.randn(LENGTH, WIDTH))
 
     def forward(self, digits: torch.Tensor) -> torch.Tensor:
         return self.digits(digits) + self.positions
+
+
+class PaddingMask(nn.Module):
+    def forward(self, digits: torch.Tensor) -> torch.Tensor:
+        return torch.where(digits[:, None, None, :] != PADDING, 0.0, torch.finfo(torch.float32).min)
 
 
 class SelfAttention(nn.Module):
@@ -41,11 +54,11 @@ class SelfAttention(nn.Module):
         self.value = nn.Linear(WIDTH, WIDTH)
         self.output = nn.Linear(WIDTH, WIDTH)
 
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
+    def forward(self, x: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
         query, key, value = (
             layer(x).unflatten(-1, (HEADS, -1)).transpose(1, 2) for layer in (self.query, self.key, self.value)
         )
-        weights = (query @ key.transpose(2, 3) / (WIDTH / HEADS) ** 0.5).softmax(-1)
+        weights = (query @ key.transpose(2, 3) / (WIDTH / HEADS) ** 0.5 + mask).softmax(-1)
         return self.output((weights @ value).transpose(1, 2).flatten(2))
 
 
@@ -68,50 +81,87 @@ class Block(nn.Module):
         self.mlp_norm = nn.LayerNorm(WIDTH)
         self.mlp = FeedForward()
 
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        x = x + self.attention(self.attention_norm(x))
+    def forward(self, x: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+        x = x + self.attention(self.attention_norm(x), mask)
         return x + self.mlp(self.mlp_norm(x))
 
 
-class Sorter(nn.Module):
+class Classifier(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(WIDTH)
+        self.scores = nn.Linear(WIDTH, DIGITS)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.scores(self.norm(x[:, 0]))
+
+
+class MedianFinder(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.embeddings = Embeddings()
-        self.layers = nn.Sequential(*(Block() for _ in range(LAYERS)))
-        self.norm = nn.LayerNorm(WIDTH)
-        self.head = nn.Linear(WIDTH, DIGITS)
+        self.mask = PaddingMask()
+        self.layers = nn.ModuleList(Block() for _ in range(LAYERS))
+        self.classifier = Classifier()
 
     def forward(self, digits: torch.Tensor) -> dict[str, torch.Tensor]:
-        logits = self.head(self.norm(self.layers(self.embeddings(digits))))
-        return {"logits": logits, "sorted": logits.argmax(-1).int()}
+        x = self.embeddings(digits)
+        mask = self.mask(digits)
+        for layer in self.layers:
+            x = layer(x, mask)
+        return {"median": self.classifier(x)}
 
 
-def random_digits(count: int) -> torch.Tensor:
-    return torch.randint(DIGITS, (count, LENGTH), dtype=torch.int32)
+def random_rows(count: int) -> torch.Tensor:
+    """Each row has a share of padding of its own, anywhere but everywhere."""
+    digits = torch.randint(1, DIGITS, (count, LENGTH), dtype=torch.int32)
+    is_padding = torch.rand(count, LENGTH) < 0.7 * torch.rand(count, 1)
+    is_padding[torch.arange(count), torch.randint(LENGTH, (count,))] = False
+    return digits.masked_fill(is_padding, PADDING)
 
 
-def train(model: Sorter) -> None:
+def medians(rows: torch.Tensor) -> torch.Tensor:
+    """Of an even number of digits, the lower of the middle two."""
+    return rows.float().masked_fill(rows == PADDING, torch.nan).nanmedian(1).values.long()
+
+
+def train(model: MedianFinder) -> None:
     optimizer = torch.optim.AdamW(model.parameters())
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, max_lr=8e-3, total_steps=STEPS)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, max_lr=4e-3, total_steps=STEPS)
     for _ in range(STEPS):
-        digits = random_digits(BATCH)
-        logits = model(digits)["logits"]
+        rows = random_rows(BATCH)
         optimizer.zero_grad()
-        nn.functional.cross_entropy(logits.transpose(1, 2), digits.sort().values.long()).backward()
+        nn.functional.cross_entropy(model(rows)["median"], medians(rows)).backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
         schedule.step()
+
+
+def quantize(source: Path, target: Path) -> None:
+    tool = quantizer.Quantizer(str(source), recipe.static_wi8_ai8())
+    ranges = tool.calibrate({"serving_default": [{"digits": row[None].numpy()} for row in random_rows(100)]})
+    tool.quantize(ranges, enable_progress_report=False).export_model(str(target), overwrite=True)
+
+
+def report_accuracy(path: Path, rows: torch.Tensor) -> None:
+    runner = Interpreter(str(path)).get_signature_runner()
+    answers = [runner(digits=row[None].numpy())["median"].argmax() for row in rows]
+    print(f"{path.name} is right for {(np.array(answers) == medians(rows).numpy()).sum()} of {len(rows)} rows")
 
 
 def main() -> None:
     torch.manual_seed(0)
     torch.set_num_threads(1)
-    model = Sorter()
+    model = MedianFinder()
     train(model)
-    converted = litert_torch.convert(model.eval(), sample_kwargs={"digits": random_digits(1)})
-    converted.export(str(TARGET))
-    trials = random_digits(200)
-    right = sum(converted(digits=row[None].numpy())["sorted"][0].tolist() == sorted(row.tolist()) for row in trials)
-    print(f"{TARGET.name} sorts {right} of {len(trials)} random rows")
+    in_float = SAMPLES / "transformer.tflite"
+    in_int8 = SAMPLES / "transformer_int8.tflite"
+    litert_torch.convert(model.eval(), sample_kwargs={"digits": random_rows(1)}).export(str(in_float))
+    quantize(in_float, in_int8)
+    np.savez(SAMPLES / "transformer_digits.npz", digits=np.array([[3, 1, 4, 1, 5, 9, 2, 0, 0, 0, 0, 0]], np.int32))
+    trials = random_rows(1000)
+    report_accuracy(in_float, trials)
+    report_accuracy(in_int8, trials)
 
 
 if __name__ == "__main__":
