@@ -17,7 +17,8 @@ import litert_torch
 import numpy as np
 import torch
 from ai_edge_litert.interpreter import Interpreter
-from ai_edge_quantizer import quantizer, recipe
+from ai_edge_quantizer import calibrator, quantizer, recipe, recipe_manager
+from ai_edge_quantizer.utils import qsv_utils
 from torch import nn
 
 SAMPLES = Path(__file__).resolve().parent.parent / "assets" / "samples"
@@ -86,6 +87,17 @@ class Block(nn.Module):
         return x + self.mlp(self.mlp_norm(x))
 
 
+class Encoder(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(Block() for _ in range(LAYERS))
+
+    def forward(self, x: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+        for layer in self.layers:
+            x = layer(x, mask)
+        return x
+
+
 class Classifier(nn.Module):
     def __init__(self) -> None:
         super().__init__()
@@ -101,15 +113,11 @@ class MedianFinder(nn.Module):
         super().__init__()
         self.embeddings = Embeddings()
         self.mask = PaddingMask()
-        self.layers = nn.ModuleList(Block() for _ in range(LAYERS))
+        self.encoder = Encoder()
         self.classifier = Classifier()
 
     def forward(self, digits: torch.Tensor) -> dict[str, torch.Tensor]:
-        x = self.embeddings(digits)
-        mask = self.mask(digits)
-        for layer in self.layers:
-            x = layer(x, mask)
-        return {"median": self.classifier(x)}
+        return {"median": self.classifier(self.encoder(self.embeddings(digits), self.mask(digits)))}
 
 
 def random_rows(count: int) -> torch.Tensor:
@@ -138,15 +146,22 @@ def train(model: MedianFinder) -> None:
 
 
 def quantize(source: Path, target: Path) -> None:
+    """Calibrate on the extremes of each tensor. The default, an average over the rows, would clip many of them."""
+    rules = recipe_manager.RecipeManager()
+    rules.load_quantization_recipe(recipe.static_wi8_ai8())
+    calibration = calibrator.Calibrator(str(source), qsv_update_func=qsv_utils.min_max_update)
+    calibration.calibrate({"serving_default": [{"digits": row[None].numpy()} for row in random_rows(100)]}, rules)
+    ranges = calibration.get_model_qsvs()
     tool = quantizer.Quantizer(str(source), recipe.static_wi8_ai8())
-    ranges = tool.calibrate({"serving_default": [{"digits": row[None].numpy()} for row in random_rows(100)]})
     tool.quantize(ranges, enable_progress_report=False).export_model(str(target), overwrite=True)
 
 
 def report_accuracy(path: Path, rows: torch.Tensor) -> None:
     runner = Interpreter(str(path)).get_signature_runner()
-    answers = [runner(digits=row[None].numpy())["median"].argmax() for row in rows]
-    print(f"{path.name} is right for {(np.array(answers) == medians(rows).numpy()).sum()} of {len(rows)} rows")
+    answers = torch.tensor([runner(digits=row[None].numpy())["median"].argmax() for row in rows])
+    is_right = (answers == medians(rows)).float()
+    is_padded = (rows == PADDING).any(1)
+    print(f"{path.name}: {is_right.mean():.1%} right, and {is_right[~is_padded].mean():.1%} of rows without padding")
 
 
 def main() -> None:

@@ -28,6 +28,7 @@ mod debugger;
 mod document;
 mod labels;
 mod passes;
+mod saving;
 mod session;
 mod settings;
 mod tab_source;

@@ -1,4 +1,4 @@
-//! The Problems pane: what the reader had to say about the file, errors first.
+//! The Problems pane: damage in the file, and the faults that show without a run. Errors come first.
 
 use eframe::egui::{Frame, Panel, Ui};
 
@@ -11,8 +11,12 @@ use super::theme::{palette, space};
 use super::widgets::{self, Tone};
 use tensorscope_core::model::{Diagnostic, Model, Severity};
 
-const COLUMNS: &[Column] =
-    &[Column::text("Severity", Some(92.0)), Column::text("Place", Some(104.0)), Column::text("Problem", None)];
+const COLUMNS: &[Column] = &[
+    Column::text("Severity", Some(92.0)),
+    Column::text("Place", Some(104.0)),
+    Column::name("Node").with_width(200.0),
+    Column::text("Problem", None),
+];
 
 /// More than any offset, so that errors sort before warnings, and each kind in the order of the file.
 const AHEAD: f64 = 1e15;
@@ -88,7 +92,8 @@ fn row(model: &Model, problem: &Diagnostic) -> Vec<Cell> {
         (Some(offset), None) => Cell::number(format!("byte {offset}"), offset as f64),
         (None, _) => Cell::text(""),
     };
-    vec![severity, place, Cell::text(&problem.message)]
+    let node = problem.node.map_or("", |node| model.short_name(node));
+    vec![severity, place, Cell::text(node), Cell::text(&problem.message)]
 }
 
 /// The problem's own place, else that of its node.

@@ -71,6 +71,7 @@ impl TabSource {
     }
 }
 
+/// Whether the sample is there to be compared with its source.
 pub fn is_faulty(sample: &Sample) -> bool {
-    sample.name.ends_with("faulty")
+    ["shapes-faulty", "transformer-int8"].contains(&sample.name)
 }

@@ -38,6 +38,10 @@ impl Column {
         Column { title, width: None, numeric: false, holds_names: true }
     }
 
+    pub const fn with_width(self, width: f32) -> Column {
+        Column { width: Some(width), ..self }
+    }
+
     pub const fn number(title: &'static str, width: f32) -> Column {
         Column { title, width: Some(width), numeric: true, holds_names: false }
     }

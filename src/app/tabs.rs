@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use eframe::egui::Context;
+use eframe::egui::{Context, scroll_area};
 
 use super::document::Document;
 use super::graph_view::Preferences;
@@ -26,7 +26,7 @@ pub struct Tabs {
     history: Vec<TabId>,
     /// The source and the converted model. They may still be loading.
     pub pair: Option<[TabId; 2]>,
-    /// No id is used twice, or a new tab would find the scroll positions that egui keeps for a closed one.
+    /// Ids are not used again while any tab is open, or a new tab would find the scroll positions of a closed one.
     opened: u64,
 }
 
@@ -128,6 +128,11 @@ impl Tabs {
         }
         if let (None, Some(other)) = (self.active_id(), self.previous()) {
             self.activate(other);
+        }
+        // egui keeps some state under each id for ever, so start afresh when that costs no tab anything.
+        if self.sources().is_empty() {
+            self.opened = 0;
+            ctx.data_mut(|data| data.remove_by_type::<scroll_area::State>());
         }
     }
 }

@@ -189,7 +189,8 @@ pub fn text_field<'t>(text: &'t mut String, hint: &str) -> TextEdit<'t> {
     TextEdit::singleline(text).hint_text(hint.to_owned()).margin(Margin::symmetric(6, 4))
 }
 
-/// Gives the keyboard to the field `id`, so that typing replaces its `text`.
+/// Gives the keyboard to the field `id`, so that typing replaces its `text`. The field must be drawn in this very
+/// frame, since a screen reader fails on a focus that it cannot find.
 pub fn focus_with_all_selected(ui: &Ui, id: Id, text: &str) {
     ui.memory_mut(|memory| memory.request_focus(id));
     let mut state = TextEdit::load_state(ui, id).unwrap_or_default();

@@ -98,7 +98,7 @@ impl Workspace {
             CopyName => document.is_some_and(|open| open.selected_name().is_some()),
             RunToSelected | ToggleFeed | ToggleFetch => selected.value.is_some(),
             ToggleBreakpoint => selected.node.is_some(),
-            RunSelection => document.is_some_and(|open| !open.view.selection().nodes.is_empty()),
+            RunSelection | SaveSelection => document.is_some_and(|open| !open.view.selection().nodes.is_empty()),
             Pass(step) => document.is_some_and(|open| open.pass_at(step).is_some()),
             StepOut => document.and_then(|open| open.debugger.pause()).is_some_and(|pause| pause.frame.depth() > 0),
             Stop => document.is_some_and(|open| open.debugger.is_active()),
@@ -130,10 +130,10 @@ impl Workspace {
             }
             ToggleFeed => debugger.zip(selected.value).is_some_and(|(debugger, value)| debugger.is_fed(value)),
             ToggleFetch => debugger.zip(selected.value).is_some_and(|(debugger, value)| debugger.is_fetched(value)),
-            Open | OpenFolder | OpenTypedPath | OpenClipboard | Reload | ExportGraph | CloseTab | Quit | NextTab
-            | PreviousTab | CopyName | ScaleUp | ScaleDown | ScaleReset | Run | RunToSelected | RunSelection | Step
-            | StepOver | StepOut | Pass(_) | Stop | ResetState | SwapSides | Compare | FirstFault | Shortcuts
-            | About => false,
+            Open | OpenFolder | OpenTypedPath | OpenClipboard | Reload | ExportGraph | SaveSelection | CloseTab
+            | Quit | NextTab | PreviousTab | CopyName | ScaleUp | ScaleDown | ScaleReset | Run | RunToSelected
+            | RunSelection | Step | StepOver | StepOut | Pass(_) | Stop | ResetState | SwapSides | Compare
+            | FirstFault | Shortcuts | About => false,
         }
     }
 }

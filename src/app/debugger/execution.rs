@@ -169,7 +169,7 @@ fn prepare(config: &RunConfig) -> Result<Prepared> {
         _ => setup.fetches.clone(),
     };
     let mut feeds = Vec::new();
-    let mut patch = Patch::default();
+    let mut patch = if config.options.in_half { Patch::half_precision(model) } else { Patch::default() };
     for ((node, key), attr) in &changes.attributes {
         patch.edits.push(Edit::Attribute { node: *node, key: key.clone(), attr: attr.clone() });
     }

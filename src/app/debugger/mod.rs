@@ -173,6 +173,11 @@ impl Debugger {
         Some(&self.results.values.as_ref()?.messages)
     }
 
+    /// What the last run left, also if it stopped early.
+    pub fn last_run(&self) -> Option<Arc<RunValues>> {
+        self.results.values.clone()
+    }
+
     /// Those under which the values at hand were computed.
     pub fn options_of_results(&self) -> Option<RunOptions> {
         Some(self.results.values.as_ref()?.options)

@@ -17,6 +17,8 @@ pub struct RunOptions {
     /// For what the run itself holds at one time.
     pub memory_limit: usize,
     pub kernels: KernelSet,
+    /// Rounds constants, values and sums to `f16`, as a phone's GPU does.
+    pub in_half: bool,
     pub colouring: Option<Colouring>,
 }
 
@@ -28,6 +30,7 @@ impl Default for RunOptions {
             budget_bytes: DEFAULT_BUDGET,
             memory_limit: DEFAULT_LIMIT,
             kernels: KernelSet::Default,
+            in_half: false,
             colouring: None,
         }
     }

@@ -101,6 +101,18 @@ impl RunValues {
         self.recorder.timings().find(|&(node, _)| Some(node) == producer).map_or(0, |(_, timing)| timing.executions)
     }
 
+    /// Whether each of `values` was fed or computed, whether or not it was kept.
+    pub fn gave_all(&self, model: &Model, values: &[ValueId]) -> bool {
+        values.iter().all(|&value| self.get(model, value).is_some() || self.executions(model, value) > 0)
+    }
+
+    pub fn get_or_recompute(&self, model: &Arc<Model>, value: ValueId, job: &Job) -> Result<Tensor> {
+        match self.get(model, value) {
+            Some(tensor) => Ok(tensor.clone()),
+            None => self.recompute(model, value, job),
+        }
+    }
+
     /// Repeats the run as far as `value`, which did not fit the budget. The real session's state is left alone.
     pub fn recompute(&self, model: &Arc<Model>, value: ValueId, job: &Job) -> Result<Tensor> {
         ensure!(!self.began_with_state, "it came from state that has changed since; run to its node instead");

@@ -14,6 +14,7 @@ use tensorscope_core::model::{Attr, NodeId};
 struct Draft {
     text: String,
     error: Option<String>,
+    wants_focus: bool,
 }
 
 impl Details<'_> {
@@ -57,6 +58,9 @@ impl Details<'_> {
     pub(super) fn show_attribute_field(&mut self, ui: &mut Ui, node: NodeId, key: &str, attr: &Attr) -> bool {
         let id = self.draft_id(node, key);
         let Some(mut draft) = ui.data(|data| data.get_temp::<Draft>(id)) else { return false };
+        if std::mem::take(&mut draft.wants_focus) {
+            widgets::focus_with_all_selected(ui, id.with("field"), &draft.text);
+        }
         let field = widgets::text_field(&mut draft.text, "New value").id(id.with("field")).font(TextStyle::Monospace);
         let is_left = ui.add(field.desired_width(f32::INFINITY)).lost_focus();
         if let Some(error) = &draft.error {
@@ -68,7 +72,7 @@ impl Details<'_> {
                 Ok(new) => self.actions.push(Action::Edit(SetupEdit::Attribute(node, key.into(), new))),
                 Err(error) => {
                     draft.error = Some(format!("{error:#}"));
-                    widgets::focus_with_all_selected(ui, id.with("field"), &draft.text);
+                    draft.wants_focus = true;
                     stays_open = true;
                 }
             }
@@ -83,10 +87,8 @@ impl Details<'_> {
 
     pub(super) fn offer_change(&self, ui: &mut Ui, node: NodeId, key: &str, attr: &Attr) {
         if widgets::small_icon_button(ui, Icon::Edit, &format!("Change {key} for the next run")).clicked() {
-            let id = self.draft_id(node, key);
-            let text = attr.to_string();
-            widgets::focus_with_all_selected(ui, id.with("field"), &text);
-            ui.data_mut(|data| data.insert_temp(id, Draft { text, error: None }));
+            let draft = Draft { text: attr.to_string(), error: None, wants_focus: true };
+            ui.data_mut(|data| data.insert_temp(self.draft_id(node, key), draft));
         }
     }
 

@@ -7,14 +7,14 @@ use super::summary::SummaryTables;
 use super::{Details, PAGE, fact, heading, row, section};
 use crate::app::action::Action;
 use crate::app::command::Command;
-use crate::app::graph_view::{GraphEvent, GraphView, Target};
+use crate::app::graph_view::{GraphView, Target};
 use crate::app::settings::Pane;
 use crate::app::tab_source::TabSource;
-use crate::app::theme::space;
+use crate::app::theme::{palette, space};
 use crate::app::viewer::TensorSubject;
-use crate::app::widgets::{self, Icon, Tone, counted};
+use crate::app::widgets::{self, Icon, RowSide, Tone, counted};
 use crate::layout::{Part, Subject};
-use tensorscope_core::model::{Attachment, GraphKind, Signature, ValueId};
+use tensorscope_core::model::{Attachment, GraphKind, Model, Signature, ValueId};
 use tensorscope_core::tensor::Tensor;
 use tensorscope_core::tensor::alloc::format_bytes;
 use tensorscope_core::tensor::text::grouped;
@@ -31,9 +31,15 @@ impl Details<'_> {
         }
         heading(ui, None, &title, selection.group.as_deref().unwrap_or_default());
         ui.add_space(space::S);
-        if widgets::button(ui, Icon::Play, "Run only these").on_hover_text(Command::RunSelection.hint(ui)).clicked() {
-            self.actions.push(Action::Graph(GraphEvent::RunSelection));
-        }
+        ui.horizontal_wrapped(|ui| {
+            for (command, icon, text) in
+                [(Command::RunSelection, Icon::Play, "Run only these"), (Command::SaveSelection, Icon::Export, "Save…")]
+            {
+                if widgets::button(ui, icon, text).on_hover_text(command.hint(ui)).clicked() {
+                    self.actions.push(Action::Command(command));
+                }
+            }
+        });
         section(ui, "Summary", None, &mut |ui| summary.show(ui, view, self.actions));
     }
 
@@ -65,9 +71,12 @@ impl Details<'_> {
                 fact(ui, kind, &model.qualified_name(view.graph()));
             }
             if let Some(module) = model.modules.get(graph.module as usize).filter(|module| !module.label.is_empty()) {
-                fact(ui, "module", &module.label);
+                fact(ui, if is_bundle(model) { "part shown" } else { "module" }, &module.label);
             }
         });
+        if is_bundle(model) {
+            section(ui, "Parts", Some(model.attachments.len()), &mut |ui| self.show_attachments(ui));
+        }
         let inputs = &self.diagram.inputs;
         section(ui, "Inputs", Some(inputs.len()), &mut |ui| self.show_ends(ui, inputs, Subject::Input));
         section(ui, "Outputs", Some(graph.outputs.len()), &mut |ui| {
@@ -85,15 +94,30 @@ impl Details<'_> {
         section(ui, "Metadata", Some(model.metadata.iter().count()), &mut |ui| {
             self.show_attributes(ui, &model.metadata, AttributePlace::default());
         });
-        section(ui, "Attached files", Some(model.attachments.len()), &mut |ui| {
-            widgets::paged(ui, "attachments", model.attachments.len(), PAGE, &mut |ui, index| {
-                let file = &model.attachments[index];
-                row(ui, &file.name, &mut |ui| {
-                    if ui.link(format!("Open ({})", format_bytes(file.bytes.len() as f64))).clicked() {
-                        let subject = TensorSubject::in_model(model, file.name.as_str(), contents(file));
-                        self.actions.push(Action::ShowSubject(subject));
+        if !is_bundle(model) {
+            section(ui, "Attached files", Some(model.attachments.len()), &mut |ui| self.show_attachments(ui));
+        }
+    }
+
+    /// A model opens on the canvas, and any other file in the Tensor pane.
+    fn show_attachments(&mut self, ui: &mut Ui) {
+        let model = self.model;
+        widgets::paged(ui, "attachments", model.attachments.len(), PAGE, &mut |ui, index| {
+            let file = &model.attachments[index];
+            let graph = model.modules.iter().find(|module| module.label == file.name).and_then(|module| module.main);
+            widgets::split_row(ui, &mut |ui, side| match side {
+                RowSide::Right => {
+                    ui.label(widgets::muted(ui, format_bytes(file.bytes.len() as f64)));
+                }
+                RowSide::Left => {
+                    widgets::icon(ui, if graph.is_some() { Icon::Graph } else { Icon::File }, palette(ui).muted);
+                    if widgets::link(ui, &file.name).clicked() {
+                        self.actions.push(match graph {
+                            Some(graph) => Action::ShowGraph(graph),
+                            None => Action::ShowSubject(TensorSubject::in_model(model, &*file.name, contents(file))),
+                        });
                     }
-                });
+                }
             });
         });
     }
@@ -119,6 +143,11 @@ impl Details<'_> {
             });
         }
     }
+}
+
+/// Whether the model's modules are among its attached files, as those of a `.litertlm` or `.task` file are.
+fn is_bundle(model: &Model) -> bool {
+    model.modules.first().is_some_and(|module| model.attachments.iter().any(|file| file.name == module.label))
 }
 
 /// The lines of a text file, or else all its bytes as one string.

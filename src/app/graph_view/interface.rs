@@ -55,6 +55,7 @@ pub enum GraphEvent {
     RunTo(ValueId),
     /// Run the nodes of `GraphView::selection`.
     RunSelection,
+    SaveSelection,
     ToggleFeed(ValueId),
     ToggleFetch(ValueId),
     ToggleBreakpoint(NodeId),

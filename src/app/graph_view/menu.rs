@@ -88,6 +88,9 @@ pub fn show_context_menu(ui: &mut Ui, view: ViewContext<'_>, overlay: &Overlay, 
     } else {
         menu.show_run_entries(ui, overlay);
     }
+    if !view.selection.nodes.is_empty() {
+        menu.event(ui, GraphEvent::SaveSelection, "Save the selection as a model…");
+    }
     ui.separator();
     menu.show_navigation_entries(ui, part);
     ui.separator();

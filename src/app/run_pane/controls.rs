@@ -74,12 +74,17 @@ fn status_text(document: &Document) -> String {
                 elide(model.short_name(pause.node), 60)
             )
         }
-        RunState::Finished(elapsed) => match debugger.options_of_results() {
-            Some(options) if document.has_tflite_operators => {
-                format!("Finished in {} with {}", duration_text(*elapsed), options.kernels.label())
+        RunState::Finished(elapsed) => {
+            let options = debugger.options_of_results().unwrap_or_default();
+            let mut text = format!("Finished in {}", duration_text(*elapsed));
+            if options.in_half {
+                text += ", in f16";
             }
-            _ => format!("Finished in {}", duration_text(*elapsed)),
-        },
+            if document.has_tflite_operators {
+                text += &format!(", with {}", options.kernels.label());
+            }
+            text
+        }
         RunState::Stopped => "Stopped. What was computed is kept.".to_owned(),
         RunState::Failed(_) => String::new(),
     }

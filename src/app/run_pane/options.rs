@@ -53,6 +53,8 @@ fn show_popup(ui: &mut Ui, options: &mut RunOptions, is_tflite: bool) {
         ui.label(widgets::muted(ui, "LiteRT's kernels; microcontrollers use the reference ones"));
         widgets::segmented(ui, &mut options.kernels, &KERNEL_SETS);
     }
+    ui.label(widgets::muted(ui, "Floats; a phone's GPU computes in f16"));
+    widgets::segmented(ui, &mut options.in_half, &[(false, "As in the file"), (true, "f16")]);
     ui.label(widgets::muted(ui, "Memory that a run may take"));
     widgets::segmented(ui, &mut options.memory_limit, &MEMORY_LIMITS);
     ui.label(widgets::muted(ui, "Values to keep; the rest are recomputed when shown"));

@@ -225,3 +225,14 @@ fn the_memory_limit_is_the_user_s_to_choose() {
     }
     assert!(matches!(app.status(), Status::Failed(message) if message.contains("1.0 GiB")), "{:?}", app.status());
 }
+
+#[test]
+fn half_precision_overflows_where_f32_does_not() {
+    let mut app = TestApp::with_model("sums.pbtxt", ARITHMETIC.replace("[4, -1]", "[40000, 0.5]"));
+    app.press(Modifiers::NONE, Key::F5);
+    assert_eq!(app.result("twice"), Some(vec![80000.0, 1.0]));
+    for label in ["Options", "f16", "Run"] {
+        app.click(label);
+    }
+    assert!(app.result("twice") == Some(vec![f32::INFINITY, 1.0]) && app.shows("in f16"));
+}

@@ -8,6 +8,7 @@ mod keys;
 mod loops;
 mod modules;
 mod opening;
+mod parts;
 mod passes;
 mod pictures;
 mod remembering;

@@ -6,10 +6,10 @@ use super::*;
 fn a_transformer_opens_as_its_modules_and_a_run_times_them() {
     let mut app = TestApp::with_sample("transformer");
     app.press(Modifiers::COMMAND, Key::I);
-    for text in ["layers.0", "layers.3", "Block", "parameters"] {
+    for text in ["encoder.0", "encoder.2", "Block", "parameters"] {
         assert!(app.paints(text), "{text} in {:?}", app.texts());
     }
-    assert!(app.texts().iter().any(|text| text.ends_with("2 of 4 alike")));
+    assert!(app.texts().iter().any(|text| text.ends_with("2 of 3 alike")));
     let times =
         |app: &TestApp| app.texts().iter().filter(|text| text.ends_with(" µs") || text.ends_with(" ms")).count();
     assert_eq!(times(&app), 0);
@@ -22,9 +22,9 @@ fn a_transformer_opens_as_its_modules_and_a_run_times_them() {
 fn short_names_are_searched_and_shown_and_the_full_one_is_a_click_away() {
     let mut app = TestApp::with_sample("transformer");
     app.press(Modifiers::NONE, Key::F5);
-    app.find("layers.2.attention.key");
+    app.find("encoder.2.attention.key");
     let document = app.document();
-    assert_eq!(document.selected_name(), Some("layers.2.attention.key"));
+    assert_eq!(document.selected_name(), Some("encoder.2.attention.key"));
     assert_eq!(document.model[document.selected().node.unwrap()].op.name, "FULLY_CONNECTED");
     let shows_a_long_name = |app: &TestApp| app.texts().iter().any(|text| text.contains("__main__"));
     for key in [Key::Num1, Key::Num2, Key::Num6] {
@@ -41,29 +41,41 @@ fn the_tables_sort_lead_to_the_graph_and_export() {
     app.click("Tables pane");
     assert!(app.shows("f32[64×32]\tFULLY_CONNECTED\t2,048\t8.0 KiB"), "{:?}", app.texts());
     app.click("Sort by Weight");
-    app.click_on("head/weights");
-    assert_eq!(app.document().selected_name(), Some("head/weights"));
+    app.click_on("classifier.scores/weights");
+    assert_eq!(app.document().selected_name(), Some("classifier.scores/weights"));
 
     app.click("Modules");
     app.press(Modifiers::NONE, Key::F5);
-    assert!(app.shows("Sort by Time") && app.shows("layers.0\tBlock"));
+    assert!(app.shows("Sort by Time") && app.shows("encoder.0\tBlock"));
     app.click("Export…");
     let path = app.folder.path().join("modules.csv");
     app.save_as(&path, "Exported the table");
     let csv = std::fs::read_to_string(path).unwrap();
-    let row = csv.lines().find(|line| line.starts_with("\"layers.1.mlp.up\"")).unwrap();
-    // 32 × 64 weights and 64 biases, applied to each of 8 digits.
-    assert!(row.contains(",2112,16384,"), "{row}");
+    let row = csv.lines().find(|line| line.starts_with("\"encoder.1.mlp.up\"")).unwrap();
+    // 32 × 64 weights and 64 biases, applied to each of 12 digits.
+    assert!(row.contains(",2112,24576,"), "{row}");
 }
 
 #[test]
-fn the_transformer_sorts_what_is_typed() {
+fn the_transformer_finds_the_median_of_what_is_typed() {
     let mut app = TestApp::with_sample("transformer");
     app.click("Run pane");
     app.choose("Random", "Typed");
-    app.retype(Role::MultilineTextInput, "[3, 1, 4, 1, 5, 9, 2, 6]");
+    app.retype(Role::MultilineTextInput, "[3, 1, 4, 1, 5, 9, 2, 0, 0, 0, 0, 0]");
     app.press(Modifiers::NONE, Key::F5);
-    assert!(app.shows("[[1, 1, 2, 3, 4, 5, 6, 9]]"), "{:?}", app.texts());
+    let scores = app.result("classifier.scores").unwrap();
+    assert_eq!((0..10).max_by(|&a, &b| scores[a].total_cmp(&scores[b])), Some(3));
+}
+
+#[test]
+fn the_mask_that_quantization_erased_is_a_problem_with_its_node() {
+    let mut app = TestApp::with_sample("transformer");
+    app.click("Problems pane");
+    assert!(app.shows("No problems"));
+    app.drop_files(&[app.write("int8.tflite", samples::find("transformer-int8").unwrap().bytes)]);
+    app.click_on("\tmask/select_v2\t");
+    assert_eq!(app.document().selected_name(), Some("mask/select_v2"));
+    assert!(app.shows("a mask is lost this way") && app.status() == Status::Idle);
 }
 
 #[test]

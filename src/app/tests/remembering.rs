@@ -88,12 +88,25 @@ fn an_error_does_not_outlive_the_next_file() {
 }
 
 #[test]
-fn a_new_tab_has_nothing_of_a_closed_one() {
+fn recent_files_come_before_the_samples() {
     let mut app = TestApp::with_model("a.pbtxt", ARITHMETIC);
-    let closed = app.workspace().tabs.active_id();
     app.click("Close a.pbtxt");
     let recent = app.harness.get_by_label("a.pbtxt").rect();
     assert!(recent.bottom() < app.harness.get_by_label(samples::ALL[0].title).rect().top());
-    app.drop_files(&[app.write("b.pbtxt", ARITHMETIC)]);
-    assert_ne!(app.workspace().tabs.active_id(), closed, "egui keeps scroll positions under a tab's id");
+}
+
+#[test]
+fn a_new_tab_is_not_scrolled_as_a_closed_one_was() {
+    let chain: String = (1..200).map(|n| format!("node {{ name: 'n{n}' op: 'Neg' input: 'n{}' }}", n - 1)).collect();
+    let model = format!("node {{ name: 'n0' op: 'Placeholder' }}{chain}");
+    let shows_the_outline_s_top =
+        |app: &TestApp| app.harness.query_by_role_and_label(Role::Button, "Operations").is_some();
+    for mut app in [TestApp::new(), TestApp::with_model("other.pbtxt", ARITHMETIC)] {
+        app.drop_files(&[app.write("a.pbtxt", &model)]);
+        app.find("name:n150");
+        assert!(!shows_the_outline_s_top(&app));
+        app.click("Close a.pbtxt");
+        app.drop_files(&[app.write("b.pbtxt", &model)]);
+        assert!(shows_the_outline_s_top(&app));
+    }
 }

@@ -38,7 +38,8 @@ fn caches_fold_into_one_row_and_go_on_to_the_next_signature() {
 #[test]
 fn the_signature_that_is_chosen_in_the_outline_runs_and_is_listed_once() {
     let mut app = with_caches();
-    app.click("decode");
+    app.harness.get_all_by_role_and_label(Role::Button, "decode").next().unwrap().click();
+    app.settle();
     app.press(Modifiers::NONE, Key::F5);
     assert!(app.result("%decode4").is_some() && app.result("%prefill4").is_none());
     let listed = |app: &TestApp| app.harness.query_all_by_label("prefill").count();

@@ -16,6 +16,7 @@ const LONGEST_STRING: usize = 4000;
 pub struct CellEditor {
     /// The position in view that is being changed, and the text so far.
     open: Option<(usize, String)>,
+    wants_focus: bool,
 }
 
 impl CellEditor {
@@ -28,12 +29,14 @@ impl CellEditor {
             let button = widgets::button(ui, Icon::Edit, "Change");
             if button.on_hover_text("Give this element another value for the next run").clicked() {
                 let view = if types_real_values(options) { shown.view } else { shown.stored };
-                let text = view.text(position, LONGEST_STRING);
-                widgets::focus_with_all_selected(ui, field_id, &text);
-                self.open = Some((position, text));
+                self.open = Some((position, view.text(position, LONGEST_STRING)));
+                self.wants_focus = true;
             }
             return None;
         };
+        if std::mem::take(&mut self.wants_focus) {
+            widgets::focus_with_all_selected(ui, field_id, text);
+        }
         let field = widgets::text_field(text, "New value").id(field_id).font(TextStyle::Monospace);
         if !ui.add(field.desired_width(200.0)).lost_focus() {
             return None;

@@ -80,6 +80,7 @@ impl Window {
                 }
             }
             Command::ExportGraph => self.export_graph(),
+            Command::SaveSelection => self.save_selection(),
             Command::CloseTab => {
                 if let Some(id) = tabs.active_id() {
                     self.close(id);
@@ -200,6 +201,7 @@ impl Window {
                 debugger.run_nodes(&ctx, view.graph(), &view.selection().nodes);
                 self.workspace.show_pane(Pane::Run);
             }
+            GraphEvent::SaveSelection => self.save_selection(),
             GraphEvent::ToggleFeed(value) => {
                 debugger.toggle_feed(value);
                 self.workspace.show_pane(Pane::Run);

@@ -9,6 +9,7 @@ use crate::app::action::{Action, Export, FilePurpose};
 use crate::app::debugger::SetupEdit;
 use crate::app::file_dialog::FileDialog;
 use crate::app::labels::LabelFile;
+use crate::app::saving;
 use crate::app::settings::Pane;
 use crate::app::tab_source::TabId;
 use crate::app::task::Task;
@@ -68,6 +69,14 @@ impl Window {
         let file_name = document.file_name_with("svg");
         let export = Export { what: "the graph", file_name, write: Box::new(move |path, _| write(path)) };
         self.choose_file(FilePurpose::Export(export));
+    }
+
+    pub(super) fn save_selection(&mut self) {
+        let Some(document) = self.workspace.tabs.active() else { return };
+        match saving::export_nodes(document, &document.view.selection().nodes) {
+            Ok(export) => self.choose_file(FilePurpose::Export(export)),
+            Err(error) => self.notices.fail("Cannot export the selection".to_owned(), &error),
+        }
     }
 
     fn start_export(&mut self, Export { what, write, .. }: Export, path: PathBuf) {

@@ -19,7 +19,8 @@ use crate::app::widgets::Tone;
 use tensorscope_formats as formats;
 use tensorscope_formats::samples::{self, Sample};
 
-const MODEL_ENDINGS: [&str; 6] = ["pb", "pbtxt", "mlir", "tflite", "lite", "meta"];
+const MODEL_ENDINGS: [&str; 10] =
+    ["pb", "pbtxt", "meta", "mlir", "mlirbc", "tflite", "lite", "litertlm", "task", "onnx"];
 const MOST_FROM_FOLDER: usize = 12;
 
 impl Window {
@@ -70,7 +71,7 @@ impl Window {
         }
     }
 
-    /// The sample that is there to be debugged opens beside its source, and is compared at once.
+    /// A sample that is there to be debugged opens beside its source, and is compared at once.
     pub fn open_sample(&mut self, sample: &'static Sample) {
         if is_faulty(sample)
             && let Some(source) = sample.source.and_then(samples::find)
