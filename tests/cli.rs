@@ -105,7 +105,7 @@ fn errors_name_the_file_the_place_and_the_cause() {
         ("run model.pbtxt --feed x=[[1,-1]] --stop-at-nan", "Sqrt node \"root\" (given f32[1, 2]): element 1"),
         ("inspect model.pbtxt --node roo", "the nearest: \"root\""),
         ("inspect absent.pb", "absent.pb"),
-        ("inspect sample:absent", "the samples are text"),
+        ("inspect sample:absent", "the samples are transformer"),
         ("inpsect model.pbtxt", "the nearest command: inspect"),
         ("render model.pbtxt --graph mian --out a.svg", "model.pbtxt: there is no graph or signature"),
         ("inspect model.pbtxt --node y --out a.txt", "a.txt: the name must end in"),

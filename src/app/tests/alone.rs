@@ -59,7 +59,8 @@ fn two_hundred_opens_and_closes_do_not_grow_the_heap() {
         return;
     }
     let mut app = TestApp::new();
-    let path = app.write("sums.pbtxt", ARITHMETIC);
+    // The comments make the open model weigh more than the welcome page, which takes its place.
+    let path = app.write("sums.pbtxt", format!("{ARITHMETIC}{}", format!("#{}\n", " ".repeat(100)).repeat(10_000)));
     let mut heap_after_closing = |round: usize| {
         app.drop_files(std::slice::from_ref(&path));
         let model = Arc::downgrade(&app.document().model);

@@ -19,7 +19,7 @@ fn with_a_module_selected(options: &[&str]) -> TestApp {
 fn a_saved_selection_with_its_inputs_gives_the_values_of_the_whole() {
     let whole = with_a_module_selected(&[]);
     let Document { model, debugger, .. } = whole.document();
-    let value = model.find_fetch(debugger.setup().entry, "encoder.0.mlp_norm").unwrap();
+    let value = model.find_fetch(debugger.setup().entry, "encoder.0.mlp_norm/add_1").unwrap();
     let expected = debugger.shown(value).unwrap().load().unwrap();
     // With no values kept, the inputs must be computed again.
     for options in [&[][..], &["Options", "None"]] {
