@@ -241,10 +241,10 @@ mod tests {
     }
 
     #[test]
-    fn sound_models_raise_nothing() {
+    fn only_the_sample_that_lost_its_mask_raises_a_problem() {
         for sample in samples::ALL {
             let model = tensorscope_formats::read(sample.name, sample.bytes.into(), &Job::default()).unwrap();
-            assert!(find(&model).is_empty(), "{}", sample.name);
+            assert_eq!(find(&model).len(), usize::from(sample.name == "transformer-int8"), "{}", sample.name);
         }
     }
 }
