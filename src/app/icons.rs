@@ -14,6 +14,7 @@ pub enum Icon {
     Close,
     Compare,
     Copy,
+    Edit,
     Error,
     Export,
     File,
@@ -31,6 +32,8 @@ pub enum Icon {
     Reset,
     Search,
     Step,
+    StepOut,
+    StepOver,
     Stop,
     Table,
     Target,
@@ -40,7 +43,7 @@ pub enum Icon {
 type Points = &'static [(f32, f32)];
 
 #[derive(Clone, Copy)]
-enum Part {
+enum IconPart {
     Line(Points),
     Outline(Points),
     /// A convex polygon.
@@ -50,14 +53,14 @@ enum Part {
     Disc(f32, f32, f32),
 }
 
-use Part::{Disc, Line, Outline, Ring, Solid};
+use IconPart::{Disc, Line, Outline, Ring, Solid};
 
-const WINDOW: Part = Outline(&[(2.0, 3.0), (14.0, 3.0), (14.0, 13.0), (2.0, 13.0)]);
-const CIRCLE: Part = Ring(8.0, 8.0, 6.0);
+const WINDOW: IconPart = Outline(&[(2.0, 3.0), (14.0, 3.0), (14.0, 13.0), (2.0, 13.0)]);
+const CIRCLE: IconPart = Ring(8.0, 8.0, 6.0);
 
 impl Icon {
     #[rustfmt::skip]
-    fn parts(self) -> &'static [Part] {
+    fn parts(self) -> &'static [IconPart] {
         match self {
             Icon::Check => &[Line(&[(3.0, 8.5), (6.5, 12.0), (13.0, 4.5)])],
             Icon::ChevronDown => &[Line(&[(4.5, 6.5), (8.0, 10.0), (11.5, 6.5)])],
@@ -72,6 +75,9 @@ impl Icon {
             Icon::Copy => &[
                 Outline(&[(6.0, 6.0), (13.0, 6.0), (13.0, 13.0), (6.0, 13.0)]),
                 Line(&[(3.0, 10.0), (3.0, 3.0), (10.0, 3.0)]),
+            ],
+            Icon::Edit => &[
+                Outline(&[(3.0, 13.0), (3.6, 10.0), (10.8, 2.8), (13.2, 5.2), (6.0, 12.4)]), Line(&[(9.2, 4.4), (11.6, 6.8)]),
             ],
             Icon::Error => &[CIRCLE, Line(&[(5.8, 5.8), (10.2, 10.2)]), Line(&[(10.2, 5.8), (5.8, 10.2)])],
             Icon::Export => &[
@@ -111,6 +117,13 @@ impl Icon {
             ],
             Icon::Search => &[Ring(7.0, 7.0, 4.2), Line(&[(10.2, 10.2), (13.8, 13.8)])],
             Icon::Step => &[Solid(&[(3.5, 3.5), (10.5, 8.0), (3.5, 12.5)]), Line(&[(12.0, 3.5), (12.0, 12.5)])],
+            Icon::StepOut => &[
+                Line(&[(8.0, 9.5), (8.0, 2.0)]), Line(&[(5.0, 5.0), (8.0, 2.0), (11.0, 5.0)]), Disc(8.0, 12.8, 1.6),
+            ],
+            Icon::StepOver => &[
+                Line(&[(2.5, 9.0), (3.6, 6.2), (5.6, 4.4), (8.0, 3.8), (10.4, 4.4), (12.4, 6.2), (13.5, 9.0)]),
+                Line(&[(10.0, 8.2), (13.5, 9.0), (14.5, 5.5)]), Disc(8.0, 11.8, 1.6),
+            ],
             Icon::Stop => &[Solid(&[(4.0, 4.0), (12.0, 4.0), (12.0, 12.0), (4.0, 12.0)])],
             Icon::Table => &[WINDOW, Line(&[(2.0, 6.5), (14.0, 6.5)]), Line(&[(6.0, 3.0), (6.0, 13.0)])],
             Icon::Target => &[Ring(8.0, 8.0, 5.5), Disc(8.0, 8.0, 2.0)],

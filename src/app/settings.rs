@@ -7,10 +7,11 @@ use anyhow::{Context, Result};
 use eframe::egui::ThemePreference;
 use serde::{Deserialize, Serialize};
 
-use super::command::Pane;
 use super::graph_view::Preferences;
+use super::session::Session;
 
-const VERSION: u32 = 1;
+/// Version 1 had no session, and neither the Tables nor the Passes pane.
+const VERSION: u32 = 2;
 const MOST_RECENT_FILES: usize = 10;
 pub const SMALLEST_WINDOW: [f32; 2] = [720.0, 480.0];
 
@@ -32,9 +33,27 @@ impl From<ThemeChoice> for ThemePreference {
     }
 }
 
+/// A page of the dock below the canvas.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Pane {
+    Run,
+    Tensor,
+    Compare,
+    Source,
+    Problems,
+    Tables,
+    Passes,
+}
+
+impl Pane {
+    pub const ALL: [Pane; 7] =
+        [Pane::Run, Pane::Tensor, Pane::Compare, Pane::Source, Pane::Tables, Pane::Passes, Pane::Problems];
+}
+
 /// A pane at the edge of the window.
 #[derive(Clone, Copy, PartialEq, Debug, Serialize, Deserialize)]
-pub struct Edge {
+pub struct PaneLayout {
     pub open: bool,
     pub size: f32,
 }
@@ -47,13 +66,14 @@ pub struct Settings {
     pub scale: f32,
     pub window_size: [f32; 2],
     pub maximized: bool,
-    pub outline: Edge,
-    pub details: Edge,
-    pub dock: Edge,
+    pub outline: PaneLayout,
+    pub details: PaneLayout,
+    pub dock: PaneLayout,
     pub pane: Pane,
     pub graph: Preferences,
     /// The newest first.
     pub recent: Vec<PathBuf>,
+    pub session: Session,
 }
 
 impl Default for Settings {
@@ -64,12 +84,13 @@ impl Default for Settings {
             scale: 1.0,
             window_size: [1440.0, 900.0],
             maximized: false,
-            outline: Edge { open: true, size: 230.0 },
-            details: Edge { open: true, size: 350.0 },
-            dock: Edge { open: false, size: 340.0 },
+            outline: PaneLayout { open: true, size: 230.0 },
+            details: PaneLayout { open: true, size: 350.0 },
+            dock: PaneLayout { open: false, size: 340.0 },
             pane: Pane::Run,
             graph: Preferences::default(),
             recent: Vec::new(),
+            session: Session::default(),
         }
     }
 }
@@ -117,7 +138,7 @@ impl SettingsFile {
         struct Header {
             version: u32,
         }
-        let unused = |why: String| SettingsFile { notice: Some(why), ..SettingsFile::default() };
+
         let bytes = match std::fs::read(&path) {
             Ok(bytes) => bytes,
             Err(error) if error.kind() == ErrorKind::NotFound => {
@@ -129,7 +150,11 @@ impl SettingsFile {
             return unused(format!("{} is from a newer tensorscope, and is left as it is.", path.display()));
         }
         match serde_json::from_slice::<Settings>(&bytes) {
-            Ok(settings) => SettingsFile { path: Some(path), saved: settings.within_limits(), notice: None },
+            Ok(settings) => {
+                // What an earlier version lacks has its default by now.
+                let saved = Settings { version: VERSION, ..settings.within_limits() };
+                SettingsFile { path: Some(path), saved, notice: None }
+            }
             Err(damage) => {
                 let aside = path.with_extension("json.damaged");
                 if let Err(error) = std::fs::rename(&path, &aside) {
@@ -147,11 +172,20 @@ impl SettingsFile {
 
     /// Writes `settings` if they have changed. After one failure it stops trying.
     pub fn save(&mut self, settings: &Settings) -> Result<()> {
-        let Some(path) = self.path.take_if(|_| *settings != self.saved) else { return Ok(()) };
+        if *settings == self.saved {
+            return Ok(());
+        }
+        let Some(path) = self.path.take() else { return Ok(()) };
         write_atomically(&path, settings).with_context(|| path.display().to_string())?;
-        (self.path, self.saved) = (Some(path), settings.clone());
+        self.path = Some(path);
+        self.saved = settings.clone();
         Ok(())
     }
+}
+
+/// The defaults, which are never saved, and why.
+fn unused(why: String) -> SettingsFile {
+    SettingsFile { notice: Some(why), ..SettingsFile::default() }
 }
 
 /// Unlike an export it does not wait for the disk, since the UI thread calls it. A link stays a link.
@@ -187,6 +221,29 @@ mod tests {
     }
 
     #[test]
+    fn version_1_keeps_all_that_it_had() {
+        let old = serde_json::json!({
+            "version": 1, "theme": "light", "scale": 1.5, "window_size": [1300.0, 800.0], "maximized": true,
+            "outline": {"open": false, "size": 200.0}, "details": {"open": true, "size": 400.0},
+            "dock": {"open": true, "size": 250.0}, "pane": "source", "recent": ["a.tflite", "b.pb"],
+            "graph": {
+                "style": {"direction": "Right", "groups": false, "names": true, "attributes": true, "edge_labels": false},
+                "folding": false, "minimap": false, "wheel_zooms": true
+            }
+        });
+        let (_folder, path, mut file) = read(&old.to_string());
+        assert_eq!(file.notice, None);
+        let mut settings = file.settings().clone();
+        settings.session.front = Some(0);
+        file.save(&settings).unwrap();
+        let mut new: serde_json::Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+        assert_eq!(new["version"], 2);
+        new["version"] = 1.into();
+        new.as_object_mut().unwrap().remove("session").unwrap();
+        assert_eq!(new, old);
+    }
+
+    #[test]
     fn a_damaged_file_is_set_aside() {
         let (_folder, path, mut file) = read("{\"version\": 1, \"the");
         assert!(file.notice.take().unwrap().contains("settings.json.damaged"));
@@ -197,7 +254,7 @@ mod tests {
 
     #[test]
     fn a_newer_file_is_not_overwritten() {
-        let text = r#"{"version": 2, "theme": {"name": "sepia"}}"#;
+        let text = r#"{"version": 3, "theme": {"name": "sepia"}}"#;
         let (_folder, path, mut file) = read(text);
         assert!(file.notice.take().unwrap().contains("newer"));
         file.save(&Settings { maximized: true, ..Settings::default() }).unwrap();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use eframe::egui::text::{LayoutJob, TextWrapping};
+use eframe::egui::text::{CCursor, CCursorRange, LayoutJob, TextWrapping};
 use eframe::egui::{
     Align, Align2, Atom, Button, Color32, ComboBox, CornerRadius, CursorIcon, FontId, Frame, Id, Label, Layout, Margin,
     Popup, PopupCloseBehavior, Rect, Response, RichText, ScrollArea, Sense, Stroke, StrokeKind, TextEdit, TextWrapMode,
@@ -14,6 +14,7 @@ use super::icons::SIZE as ICON_SIZE;
 use super::keyboard;
 use super::theme::{self, RADIUS, ROW_HEIGHT, palette, space};
 use tensorscope_core::job::Job;
+use tensorscope_core::model::catalogue::Category;
 use tensorscope_core::tensor::text::{escape_controls, grouped};
 use tensorscope_core::tensor::{Constant, Shape, ValueType};
 
@@ -45,16 +46,27 @@ pub fn icon_button(ui: &mut Ui, icon: Icon, label: &str) -> Response {
 }
 
 pub fn icon_toggle(ui: &mut Ui, icon: Icon, label: &str, on: bool) -> Response {
+    sized_icon_button(ui, icon, label, on, ROW_HEIGHT)
+}
+
+/// No taller than a line of text.
+pub fn small_icon_button(ui: &mut Ui, icon: Icon, label: &str) -> Response {
+    sized_icon_button(ui, icon, label, false, ICON_SIZE)
+}
+
+fn sized_icon_button(ui: &mut Ui, icon: Icon, label: &str, on: bool, side: f32) -> Response {
     let colors = palette(ui);
-    let (rect, response) = ui.allocate_exact_size(Vec2::splat(ROW_HEIGHT), Sense::click());
+    let (rect, response) = ui.allocate_exact_size(Vec2::splat(side), Sense::click());
     response.widget_info(|| WidgetInfo::labeled(WidgetType::Button, ui.is_enabled(), label));
     paint_highlight(ui, &response, false);
-    let color = match (on, response.hovered()) {
-        (true, _) => colors.accent,
-        (false, true) => colors.text,
-        (false, false) => colors.muted,
+    let color = if on {
+        colors.accent
+    } else if response.hovered() {
+        colors.text
+    } else {
+        colors.muted
     };
-    icon.paint(ui.painter(), Rect::from_center_size(rect.center(), Vec2::splat(ICON_SIZE)), color);
+    icon.paint(ui.painter(), rect.shrink(side / 6.0), color);
     response.on_hover_text(label)
 }
 
@@ -80,7 +92,8 @@ pub fn primary_button(ui: &mut Ui, icon: Icon, text: &str) -> Response {
 
 fn labelled_button(ui: &mut Ui, icon: Icon, text: &str, primary: bool) -> Response {
     let colors = palette(ui);
-    let (slot, ink) = (Id::new("icon"), if primary { colors.on_accent } else { colors.text });
+    let slot = Id::new("icon");
+    let ink = if primary { colors.on_accent } else { colors.text };
     let mut button = Button::new((Atom::custom(slot, Vec2::splat(14.0)), RichText::new(text).color(ink))).gap(5.0);
     if primary {
         let lit = ui.read_response(ui.next_auto_id()).is_some_and(|last| last.hovered() || last.has_focus());
@@ -98,26 +111,37 @@ fn labelled_button(ui: &mut Ui, icon: Icon, text: &str, primary: bool) -> Respon
 pub fn segmented<T: Copy + PartialEq>(ui: &mut Ui, current: &mut T, choices: &[(T, &str)]) -> bool {
     let labels: Vec<&str> = choices.iter().map(|&(_, label)| label).collect();
     let selected = choices.iter().position(|(choice, _)| choice == current);
-    let clicked = segments(ui, &labels, selected).filter(|&index| Some(index) != selected);
-    clicked.map(|index| *current = choices[index].0).is_some()
+    match segments(ui, &labels, selected) {
+        Some(clicked) if Some(clicked) != selected => {
+            *current = choices[clicked].0;
+            true
+        }
+        _ => false,
+    }
 }
 
 fn segments(ui: &mut Ui, labels: &[&str], selected: Option<usize>) -> Option<usize> {
     let colors = palette(ui);
-    let lay_out = |label: &&str| ui.painter().layout_no_wrap((*label).to_owned(), theme::body(), Color32::PLACEHOLDER);
-    let galleys: Vec<_> = labels.iter().map(lay_out).collect();
+    let galleys: Vec<_> = labels
+        .iter()
+        .map(|&label| ui.painter().layout_no_wrap(label.to_owned(), theme::body(), Color32::PLACEHOLDER))
+        .collect();
     let width: f32 = galleys.iter().map(|galley| galley.size().x + 2.0 * space::M).sum();
     let (id, whole) = ui.allocate_space(vec2(width + 2.0 * space::XS, ROW_HEIGHT));
     ui.painter().rect(whole, RADIUS + 1, colors.sunken, Stroke::new(1.0, colors.border), StrokeKind::Inside);
-    let (mut left, mut clicked) = (whole.left() + space::XS, None);
+    let mut left = whole.left() + space::XS;
+    let mut clicked = None;
     for (index, galley) in galleys.into_iter().enumerate() {
         let size = vec2(galley.size().x + 2.0 * space::M, ROW_HEIGHT - 2.0 * space::XS);
         let rect = Rect::from_min_size(pos2(left, whole.top() + space::XS), size);
-        let (response, on) = (ui.interact(rect, id.with(index), Sense::click()), selected == Some(index));
+        let response = ui.interact(rect, id.with(index), Sense::click());
+        let on = selected == Some(index);
         response.widget_info(|| WidgetInfo::selected(WidgetType::Button, ui.is_enabled(), on, labels[index]));
         paint_highlight(ui, &response, on);
         ui.painter().galley(rect.center() - galley.size() / 2.0, galley, if on { colors.accent } else { colors.muted });
-        clicked = clicked.or(response.clicked().then_some(index));
+        if response.clicked() {
+            clicked = Some(index);
+        }
         left = rect.right();
     }
     clicked
@@ -137,6 +161,16 @@ pub fn combo_box(salt: &str) -> ComboBox {
     ComboBox::from_id_salt(salt).icon(|ui, rect, _, _| Icon::ChevronDown.paint(ui.painter(), rect, palette(ui).muted))
 }
 
+/// A drop-down list of exclusive choices.
+pub fn choice<T: Copy + PartialEq>(ui: &mut Ui, salt: &str, current: &mut T, choices: &[(T, &str)]) {
+    let shown = choices.iter().find(|(choice, _)| choice == current).map_or("", |&(_, label)| label);
+    combo_box(salt).width(88.0).selected_text(shown).show_ui(ui, |ui| {
+        for &(choice, label) in choices {
+            ui.selectable_value(current, choice, label);
+        }
+    });
+}
+
 /// With the buttons' radius, egui's own would look like a radio button.
 pub fn checkbox(ui: &mut Ui, checked: &mut bool, text: &str) -> Response {
     let square = ui.scope(|ui| {
@@ -153,6 +187,15 @@ pub fn checkbox(ui: &mut Ui, checked: &mut bool, text: &str) -> Response {
 /// A one-line field as tall as a button.
 pub fn text_field<'t>(text: &'t mut String, hint: &str) -> TextEdit<'t> {
     TextEdit::singleline(text).hint_text(hint.to_owned()).margin(Margin::symmetric(6, 4))
+}
+
+/// Gives the keyboard to the field `id`, so that typing replaces its `text`. The field must be drawn in this very
+/// frame, since a screen reader fails on a focus that it cannot find.
+pub fn focus_with_all_selected(ui: &Ui, id: Id, text: &str) {
+    ui.memory_mut(|memory| memory.request_focus(id));
+    let mut state = TextEdit::load_state(ui, id).unwrap_or_default();
+    state.cursor.set_char_range(Some(CCursorRange::two(CCursor::new(0), CCursor::new(text.chars().count()))));
+    state.store(ui, id);
 }
 
 /// A short word on a tinted pill.
@@ -250,21 +293,49 @@ pub fn shortened(text: &str, max_chars: usize) -> String {
 }
 
 /// Paints one line of text that ends in `…` where `rect` is too narrow.
-pub fn paint_line(ui: &Ui, rect: Rect, align: Align2, text: &str, font: FontId, color: Color32) -> Line {
+pub fn paint_line(ui: &Ui, rect: Rect, align: Align2, text: &str, font: FontId, color: Color32) -> PaintedLine {
     if rect.width() < space::XL {
-        return Line { rect: align.align_size_within_rect(Vec2::ZERO, rect), is_cut: true };
+        return PaintedLine { rect: align.align_size_within_rect(Vec2::ZERO, rect), is_cut: true };
     }
     let mut job = LayoutJob::simple_singleline(shortened(text, 300), font, color);
     job.wrap = TextWrapping::truncate_at_width(rect.width());
     let galley = ui.painter().layout_job(job);
-    let line = Line { rect: align.align_size_within_rect(galley.size(), rect), is_cut: galley.elided };
+    let line = PaintedLine { rect: align.align_size_within_rect(galley.size(), rect), is_cut: galley.elided };
     ui.painter().galley(line.rect.min, galley, color);
     line
 }
 
-pub struct Line {
+/// `name`, or `…` and as much of its end as fits in `width`. The end is what tells names apart.
+pub fn end_that_fits(ui: &Ui, name: &str, font: &FontId, width: f32) -> String {
+    let name = escape_controls(name);
+    ui.fonts_mut(|fonts| {
+        let ellipsis = fonts.glyph_width(font, '…');
+        let mut used = 0.0;
+        let mut start = name.len();
+        for (at, letter) in name.char_indices().rev() {
+            // Kerning and rounding can widen a line a little.
+            used += 1.02 * fonts.glyph_width(font, letter);
+            if used > width {
+                return format!("…{}", &name[start..]);
+            }
+            if used + ellipsis <= width {
+                start = at;
+            }
+        }
+        name.to_string()
+    })
+}
+
+pub struct PaintedLine {
     pub rect: Rect,
     pub is_cut: bool,
+}
+
+/// A category's colour at the left of `rect`. Gives where text may begin.
+pub fn paint_swatch(ui: &Ui, rect: Rect, category: Category) -> f32 {
+    let swatch = Rect::from_center_size(pos2(rect.left() + 7.0, rect.center().y), Vec2::splat(8.0));
+    ui.painter().rect_filled(swatch, 2.0, theme::category_color(ui, category));
+    rect.left() + 18.0
 }
 
 /// `1 node`, `1,024 nodes`.
@@ -283,8 +354,13 @@ pub fn offer_copy(response: &Response, text: &dyn Fn() -> String) {
 
 /// A name from a file as a one-line link, which can be copied whole.
 pub fn link(ui: &mut Ui, name: &str) -> Response {
-    let text = RichText::new(shortened(name, 300)).color(palette(ui).accent);
-    let response = ui.add(Label::new(text).truncate().sense(Sense::click())).on_hover_cursor(CursorIcon::PointingHand);
+    let shown = end_that_fits(ui, name, &theme::body(), ui.available_width());
+    let is_cut = shown != name;
+    let label = Label::new(RichText::new(shown).color(palette(ui).accent)).truncate().sense(Sense::click());
+    let mut response = ui.add(label).on_hover_cursor(CursorIcon::PointingHand);
+    if is_cut {
+        response = response.on_hover_text(shortened(name, 300));
+    }
     if response.hovered() || response.has_focus() {
         ui.painter().hline(response.rect.x_range(), response.rect.bottom(), (1.0, palette(ui).accent));
     }
@@ -319,7 +395,8 @@ pub fn scrolled(ui: &mut Ui, content: &mut dyn FnMut(&mut Ui)) {
 
 /// Divides what is left of `ui` into columns in proportion to `shares`, with a rule between them.
 pub fn columns(ui: &mut Ui, shares: &[f32], content: &mut dyn FnMut(&mut Ui, usize)) {
-    let (whole, gap) = (ui.available_rect_before_wrap(), 2.0 * space::L);
+    let whole = ui.available_rect_before_wrap();
+    let gap = 2.0 * space::L;
     let unit = (whole.width() - gap * (shares.len() - 1) as f32) / shares.iter().sum::<f32>();
     let mut left = whole.left();
     for (index, share) in shares.iter().enumerate() {
@@ -334,19 +411,19 @@ pub fn columns(ui: &mut Ui, shares: &[f32], content: &mut dyn FnMut(&mut Ui, usi
 }
 
 /// One row in which `right` takes what it needs, filled from the right, and `left` is cut to the rest.
-pub fn split_row(ui: &mut Ui, content: &mut dyn FnMut(&mut Ui, Side)) {
+pub fn split_row(ui: &mut Ui, content: &mut dyn FnMut(&mut Ui, RowSide)) {
     let size = vec2(ui.available_width(), ui.spacing().interact_size.y);
     ui.allocate_ui_with_layout(size, Layout::right_to_left(Align::Center), |ui| {
-        content(ui, Side::Right);
+        content(ui, RowSide::Right);
         ui.with_layout(Layout::left_to_right(Align::Center), |ui| {
             ui.style_mut().wrap_mode = Some(TextWrapMode::Truncate);
-            content(ui, Side::Left);
+            content(ui, RowSide::Left);
         });
     });
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Side {
+pub enum RowSide {
     Left,
     Right,
 }

@@ -1,22 +1,24 @@
 //! The pane beside the canvas: the selected node or value, or else the graph and the model.
 
 mod attributes;
+mod debugging;
 mod node;
 mod overview;
+mod summary;
 mod value;
 
 use eframe::egui::{
-    Align, Color32, Frame, Id, Label, Layout, Margin, Rect, RichText, Sense, TextWrapMode, Ui, Vec2, WidgetInfo,
-    WidgetType, vec2,
+    Align, Color32, Frame, Id, Label, Layout, Margin, Rect, RichText, Sense, Ui, Vec2, WidgetInfo, WidgetType, vec2,
 };
 
+use self::summary::SummaryTables;
 use super::action::Action;
+use super::debugger::Debugger;
 use super::document::Document;
 use super::graph_view::Target;
-use super::run::Debugger;
 use super::theme::{self, ROW_HEIGHT, palette, space};
-use super::widgets::{self, Icon, Side};
-use crate::layout::Diagram;
+use super::widgets::{self, Icon, RowSide};
+use crate::layout::{Diagram, elide};
 use tensorscope_core::model::Model;
 
 /// The items of a list that are shown before "Show more".
@@ -32,34 +34,44 @@ struct Details<'a> {
     actions: &'a mut Vec<Action>,
 }
 
-pub fn show(ui: &mut Ui, document: &mut Document, actions: &mut Vec<Action>) {
-    let Document { model, debugger, view, origin, .. } = document;
-    let diagram = view.diagram().clone();
-    let mut details = Details { model, diagram: &diagram, debugger, actions };
-    let target = view.selection().primary;
-    let mut content = |ui: &mut Ui| {
-        Frame::new().inner_margin(Margin::same(space::L as i8)).show(ui, |ui| {
-            ui.spacing_mut().interact_size.y = LINE_HEIGHT;
-            match target {
-                Some(Target::Node(node)) => details.show_node(ui, node),
-                Some(Target::Value(value)) => details.show_value(ui, value),
-                None if view.selection().nodes.is_empty() => details.show_overview(ui, view, origin),
-                None => details.show_group(ui, view),
-            }
-        });
-    };
-    ui.push_id(target, |ui| widgets::scrolled(ui, &mut content));
+#[derive(Default)]
+pub struct DetailsPane {
+    summary: SummaryTables,
 }
 
-/// The title of the pane, and below it a name that may be several joined by semicolons.
+impl DetailsPane {
+    pub fn show(&mut self, ui: &mut Ui, document: &Document, actions: &mut Vec<Action>) {
+        ui.push_id(document.view.selection().primary, |ui| {
+            widgets::scrolled(ui, &mut |ui| {
+                let frame = Frame::new().inner_margin(Margin::same(space::L as i8));
+                frame.show(ui, |ui| self.show_selection(ui, document, actions));
+            });
+        });
+    }
+
+    fn show_selection(&mut self, ui: &mut Ui, document: &Document, actions: &mut Vec<Action>) {
+        let Document { model, debugger, view, source, .. } = document;
+        let mut details = Details { model, diagram: view.diagram(), debugger, actions };
+        let selection = view.selection();
+        ui.spacing_mut().interact_size.y = LINE_HEIGHT;
+        match selection.primary {
+            Some(Target::Node(node)) => details.show_node(ui, node),
+            Some(Target::Value(value)) => details.show_value(ui, value),
+            None if selection.nodes.is_empty() => details.show_overview(ui, view, source, &mut self.summary),
+            None => details.show_group(ui, view, &mut self.summary),
+        }
+    }
+}
+
+/// The title of the pane, and below it a name.
 fn heading(ui: &mut Ui, swatch: Option<Color32>, title: &str, name: &str) {
     widgets::split_row(ui, &mut |ui, side| match side {
-        Side::Right => {
+        RowSide::Right => {
             if !name.is_empty() && widgets::icon_button(ui, Icon::Copy, "Copy the name").clicked() {
                 ui.copy_text(name.to_owned());
             }
         }
-        Side::Left => {
+        RowSide::Left => {
             if let Some(color) = swatch {
                 let (rect, _) = ui.allocate_exact_size(Vec2::splat(space::L), Sense::hover());
                 ui.painter().rect_filled(rect, 3, color);
@@ -67,12 +79,36 @@ fn heading(ui: &mut Ui, swatch: Option<Color32>, title: &str, name: &str) {
             ui.add(Label::new(RichText::new(widgets::shortened(title, 100)).heading()).selectable(true));
         }
     });
-    let parts: Vec<&str> = name.split(';').filter(|part| !part.is_empty()).collect();
-    widgets::paged(ui, "names", parts.len(), 3, &mut |ui, index| {
-        let text = RichText::new(widgets::shortened(parts[index], LONGEST_TEXT)).color(palette(ui).muted);
-        let wrapping = if parts.len() > 1 { TextWrapMode::Truncate } else { TextWrapMode::Wrap };
-        ui.add(Label::new(text.font(theme::small())).wrap_mode(wrapping).selectable(true));
+    if !name.is_empty() {
+        show_name(ui, name);
+    }
+}
+
+fn show_name(ui: &mut Ui, name: &str) {
+    let text = RichText::new(elide(name, LONGEST_TEXT).as_str()).color(palette(ui).muted);
+    ui.add(Label::new(text.font(theme::small())).wrap().selectable(true));
+}
+
+/// The name in the file, on request, where a shorter one stands for it. It may be several joined by semicolons.
+fn show_full_name(ui: &mut Ui, short: &str, full: &str) {
+    if short == full {
+        return;
+    }
+    let id = ui.id().with("full name");
+    let is_shown = ui.data(|data| data.get_temp(id)).unwrap_or(false);
+    ui.horizontal(|ui| {
+        if ui.link(RichText::new(if is_shown { "Hide the full name" } else { "Show the full name" }).small()).clicked()
+        {
+            ui.data_mut(|data| data.insert_temp(id, !is_shown));
+        }
+        if is_shown && ui.link(RichText::new("Copy it").small()).clicked() {
+            ui.copy_text(full.to_owned());
+        }
     });
+    if is_shown {
+        let parts: Vec<&str> = full.split(';').filter(|part| !part.is_empty()).collect();
+        widgets::paged(ui, "names", parts.len(), 6, &mut |ui, index| show_name(ui, parts[index]));
+    }
 }
 
 /// A part of the pane that folds away, and stays so from node to node.
@@ -80,7 +116,8 @@ fn section(ui: &mut Ui, title: &str, count: Option<usize>, body: &mut dyn FnMut(
     if count == Some(0) {
         return;
     }
-    let (colors, id) = (palette(ui), Id::new(("section", title)));
+    let colors = palette(ui);
+    let id = Id::new(("section", title));
     ui.add_space(space::M);
     let (rect, response) = ui.allocate_exact_size(vec2(ui.available_width(), ROW_HEIGHT + space::S), Sense::click());
     let open = ui.data(|data| data.get_temp(id)).unwrap_or(true) != response.clicked();

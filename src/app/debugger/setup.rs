@@ -5,52 +5,43 @@ use rustc_hash::FxHashSet;
 
 use super::feed::Feed;
 use tensorscope_core::model::{Entry, GraphId, GraphKind, Model, NodeId, ValueId};
-use tensorscope_engine::runtime;
+use tensorscope_engine::{feeds, runtime};
 
 #[derive(Clone)]
-pub struct Setup {
+pub struct RunSetup {
     pub entry: Entry,
     pub feeds: Vec<Feed>,
     pub fetches: Vec<ValueId>,
 }
 
-impl Setup {
+impl RunSetup {
     /// The entry's own inputs and outputs. An input that the file gives a value is left to it.
-    pub fn whole(model: &Model, entry: Entry) -> Setup {
+    pub fn whole(model: &Model, entry: Entry) -> RunSetup {
         let open = model.entry_inputs(entry).into_iter().filter(|&(_, value)| model[value].stored().is_none());
-        let feeds = open.map(|(name, value)| Feed { name: name.into(), ..Feed::new(model, value) }).collect();
-        Setup { entry, feeds, fetches: model.entry_outputs(entry).into_iter().map(|(_, value)| value).collect() }
+        let mut feeds = Vec::new();
+        for (key, value) in open {
+            let mut feed = Feed::new(model, value);
+            if entry.signature.is_some() {
+                feed.name = key.into();
+            }
+            feed.source.picture.normalization = feeds::declared_normalization(model, value).unwrap_or_default();
+            feeds.push(feed);
+        }
+        RunSetup { entry, feeds, fetches: model.entry_outputs(entry).into_iter().map(|(_, value)| value).collect() }
     }
 
     /// Just `nodes`, whose open inputs become the feeds.
-    pub fn of_nodes(model: &Model, graph: GraphId, nodes: &[NodeId]) -> Setup {
+    pub fn of_nodes(model: &Model, graph: GraphId, nodes: &[NodeId]) -> RunSetup {
         let (feeds, fetches) = runtime::open_ends(model, nodes);
-        Setup { entry: graph.into(), feeds: feeds.into_iter().map(|value| Feed::new(model, value)).collect(), fetches }
+        RunSetup {
+            entry: graph.into(),
+            feeds: feeds.into_iter().map(|value| Feed::new(model, value)).collect(),
+            fetches,
+        }
     }
 
-    /// The same setup in a model that was read again, as far as its names are still there.
-    pub fn carried_over(&self, old: &Model, new: &Model) -> Option<Setup> {
-        let name = old
-            .signature(self.entry)
-            .map_or(old.qualified_name(self.entry.graph), |signature| signature.name.to_string());
-        let entry = new.find_entry(Some(&name)).ok()?;
-        let (before, mut setup) = (Setup::whole(old, self.entry), Setup::whole(new, entry));
-        for (index, feed) in self.feeds.iter().enumerate() {
-            let untouched =
-                before.feeds.get(index).is_some_and(|own| own.value == feed.value && own.source == feed.source);
-            if !untouched && let Ok(value) = new.find_feed(entry, &feed.name) {
-                setup.feed_mut(new, value).source = feed.source.clone();
-            }
-        }
-        if self.fetches != before.fetches {
-            setup.fetches =
-                self.fetches.iter().filter_map(|&value| new.find_fetch(entry, &old[value].name).ok()).collect();
-        }
-        Some(setup)
-    }
-
-    pub fn fed(&self) -> Vec<ValueId> {
-        self.feeds.iter().map(|feed| feed.value).collect()
+    pub fn feed(&self, value: ValueId) -> Option<&Feed> {
+        self.feeds.iter().find(|feed| feed.value == value)
     }
 
     /// The feed of `value`, which is added if there is none.
@@ -68,18 +59,18 @@ impl Setup {
             return true;
         }
         // A SavedModel's graph calls the functions of all its signatures, but a run only those behind its fetches.
-        let producer = |value: ValueId| model[value].producer();
         let mut pending: Vec<NodeId> = match model[self.entry.graph].kind {
-            GraphKind::TopLevel => self.fetches.iter().copied().filter_map(producer).collect(),
+            GraphKind::TopLevel => self.fetches.iter().filter_map(|&value| model[value].producer()).collect(),
             _ => model[self.entry.graph].nodes.clone(),
         };
-        let (mut seen, mut entered) = (FxHashSet::default(), FxHashSet::default());
+        let mut seen = FxHashSet::default();
+        let mut entered = FxHashSet::default();
         while let Some(node) = pending.pop() {
             if !seen.insert(node) {
                 continue;
             }
-            pending
-                .extend(model[node].operands().filter_map(producer).chain(model[node].control_inputs.iter().copied()));
+            pending.extend(model[node].operands().filter_map(|value| model[value].producer()));
+            pending.extend(&model[node].control_inputs);
             for inner in model[node].regions.iter().copied().chain(model.callees(node).map(|(_, callee)| callee)) {
                 if inner == target {
                     return true;
@@ -93,18 +84,19 @@ impl Setup {
     }
 
     /// Finds out what stands in the way of a run. It walks the model, so it belongs in the background.
-    pub fn outlook(model: &Model, graph: GraphId, fed: &[ValueId], fetches: &[ValueId]) -> Result<Outlook> {
-        let needs = runtime::needs(model, graph, fed, fetches)?;
+    pub fn check(&self, model: &Model) -> Result<SetupCheck> {
+        let fed: Vec<ValueId> = self.feeds.iter().map(|feed| feed.value).collect();
+        let needs = runtime::needs(model, self.entry.graph, &fed, &self.fetches)?;
         let node = needs.unsupported.first().or(needs.damaged.first()).copied();
         let obstacle = node.zip(needs.check(model).err().map(|reason| reason.to_string()));
         let fed: FxHashSet<ValueId> = fed.iter().copied().collect();
         let unfed = needs.unfed.iter().copied().filter(|value| !fed.contains(value)).collect();
-        Ok(Outlook { node_count: needs.nodes.len(), unfed, obstacle })
+        Ok(SetupCheck { node_count: needs.nodes.len(), unfed, obstacle })
     }
 }
 
 /// What a run of a setup would meet.
-pub struct Outlook {
+pub struct SetupCheck {
     pub node_count: usize,
     pub unfed: Vec<ValueId>,
     /// A node that cannot run, and why.
@@ -115,10 +107,18 @@ pub struct Outlook {
 pub fn entry_leading_to(model: &Model, graph: GraphId) -> Entry {
     let signatures = model.signatures.iter().enumerate();
     let mut entries = signatures.map(|(index, signature)| Entry { graph: signature.graph, signature: Some(index) });
-    let default = || model.find_entry(None).ok().filter(|entry| entry.graph == graph);
-    default()
-        .or_else(|| entries.find(|&entry| Setup::whole(model, entry).reaches(model, graph)))
-        .unwrap_or(graph.into())
+    if model.find_entry(None).is_ok_and(|entry| entry.graph == graph) {
+        return entry_of(model, graph);
+    }
+    entries.find(|&entry| RunSetup::whole(model, entry).reaches(model, graph)).unwrap_or(graph.into())
+}
+
+/// `graph` through the signature that stands for it, whose keys name its ends better than its own names do.
+pub fn entry_of(model: &Model, graph: GraphId) -> Entry {
+    if model[graph].kind == GraphKind::TopLevel {
+        return model.find_entry(None).ok().filter(|entry| entry.graph == graph).unwrap_or(graph.into());
+    }
+    Entry { graph, signature: model.signatures.iter().position(|signature| signature.graph == graph) }
 }
 
 /// The graph in which `value` is fed or fetched.
