@@ -30,7 +30,7 @@ pub fn uniform(mut cursor: Cursor) -> Parsed<(DType, Quantization)> {
     if scales.is_empty() {
         return Err(cursor.fault("expected a scale"));
     }
-    Ok((storage, Quantization { scales, zero_points, granularity, storage_range }))
+    Ok((storage, Quantization { scales: scales.into(), zero_points, granularity, storage_range }))
 }
 
 /// Reads VHLO's `i8:f32, 0.5:3, -128:127, 1>`, or for an axis `i8:f32, 1, [0.5, 0.25], [3, 0], -128:127, 1>`.
@@ -40,24 +40,21 @@ pub fn versioned(mut cursor: Cursor, is_per_axis: bool) -> Parsed<(DType, Quanti
     cursor.expect(b':')?;
     cursor.prefixed(b'!');
     cursor.expect(b',')?;
-    let mut quantization = Quantization {
-        scales: Vec::new(),
-        zero_points: Vec::new(),
-        granularity: Granularity::Tensor,
-        storage_range: None,
-    };
+    let mut scales = Vec::new();
+    let mut zero_points = Vec::new();
+    let mut granularity = Granularity::Tensor;
     if is_per_axis {
-        quantization.granularity = Granularity::Axis(cursor.size()?);
+        granularity = Granularity::Axis(cursor.size()?);
         cursor.expect(b',')?;
         cursor.expect(b'[')?;
-        cursor.list(b']', |cursor| scale(cursor).map(|scale| quantization.scales.push(scale)))?;
+        cursor.list(b']', |cursor| scale(cursor).map(|scale| scales.push(scale)))?;
         cursor.expect(b',')?;
         cursor.expect(b'[')?;
-        cursor.list(b']', |cursor| cursor.integer().map(|zero_point| quantization.zero_points.push(zero_point)))?;
+        cursor.list(b']', |cursor| cursor.integer().map(|zero_point| zero_points.push(zero_point)))?;
     } else {
-        quantization.scales.push(scale(&mut cursor)?);
+        scales.push(scale(&mut cursor)?);
         cursor.expect(b':')?;
-        quantization.zero_points.push(cursor.integer()?);
+        zero_points.push(cursor.integer()?);
     }
     cursor.expect(b',')?;
     let least = cursor.integer()?;
@@ -66,13 +63,12 @@ pub fn versioned(mut cursor: Cursor, is_per_axis: bool) -> Parsed<(DType, Quanti
     cursor.expect(b',')?;
     let sign = if cursor.integer()? & 1 == 1 { 'i' } else { 'u' };
     let storage = DType::from_name(&format!("{sign}{bits}")).ok_or_else(|| cursor.fault("expected a storage type"))?;
-    if quantization.scales.is_empty() || quantization.scales.len() != quantization.zero_points.len() {
+    if scales.is_empty() || scales.len() != zero_points.len() {
         return Err(cursor.fault("expected a zero point for each scale"));
     }
-    if storage.integer_range() != Some((least.into(), greatest.into())) {
-        quantization.storage_range = Some((least, greatest));
-    }
-    Ok((storage, quantization))
+    let is_narrowed = storage.integer_range() != Some((least.into(), greatest.into()));
+    let storage_range = is_narrowed.then_some((least, greatest));
+    Ok((storage, Quantization { scales: scales.into(), zero_points, granularity, storage_range }))
 }
 
 fn scale(cursor: &mut Cursor) -> Parsed<f64> {
