@@ -10,6 +10,8 @@ use protox::prost_reflect::prost_types::{FieldDescriptorProto, FileDescriptorSet
 
 const FOLDER: &str = "../../proto";
 const SCHEMAS: [&str; 4] = ["tensor.proto", "graph.proto", "saved_model.proto", "example.proto"];
+/// It is read only in its binary form, so it needs no tables.
+const ONNX: &str = "onnx.proto";
 
 /// These are read field by field, so that damage costs only a part of them. They need no prost type.
 const WALKED: [&str; 6] = ["SavedModel", "MetaGraphDef", "GraphDef", "NodeDef", "FunctionDefLibrary", "FunctionDef"];
@@ -31,6 +33,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
     }
     prost_build::Config::new().bytes(["."]).boxed(".tensorflow.AttrValue.value.tensor").compile_fds(descriptors)?;
+
+    println!("cargo::rerun-if-changed={FOLDER}/{ONNX}");
+    prost_build::Config::new().bytes(["."]).compile_fds(protox::compile([ONNX], [FOLDER])?)?;
     Ok(())
 }
 

@@ -2,18 +2,18 @@
 
 use crate::container::zip;
 use tensorscope_core::protobuf::text;
-use tensorscope_core::protobuf::wire::{DELIMITED, Fields, VARINT};
+use tensorscope_core::protobuf::wire::{DELIMITED, Fields};
 
 const HEAD_LENGTH: usize = 1 << 16;
 
-const ONNX: &str = "an ONNX model. Open the TensorFlow model that it came from, or convert it with onnx2tf";
-const PYTORCH: &str = "a PyTorch file or another Python pickle. Export the model to tflite or StableHLO first";
+const ONNX_TEXT: &str = "an ONNX model as text. Save it in its binary format with onnx.save";
+const PYTORCH: &str = "a PyTorch file or another Python pickle. Export the model to ONNX, tflite or StableHLO first";
 const ARCHIVE: &str = "an archive. Unpack it, and open the model inside";
 const PICTURE: &str = "a picture. Open a model first, and give it the picture as a feed";
 const WEIGHTS_ONLY: &str = "weights without a graph. Export the whole model as a SavedModel, tflite or StableHLO";
 const KERAS: &str = "a Keras model. Load it in Keras, call model.export(FOLDER), and open that folder";
 
-const CAFFE2: &str = "a Caffe2 network, which is not supported. Convert it to ONNX, and that to tflite";
+const CAFFE2: &str = "a Caffe2 network, which is not supported. Convert it to ONNX";
 
 /// What begins at a fixed offset in each kind of file.
 const MARKS: &[(usize, &[u8], &str)] = &[
@@ -36,7 +36,7 @@ const MARKS: &[(usize, &[u8], &str)] = &[
     (0, b"\x28\xb5\x2f\xfd", ARCHIVE),
     (0, b"7z\xbc\xaf", ARCHIVE),
     (4, b"1AY&SY", ARCHIVE),
-    (4, b"ORTM", ONNX),
+    (4, b"ORTM", "a model in ONNX Runtime's own format. Open the .onnx file that it was made from"),
     (4, b"ET12", "an ExecuTorch program. Export the model to tflite or StableHLO instead"),
 ];
 
@@ -95,7 +95,7 @@ pub fn by_field_names(bytes: &[u8]) -> Option<&'static str> {
             "the training configuration of a detection model. Open the exported model instead"
         }
         b"model_checkpoint_path" => "a list of checkpoints. Open the .meta file or the SavedModel that they belong to",
-        b"ir_version" => ONNX,
+        b"ir_version" => ONNX_TEXT,
         b"op" if has_field(head, "input_arg") || has_field(head, "output_arg") => {
             "a list of operator definitions, not a graph"
         }
@@ -103,7 +103,7 @@ pub fn by_field_names(bytes: &[u8]) -> Option<&'static str> {
         b"name" | b"op" | b"external_input" if is_caffe2(head) => CAFFE2,
         // MLIR may begin like a message too, and a value's name before its type looks like a field.
         _ if first == b"module" || first.contains(&b'.') || has_field(head, "op") => return None,
-        _ if has_field(head, "op_type") => ONNX,
+        _ if has_field(head, "op_type") => ONNX_TEXT,
         _ if has_field(head, "calculator") => "a MediaPipe graph. Open the .tflite files that it names",
         _ if has_field(head, "layer") && has_field(head, "top") => "a Caffe network, which is not supported",
         _ if has_field(head, "max_batch_size") || has_field(head, "model_config_list") => {
@@ -166,7 +166,6 @@ pub fn by_likeness(name: &str, bytes: &[u8]) -> Option<&'static str> {
         _ if matches!(name, "keras_metadata.pb" | "fingerprint.pb") => {
             "a side file of a SavedModel. Open its folder instead"
         }
-        [8, ..] if has_binary_field(bytes, 1, VARINT) && has_binary_field(bytes, 7, DELIMITED) => ONNX,
         [0x0a | 0x12, ..] if is_binary_caffe2(bytes) => CAFFE2,
         [0x80, 2..=5, ..] => PYTORCH,
         [0x1b, b'[', ..] => "text with a terminal's colour codes. Save it without them",

@@ -13,6 +13,7 @@ mod foreign;
 mod graft;
 pub mod graphdef;
 pub mod mlir;
+pub mod onnx;
 mod part;
 pub mod samples;
 pub mod savedmodel;
@@ -149,6 +150,8 @@ fn parse(name: &str, bytes: &Bytes, container: &Container, job: &Job) -> Result<
         bundle::litertlm::open(bytes)?.read(job)
     } else if bundle::task::looks_like(bytes) {
         bundle::task::open(bytes)?.read(job)
+    } else if onnx::looks_like(bytes) {
+        onnx::read(bytes, container, job)
     } else if let Some(description) = foreign::by_mark(bytes).or_else(|| foreign::by_field_names(bytes)) {
         bail!("this is {description}")
     } else if let Some(envelope) = Envelope::of_text(bytes) {
@@ -169,7 +172,7 @@ fn parse(name: &str, bytes: &Bytes, container: &Container, job: &Job) -> Result<
         bail!("this is {description}")
     } else {
         let opening = bytes[..bytes.len().min(24)].escape_ascii();
-        bail!("this is not a GraphDef, SavedModel, MLIR or tflite file. It begins with \"{opening}\"")
+        bail!("this is not a GraphDef, SavedModel, MLIR, tflite or ONNX file. It begins with \"{opening}\"")
     }
 }
 

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use rustc_hash::FxHashSet;
 use tensorscope_core::model::{Format, GraphId, Model, Name, NodeId, Origin, Span, ValueId};
 
-use crate::{graphdef, mlir, tflite};
+use crate::{graphdef, mlir, onnx, tflite};
 
 pub struct Part {
     /// The function or top level that it comes from.
@@ -114,6 +114,7 @@ impl Part {
             Format::Tflite => tflite::write_part(model, self),
             Format::GraphDef => graphdef::write_part(model, self),
             Format::Mlir => mlir::text::write_part(model, self),
+            Format::Onnx => onnx::write_part(model, self),
             Format::SavedModel => bail!("a part of a SavedModel cannot be saved; freeze it into a GraphDef first"),
         }
     }

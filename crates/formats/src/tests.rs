@@ -73,7 +73,7 @@ fn other_files_are_named_for_what_they_are() {
         (b"import os\nGRAPH = '''\nnode { name: 'a' op: 'NoOp' }\n'''", "this is Python source code"),
         (b"\0\0PK\x03\x04 cut", "this is a zip archive or a bundle that is cut off"),
         (b" \n", "the file is empty"),
-        (b"\x08\x07\x12\x07pytorch\x3a\x02\x0a\x00", "this is an ONNX model"),
+        (b"ir_version: 7 graph { }", "this is an ONNX model as text"),
         (b"ML\xefR\x0dMLIR", "the MLIR bytecode cannot be read: at byte 9"),
         (b"\x89HDF\r\n\x1a\n", "this is an HDF5 file"),
         (b"item {\n  id: 1\n  name: 'cat'\n}", "this is a label map"),

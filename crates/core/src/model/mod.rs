@@ -40,6 +40,7 @@ pub enum Format {
     SavedModel,
     Mlir,
     Tflite,
+    Onnx,
 }
 
 impl Format {
@@ -50,6 +51,7 @@ impl Format {
             Format::SavedModel => "savedmodel",
             Format::Mlir => "mlir",
             Format::Tflite => "tflite",
+            Format::Onnx => "onnx",
         }
     }
 
@@ -59,6 +61,7 @@ impl Format {
             Format::SavedModel => "SavedModel",
             Format::Mlir => "MLIR",
             Format::Tflite => "TFLite",
+            Format::Onnx => "ONNX",
         }
     }
 }
@@ -253,11 +256,12 @@ impl Model {
         functions.get(&(self[self[caller].graph].module, Name::new(name))).copied()
     }
 
-    /// The library function that a GraphDef node calls by giving its name as the operator.
+    /// The function of the file that a GraphDef or ONNX node calls by giving its name as the operator.
     pub fn function_as_operator(&self, node: NodeId) -> Option<GraphId> {
         let op = &self[node].op;
         let is_graphdef_operator = op.vocabulary == Vocabulary::TensorFlow && op.name == op.spelling;
-        if self.graphs.len() == 1 || !is_graphdef_operator {
+        let is_onnx_call = self.format == Format::Onnx && op.vocabulary == Vocabulary::Other;
+        if self.graphs.len() == 1 || !(is_graphdef_operator || is_onnx_call) {
             return None;
         }
         self.function(node, &op.name)

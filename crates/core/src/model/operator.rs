@@ -13,6 +13,8 @@ pub enum Vocabulary {
     Tflite,
     /// `convolution`: `stablehlo`, `mhlo` and `STABLEHLO_*`. A `chlo` operator keeps its prefix.
     StableHlo,
+    /// `Conv`, and `com.microsoft.Gelu` with its domain.
+    Onnx,
     /// Goes by its spelling: `func.call`, `tf_device.launch`.
     Other,
 }

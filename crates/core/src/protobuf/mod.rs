@@ -16,3 +16,8 @@ pub mod wire;
 pub mod messages {
     include!(concat!(env!("OUT_DIR"), "/tensorflow.rs"));
 }
+
+/// The prost types of ONNX.
+pub mod onnx {
+    include!(concat!(env!("OUT_DIR"), "/onnx.rs"));
+}

@@ -97,11 +97,29 @@ pub struct ValueType {
     pub quantization: Option<Arc<Quantization>>,
     /// The file's own text, where type and shape do not say it all: `memref<4xf32>`, `quint8`.
     pub spelling: Option<SmolStr>,
+    /// What the file calls each size that it leaves open, such as `batch`. A size without a name has an empty one.
+    pub size_names: Option<Arc<[SmolStr]>>,
 }
 
 impl ValueType {
     pub fn tensor(dtype: DType, shape: Shape) -> ValueType {
         ValueType { dtype: Some(dtype), shape, ..ValueType::default() }
+    }
+
+    /// Whether the element type and the shape are all that it says.
+    pub fn is_plain(&self) -> bool {
+        self.spelling.is_none() && self.quantization.is_none() && self.size_names.is_none()
+    }
+
+    /// The shape, with open sizes under their names: `batch×3×?`.
+    pub fn shape_text(&self) -> String {
+        let (Some(dims), Some(names)) = (self.shape.dims(), &self.size_names) else { return self.shape.to_string() };
+        let sizes = dims.iter().enumerate().map(|(axis, dim)| match (dim, names.get(axis)) {
+            (Some(size), _) => size.to_string(),
+            (None, Some(name)) if !name.is_empty() => name.escape_debug().to_string(),
+            (None, _) => "?".to_owned(),
+        });
+        sizes.collect::<Vec<_>>().join("×")
     }
 }
 
@@ -110,7 +128,7 @@ impl fmt::Display for ValueType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.kind, self.dtype, &self.spelling) {
             (TypeKind::Control, ..) => f.write_str("control"),
-            (TypeKind::Tensor, Some(dtype), _) => write!(f, "{dtype}[{}]", self.shape),
+            (TypeKind::Tensor, Some(dtype), _) => write!(f, "{dtype}[{}]", self.shape_text()),
             (_, _, Some(spelling)) => f.write_str(spelling),
             _ if self.shape.rank().is_some() => write!(f, "?[{}]", self.shape),
             _ => f.write_str("?"),

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::shape::Site;
 use super::{KernelSet, Messages, Op, State};
-use tensorscope_core::model::{Attr, GraphId, Model, Node, NodeId, ValueId};
+use tensorscope_core::model::{Attr, Attrs, GraphId, Model, Node, NodeId, ValueId};
 use tensorscope_core::tensor::{DType, Quantization, Tensor, ValueType};
 
 /// A node's results, one for each output that is not a control token.
@@ -154,10 +154,8 @@ impl<'a> Call<'a> {
         self.output_type(index).ok()?.quantization.as_deref()
     }
 
-    /// An attribute, if present. One of another kind than `T` is an error, never ignored.
     pub fn optional_attr<T: FromAttr<'a>>(&self, key: &str) -> Result<Option<T>> {
-        let read = |attr| T::from_attr(attr).with_context(|| format!("the attribute {key} is not {}", T::EXPECTED));
-        self.node.attrs.get(key).map(read).transpose()
+        T::read(&self.node.attrs, key)
     }
 
     pub fn attr<T: FromAttr<'a>>(&self, key: &str) -> Result<T> {
@@ -227,6 +225,12 @@ impl<'a> Call<'a> {
 pub trait FromAttr<'a>: Sized {
     const EXPECTED: &'static str;
     fn from_attr(attr: &'a Attr) -> Option<Self>;
+
+    /// The attribute `key`, if present. One of another kind is an error, never ignored.
+    fn read(attrs: &'a Attrs, key: &str) -> Result<Option<Self>> {
+        let Some(attr) = attrs.get(key) else { return Ok(None) };
+        Self::from_attr(attr).map(Some).with_context(|| format!("the attribute {key} is not {}", Self::EXPECTED))
+    }
 }
 
 macro_rules! from_attr {
@@ -254,7 +258,7 @@ from_attr! {
     tensorscope_core::tensor::Shape, "a shape", Attr::as_shape;
     &'a tensorscope_core::tensor::Constant, "a tensor", Attr::as_tensor;
     &'a [Attr], "a list", Attr::as_list;
-    &'a tensorscope_core::model::Attrs, "a dictionary", Attr::as_dict;
+    &'a Attrs, "a dictionary", Attr::as_dict;
     Vec<i64>, "a list of integers", Attr::as_ints;
     Vec<usize>, "a list of sizes", |attr| attr.as_ints()?.into_iter().map(|size| size.try_into().ok()).collect();
     Vec<f64>, "a list of numbers", Attr::as_floats;

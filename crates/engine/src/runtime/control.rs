@@ -30,6 +30,29 @@ pub enum Control {
     While { condition: GraphId, body: GraphId, holds: fn(&Tensor) -> Result<bool>, carried: Option<usize> },
     /// The operands are a start, a limit, a step and the carried values. The body takes the counter and those values.
     For { body: GraphId },
+    /// Runs `body` for as long as what `begin` makes of the operands has arguments for it.
+    Iterate { body: GraphId, begin: Begin, carried: Carried },
+}
+
+pub type Begin = fn(&Site, Vec<Option<Tensor>>) -> Result<Box<dyn Iteration>>;
+
+/// A loop that is under way, and that decides by itself what its body is given.
+pub trait Iteration {
+    /// The body's next arguments, or none once the loop is over.
+    fn arguments(&mut self) -> Result<Option<Vec<Tensor>>>;
+    fn accept(&mut self, results: Vec<Tensor>) -> Result<()>;
+    fn finish(self: Box<Self>) -> Result<Vec<Tensor>>;
+}
+
+/// The values that go from one iteration to the next. They are the node's first results.
+#[derive(Clone, Default, Debug)]
+pub struct Carried {
+    /// The node's operands from which they start. The body has them as the arguments at the same positions.
+    pub operands: Range<usize>,
+    /// Where they begin among the body's results.
+    pub first_result: usize,
+    /// For each result of the body after them, the new axis along which the node stacks it.
+    pub stacked: Vec<i64>,
 }
 
 impl Control {

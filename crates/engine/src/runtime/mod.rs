@@ -1,6 +1,6 @@
 //! Runs any part of a model on the CPU: pruning, scheduling, control flow and state.
 //!
-//! `ops` adapts three operator vocabularies to one set of `kernels`. Nothing here knows file syntax or drawing.
+//! `ops` adapts four operator vocabularies to one set of `kernels`. Nothing here knows file syntax or drawing.
 
 mod call;
 mod control;
@@ -27,7 +27,7 @@ mod state;
 mod tests;
 
 pub use call::{Call, FromAttr, Operand, Outputs, Source, one};
-pub use control::{Callee, Control, control};
+pub use control::{Callee, Carried, Control, Iteration, control};
 pub use frame::{Entered, Frame};
 pub use infer::infer_shapes;
 pub use machine::NodeFailure;

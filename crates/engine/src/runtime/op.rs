@@ -1,6 +1,7 @@
 //! The definition of an operator: how it runs, the shapes that it gives, and its role.
 
 use anyhow::Result;
+use tensorscope_core::tensor::DType;
 
 use super::shape::{Inferred, Rule, Site};
 use super::{Call, Control, Outputs, Role};
@@ -20,9 +21,13 @@ pub struct Op {
     pub run: Run,
     /// Without one, the shapes follow from the role, or stay unknown.
     pub shape: Option<Rule>,
+    /// The element type of the result at a position, where files leave it out and it is not the first operand's.
+    pub dtype: Option<fn(&Site, usize) -> Inferred<DType>>,
     pub role: Option<Role>,
     /// Reads the role from a node, where it depends on attributes or operands. If it cannot, `role` holds.
     pub view: Option<fn(&Site) -> Inferred<Role>>,
+    /// Whether the operand at a position is a scale or a zero point, and no data.
+    pub is_scale: fn(usize) -> bool,
     /// Its first operand is a v1 variable itself, and not that variable's value.
     pub takes_reference: bool,
 }
@@ -38,7 +43,7 @@ pub enum Run {
 
 impl Op {
     const fn with(name: &'static str, run: Run) -> Op {
-        Op { name, since: 0, run, shape: None, role: None, view: None, takes_reference: false }
+        Op { name, since: 0, run, shape: None, dtype: None, role: None, view: None, is_scale: |_| false, takes_reference: false }
     }
 
     pub const fn new(name: &'static str, adapter: Adapter) -> Op {
@@ -61,6 +66,14 @@ impl Op {
 
     pub const fn shape(self, rule: Rule) -> Op {
         Op { shape: Some(rule), ..self }
+    }
+
+    pub const fn dtype(self, rule: fn(&Site, usize) -> Inferred<DType>) -> Op {
+        Op { dtype: Some(rule), ..self }
+    }
+
+    pub const fn scales(self, is_scale: fn(usize) -> bool) -> Op {
+        Op { is_scale, ..self }
     }
 
     pub const fn role(self, role: Role) -> Op {

@@ -5,7 +5,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use tensorscope_core::model::{Model, NodeId};
+use tensorscope_core::model::{Model, NodeId, ValueId};
 pub use tensorscope_kernels::math::{Binary, Comparison, Extreme, Reduction, Unary};
 pub use tensorscope_kernels::nn::Pooling;
 
@@ -50,6 +50,8 @@ pub enum Role {
     /// The same real numbers, rounded to a quantized type. The operand may be quantized too.
     Quantize,
     Dequantize,
+    /// Quantizes by the operand's own range. The results are the integers, their scale and their zero point.
+    DynamicQuantize,
     /// Rounds floats as quantizing them would.
     FakeQuantize,
 
@@ -101,6 +103,8 @@ pub enum Operands {
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Measure {
     Shape,
+    /// The sizes of the axes from the first to the second.
+    Sizes(usize, usize),
     Size,
     Rank,
 }
@@ -258,4 +262,11 @@ impl Layer {
 /// The role of `node`, if its operator has one.
 pub fn role(model: &Model, node: NodeId) -> Option<Role> {
     ops::definition(model, node)?.role_at(&Site::declared(model, node))
+}
+
+/// The operands of `node` that are present and are no scales or zero points, each with its position.
+pub fn data_operands(model: &Model, node: NodeId) -> impl Iterator<Item = (usize, ValueId)> {
+    let op = ops::definition(model, node);
+    let present = model[node].inputs.iter().enumerate().filter_map(|(position, &value)| Some((position, value?)));
+    present.filter(move |&(position, _)| op.is_none_or(|op| !(op.is_scale)(position)))
 }

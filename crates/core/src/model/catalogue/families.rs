@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
-use super::{Category, member};
+use super::{Category, member, onnx};
 use crate::model::{Name, Node, Operator, Vocabulary};
 
 #[derive(Clone, Copy)]
@@ -24,8 +24,8 @@ struct Table {
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| parse(include_str!("families.txt")).unwrap_or_default());
 
-const VOCABULARIES: [Vocabulary; 4] =
-    [Vocabulary::TensorFlow, Vocabulary::Tflite, Vocabulary::StableHlo, Vocabulary::Other];
+const VOCABULARIES: [Vocabulary; 5] =
+    [Vocabulary::TensorFlow, Vocabulary::Tflite, Vocabulary::StableHlo, Vocabulary::Onnx, Vocabulary::Other];
 
 const CATEGORIES: [Category; 13] = {
     use Category::*;
@@ -81,10 +81,16 @@ pub fn is_stateful(op: &Operator) -> bool {
 }
 
 pub fn operand_role(node: &Node, index: usize) -> Option<Name> {
+    if let Some(schema) = onnx::schema(&node.op) {
+        return role(schema.operands, node.inputs.len(), index);
+    }
     role(find(&node.op)?.operands, node.inputs.len(), index)
 }
 
 pub fn result_role(node: &Node, index: usize) -> Option<Name> {
+    if let Some(schema) = onnx::schema(&node.op) {
+        return role(schema.results, node.outputs.len(), index);
+    }
     role(find(&node.op)?.results, node.outputs.len(), index)
 }
 

@@ -1,6 +1,7 @@
 //! What is known of operators apart from any file: category, operand names and attribute defaults.
 
 mod families;
+mod onnx;
 pub mod tensorflow;
 
 use std::sync::Arc;
@@ -93,6 +94,9 @@ fn member(list: &str, index: usize) -> Name {
 
 /// The attributes that the node leaves out, with the values that they then have.
 pub fn omitted_defaults(node: &Node) -> Attrs {
+    if let Some(schema) = onnx::schema(&node.op) {
+        return schema.defaults().filter(|(key, _)| node.attrs.get(key).is_none()).collect();
+    }
     let Some(signature) = signature(&node.op) else { return Attrs::default() };
     // The `tf` dialect omits type attributes because its values carry the types, not because the defaults hold.
     let in_dialect = node.op.spelling.contains('.');

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{Attr, Attrs, Operator, Vocabulary};
+use crate::model::{Attr, Operator, Vocabulary};
 use crate::tensor::DType;
 
 pub struct Schema {
@@ -38,9 +38,9 @@ pub fn schema(op: &Operator) -> Option<&'static Schema> {
 }
 
 impl Schema {
-    pub fn defaults(&self) -> Attrs {
+    pub fn defaults(&self) -> impl Iterator<Item = (&'static str, Attr)> {
         let entries = self.defaults.split(' ').filter_map(|entry| entry.split_once('='));
-        entries.map(|(key, text)| (key, attr(text))).collect()
+        entries.map(|(key, text)| (key, attr(text)))
     }
 }
 

@@ -6,6 +6,7 @@ use tensorscope_core::model::{ValueId, catalogue};
 use tensorscope_core::tensor::{DType, Tensor, alloc};
 use tensorscope_kernels::{array, math};
 
+use super::walk::result_dtype;
 use crate::runtime::call::Isolated;
 use crate::runtime::role::{Binary, Function, Measure};
 use crate::runtime::shape::fact::{Elements, Fact, LARGEST_FOLDED};
@@ -26,10 +27,10 @@ enum Flow {
 
 impl Flow {
     fn of(role: Option<Role>, input_count: usize) -> Flow {
-        use Binary::{Add, FloorDiv, FloorMod, Max, Min, Mul, Sub};
+        use Binary::{Add, Div, FloorDiv, FloorMod, Max, Min, Mul, Sub};
         match role {
             Some(Role::Cast) => Flow::Moved(0..1),
-            Some(Role::Elementwise(Function::Binary(Add | Sub | Mul | FloorDiv | FloorMod | Max | Min))) => {
+            Some(Role::Elementwise(Function::Binary(Add | Sub | Mul | Div | FloorDiv | FloorMod | Max | Min))) => {
                 Flow::Combined
             }
             _ => role.and_then(Role::moved_operands).map_or(Flow::None, |moved| Flow::Moved(moved.among(input_count))),
@@ -47,8 +48,10 @@ impl Flow {
 
 /// The elements of the node's first outputs, if its inputs' facts give them.
 pub fn fold(op: &'static Op, site: &Site, values: &[Option<ValueId>], inputs: &[Fact]) -> Option<Vec<Elements>> {
-    if let Some(Role::Measure(what)) = op.role {
-        return inputs.iter().enumerate().map(|(index, input)| measure(site, what, index, input)).collect();
+    if let Some(Role::Measure(_)) = op.role {
+        let Role::Measure(what) = op.role_at(site)? else { return None };
+        let inputs = inputs.iter().enumerate();
+        return inputs.map(|(index, input)| measure(what, result_dtype(op, site, index), input)).collect();
     }
     // A default may be fed over, so it proves nothing.
     if op.role == Some(Role::Input) || inputs.iter().all(|input| input.elements.is_none()) {
@@ -80,11 +83,11 @@ pub fn fold(op: &'static Op, site: &Site, values: &[Option<ValueId>], inputs: &[
     Some(results.into_iter().zip(unknown).map(|(tensor, unknown)| Elements::partial(tensor, unknown)).collect())
 }
 
-fn measure(site: &Site, what: Measure, index: usize, input: &Fact) -> Option<Elements> {
-    let dtype = site.model[*site.node.outputs.get(index)?].ty.dtype;
+fn measure(what: Measure, dtype: Option<DType>, input: &Fact) -> Option<Elements> {
     let dims = input.ty.shape.dims();
     match what {
         Measure::Shape => Elements::from_sizes(dims?, &[dims?.len()], dtype?),
+        Measure::Sizes(start, end) => Elements::from_sizes(dims?.get(start..end)?, &[end - start], dtype?),
         Measure::Size => Elements::from_sizes(&[product(dims?)], &[], dtype?),
         Measure::Rank => Elements::from_sizes(&[input.ty.shape.rank()], &[], DType::I32),
     }

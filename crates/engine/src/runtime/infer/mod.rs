@@ -26,8 +26,7 @@ pub fn infer_shapes(model: &mut Model, job: &Job) -> Result<(), Cancelled> {
         let Some(found) = found.filter(|found| found.shape != value.ty.shape || found.dtype != value.ty.dtype) else {
             continue;
         };
-        let is_plain = value.ty.spelling.is_none() && value.ty.quantization.is_none();
-        value.ty = if is_plain {
+        value.ty = if value.ty.is_plain() {
             found
         } else {
             Arc::new(ValueType { dtype: found.dtype, shape: found.shape.clone(), ..ValueType::clone(&value.ty) })
@@ -47,5 +46,5 @@ pub fn infer_shapes(model: &mut Model, job: &Job) -> Result<(), Cancelled> {
 
 /// The other vocabularies come with their types.
 fn lacks_types(node: &Node) -> bool {
-    node.op.vocabulary == Vocabulary::TensorFlow
+    matches!(node.op.vocabulary, Vocabulary::TensorFlow | Vocabulary::Onnx)
 }

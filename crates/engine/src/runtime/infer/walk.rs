@@ -20,7 +20,7 @@ use crate::runtime::ops::{definition, fixed_role};
 use crate::runtime::plan::dependencies_first;
 use crate::runtime::shape::fact::{Fact, Types};
 use crate::runtime::shape::{self, Site, Stop};
-use crate::runtime::{Callee, Control, Op, Role, control};
+use crate::runtime::{Callee, Carried, Control, Op, Role, control};
 
 const DEEPEST_CALL: usize = 32;
 /// After this many rounds a loop's values are given up as unknown.
@@ -253,15 +253,16 @@ impl Walker<'_> {
             (None, Some(role)) => shape::by_role(role, &site),
             (None, None) => Err(Stop::Unknown),
         };
-        let shapes = inferred.unwrap_or_else(|stop| {
+        let mut shapes = inferred.unwrap_or_else(|stop| {
             if let Stop::Contradiction(message) = stop {
                 self.contradict(id, message);
             }
-            smallvec![Shape::UNRANKED]
+            SmallVec::new()
         });
+        shapes.resize(site.output_count(), Shape::UNRANKED);
         for (index, shape) in shapes.into_iter().enumerate() {
             let shape = if shape.rank() > Some(HIGHEST_RANK) { Shape::UNRANKED } else { shape };
-            facts.push(self.types.get(result_dtype(&site, index), shape).into());
+            facts.push(self.types.get(result_dtype(op, &site, index), shape).into());
         }
         if op.role == Some(Role::Variable)
             && let Some(handle) = facts.first_mut().filter(|fact| fact.ty.dtype == Some(DType::Resource))
@@ -320,6 +321,7 @@ impl Walker<'_> {
             Ok(Control::While { condition, body, .. }) if model[body].inputs.len() == inputs.len() => {
                 facts = self.repeat(condition, body, inputs)?;
             }
+            Ok(Control::Iterate { body, carried, .. }) => facts = self.iterate(body, &carried, inputs)?,
             _ => self.skipped.extend(invoked_graphs(model, id)),
         }
         Ok(facts)
@@ -336,23 +338,48 @@ impl Walker<'_> {
 
     /// The facts that hold before every iteration of a loop, and so after it.
     fn repeat(&mut self, condition: GraphId, body: GraphId, inputs: &[Fact]) -> Result<Facts, Cancelled> {
-        let mut assumed: Facts = inputs.into();
         self.conditional_depth += 1;
-        for round in 0.. {
-            let carried = self.call(body, &assumed)?;
-            let unknown = self.unknown();
-            let mut widened = Facts::new();
-            for (index, fact) in assumed.iter().enumerate() {
-                let either = self.types.either_fact(fact, carried.get(index).unwrap_or(&unknown));
-                widened.push(if either != *fact && round >= MOST_ROUNDS { unknown.clone() } else { either });
-            }
-            if std::mem::replace(&mut assumed, widened) == assumed {
-                break;
-            }
-        }
+        let carried = Carried { operands: 0..inputs.len(), ..Carried::default() };
+        let (assumed, _) = self.settle(body, &carried, inputs)?;
         self.call(condition, &assumed)?;
         self.conditional_depth -= 1;
         Ok(assumed)
+    }
+
+    /// The facts of the carried values after a loop, and then those of the stacked ones.
+    fn iterate(&mut self, body: GraphId, carried: &Carried, inputs: &[Fact]) -> Result<Facts, Cancelled> {
+        self.conditional_depth += 1;
+        let (mut facts, results) = self.settle(body, carried, inputs)?;
+        self.conditional_depth -= 1;
+        for (each, &axis) in results.iter().skip(carried.first_result + facts.len()).zip(&carried.stacked) {
+            let shape = each.ty.shape.dims().and_then(|dims| {
+                let (before, after) = dims.split_at(shape::axis(axis, dims.len() + 1).ok()?);
+                Some(Shape::ranked([before, &[None], after].concat()))
+            });
+            facts.push(self.types.get(each.ty.dtype, shape.unwrap_or_default()).into());
+        }
+        Ok(facts)
+    }
+
+    /// Walks a loop's body until what is assumed of the carried values holds. Gives that, and the body's results.
+    fn settle(&mut self, body: GraphId, carried: &Carried, inputs: &[Fact]) -> Result<(Facts, Facts), Cancelled> {
+        let mut assumed: Facts = inputs.get(carried.operands.clone()).unwrap_or_default().into();
+        let unknown = self.unknown();
+        let mut round = 0;
+        loop {
+            let mut arguments: Facts = smallvec![unknown.clone(); carried.operands.start];
+            arguments.extend(assumed.iter().cloned());
+            let results = self.call(body, &arguments)?;
+            let mut widened = Facts::new();
+            for (index, fact) in assumed.iter().enumerate() {
+                let either = self.types.either_fact(fact, results.get(carried.first_result + index).unwrap_or(&unknown));
+                widened.push(if either != *fact && round >= MOST_ROUNDS { unknown.clone() } else { either });
+            }
+            if std::mem::replace(&mut assumed, widened) == assumed {
+                return Ok((assumed, results));
+            }
+            round += 1;
+        }
     }
 
     /// Joins `fact` with what the file declares, which wins where the two disagree.
@@ -366,8 +393,7 @@ impl Walker<'_> {
         match merged {
             Some(shape) => {
                 let dtype = declared.dtype.or(fact.ty.dtype);
-                let is_plain = fact.ty.spelling.is_none() && fact.ty.quantization.is_none();
-                if shape != fact.ty.shape || dtype != fact.ty.dtype || !is_plain {
+                if shape != fact.ty.shape || dtype != fact.ty.dtype || !fact.ty.is_plain() {
                     fact.ty = self.types.get(dtype, shape);
                 }
             }
@@ -411,12 +437,16 @@ fn carried_value(model: &Model, node: NodeId) -> Option<ValueId> {
     model[sink.unwrap_or(node)].operands().find(|&value| !model.is_control(value))
 }
 
-fn result_dtype(site: &Site, index: usize) -> Option<DType> {
+pub fn result_dtype(op: &Op, site: &Site, index: usize) -> Option<DType> {
     let declared = site.model[*site.node.outputs.get(index)?].ty.dtype;
-    if declared.is_none() && index == 0 && site.node.op.tensorflow_name().is_some_and(keeps_type) {
-        return site.ty(0).ok()?.dtype;
+    if declared.is_some() {
+        return declared;
     }
-    declared
+    match (op.dtype, site.node.op.tensorflow_name()) {
+        (Some(rule), _) => rule(site, index).ok(),
+        (None, Some(name)) if index > 0 || !keeps_type(name) => None,
+        (None, _) => site.ty(0).ok()?.dtype,
+    }
 }
 
 /// Whether the first result has the type of the first operand, for a node that leaves out its type attribute.

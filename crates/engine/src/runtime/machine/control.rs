@@ -8,6 +8,7 @@ use tensorscope_core::tensor::{Handle, Tensor};
 
 use super::Machine;
 use crate::runtime::plan::{Goal, Plan};
+use crate::runtime::shape::Site;
 use crate::runtime::{Callee, Control, Operand, StateKey};
 
 const DEEPEST_CALL: usize = 200;
@@ -32,7 +33,7 @@ impl Caller<'_> {
 }
 
 impl Machine<'_, '_> {
-    pub(super) fn run_control(&mut self, control: &Control, caller: Caller) -> Result<Vec<Tensor>> {
+    pub(super) fn run_control(&mut self, control: &Control, site: &Site, caller: Caller) -> Result<Vec<Tensor>> {
         match *control {
             Control::Call(ref callees) => {
                 let mut results = Vec::new();
@@ -57,6 +58,17 @@ impl Machine<'_, '_> {
                 self.run_while(condition, body, holds, carried, caller)
             }
             Control::For { body } => self.run_for(body, caller),
+            Control::Iterate { body, begin, .. } => {
+                let operands = caller.operands.iter().map(|operand| Some(operand.as_ref()?.tensor.clone()));
+                let mut state = begin(site, operands.collect())?;
+                let mut iteration = 0;
+                while let Some(arguments) = state.arguments()? {
+                    self.check_iterations(iteration + 1)?;
+                    state.accept(self.invoke(body, arguments, caller, Some(iteration))?)?;
+                    iteration += 1;
+                }
+                state.finish()
+            }
         }
     }
 

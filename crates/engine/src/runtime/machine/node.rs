@@ -95,8 +95,8 @@ impl Machine<'_, '_> {
                 adapter(&mut Call { model, id: caller.node, node, op, operands: caller.operands, host })
             }),
             Run::Control(read) => {
-                let control = read(&Site::changed(model, caller.node, node))?;
-                Ok(self.run_control(&control, caller)?.into())
+                let site = Site::changed(model, caller.node, node);
+                Ok(self.run_control(&read(&site)?, &site, caller)?.into())
             }
             Run::Steering => bail!("the operator cannot run by itself"),
         }

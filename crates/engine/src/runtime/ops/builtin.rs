@@ -16,7 +16,7 @@ pub const OPS: OpTable = &[
     Op::control("tf_device.parallel_execute", Role::Call, each_region),
 ];
 
-/// A GraphDef node may give the name of a library function as its operator.
+/// A GraphDef or ONNX node may give the name of a function as its operator.
 pub static FUNCTION_AS_OPERATOR: Op = Op::control("function", Role::Call, |site| {
     Control::call(site, site.model.function_as_operator(site.id).context("the operator is not a function")?)
 });

@@ -4,6 +4,7 @@
 mod builtin;
 #[cfg(test)]
 mod cases;
+mod onnx;
 pub mod stablehlo;
 pub mod tf;
 pub mod tflite;
@@ -22,7 +23,8 @@ pub fn all() -> impl Iterator<Item = (Vocabulary, &'static Op)> {
     let tf = tf::FAMILIES.iter().copied().flatten().map(|&table| (Vocabulary::TensorFlow, table));
     let tflite = tflite::FAMILIES.iter().map(|&table| (Vocabulary::Tflite, table));
     let stablehlo = stablehlo::FAMILIES.iter().map(|&table| (Vocabulary::StableHlo, table));
-    let tables = tf.chain(tflite).chain(stablehlo).chain([(Vocabulary::Other, builtin::OPS)]);
+    let onnx = onnx::FAMILIES.iter().map(|&table| (Vocabulary::Onnx, table));
+    let tables = tf.chain(tflite).chain(stablehlo).chain(onnx).chain([(Vocabulary::Other, builtin::OPS)]);
     tables.flat_map(|(vocabulary, table)| table.iter().map(move |op| (vocabulary, op)))
 }
 

@@ -260,6 +260,7 @@ pub fn captured_by(model: &Model, region: GraphId) -> Vec<ValueId> {
     let mut reads = Vec::new();
     while let Some(graph) = pending.pop() {
         inside.insert(graph);
+        reads.extend(&model[graph].outputs);
         for node in model[graph].nodes.iter().map(|&node| &model[node]) {
             reads.extend(node.operands());
             pending.extend(&node.regions);

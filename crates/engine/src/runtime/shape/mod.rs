@@ -3,6 +3,7 @@
 pub(super) mod fact;
 mod site;
 
+use rustc_hash::FxHashMap;
 pub use site::Site;
 use smallvec::{SmallVec, smallvec};
 use tensorscope_core::tensor::Shape;
@@ -17,6 +18,13 @@ pub type Shapes = SmallVec<[Shape; 1]>;
 pub enum Stop {
     Unknown,
     Contradiction(String),
+}
+
+/// Lets a rule share its arithmetic with an adapter.
+impl From<anyhow::Error> for Stop {
+    fn from(error: anyhow::Error) -> Stop {
+        Stop::Contradiction(format!("{error:#}"))
+    }
 }
 
 pub type Inferred<T = Shapes> = Result<T, Stop>;
@@ -128,4 +136,29 @@ pub fn broadcast(left: &[Dim], right: &[Dim]) -> Inferred<SmallVec<[Dim; 4]>> {
         (a, b) => Ok(a.or(b)),
     };
     (0..rank).map(size).collect()
+}
+
+/// The rule of an Einstein summation whose equation is explicit.
+pub fn einsum(site: &Site, equation: &str) -> Inferred {
+    let equation = equation.replace("...", ".").replace(' ', "");
+    // An ellipsis is now one letter, which takes as many axes as the others leave.
+    let (operands, result) = known(equation.split_once("->"))?;
+    let mut sizes = FxHashMap::default();
+    let mut batch = smallvec![];
+    for (index, labels) in operands.split(',').enumerate() {
+        let mut dims = site.dims(index)?;
+        let batch_rank = (dims.len() + 1).checked_sub(labels.len());
+        for label in labels.bytes() {
+            let (taken, rest) = known(dims.split_at_checked(if label == b'.' { known(batch_rank)? } else { 1 }))?;
+            if label == b'.' {
+                batch = broadcast(&batch, taken)?;
+            } else {
+                let size = sizes.entry(label).or_default();
+                *size = same(*size, taken[0], "the sizes of one label")?;
+            }
+            dims = rest;
+        }
+    }
+    let dims_of = |label| if label == b'.' { batch.to_vec() } else { vec![sizes.get(&label).copied().flatten()] };
+    ranked(result.bytes().flat_map(dims_of))
 }

@@ -120,6 +120,16 @@ impl<'a> Site<'a> {
         known(<[i64; 1]>::try_from(self.ints(index)?).ok()).map(|[value]| value)
     }
 
+    /// The elements of a small input, all of which must be known.
+    pub fn floats(&self, index: usize) -> Inferred<Vec<f64>> {
+        let elements = known(self.elements(index).filter(|elements| elements.unknown.is_none()))?;
+        Ok(elements.tensor.values()?.into_owned())
+    }
+
+    pub fn has_input(&self, index: usize) -> bool {
+        self.value(index).is_ok()
+    }
+
     /// An integer input read as sizes.
     pub fn sizes(&self, index: usize) -> Inferred<Vec<Dim>> {
         Ok(self.partial_ints(index)?.into_iter().map(|size| size?.try_into().ok()).collect())

@@ -7,10 +7,8 @@ use crate::runtime::ops::tf::operands::required_dtype;
 use crate::runtime::ops::tf::shapes::{mat_mul_shape, matmul_shape};
 use crate::runtime::ops::views::batched_matrices;
 use crate::runtime::role::Layer;
-use crate::runtime::shape::{Inferred, Site, broadcast, known, ranked, same};
+use crate::runtime::shape::{self, Inferred, Site, known};
 use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
-use rustc_hash::FxHashMap;
-use smallvec::smallvec;
 use tensorscope_core::tensor::{DType, Tensor};
 use tensorscope_kernels::math::{self, Unary};
 use tensorscope_kernels::nn::{self, Epilogue, Filter, Layout, Operation};
@@ -78,27 +76,7 @@ fn batch_mat_mul_shape(site: &Site) -> Inferred {
 }
 
 fn einsum_shape(site: &Site) -> Inferred {
-    let equation = site.attr::<&str>("equation")?.replace("...", ".").replace(' ', "");
-    // An ellipsis is now one letter, which takes as many axes as the others leave.
-    let (operands, result) = known(equation.split_once("->"))?;
-    let mut sizes = FxHashMap::default();
-    let mut batch = smallvec![];
-    for (index, labels) in operands.split(',').enumerate() {
-        let mut dims = site.dims(index)?;
-        let batch_rank = (dims.len() + 1).checked_sub(labels.len());
-        for label in labels.bytes() {
-            let (taken, rest) = known(dims.split_at_checked(if label == b'.' { known(batch_rank)? } else { 1 }))?;
-            if label == b'.' {
-                batch = broadcast(&batch, taken)?;
-            } else {
-                let size = sizes.entry(label).or_default();
-                *size = same(*size, taken[0], "the sizes of one label")?;
-            }
-            dims = rest;
-        }
-    }
-    let dims_of = |label| if label == b'.' { batch.to_vec() } else { vec![sizes.get(&label).copied().flatten()] };
-    ranked(result.bytes().flat_map(dims_of))
+    shape::einsum(site, site.attr("equation")?)
 }
 
 fn layer(site: &Site) -> Inferred<Role> {
