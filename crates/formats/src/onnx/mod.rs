@@ -3,6 +3,7 @@
 mod attributes;
 mod functions;
 mod graph;
+mod part;
 mod quantization;
 mod salvage;
 mod scopes;
@@ -26,6 +27,7 @@ use tensorscope_core::protobuf::wire::{DELIMITED, Fields, VARINT};
 
 use crate::Container;
 use functions::{Binding, Functions};
+pub use part::write_part;
 
 // The fields of a `ModelProto` by which it is recognized.
 const IR_VERSION: u32 = 1;
@@ -95,6 +97,7 @@ pub fn read(bytes: &Bytes, container: &Container, job: &Job) -> Result<Model> {
     let main = proto.graph.as_ref().context("the ONNX file holds no graph")?;
     let main = reader.read_graph(main, Graph::new("main", GraphKind::Function))?;
     reader.model.modules[0].main = Some(main);
+    reader.model.modules[0].bytes = bytes.clone();
     reader.read_functions()?;
     quantization::annotate(&mut reader.model);
     Ok(reader.model)

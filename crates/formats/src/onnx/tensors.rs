@@ -11,7 +11,7 @@ use tensorscope_core::tensor::{Constant, DType, Dims, Rearrange, Shape, Tensor, 
 use super::{Reader, types};
 
 /// The `data_location` of a tensor whose bytes lie in another file.
-const EXTERNAL: i32 = 1;
+pub const EXTERNAL: i32 = 1;
 
 impl Reader<'_> {
     /// A tensor's name, and its elements unless its type or shape means nothing.
@@ -97,7 +97,7 @@ fn layout(proto: &TensorProto) -> Result<(DType, Dims)> {
 }
 
 /// Whether several elements share a byte.
-fn is_packed(dtype: DType) -> bool {
+pub fn is_packed(dtype: DType) -> bool {
     (2..8).contains(&dtype.bits())
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tensorscope_core::model::Name;
-use tensorscope_core::protobuf::onnx::{TensorType, TypeProto};
+use tensorscope_core::protobuf::onnx::{Dimension, TensorShapeProto, TensorType, TypeProto};
 use tensorscope_core::tensor::{DType, Shape, TypeKind, ValueType};
 
 /// The numbers begin at 1.
@@ -51,4 +51,12 @@ fn tensor_type(proto: &TensorType) -> ValueType {
         }
     }
     ty
+}
+
+/// None unless it is a tensor of a known element type.
+pub fn type_proto(ty: &ValueType) -> Option<TypeProto> {
+    let number = BY_NUMBER.iter().position(|&dtype| Some(dtype) == ty.dtype)? as i32 + 1;
+    let dimension = |size: &Option<usize>| Dimension { dim_value: size.map(|size| size as i64), dim_param: None };
+    let shape = ty.shape.dims().map(|dims| TensorShapeProto { dim: dims.iter().map(dimension).collect() });
+    Some(TypeProto { tensor_type: Some(TensorType { elem_type: Some(number), shape }), ..TypeProto::default() })
 }

@@ -62,6 +62,8 @@ pub(super) enum Form {
 pub struct Filter {
     pub(super) weights: Tensor,
     pub(super) layout: Layout,
+    /// The inputs of each output lie before its taps in `weights`, whatever their shape says.
+    inputs_before_taps: bool,
     pub(super) sizes: Dims,
     pub(super) inputs: usize,
     outputs: usize,
@@ -101,6 +103,7 @@ impl Filter {
         Ok(Filter {
             weights: weights.clone(),
             layout,
+            inputs_before_taps: false,
             sizes: Dims::from_slice(sizes),
             inputs,
             outputs,
@@ -110,6 +113,24 @@ impl Filter {
             greatest_total: OnceLock::new(),
             _charge: None,
         })
+    }
+
+    /// Takes `[outputs, inputs, spatial..]`, and rearranges them only while it packs them. It cannot be `Transposed`.
+    pub fn channels_first(weights: &Tensor) -> Result<Filter> {
+        let &[outputs, inputs, ref sizes @ ..] = weights.shape() else {
+            bail!("the weights {} must have at least two dimensions", weights.summary());
+        };
+        let filter = Filter::new(&weights.reshaped(&[&[outputs], sizes, &[inputs]].concat())?, Layout::OutputsFirst)?;
+        Ok(Filter { inputs_before_taps: inputs > 1 && filter.taps() > 1, ..filter })
+    }
+
+    /// The weights in the order of `layout`.
+    fn arranged_weights<T: Element>(&self) -> Result<Cow<'_, [T]>> {
+        if !self.inputs_before_taps {
+            return self.weights.values();
+        }
+        let arranged = array::transpose(&self.weights.reshaped(&[self.outputs, self.inputs, self.taps()])?, &[0, 2, 1])?;
+        Ok(Cow::Owned(arranged.values()?.into_owned()))
     }
 
     /// Integer weights count less these: one for all outputs, or one for each.
@@ -279,9 +300,9 @@ impl Filter {
 
     pub(super) fn centered_weights<T: Element>(&self) -> Result<Cow<'_, [T]>> {
         if self.zero_points.is_empty() {
-            return self.weights.values();
+            return self.arranged_weights();
         }
-        let stored = self.weights.values::<i32>()?;
+        let stored = self.arranged_weights::<i32>()?;
         let column = self.strides().1;
         let centered = stored.iter().enumerate().map(|(index, value)| {
             let output = index / column % self.outputs;
@@ -309,6 +330,7 @@ impl Filter {
 
     /// The filter that gives each pixel's contribution to each tap of its window, as `[group, tap, output]`.
     pub(super) fn spread(&self, input: &Tensor) -> Result<(Arc<Filter>, Placement)> {
+        ensure!(!self.inputs_before_taps, "weights with their channels first cannot be transposed");
         let groups = self.groups(input)?;
         let spread = self.packed(Form::Spread { groups }, || {
             let taps = self.taps();

@@ -1,0 +1,110 @@
+//! Linear models and support vector machines, and how the predictors of `ai.onnx.ml` finish their scores.
+
+pub const OPS: OpTable = &[
+    Op::new("ai.onnx.ml.LinearClassifier", linear_classifier).shape(classifier_shape).dtype(classifier_dtype),
+    Op::new("ai.onnx.ml.LinearRegressor", |call| one(transformed(call, &linear(call, call.attr_or("targets", 1)?)?)?)).shape(regressor_shape).dtype(float32),
+    Op::new("ai.onnx.ml.SVMRegressor", support_vector_regressor).shape(regressor_shape).dtype(float32),
+];
+
+pub fn regressor_shape(site: &Site) -> Inferred {
+    let samples = if site.rank(0)? < 2 { Some(1) } else { site.dims(0)?[0] };
+    ranked([samples, site.attr("n_targets").or(site.attr("targets")).ok()])
+}
+
+pub fn classifier_shape(site: &Site) -> Inferred {
+    let samples = if site.rank(0)? < 2 { Some(1) } else { site.dims(0)?[0] };
+    Ok([Shape::ranked([samples]), Shape::ranked([samples, None])].into_iter().collect())
+}
+
+pub fn classifier_dtype(site: &Site, index: usize) -> Inferred<DType> {
+    Ok(if index == 0 { typed_list(site.node, "classlabels")?.dtype() } else { DType::F32 })
+}
+
+/// `scores` after the function with this name, still as `f64`.
+pub fn transform(name: &str, scores: &Tensor) -> Result<Tensor> {
+    match name {
+        "NONE" => Ok(scores.clone()),
+        "LOGISTIC" => math::unary(Unary::Sigmoid, scores),
+        "SOFTMAX" => softmax(scores),
+        "SOFTMAX_ZERO" => {
+            let shares = softmax(&map_elements(scores, |score| if score.abs() > 1e-7 { score } else { f64::NEG_INFINITY })?)?;
+            map_elements(&shares, |share| if share.is_nan() { 0.0 } else { share })
+        }
+        "PROBIT" => math::unary(Unary::Ndtri, scores),
+        other => bail!("the transform {other:?} is unknown"),
+    }
+}
+
+pub fn transformed(call: &Call, scores: &Tensor) -> Result<Tensor> {
+    transform(call.attr_or("post_transform", "NONE")?, scores)?.cast(DType::F32)
+}
+
+/// The label of each sample's best class, and the transformed scores.
+pub fn classified(call: &Call, labels: &Tensor, scores: &Tensor) -> Result<Outputs> {
+    many([array::gather(labels, &math::arg_extreme(Extreme::Max, scores, 1)?, 0, 0)?, transformed(call, scores)?])
+}
+
+/// The list `key` as a matrix of `rows` rows.
+fn matrix(call: &Call, key: &str, rows: usize) -> Result<Tensor> {
+    array::reshape(&Tensor::vector(call.attr::<Vec<f64>>(key)?), &[rows as i64, -1])
+}
+
+fn samples(call: &Call) -> Result<Tensor> {
+    as_rows(&call.input(0)?.cast(DType::F64)?)
+}
+
+fn linear(call: &Call, outputs: usize) -> Result<Tensor> {
+    let products = nn::matmul(&samples(call)?, &matrix(call, "coefficients", outputs)?, false, true)?;
+    biased(products, call.optional_attr::<Vec<f64>>("intercepts")?.map(Tensor::vector).as_ref())
+}
+
+fn linear_classifier(call: &mut Call) -> Result<Outputs> {
+    let labels = typed_list(call.node, "classlabels")?;
+    let rows = call.optional_attr::<Vec<f64>>("intercepts")?.map_or(labels.len(), |intercepts| intercepts.len());
+    // The runtimes disagree about the other class's score.
+    ensure!(rows == labels.len(), "{rows} rows of coefficients for {} classes are not supported", labels.len());
+    classified(call, &labels, &linear(call, rows)?)
+}
+
+/// The kernel function of each sample and each of `count` support vectors.
+fn similarities(call: &Call, count: usize) -> Result<Tensor> {
+    let samples = samples(call)?;
+    let vectors = matrix(call, "support_vectors", count)?;
+    let [gamma, offset, degree] = call.attr_or("kernel_params", vec![0f64; 3])?[..] else { bail!("expected three kernel parameters") };
+    let products = nn::matmul(&samples, &vectors, false, true)?;
+    match call.attr_or("kernel_type", "LINEAR")? {
+        "LINEAR" => Ok(products),
+        "POLY" => map_elements(&products, |product| (gamma * product + offset).powf(degree)),
+        "SIGMOID" => map_elements(&products, |product| (gamma * product + offset).tanh()),
+        "RBF" => {
+            let differences = sub(&array::expand_dims(&samples, 1)?, &vectors)?;
+            map_elements(&math::reduce(Reduction::EuclideanNorm, &differences, &[2], false)?, |distance| (-gamma * distance * distance).exp())
+        }
+        other => bail!("the kernel {other:?} is unknown"),
+    }
+}
+
+fn support_vector_regressor(call: &mut Call) -> Result<Outputs> {
+    let features = match call.attr_or("n_supports", 0)? {
+        0 => samples(call)?,
+        count => similarities(call, count)?,
+    };
+    let mut scores = add(&nn::matmul(&features, &matrix(call, "coefficients", 1)?, false, true)?, &matrix(call, "rho", 1)?)?;
+    if call.attr_or("one_class", false)? {
+        scores = map_elements(&scores, |score| if score > 0.0 { 1.0 } else { -1.0 })?;
+    }
+    one(transformed(call, &scores)?)
+}
+
+use anyhow::{Result, bail, ensure};
+use tensorscope_core::tensor::{DType, Shape, Tensor};
+use tensorscope_kernels::{array, nn};
+use tensorscope_kernels::math::{Unary, Reduction, Extreme, self};
+
+use crate::runtime::{Call, Op, OpTable, Outputs, one};
+use crate::runtime::shape::{Inferred, Site, ranked};
+use super::arithmetic::{add, sub, biased, map_elements};
+use super::features::{typed_list, as_rows};
+use super::normalization::{softmax};
+use super::operands::{many, float32};
+
