@@ -43,7 +43,17 @@ pub enum Run {
 
 impl Op {
     const fn with(name: &'static str, run: Run) -> Op {
-        Op { name, since: 0, run, shape: None, dtype: None, role: None, view: None, is_scale: |_| false, takes_reference: false }
+        Op {
+            name,
+            since: 0,
+            run,
+            shape: None,
+            dtype: None,
+            role: None,
+            view: None,
+            is_scale: |_| false,
+            takes_reference: false,
+        }
     }
 
     pub const fn new(name: &'static str, adapter: Adapter) -> Op {

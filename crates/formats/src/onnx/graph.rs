@@ -28,7 +28,8 @@ pub struct Declared {
 impl Declared {
     /// Of two declarations, the later one counts.
     pub fn new<'a>(infos: impl Iterator<Item = &'a ValueInfoProto>) -> Declared {
-        let typed = infos.filter_map(|info| Some((info.name().into(), types::value_type(info.r#type.as_ref()?).into())));
+        let typed =
+            infos.filter_map(|info| Some((info.name().into(), types::value_type(info.r#type.as_ref()?).into())));
         Declared { by_name: typed.collect(), unknown: Arc::default() }
     }
 

@@ -36,7 +36,8 @@ pub fn write_part(model: &Model, part: &Part) -> Result<Vec<Bytes>> {
 
     let inputs: Vec<ValueId> = part.inputs.iter().map(|&(_, value)| value).collect();
     let outputs: Vec<ValueId> = part.outputs.iter().map(|&(_, value)| value).collect();
-    let yielded = nested.iter().flat_map(|&node| &model[node].regions).flat_map(|&region| model[region].outputs.clone());
+    let yielded =
+        nested.iter().flat_map(|&node| &model[node].regions).flat_map(|&region| model[region].outputs.clone());
     let read = nested.iter().flat_map(|&node| model[node].operands()).chain(yielded).chain(outputs.iter().copied());
     let stored = read.filter(|value| model[*value].origin == Origin::Stored && !inputs.contains(value));
     let weights: FxHashMap<&str, &Constant> = stored
@@ -51,7 +52,9 @@ pub fn write_part(model: &Model, part: &Part) -> Result<Vec<Bytes>> {
     for message in &original.initializer {
         let proto = TensorProto::decode(message.clone())?;
         match weights.get(proto.name()) {
-            Some(constant) if proto.data_location() == EXTERNAL => push_field(&mut graph, INITIALIZER, inlined(proto, constant)?),
+            Some(constant) if proto.data_location() == EXTERNAL => {
+                push_field(&mut graph, INITIALIZER, inlined(proto, constant)?)
+            }
             Some(_) => push_field(&mut graph, INITIALIZER, vec![message.clone()]),
             None => {}
         }
@@ -61,15 +64,26 @@ pub fn write_part(model: &Model, part: &Part) -> Result<Vec<Bytes>> {
         let values = sparse.values.clone().and_then(|values| TensorProto::decode(values).ok());
         values.is_some_and(|values| weights.contains_key(values.name()))
     });
-    let describe = |values: &[ValueId]| values.iter().map(|&value| value_info(model, &original, value)).collect::<Result<_>>();
+    let describe =
+        |values: &[ValueId]| values.iter().map(|&value| value_info(model, &original, value)).collect::<Result<_>>();
     let name = Some(model[part.graph].name.to_string());
-    let ends = GraphProto { name, input: describe(&inputs)?, output: describe(&outputs)?, sparse_initializer, ..GraphProto::default() };
+    let ends = GraphProto {
+        name,
+        input: describe(&inputs)?,
+        output: describe(&outputs)?,
+        sparse_initializer,
+        ..GraphProto::default()
+    };
     graph.push(ends.encode_to_vec().into());
 
     let mut pieces = vec![Bytes::from(envelope.encode_to_vec())];
     push_field(&mut pieces, GRAPH, graph);
     let size: usize = pieces.iter().map(Bytes::len).sum();
-    ensure!(size <= LARGEST_FILE, "the part would take {}, which is too much for one ONNX file", alloc::format_bytes(size as f64));
+    ensure!(
+        size <= LARGEST_FILE,
+        "the part would take {}, which is too much for one ONNX file",
+        alloc::format_bytes(size as f64)
+    );
     Ok(pieces)
 }
 

@@ -29,15 +29,22 @@ fn described_by(node: &Node) -> Vec<Described> {
         zero_point: index + 2,
         axis,
     };
-    let result =
-        |scale: usize, axis: i64| Described { value: node.outputs.first().copied(), scale, zero_point: scale + 1, axis };
+    let result = |scale: usize, axis: i64| Described {
+        value: node.outputs.first().copied(),
+        scale,
+        zero_point: scale + 1,
+        axis,
+    };
     match node.op.name.trim_start_matches("com.microsoft.") {
         "QuantizeLinear" => vec![result(1, int_attr(node, "axis", 1))],
         "DequantizeLinear" => vec![operand(0, int_attr(node, "axis", 1))],
         "QLinearConv" => vec![operand(0, 1), operand(3, 0), result(6, 1)],
         "QLinearMatMul" | "QLinearAdd" | "QLinearMul" => vec![operand(0, -2), operand(3, -1), result(6, -2)],
         "QGemm" => vec![operand(0, 0), operand(3, 1 - int_attr(node, "transB", 0).clamp(0, 1)), result(7, 0)],
-        "QLinearSigmoid" | "QLinearLeakyRelu" | "QLinearSoftmax" | "QLinearAveragePool"
+        "QLinearSigmoid"
+        | "QLinearLeakyRelu"
+        | "QLinearSoftmax"
+        | "QLinearAveragePool"
         | "QLinearGlobalAveragePool" => vec![operand(0, 0), result(3, 0)],
         "QLinearWhere" => vec![operand(1, 0), operand(4, 0), result(7, 0)],
         "QLinearConcat" => {
@@ -107,7 +114,8 @@ fn read(model: &Model, node: NodeId, described: &Described, scales_left: &mut us
         };
     }
     let is_paired = !scales.is_empty() && [1, scales.len()].contains(&zero_points.len());
-    let quantization = Quantization { scales: Scales::stored(&scales).ok()?, zero_points, granularity, storage_range: None };
+    let quantization =
+        Quantization { scales: Scales::stored(&scales).ok()?, zero_points, granularity, storage_range: None };
     let fits = ty.shape.to_fixed().is_none_or(|shape| quantization.parameters(&shape).is_ok());
     (is_paired && fits).then_some(quantization)
 }

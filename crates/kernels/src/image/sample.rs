@@ -47,10 +47,18 @@ impl Curve {
 pub fn resample(input: &Tensor, axis: usize, rows: &[Vec<(usize, f64)>]) -> Result<Tensor> {
     let [_, size, _] = array::split_at_axis(input.shape(), axis)?;
     ensure!(rows.iter().flatten().all(|&(index, _)| index < size), "a position lies outside {}", input.summary());
-    if input.dtype() == DType::F64 { resample_as::<f64>(input, axis, rows) } else { resample_as::<f32>(input, axis, rows) }
+    if input.dtype() == DType::F64 {
+        resample_as::<f64>(input, axis, rows)
+    } else {
+        resample_as::<f32>(input, axis, rows)
+    }
 }
 
-fn resample_as<T: Element + num_traits::Float>(input: &Tensor, axis: usize, rows: &[Vec<(usize, f64)>]) -> Result<Tensor> {
+fn resample_as<T: Element + num_traits::Float>(
+    input: &Tensor,
+    axis: usize,
+    rows: &[Vec<(usize, f64)>],
+) -> Result<Tensor> {
     let [_, size, inner] = array::split_at_axis(input.shape(), axis)?;
     let mut shape = input.shape().to_vec();
     shape[axis] = rows.len();

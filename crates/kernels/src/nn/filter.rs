@@ -129,7 +129,8 @@ impl Filter {
         if !self.inputs_before_taps {
             return self.weights.values();
         }
-        let arranged = array::transpose(&self.weights.reshaped(&[self.outputs, self.inputs, self.taps()])?, &[0, 2, 1])?;
+        let arranged =
+            array::transpose(&self.weights.reshaped(&[self.outputs, self.inputs, self.taps()])?, &[0, 2, 1])?;
         Ok(Cow::Owned(arranged.values()?.into_owned()))
     }
 

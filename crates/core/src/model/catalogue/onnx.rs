@@ -22,7 +22,12 @@ static SCHEMAS: LazyLock<FxHashMap<&str, Vec<Schema>>> = LazyLock::new(|| {
     for line in include_str!("onnx.tsv").lines().filter(|line| !line.starts_with('#')) {
         let mut fields = line.split('\t');
         let [name, since, operands, results, defaults] = std::array::from_fn(|_| fields.next().unwrap_or_default());
-        schemas.entry(name).or_default().push(Schema { since: since.parse().unwrap_or(1), operands, results, defaults });
+        schemas.entry(name).or_default().push(Schema {
+            since: since.parse().unwrap_or(1),
+            operands,
+            results,
+            defaults,
+        });
     }
     schemas
 });

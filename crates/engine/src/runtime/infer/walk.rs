@@ -372,7 +372,8 @@ impl Walker<'_> {
             let results = self.call(body, &arguments)?;
             let mut widened = Facts::new();
             for (index, fact) in assumed.iter().enumerate() {
-                let either = self.types.either_fact(fact, results.get(carried.first_result + index).unwrap_or(&unknown));
+                let either =
+                    self.types.either_fact(fact, results.get(carried.first_result + index).unwrap_or(&unknown));
                 widened.push(if either != *fact && round >= MOST_ROUNDS { unknown.clone() } else { either });
             }
             if std::mem::replace(&mut assumed, widened) == assumed {

@@ -3,7 +3,8 @@
 pub const OPS: OpTable = &[
     named("Celu"),
     Op::new("Clip", clip).role(OTHER).view(clamp).shape(unchanged),
-    named("Elu").view(|site| if site.attr_or("alpha", 1.0)? == 1.0 { Ok(Role::unary(Unary::Elu)) } else { known(None) }),
+    named("Elu")
+        .view(|site| if site.attr_or("alpha", 1.0)? == 1.0 { Ok(Role::unary(Unary::Elu)) } else { known(None) }),
     Op::new("GeGLU", |call| gated(call, |gate| math::unary(gelu(call.node)?, gate))).role(OTHER),
     Op::new("Gelu", by_role).role(OTHER).view(|site| Ok(Role::unary(gelu(site.node)?))),
     named("HardSigmoid"),
@@ -74,7 +75,8 @@ const fn named(name: &'static str) -> Op {
 }
 
 fn by_name(call: &mut Call) -> Result<Outputs> {
-    let activation = Activation { name: call.op.name, alpha: call.optional_attr("alpha")?, beta: call.optional_attr("beta")? };
+    let activation =
+        Activation { name: call.op.name, alpha: call.optional_attr("alpha")?, beta: call.optional_attr("beta")? };
     one(activation.apply(call.input(0)?)?)
 }
 
@@ -123,7 +125,11 @@ fn clip(call: &mut Call) -> Result<Outputs> {
 
 fn clamp(site: &Site) -> Inferred<Role> {
     let bound = |index: usize, key: &str, default: f32| {
-        if site.has_input(index) { known(site.floats(index)?.first().map(|&bound| bound as f32)) } else { site.attr_or(key, default) }
+        if site.has_input(index) {
+            known(site.floats(index)?.first().map(|&bound| bound as f32))
+        } else {
+            site.attr_or(key, default)
+        }
     };
     Ok(Role::unary(Unary::Clamp(bound(1, "min", f32::NEG_INFINITY)?, bound(2, "max", f32::INFINITY)?)))
 }
@@ -153,13 +159,12 @@ fn shrink(call: &mut Call) -> Result<Outputs> {
 }
 
 use anyhow::{Result, bail};
-use tensorscope_core::model::{Node};
-use tensorscope_core::tensor::{Tensor};
-use tensorscope_kernels::math::{Binary, Unary, self};
+use tensorscope_core::model::Node;
+use tensorscope_core::tensor::Tensor;
+use tensorscope_kernels::math::{self, Binary, Unary};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
+use super::arithmetic::{biased, map_elements, mul, number, on_axis, scaled, shifted, widened};
+use super::elementwise::{OTHER, by_role, unary};
+use super::operands::attr_or;
 use crate::runtime::shape::{Inferred, Site, known, unchanged};
-use super::arithmetic::{mul, number, scaled, shifted, biased, widened, map_elements, on_axis};
-use super::elementwise::{unary, by_role, OTHER};
-use super::operands::{attr_or};
-
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};

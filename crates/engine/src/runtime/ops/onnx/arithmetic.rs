@@ -78,7 +78,11 @@ pub fn on_axis(vector: &Tensor, axis: usize, rank: usize) -> Result<Tensor> {
 /// `count` positions along `axis`, from `start` on.
 pub fn narrowed(input: &Tensor, axis: usize, start: usize, count: usize) -> Result<Tensor> {
     let [_, size, _] = array::split_at_axis(input.shape(), axis)?;
-    ensure!(start.saturating_add(count) <= size, "{} has no {count} positions from {start} on axis {axis}", input.summary());
+    ensure!(
+        start.saturating_add(count) <= size,
+        "{} has no {count} positions from {start} on axis {axis}",
+        input.summary()
+    );
     let mut view = View::of(input.shape());
     view.narrow(axis, start, count, 1);
     view.read(input)
@@ -91,6 +95,5 @@ pub fn remapped(input: &Tensor, axis: usize, count: usize, source: impl Fn(usize
 
 use anyhow::{Result, ensure};
 use tensorscope_core::tensor::{DType, Tensor, alloc};
-use tensorscope_kernels::array::{View, self};
-use tensorscope_kernels::math::{Binary, self};
-
+use tensorscope_kernels::array::{self, View};
+use tensorscope_kernels::math::{self, Binary};

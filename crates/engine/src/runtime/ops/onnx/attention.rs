@@ -1,7 +1,9 @@
 //! Scaled dot-product attention and rotary positions. Heads are `[batch, heads, steps, features]`.
 
 pub const OPS: OpTable = &[
-    Op::new("Attention", attention).shape(attention_shape).dtype(|site, index| known(site.ty(if index == 2 { 2 } else { 0 })?.dtype)),
+    Op::new("Attention", attention)
+        .shape(attention_shape)
+        .dtype(|site, index| known(site.ty(if index == 2 { 2 } else { 0 })?.dtype)),
     Op::new("RotaryEmbedding", |call| rotary(call, [1, 2], call.optional_input(3))).shape(unchanged),
     Op::new("ai.onnx.preview.FlexAttention", flexible).shape(attention_shape),
     Op::new("com.microsoft.RotaryEmbedding", rotary_from_offset).shape(unchanged),
@@ -61,7 +63,8 @@ pub fn banded(scores: Tensor, offsets: &Tensor, left: Option<i64>, right: Option
     let [_, _, queries, keys] = scores.dims()?;
     let positions = add(&array::iota(DType::I64, &[queries, 1], 0)?, &on_axis(&offsets.cast(DType::I64)?, 0, 4)?)?;
     let mut scores = scores;
-    for (comparison, bound) in [(Comparison::GreaterEqual, left.map(i64::wrapping_neg)), (Comparison::LessEqual, right)] {
+    for (comparison, bound) in [(Comparison::GreaterEqual, left.map(i64::wrapping_neg)), (Comparison::LessEqual, right)]
+    {
         if let Some(bound) = bound {
             let distances = sub(&array::iota(DType::I64, &[keys], 0)?, &positions)?;
             scores = masked(&scores, &math::compare(comparison, &distances, &Tensor::scalar(bound))?)?;
@@ -89,7 +92,8 @@ pub fn weighted(probabilities: &Tensor, value: &Tensor) -> Result<Tensor> {
 
 /// A mask that is too short hides the last keys.
 fn with_mask(scores: &Tensor, mask: &Tensor) -> Result<Tensor> {
-    let mut bias = if mask.dtype() == DType::Bool { masked(&number(0.0, scores)?, mask)? } else { mask.cast(scores.dtype())? };
+    let mut bias =
+        if mask.dtype() == DType::Bool { masked(&number(0.0, scores)?, mask)? } else { mask.cast(scores.dtype())? };
     if let Some(&length) = mask.shape().last() {
         let mut paddings = vec![array::Padding::default(); mask.rank()];
         paddings[mask.rank() - 1].high = scores.shape()[3].saturating_sub(length) as i64;
@@ -119,7 +123,8 @@ fn attention(call: &mut Call) -> Result<Outputs> {
     let weights = probabilities(&biased)?;
     let result = weighted(&weights, &value)?.cast(input.dtype())?;
     let stages = [products, limited, biased, weights];
-    let shown = stages.get(call.attr_or("qk_matmul_output_mode", 0usize)?).context("the mode of the last result is unknown")?;
+    let shown =
+        stages.get(call.attr_or("qk_matmul_output_mode", 0usize)?).context("the mode of the last result is unknown")?;
     many([if input.rank() == 3 { join_heads(&result)? } else { result }, key, value, shown.cast(input.dtype())?])
 }
 
@@ -157,7 +162,8 @@ pub fn rotated(heads: &Tensor, cosines: &Tensor, sines: &Tensor, interleaved: bo
     let cosines = array::expand_dims(&widened(cosines)?, 1)?;
     let sines = array::expand_dims(&widened(sines)?, 1)?;
     let turned = widened(&narrowed(heads, 3, 0, 2 * pairs)?)?;
-    let (axis, shape) = if interleaved { (4, [batch, count, steps, pairs, 2]) } else { (3, [batch, count, steps, 2, pairs]) };
+    let (axis, shape) =
+        if interleaved { (4, [batch, count, steps, pairs, 2]) } else { (3, [batch, count, steps, 2, pairs]) };
     let parts = array::unstack(&turned.reshaped(&shape)?, axis)?;
     let first = sub(&mul(&parts[0], &cosines)?, &mul(&parts[1], &sines)?)?;
     let second = add(&mul(&parts[0], &sines)?, &mul(&parts[1], &cosines)?)?;
@@ -194,18 +200,21 @@ fn rotary_from_offset(call: &mut Call) -> Result<Outputs> {
     ensure!(!call.attr_or("is_packed_batching", false)?, "packed batches are not supported");
     ensure!(call.attr_or("scale", 1.0)? == 1.0, "a scale is not supported");
     let steps = input.shape()[array::axis(-2, input.rank())?];
-    let positions = if positions.rank() < 2 { &add(&array::iota(DType::I64, &[1, steps], 1)?, &positions.reshaped(&[])?)? } else { positions };
+    let positions = if positions.rank() < 2 {
+        &add(&array::iota(DType::I64, &[1, steps], 1)?, &positions.reshaped(&[])?)?
+    } else {
+        positions
+    };
     rotary(call, [2, 3], Some(positions))
 }
 
-use anyhow::{Result, ensure, Context};
+use anyhow::{Context, Result, ensure};
 use tensorscope_core::tensor::{DType, Tensor};
+use tensorscope_kernels::math::{self, Comparison, Reduction, Unary};
 use tensorscope_kernels::{array, nn};
-use tensorscope_kernels::math::{Unary, Comparison, Reduction, self};
 
+use super::arithmetic::{add, move_axis, mul, narrowed, number, on_axis, remapped, scaled, shifted, sub, widened};
+use super::normalization::softmax;
+use super::operands::{dtype_attr, many, region};
+use crate::runtime::shape::{self, Inferred, Site, known, single, unchanged};
 use crate::runtime::{Call, Op, OpTable, Outputs, one};
-use crate::runtime::shape::{Inferred, Site, known, single, unchanged, self};
-use super::arithmetic::{add, sub, mul, number, scaled, shifted, widened, move_axis, on_axis, narrowed, remapped};
-use super::normalization::{softmax};
-use super::operands::{dtype_attr, region, many};
-

@@ -10,7 +10,12 @@ pub const OPS: OpTable = &[
 fn suppress(call: &mut Call) -> Result<Outputs> {
     let [boxes, scores] = call.inputs()?;
     let [batch, classes, count] = scores.dims()?;
-    ensure!(boxes.shape() == [batch, count, 4], "the boxes {} do not suit the scores {}", boxes.summary(), scores.summary());
+    ensure!(
+        boxes.shape() == [batch, count, 4],
+        "the boxes {} do not suit the scores {}",
+        boxes.summary(),
+        scores.summary()
+    );
     let mut corners = boxes.values::<f32>()?.as_chunks::<4>().0.to_vec();
     if call.attr_or("center_point_box", false)? {
         for corner in &mut corners {
@@ -62,8 +67,14 @@ impl Bins {
 fn align(call: &Call, default_coordinates: &str) -> Result<Outputs> {
     let [input, boxes, images] = call.inputs()?;
     let [_, channels, height, width] = input.dims()?;
-    ensure!(boxes.shape() == [images.len(), 4] && height * width > 0, "the boxes {} do not suit {}", boxes.summary(), input.summary());
-    let is_centered = call.optional_attr("coordinate_transformation_mode")?.unwrap_or(default_coordinates) == "half_pixel";
+    ensure!(
+        boxes.shape() == [images.len(), 4] && height * width > 0,
+        "the boxes {} do not suit {}",
+        boxes.summary(),
+        input.summary()
+    );
+    let is_centered =
+        call.optional_attr("coordinate_transformation_mode")?.unwrap_or(default_coordinates) == "half_pixel";
     let scale: f64 = call.attr_or("spatial_scale", 1.0)?;
     let ratio: usize = call.attr_or("sampling_ratio", 0)?;
     let sizes = [call.attr_or("output_height", 1)?, call.attr_or("output_width", 1)?];
@@ -75,7 +86,8 @@ fn align(call: &Call, default_coordinates: &str) -> Result<Outputs> {
     };
     // As the specification's reference has it, the maximum is over the weighted neighbours, and not over their sums.
     let takes_maximum = call.attr_or("mode", "avg")? == "max";
-    let (combine, reduction) = if takes_maximum { (Binary::Max, Reduction::Max) } else { (Binary::Add, Reduction::Mean) };
+    let (combine, reduction) =
+        if takes_maximum { (Binary::Max, Reduction::Max) } else { (Binary::Add, Reduction::Mean) };
     let mut results = vec![Tensor::zeros(input.dtype(), &[0, channels, sizes[0], sizes[1]])?];
     for (&[left, top, right, bottom], index) in boxes.values::<f64>()?.as_chunks().0.iter().zip(images.sizes()?) {
         let picture = widened(&narrowed(input, 0, index, 1)?)?;
@@ -91,7 +103,8 @@ fn align(call: &Call, default_coordinates: &str) -> Result<Outputs> {
         }
         let pooled = match samples.filter(|samples| !samples.is_empty()) {
             Some(samples) => {
-                let by_bin = samples.reshaped(&[1, channels, rows.bins, rows.samples, columns.bins, columns.samples])?;
+                let by_bin =
+                    samples.reshaped(&[1, channels, rows.bins, rows.samples, columns.bins, columns.samples])?;
                 math::reduce(reduction, &by_bin, &[3, 5], false)?.cast(input.dtype())?
             }
             None => Tensor::zeros(input.dtype(), &[1, channels, sizes[0], sizes[1]])?,
@@ -116,7 +129,8 @@ fn max_pool_regions(call: &mut Call) -> Result<Outputs> {
     let span = |start: f32, end: f32, bin: usize, bins: usize, length: usize| {
         let first = (start * scale).round();
         let step = ((end * scale).round() - first + 1.0).max(1.0) / bins as f32;
-        let [low, high] = [(bin as f32 * step).floor(), ((bin + 1) as f32 * step).ceil()].map(|edge| ((first + edge) as usize).min(length));
+        let [low, high] = [(bin as f32 * step).floor(), ((bin + 1) as f32 * step).ceil()]
+            .map(|edge| ((first + edge) as usize).min(length));
         (low, high.saturating_sub(low))
     };
     let mut maxima = vec![Tensor::zeros(input.dtype(), &[0, channels])?];
@@ -125,22 +139,27 @@ fn max_pool_regions(call: &mut Call) -> Result<Outputs> {
             let (y, tall) = span(top, bottom, bin / columns, rows, height);
             let (x, wide) = span(left, right, bin % columns, columns, width);
             let region = array::slice(input, &[index as usize, 0, y, x], &[1, channels, tall, wide])?;
-            maxima.push(if region.is_empty() { Tensor::zeros(input.dtype(), &[1, channels])? } else { math::reduce(Reduction::Max, &region, &[2, 3], false)? });
+            maxima.push(if region.is_empty() {
+                Tensor::zeros(input.dtype(), &[1, channels])?
+            } else {
+                math::reduce(Reduction::Max, &region, &[2, 3], false)?
+            });
         }
     }
-    one(channels_first(&array::concat(&maxima.iter().collect::<Vec<_>>(), 0)?.reshaped(&[count, rows, columns, channels])?)?)
+    one(channels_first(
+        &array::concat(&maxima.iter().collect::<Vec<_>>(), 0)?.reshaped(&[count, rows, columns, channels])?,
+    )?)
 }
 
 use anyhow::{Result, bail, ensure};
 use tensorscope_core::tensor::{DType, Tensor, alloc};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::image::{Suppression, self};
-use tensorscope_kernels::math::{Binary, Reduction, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::image::{self, Suppression};
+use tensorscope_kernels::math::{self, Binary, Reduction};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, one};
+use super::arithmetic::{narrowed, widened};
+use super::operands::int64;
+use super::slicing::same_rank;
+use super::window::channels_first;
 use crate::runtime::shape::{Inferred, Site, ranked};
-use super::arithmetic::{widened, narrowed};
-use super::operands::{int64};
-use super::slicing::{same_rank};
-use super::window::{channels_first};
-
+use crate::runtime::{Call, Op, OpTable, Outputs, one};

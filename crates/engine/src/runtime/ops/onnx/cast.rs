@@ -2,8 +2,12 @@
 
 pub const OPS: OpTable = &[
     Op::new("BitCast", bit_cast).shape(unchanged).dtype(|site, _| site.attr("to")),
-    Op::new("Cast", |call| one(convert(call, call.input(0)?, call.attr("to")?)?)).role(Role::Cast).dtype(|site, _| site.attr("to")),
-    Op::new("CastLike", |call| one(convert(call, call.input(0)?, call.input(1)?.dtype())?)).role(Role::Cast).dtype(like::<1>),
+    Op::new("Cast", |call| one(convert(call, call.input(0)?, call.attr("to")?)?))
+        .role(Role::Cast)
+        .dtype(|site, _| site.attr("to")),
+    Op::new("CastLike", |call| one(convert(call, call.input(0)?, call.input(1)?.dtype())?))
+        .role(Role::Cast)
+        .dtype(like::<1>),
 ];
 
 /// The first version in which an infinity saturates in every type.
@@ -49,8 +53,10 @@ fn saturated(call: &Call, input: &Tensor, dtype: DType) -> Result<Tensor> {
     let format = SmallFloat::of(dtype).context("expected a small float")?;
     let finite = (0..=u8::MAX).map(|bits| f64::from(format.decode(bits))).filter(|value| value.is_finite());
     let greatest = finite.fold(0.0, f64::max);
-    let keeps_infinity = matches!(dtype, DType::F8E4M3FNUZ | DType::F8E5M2FNUZ) && call.node.op.version < SATURATES_INFINITY;
-    let limit = |value: f64| if value.is_infinite() && keeps_infinity { value } else { value.clamp(-greatest, greatest) };
+    let keeps_infinity =
+        matches!(dtype, DType::F8E4M3FNUZ | DType::F8E5M2FNUZ) && call.node.op.version < SATURATES_INFINITY;
+    let limit =
+        |value: f64| if value.is_infinite() && keeps_infinity { value } else { value.clamp(-greatest, greatest) };
     map_elements(&input.cast(DType::F64)?, limit)?.cast(dtype)
 }
 
@@ -71,15 +77,14 @@ fn to_power_of_two(call: &Call, input: &Tensor) -> Result<Tensor> {
     Tensor::from_bytes(DType::F8E8M0FNU, input.shape(), input.values()?.iter().map(encode).collect())
 }
 
-use anyhow::{Result, bail, ensure, Context};
-use bytes::{Bytes};
+use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
+use tensorscope_core::tensor::small_float::SmallFloat;
 use tensorscope_core::tensor::{DType, Tensor};
-use tensorscope_core::tensor::small_float::{SmallFloat};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::text::{NumberFormat, Notation, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::text::{self, Notation, NumberFormat};
 
+use super::arithmetic::map_elements;
+use super::operands::like;
+use crate::runtime::shape::unchanged;
 use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
-use crate::runtime::shape::{unchanged};
-use super::arithmetic::{map_elements};
-use super::operands::{like};
-

@@ -3,9 +3,13 @@
 pub const OPS: OpTable = &[
     Op::new("CausalConvWithState", causal).shape(unchanged),
     Op::new("Col2Im", columns_to_image),
-    Op::new("Conv", |call| one(convolve(call)?)).shape(convolution_shape::<1>).view(|site| convolution_layer(site, 1, Some(2))),
+    Op::new("Conv", |call| one(convolve(call)?))
+        .shape(convolution_shape::<1>)
+        .view(|site| convolution_layer(site, 1, Some(2))),
     Op::new("ConvTranspose", transposed).shape(transposed_shape).view(transposed_layer),
-    Op::new("com.microsoft.FusedConv", fused).shape(convolution_shape::<1>).view(|site| convolution_layer(site, 1, Some(2))),
+    Op::new("com.microsoft.FusedConv", fused)
+        .shape(convolution_shape::<1>)
+        .view(|site| convolution_layer(site, 1, Some(2))),
 ];
 
 /// The steps of the node's convolution, once its operands are found to suit each other.
@@ -14,7 +18,9 @@ pub fn convolution_steps(node: &Node, input: &Tensor, weights: &Tensor) -> Resul
     let groups: usize = attr_or(node, "group", 1)?;
     ensure!(
         weights.shape()[1].checked_mul(groups) == input.shape().get(1).copied(),
-        "the channels of {} do not suit the weights {} in {groups} groups", input.summary(), weights.summary()
+        "the channels of {} do not suit the weights {} in {groups} groups",
+        input.summary(),
+        weights.summary()
     );
     Ok(steps)
 }
@@ -50,7 +56,16 @@ pub fn convolution_layer(site: &Site, weights: usize, bias: Option<usize>) -> In
     let rank = site.rank(weights)?;
     let summed = known(Axes::new(1..rank))?;
     let window = known(Axes::new(2..rank))?;
-    Ok(Role::Layer(Layer { input: 0, weights, bias, channel_axis: 1, output_axis: 0, summed, window, transposed: false }))
+    Ok(Role::Layer(Layer {
+        input: 0,
+        weights,
+        bias,
+        channel_axis: 1,
+        output_axis: 0,
+        summed,
+        window,
+        transposed: false,
+    }))
 }
 
 /// For each spatial axis whose length is known: the result's length, and the step that leads back.
@@ -63,7 +78,9 @@ fn spreads(node: &Node, lengths: &[Dim], sizes: &[usize]) -> Result<Vec<Option<(
     let wanted = &wanted[wanted.len().saturating_sub(rank)..];
     let mut spreads = Vec::new();
     for (axis, window) in windows(node, sizes)?.into_iter().enumerate() {
-        spreads.push(lengths[axis].map(|length| window.spread(length, extras[axis], wanted.get(axis).copied())).transpose()?);
+        spreads.push(
+            lengths[axis].map(|length| window.spread(length, extras[axis], wanted.get(axis).copied())).transpose()?,
+        );
     }
     Ok(spreads)
 }
@@ -77,7 +94,9 @@ fn transposed(call: &mut Call) -> Result<Outputs> {
     let channels = input.shape()[1];
     ensure!(
         channels == weights.shape()[0] && (1..=channels).contains(&groups),
-        "the channels of {} do not suit the weights {} in {groups} groups", input.summary(), weights.summary()
+        "the channels of {} do not suit the weights {} in {groups} groups",
+        input.summary(),
+        weights.summary()
     );
     let filter = call.prepared(&[1], |_| {
         let inputs = channels / groups;
@@ -102,7 +121,16 @@ fn transposed_layer(site: &Site) -> Inferred<Role> {
     let rank = site.rank(1)?;
     let summed = known(Axes::new([0].into_iter().chain(2..rank)))?;
     let window = known(Axes::new(2..rank))?;
-    Ok(Role::Layer(Layer { input: 0, weights: 1, bias: Some(2), channel_axis: 1, output_axis: 1, summed, window, transposed: true }))
+    Ok(Role::Layer(Layer {
+        input: 0,
+        weights: 1,
+        bias: Some(2),
+        channel_axis: 1,
+        output_axis: 1,
+        summed,
+        window,
+        transposed: true,
+    }))
 }
 
 /// A transposed convolution of each channel's columns, whose weights put each column at its own tap.
@@ -134,7 +162,9 @@ fn causal(call: &mut Call) -> Result<Outputs> {
     let [_, _, size] = weights.dims()?;
     let dilation = call.attr_or("dilation", 1)?;
     let history = size.saturating_sub(1).saturating_mul(dilation);
-    let past = call.optional_input(3).map_or_else(|| Tensor::zeros(input.dtype(), &[batch, channels, history]), |past| Ok(past.clone()))?;
+    let past = call
+        .optional_input(3)
+        .map_or_else(|| Tensor::zeros(input.dtype(), &[batch, channels, history]), |past| Ok(past.clone()))?;
     ensure!(past.shape() == [batch, channels, history], "the state {} must hold {history} steps", past.summary());
     let padded = array::concat(&[&past, input], 2)?;
     let steps = [Step { stride: 1, dilation, padding: nn::Padding::Valid }];
@@ -150,18 +180,17 @@ fn causal(call: &mut Call) -> Result<Outputs> {
 }
 
 use anyhow::{Result, bail, ensure};
-use tensorscope_core::model::{Node};
+use tensorscope_core::model::Node;
 use tensorscope_core::tensor::{Tensor, alloc};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::math::{Comparison};
-use tensorscope_kernels::nn::{Epilogue, Filter, Layout, Operation, Step, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::Comparison;
+use tensorscope_kernels::nn::{self, Epilogue, Filter, Layout, Operation, Step};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
+use super::activation::{Activation, swish};
+use super::arithmetic::{biased, narrowed, widened};
+use super::operands::{attr_or, dims_of, many};
+use super::slicing::diagonal_mask;
+use super::window::{channels_first, channels_last, per_axis, spatial, steps, windowed_shape, windows};
 use crate::runtime::role::{Axes, Layer};
-use crate::runtime::shape::{Dim, Inferred, Site, known, ranked, single, unchanged, self};
-use super::activation::{swish, Activation};
-use super::arithmetic::{biased, widened, narrowed};
-use super::operands::{attr_or, many, dims_of};
-use super::slicing::{diagonal_mask};
-use super::window::{channels_last, channels_first, spatial, windows, per_axis, steps, windowed_shape};
-
+use crate::runtime::shape::{self, Dim, Inferred, Site, known, ranked, single, unchanged};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};

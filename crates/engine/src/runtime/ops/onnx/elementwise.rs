@@ -1,27 +1,55 @@
 //! Arithmetic, comparisons and logic, element by element.
 
 pub const OPS: OpTable = &[
-    unary("Abs", Unary::Abs), unary("Acos", Unary::Acos), unary("Acosh", Unary::Acosh),
-    binary("Add", Binary::Add), binary("And", Binary::And),
-    unary("Asin", Unary::Asin), unary("Asinh", Unary::Asinh), unary("Atan", Unary::Atan), unary("Atanh", Unary::Atanh),
+    unary("Abs", Unary::Abs),
+    unary("Acos", Unary::Acos),
+    unary("Acosh", Unary::Acosh),
+    binary("Add", Binary::Add),
+    binary("And", Binary::And),
+    unary("Asin", Unary::Asin),
+    unary("Asinh", Unary::Asinh),
+    unary("Atan", Unary::Atan),
+    unary("Atanh", Unary::Atanh),
     Op::new("BitShift", by_role).role(OTHER).view(shift),
-    binary("BitwiseAnd", Binary::And), unary("BitwiseNot", Unary::Not), binary("BitwiseOr", Binary::Or),
-    binary("BitwiseXor", Binary::Xor), unary("Ceil", Unary::Ceil), unary("Cos", Unary::Cos), unary("Cosh", Unary::Cosh),
-    binary("Div", Binary::Div), comparison("Equal", Comparison::Equal), unary("Erf", Unary::Erf),
-    unary("Exp", Unary::Exp), unary("Expm1", Unary::Expm1), unary("Floor", Unary::Floor),
-    comparison("Greater", Comparison::Greater), comparison("GreaterOrEqual", Comparison::GreaterEqual),
+    binary("BitwiseAnd", Binary::And),
+    unary("BitwiseNot", Unary::Not),
+    binary("BitwiseOr", Binary::Or),
+    binary("BitwiseXor", Binary::Xor),
+    unary("Ceil", Unary::Ceil),
+    unary("Cos", Unary::Cos),
+    unary("Cosh", Unary::Cosh),
+    binary("Div", Binary::Div),
+    comparison("Equal", Comparison::Equal),
+    unary("Erf", Unary::Erf),
+    unary("Exp", Unary::Exp),
+    unary("Expm1", Unary::Expm1),
+    unary("Floor", Unary::Floor),
+    comparison("Greater", Comparison::Greater),
+    comparison("GreaterOrEqual", Comparison::GreaterEqual),
     Op::new("IsInf", is_infinite).role(OTHER).dtype(boolean),
     unary("IsNaN", Unary::IsNan).dtype(boolean),
-    comparison("Less", Comparison::Less), comparison("LessOrEqual", Comparison::LessEqual),
-    unary("Log", Unary::Log), unary("Log1p", Unary::Log1p), binary("Max", Binary::Max),
+    comparison("Less", Comparison::Less),
+    comparison("LessOrEqual", Comparison::LessEqual),
+    unary("Log", Unary::Log),
+    unary("Log1p", Unary::Log1p),
+    binary("Max", Binary::Max),
     Op::new("Mean", mean).role(OTHER),
     binary("Min", Binary::Min),
     Op::new("Mod", by_role).role(OTHER).view(remainder),
-    binary("Mul", Binary::Mul), unary("Neg", Unary::Neg), unary("Not", Unary::Not), binary("Or", Binary::Or),
+    binary("Mul", Binary::Mul),
+    unary("Neg", Unary::Neg),
+    unary("Not", Unary::Not),
+    binary("Or", Binary::Or),
     Op::new("Pow", power).role(Role::binary(Binary::Pow)).shape(binary_shape),
-    unary("Reciprocal", Unary::Reciprocal), unary("Round", Unary::RoundEven), unary("Sign", Unary::Sign),
-    unary("Sin", Unary::Sin), unary("Sinh", Unary::Sinh), unary("Sqrt", Unary::Sqrt), binary("Sub", Binary::Sub),
-    binary("Sum", Binary::Add), unary("Tan", Unary::Tan),
+    unary("Reciprocal", Unary::Reciprocal),
+    unary("Round", Unary::RoundEven),
+    unary("Sign", Unary::Sign),
+    unary("Sin", Unary::Sin),
+    unary("Sinh", Unary::Sinh),
+    unary("Sqrt", Unary::Sqrt),
+    binary("Sub", Binary::Sub),
+    binary("Sum", Binary::Add),
+    unary("Tan", Unary::Tan),
     Op::new("Where", select).role(Role::Select).dtype(like::<1>),
     binary("Xor", Binary::Xor),
 ];
@@ -126,12 +154,11 @@ fn select(call: &mut Call) -> Result<Outputs> {
 
 use anyhow::{Result, bail};
 use tensorscope_core::tensor::{DType, Tensor};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::math::{Binary, Unary, Comparison, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::{self, Binary, Comparison, Unary};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
-use crate::runtime::role::{Function};
-use crate::runtime::shape::{Inferred, Site, known, unchanged, self};
 use super::arithmetic::{add, div, number, widened};
-use super::operands::{axis_attr, like, boolean};
-
+use super::operands::{axis_attr, boolean, like};
+use crate::runtime::role::Function;
+use crate::runtime::shape::{self, Inferred, Site, known, unchanged};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};

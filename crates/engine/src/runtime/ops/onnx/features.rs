@@ -3,11 +3,16 @@
 pub const OPS: OpTable = &[
     Op::new("ai.onnx.ml.ArrayFeatureExtractor", extract).role(GATHER),
     Op::new("ai.onnx.ml.Binarizer", binarize).role(OTHER),
-    Op::new("ai.onnx.ml.CategoryMapper", |call| map_categories(call, call.attr("cats_int64s")?, "cats_strings")).shape(unchanged).dtype(category_dtype),
+    Op::new("ai.onnx.ml.CategoryMapper", |call| map_categories(call, call.attr("cats_int64s")?, "cats_strings"))
+        .shape(unchanged)
+        .dtype(category_dtype),
     Op::new("ai.onnx.ml.FeatureVectorizer", join_features).shape(|_| ranked([None; 2])).dtype(float32),
     Op::new("ai.onnx.ml.Imputer", impute).role(OTHER),
     Op::new("ai.onnx.ml.LabelEncoder", number_classes).shape(unchanged).dtype(category_dtype),
-    Op::new("ai.onnx.ml.LabelEncoder", encode_labels).since(2).shape(unchanged).dtype(|site, _| Ok(typed_list(site.node, "values")?.dtype())),
+    Op::new("ai.onnx.ml.LabelEncoder", encode_labels)
+        .since(2)
+        .shape(unchanged)
+        .dtype(|site, _| Ok(typed_list(site.node, "values")?.dtype())),
     Op::new("ai.onnx.ml.Normalizer", normalize).role(Role::Normalize).dtype(float32),
     Op::new("ai.onnx.ml.OneHotEncoder", one_hot).shape(|site| ranked([site.dims(0)?, &[None]].concat())).dtype(float32),
     Op::new("ai.onnx.ml.Scaler", scale).role(OTHER).dtype(float32),
@@ -37,9 +42,12 @@ pub fn element_keys(input: &Tensor) -> Result<Vec<Bytes>> {
     let key = |bits: u64| Bytes::copy_from_slice(&bits.to_le_bytes());
     match input.dtype() {
         DType::String => Ok(input.strings()?.to_vec()),
-        dtype if dtype.is_float() => {
-            alloc::collect(input.values::<f64>()?.iter().map(|&value| key(if value.is_nan() { u64::MAX } else { (value + 0.0).to_bits() })))
-        }
+        dtype if dtype.is_float() => alloc::collect(
+            input
+                .values::<f64>()?
+                .iter()
+                .map(|&value| key(if value.is_nan() { u64::MAX } else { (value + 0.0).to_bits() })),
+        ),
         _ => alloc::collect(input.values::<u64>()?.iter().copied().map(key)),
     }
 }
@@ -47,7 +55,9 @@ pub fn element_keys(input: &Tensor) -> Result<Vec<Bytes>> {
 /// The position of each element among `keys`, or their count if it is not there.
 fn positions(input: &Tensor, keys: &Tensor) -> Result<Tensor> {
     let table: FxHashMap<Bytes, i64> = element_keys(keys)?.into_iter().zip(0..).collect();
-    let found = element_keys(&input.cast(keys.dtype())?)?.into_iter().map(|key| table.get(&key).copied().unwrap_or(keys.len() as i64));
+    let found = element_keys(&input.cast(keys.dtype())?)?
+        .into_iter()
+        .map(|key| table.get(&key).copied().unwrap_or(keys.len() as i64));
     Tensor::new(input.shape(), alloc::collect(found)?)
 }
 
@@ -71,7 +81,11 @@ fn encode_labels(call: &mut Call) -> Result<Outputs> {
 fn map_categories(call: &Call, integers: Vec<i64>, strings_key: &str) -> Result<Outputs> {
     let strings = string_vector(strings_attr(call.node, strings_key)?)?;
     let integers = Tensor::vector(integers);
-    if call.input(0)?.dtype() == DType::String { look_up(call, &strings, &integers) } else { look_up(call, &integers, &strings) }
+    if call.input(0)?.dtype() == DType::String {
+        look_up(call, &strings, &integers)
+    } else {
+        look_up(call, &integers, &strings)
+    }
 }
 
 fn number_classes(call: &mut Call) -> Result<Outputs> {
@@ -168,18 +182,17 @@ fn zip_map(call: &mut Call) -> Result<Outputs> {
     one(Tensor::scalar_handle(DType::Variant, Handle::new(Maps { samples, classes })))
 }
 
-use anyhow::{Result, bail, ensure, Context};
-use bytes::{Bytes};
-use rustc_hash::{FxHashMap};
+use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
+use rustc_hash::FxHashMap;
 use tensorscope_core::model::{Attr, Node};
 use tensorscope_core::tensor::{Constant, DType, Handle, Object, Tensor, alloc};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::math::{Unary, Reduction, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::{self, Reduction, Unary};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
+use super::arithmetic::{div, map_elements, mul, number, sub};
+use super::elementwise::OTHER;
+use super::indexing::GATHER;
+use super::operands::{attr_or, float32, like, strings_attr, unknown_dtype};
 use crate::runtime::shape::{Inferred, Site, ranked, unchanged};
-use super::arithmetic::{sub, mul, div, number, map_elements};
-use super::elementwise::{OTHER};
-use super::indexing::{GATHER};
-use super::operands::{attr_or, strings_attr, like, float32, unknown_dtype};
-
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};

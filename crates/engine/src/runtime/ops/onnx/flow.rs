@@ -12,7 +12,8 @@ fn holds(condition: &Tensor) -> Result<bool> {
 }
 
 fn branch(site: &Site) -> Result<Control> {
-    let arms = [region(site, "else_branch")?, region(site, "then_branch")?].map(|graph| Callee { graph, operands: 0..0 });
+    let arms =
+        [region(site, "else_branch")?, region(site, "then_branch")?].map(|graph| Callee { graph, operands: 0..0 });
     Ok(Control::Branch { choose: |condition| holds(condition).map(usize::from), arms: arms.into() })
 }
 
@@ -32,7 +33,9 @@ impl Stack {
     /// One for each result of `body` from `first` on.
     fn all(site: &Site, body: GraphId, first: usize) -> Vec<Stack> {
         let results = site.model[body].outputs.iter().skip(first);
-        results.map(|&value| Stack { ty: site.model[value].ty.clone(), items: Vec::new(), charges: Vec::new() }).collect()
+        results
+            .map(|&value| Stack { ty: site.model[value].ty.clone(), items: Vec::new(), charges: Vec::new() })
+            .collect()
     }
 
     fn push(&mut self, item: Tensor) {
@@ -44,7 +47,8 @@ impl Stack {
         if let Some(first) = self.items.first() {
             return array::stack(&self.items.iter().collect::<Vec<_>>(), array::axis(axis, first.rank() + 1)?);
         }
-        let mut shape: Vec<usize> = self.ty.shape.dims().unwrap_or_default().iter().map(|size| size.unwrap_or(0)).collect();
+        let mut shape: Vec<usize> =
+            self.ty.shape.dims().unwrap_or_default().iter().map(|size| size.unwrap_or(0)).collect();
         shape.insert(array::axis(axis, shape.len() + 1)?, 0);
         Tensor::zeros(self.ty.dtype.context("the loop never ran, and the type of its result is unknown")?, &shape)
     }
@@ -208,15 +212,14 @@ fn scan_batches(call: &mut Call) -> Result<Outputs> {
     stacks.iter().map(|stack| stack.stacked(0)).collect()
 }
 
-use std::sync::{Arc};
+use std::sync::Arc;
 
-use anyhow::{Result, ensure, Context};
-use tensorscope_core::model::{GraphId};
+use anyhow::{Context, Result, ensure};
+use tensorscope_core::model::GraphId;
 use tensorscope_core::tensor::{Tensor, ValueType, alloc};
-use tensorscope_kernels::{array};
+use tensorscope_kernels::array;
 
-use crate::runtime::{Call, Callee, Carried, Control, Iteration, Op, OpTable, Outputs, Role};
-use crate::runtime::shape::{Site};
 use super::arithmetic::{move_axis, narrowed};
 use super::operands::{attr_or, region, unknown_dtype};
-
+use crate::runtime::shape::Site;
+use crate::runtime::{Call, Callee, Carried, Control, Iteration, Op, OpTable, Outputs, Role};

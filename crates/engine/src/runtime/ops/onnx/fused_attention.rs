@@ -2,9 +2,13 @@
 
 pub const OPS: OpTable = &[
     Op::new("com.microsoft.Attention", projected).shape(projected_shape),
-    Op::new("com.microsoft.GroupQueryAttention", grouped).shape(|site| if site.has_input(1) { unchanged(site) } else { known(None) }),
+    Op::new("com.microsoft.GroupQueryAttention", grouped)
+        .shape(|site| if site.has_input(1) { unchanged(site) } else { known(None) }),
     Op::new("com.microsoft.MultiHeadAttention", multi_head).shape(multi_head_shape),
-    Op::new("com.microsoft.QAttention", quantized).shape(projected_shape).dtype(like::<2>).scales(|index| matches!(index, 3 | 4 | 6 | 7)),
+    Op::new("com.microsoft.QAttention", quantized)
+        .shape(projected_shape)
+        .dtype(like::<2>)
+        .scales(|index| matches!(index, 3 | 4 | 6 | 7)),
 ];
 
 fn refuse_attributes(call: &Call, keys: &[&str]) -> Result<()> {
@@ -37,7 +41,13 @@ fn allowed_keys(mask: &Tensor, batch: usize, keys: usize) -> Result<Tensor> {
 }
 
 /// A masked key is not hidden, but has a large number taken from its score.
-fn attend(call: &Call, [query, key, value]: [&Tensor; 3], past: usize, mask: Option<&Tensor>, bias: Option<&Tensor>) -> Result<Tensor> {
+fn attend(
+    call: &Call,
+    [query, key, value]: [&Tensor; 3],
+    past: usize,
+    mask: Option<&Tensor>,
+    bias: Option<&Tensor>,
+) -> Result<Tensor> {
     let mut scores = biased(scores(call, query, key)?, bias)?;
     let [batch, _, queries, keys] = scores.dims()?;
     if let Some(mask) = mask {
@@ -51,11 +61,19 @@ fn attend(call: &Call, [query, key, value]: [&Tensor; 3], past: usize, mask: Opt
 }
 
 /// `projections` holds the queries, keys and values side by side, and `past` the earlier keys above their values.
-fn attend_to_self(call: &Call, projections: &Tensor, mask: Option<&Tensor>, past: Option<&Tensor>, bias: Option<&Tensor>) -> Result<Outputs> {
+fn attend_to_self(
+    call: &Call,
+    projections: &Tensor,
+    mask: Option<&Tensor>,
+    past: Option<&Tensor>,
+    bias: Option<&Tensor>,
+) -> Result<Outputs> {
     refuse_attributes(call, &["do_rotary", "past_present_share_buffer"])?;
     let [_, _, features] = projections.dims()?;
     let sizes = call.attr_or("qkv_hidden_sizes", vec![features / 3; 3])?;
-    let [query, key, value] = &array::split(projections, 2, &sizes)?[..] else { bail!("expected three sizes, got {sizes:?}") };
+    let [query, key, value] = &array::split(projections, 2, &sizes)?[..] else {
+        bail!("expected three sizes, got {sizes:?}")
+    };
     let heads = call.attr("num_heads")?;
     let query = split_heads(query, heads)?;
     let past = past.map_or(Ok(Vec::new()), |past| array::unstack(past, 0))?;
@@ -127,7 +145,11 @@ fn grouped(call: &mut Call) -> Result<Outputs> {
     let input = call.input(0)?;
     let mut parts = match call.optional_input(1) {
         Some(key) => vec![split_heads(input, heads)?, split_heads(key, shared)?, split_heads(call.input(2)?, shared)?],
-        None => array::split(&split_heads(input, heads.saturating_add(shared.saturating_mul(2)))?, 1, &[heads, shared, shared])?,
+        None => array::split(
+            &split_heads(input, heads.saturating_add(shared.saturating_mul(2)))?,
+            1,
+            &[heads, shared, shared],
+        )?,
     };
     let steps = parts[0].shape()[2];
     let past = call.optional_input(3).map_or(Ok([0; 4]), Tensor::dims::<4>)?[2];
@@ -150,19 +172,20 @@ fn grouped(call: &mut Call) -> Result<Outputs> {
     many([join_heads(&weighted(&softmax(&scores)?, &value)?)?.cast(input.dtype())?, key, value])
 }
 
-use std::ops::{Range};
+use std::ops::Range;
 
 use anyhow::{Result, bail, ensure};
 use tensorscope_core::tensor::{DType, Tensor};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::math::{Binary, Unary, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::{self, Binary, Unary};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, one};
-use crate::runtime::shape::{Inferred, Site, known, single, unchanged, self};
-use super::arithmetic::{add, number, shifted, biased, narrowed};
-use super::attention::{split_heads, join_heads, after_past, scores, capped, banded, within_lengths, weighted, rotated};
-use super::matmul::{product};
-use super::normalization::{softmax};
-use super::operands::{many, like};
+use super::arithmetic::{add, biased, narrowed, number, shifted};
+use super::attention::{
+    after_past, banded, capped, join_heads, rotated, scores, split_heads, weighted, within_lengths,
+};
+use super::matmul::product;
+use super::normalization::softmax;
+use super::operands::{like, many};
 use super::qlinear::{product_sums, real_product};
-
+use crate::runtime::shape::{self, Inferred, Site, known, single, unchanged};
+use crate::runtime::{Call, Op, OpTable, Outputs, one};

@@ -68,7 +68,9 @@ fn element_positions(data: &Tensor, indices: &Tensor, axis: i64) -> Result<Vec<u
     let fits = |other: usize| other == axis || indices.shape()[other] <= data.shape()[other];
     ensure!(
         indices.rank() == data.rank() && (0..data.rank()).all(fits),
-        "the indices {} do not suit {}", indices.summary(), data.summary()
+        "the indices {} do not suit {}",
+        indices.summary(),
+        data.summary()
     );
     let size = data.shape()[axis];
     let strides = array::strides(data.shape());
@@ -85,13 +87,17 @@ fn element_positions(data: &Tensor, indices: &Tensor, axis: i64) -> Result<Vec<u
 }
 
 pub fn gather_elements(data: &Tensor, indices: &Tensor, axis: i64) -> Result<Tensor> {
-    array::take_rows(&data.reshaped(&[data.len()])?, &element_positions(data, indices, axis)?)?.reshaped(indices.shape())
+    array::take_rows(&data.reshaped(&[data.len()])?, &element_positions(data, indices, axis)?)?
+        .reshaped(indices.shape())
 }
 
 /// `indices` from the start of the axes of `data` that they address, of which `first` is the first.
 fn index_vectors(data: &Tensor, indices: &Tensor, first: usize) -> Result<Tensor> {
     let sizes = indices.shape().last().and_then(|&depth| data.shape().get(first..)?.get(..depth));
-    from_start(indices, sizes.with_context(|| format!("the indices {} do not suit {}", indices.summary(), data.summary()))?)
+    from_start(
+        indices,
+        sizes.with_context(|| format!("the indices {} do not suit {}", indices.summary(), data.summary()))?,
+    )
 }
 
 fn gather_nd(call: &mut Call) -> Result<Outputs> {
@@ -155,7 +161,12 @@ fn update_cache(call: &mut Call) -> Result<Outputs> {
     let axis = axis_attr(call.node, -2, cache.rank())?;
     let [outer, capacity, inner] = array::split_at_axis(cache.shape(), axis)?;
     let [rows, count, length] = array::split_at_axis(update.shape(), axis)?;
-    ensure!(axis > 0 && [rows, length] == [outer, inner] && count <= capacity, "{} does not fit in {}", update.summary(), cache.summary());
+    ensure!(
+        axis > 0 && [rows, length] == [outer, inner] && count <= capacity,
+        "{} does not fit in {}",
+        update.summary(),
+        cache.summary()
+    );
     if update.is_empty() {
         return one(cache.clone());
     }
@@ -208,16 +219,15 @@ fn sort_rows<T>(order: &mut [usize], elements: &[T], compare: fn(&T, &T) -> Orde
     });
 }
 
-use std::cmp::{Ordering};
+use std::cmp::Ordering;
 
-use anyhow::{Result, bail, ensure, Context};
+use anyhow::{Context, Result, bail, ensure};
 use tensorscope_core::tensor::{DType, Tensor, alloc};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::math::{Binary, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::{self, Binary};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
-use crate::runtime::shape::{Inferred, Site, known, ranked, single, unchanged, self};
 use super::arithmetic::{move_axis, remapped};
-use super::layout::{MOVE};
-use super::operands::{axis_attr, many, int64, data_then_int64};
-
+use super::layout::MOVE;
+use super::operands::{axis_attr, data_then_int64, int64, many};
+use crate::runtime::shape::{self, Inferred, Site, known, ranked, single, unchanged};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};

@@ -3,7 +3,9 @@
 pub const OPS: OpTable = &[
     Op::new("Concat", concat).role(Role::Move(Operands::All)).shape(concat_shape),
     Op::new("DepthToSpace", depth_to_space).role(MOVE).shape(depth_to_space_shape),
-    Op::new("Expand", expand).role(Role::Broadcast).shape(|site| ranked(shape::broadcast(site.dims(0)?, &site.sizes(1)?)?)),
+    Op::new("Expand", expand)
+        .role(Role::Broadcast)
+        .shape(|site| ranked(shape::broadcast(site.dims(0)?, &site.sizes(1)?)?)),
     Op::new("ReverseSequence", reverse_sequence).role(MOVE).shape(unchanged),
     Op::new("SpaceToDepth", space_to_depth).role(MOVE).shape(space_to_depth_shape),
     Op::new("Split", split).role(MOVE).shape(split_shape),
@@ -29,7 +31,11 @@ pub fn joined_shape(site: &Site, positions: impl Iterator<Item = usize> + Clone)
     dims[axis] = Some(0);
     for index in positions {
         for (position, size) in site.dims_of_rank(index, rank)?.into_iter().enumerate() {
-            dims[position] = if position == axis { shape::plus(dims[position], size) } else { shape::same(dims[position], size, "the joined sizes")? };
+            dims[position] = if position == axis {
+                shape::plus(dims[position], size)
+            } else {
+                shape::same(dims[position], size, "the joined sizes")?
+            };
         }
     }
     ranked(dims)
@@ -89,7 +95,12 @@ fn expand(call: &mut Call) -> Result<Outputs> {
 
 fn reverse_sequence(call: &mut Call) -> Result<Outputs> {
     let [input, lengths] = call.inputs()?;
-    one(array::reverse_sequence(input, &lengths.sizes()?, call.attr_or("time_axis", 0)?, call.attr_or("batch_axis", 1)?)?)
+    one(array::reverse_sequence(
+        input,
+        &lengths.sizes()?,
+        call.attr_or("time_axis", 0)?,
+        call.attr_or("batch_axis", 1)?,
+    )?)
 }
 
 /// Parts of one size, but for the last, which takes what is left.
@@ -158,12 +169,11 @@ fn transpose_shape(site: &Site) -> Inferred {
 }
 
 use anyhow::{Result, bail, ensure};
-use tensorscope_core::model::{Node};
-use tensorscope_core::tensor::{Shape};
-use tensorscope_kernels::{array};
+use tensorscope_core::model::Node;
+use tensorscope_core::tensor::Shape;
+use tensorscope_kernels::array;
 
-use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
+use super::operands::{attr_or, axis_attr, known_listed, listed, many};
 use crate::runtime::role::{Axes, Operands};
-use crate::runtime::shape::{Inferred, Site, known, ranked, unchanged, self};
-use super::operands::{attr_or, axis_attr, listed, known_listed, many};
-
+use crate::runtime::shape::{self, Inferred, Site, known, ranked, unchanged};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};

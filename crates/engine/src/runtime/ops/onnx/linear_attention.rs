@@ -9,7 +9,10 @@ fn state_dtype(site: &Site, index: usize) -> Inferred<DType> {
 fn linear_attention(call: &mut Call) -> Result<Outputs> {
     let [input, key, value] = call.inputs()?;
     let heads = call.attr("kv_num_heads")?;
-    ensure!([0, heads].contains(&call.attr_or("v_num_heads", 0)?), "more heads of values than of keys are not supported");
+    ensure!(
+        [0, heads].contains(&call.attr_or("v_num_heads", 0)?),
+        "more heads of values than of keys are not supported"
+    );
     let (decays, corrects) = match call.attr_or("update_rule", "gated_delta")? {
         "linear" => (false, false),
         "gated" => (true, false),
@@ -49,14 +52,13 @@ fn linear_attention(call: &mut Call) -> Result<Outputs> {
 }
 
 use anyhow::{Result, bail, ensure};
-use tensorscope_core::job::{Job};
+use tensorscope_core::job::Job;
 use tensorscope_core::tensor::{DType, Tensor};
+use tensorscope_kernels::math::{self, Unary};
 use tensorscope_kernels::{array, nn};
-use tensorscope_kernels::math::{Unary, self};
 
-use crate::runtime::{Call, Op, OpTable, Outputs};
+use super::arithmetic::{add, mul, narrowed, scaled, sub};
+use super::attention::{join_heads, shared_heads, split_heads};
+use super::operands::{like, many};
 use crate::runtime::shape::{Inferred, Site};
-use super::arithmetic::{add, sub, mul, scaled, narrowed};
-use super::attention::{split_heads, join_heads, shared_heads};
-use super::operands::{many, like};
-
+use crate::runtime::{Call, Op, OpTable, Outputs};

@@ -1,13 +1,18 @@
 //! Matrix products.
 
 pub const OPS: OpTable = &[
-    Op::new("Det", |call| one(linalg::determinant(call.input(0)?)?)).shape(|site| single(shape::with_last(known(site.dims(0)?.split_last_chunk::<2>())?.0, &[])?)),
+    Op::new("Det", |call| one(linalg::determinant(call.input(0)?)?))
+        .shape(|site| single(shape::with_last(known(site.dims(0)?.split_last_chunk::<2>())?.0, &[])?)),
     Op::new("Einsum", einsum).shape(|site| shape::einsum(site, &explicit(site.attr("equation")?))),
     Op::new("Gemm", |call| one(gemm(call)?)).shape(product_shape::<1>).view(|site| product_layer(site, 1, Some(2))),
     Op::new("GroupedMatMul", grouped),
     Op::new("MatMul", |call| one(product(call)?)).shape(product_shape::<1>).view(|site| product_layer(site, 1, None)),
-    Op::new("com.microsoft.FusedGemm", fused_gemm).shape(product_shape::<1>).view(|site| product_layer(site, 1, Some(2))),
-    Op::new("com.microsoft.FusedMatMul", |call| one(product(call)?)).shape(product_shape::<1>).view(|site| product_layer(site, 1, None)),
+    Op::new("com.microsoft.FusedGemm", fused_gemm)
+        .shape(product_shape::<1>)
+        .view(|site| product_layer(site, 1, Some(2))),
+    Op::new("com.microsoft.FusedMatMul", |call| one(product(call)?))
+        .shape(product_shape::<1>)
+        .view(|site| product_layer(site, 1, None)),
 ];
 
 /// The order in which the node reads the axes of its operand `A` or `B`.
@@ -32,7 +37,11 @@ pub fn weights_layout(node: &Node) -> Result<Layout> {
 }
 
 /// As in NumPy, a vector is a row on the left and a column on the right, and loses that axis again.
-pub fn as_matrices(a: &Tensor, b: &Tensor, multiply: impl FnOnce(&Tensor, &Tensor) -> Result<Tensor>) -> Result<Tensor> {
+pub fn as_matrices(
+    a: &Tensor,
+    b: &Tensor,
+    multiply: impl FnOnce(&Tensor, &Tensor) -> Result<Tensor>,
+) -> Result<Tensor> {
     let left = if a.rank() == 1 { &array::expand_dims(a, 0)? } else { a };
     let right = if b.rank() == 1 { &array::expand_dims(b, 1)? } else { b };
     let mut result = multiply(left, right)?;
@@ -144,16 +153,15 @@ fn einsum(call: &mut Call) -> Result<Outputs> {
     one(total)
 }
 
-use anyhow::{Result, ensure, Context};
-use tensorscope_core::model::{Node};
-use tensorscope_core::tensor::{Tensor};
+use anyhow::{Context, Result, ensure};
+use tensorscope_core::model::Node;
+use tensorscope_core::tensor::Tensor;
+use tensorscope_kernels::nn::{self, Epilogue, Filter, Layout, Operation};
 use tensorscope_kernels::{array, linalg};
-use tensorscope_kernels::nn::{Epilogue, Filter, Layout, Operation, self};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
+use super::activation::Activation;
+use super::arithmetic::{add, biased, scaled};
+use super::operands::attr_or;
 use crate::runtime::role::{Axes, Layer};
-use crate::runtime::shape::{Dim, Inferred, Site, known, ranked, single, self};
-use super::activation::{Activation};
-use super::arithmetic::{add, scaled, biased};
-use super::operands::{attr_or};
-
+use crate::runtime::shape::{self, Dim, Inferred, Site, known, ranked, single};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};

@@ -17,8 +17,14 @@ pub const OPS: OpTable = &[
     Op::new("Softmax", |call| over_trailing_axes(call, softmax)).role(Role::Softmax { log: false }),
     Op::new("Softmax", |call| over_one_axis(call, softmax)).since(13).role(Role::Softmax { log: false }),
     Op::new("com.microsoft.EmbedLayerNormalization", embed).shape(embed_shape).dtype(embed_dtype),
-    Op::new("com.microsoft.SkipLayerNormalization", |call| skip(call, true)).role(Role::Normalize).shape(skip_shape).dtype(skip_dtype),
-    Op::new("com.microsoft.SkipSimplifiedLayerNormalization", |call| skip(call, false)).role(Role::Normalize).shape(skip_shape).dtype(skip_dtype),
+    Op::new("com.microsoft.SkipLayerNormalization", |call| skip(call, true))
+        .role(Role::Normalize)
+        .shape(skip_shape)
+        .dtype(skip_dtype),
+    Op::new("com.microsoft.SkipSimplifiedLayerNormalization", |call| skip(call, false))
+        .role(Role::Normalize)
+        .shape(skip_shape)
+        .dtype(skip_dtype),
 ];
 
 type Rows = fn(&Tensor) -> Result<Tensor>;
@@ -127,7 +133,8 @@ fn embed(call: &mut Call) -> Result<Outputs> {
     let tokens = call.input(0)?;
     let words = call.input(2)?;
     let [batch, length] = tokens.dims()?;
-    let positions = call.optional_input(8).map_or_else(|| array::iota(DType::I64, &[length], 0), |given| Ok(given.clone()))?;
+    let positions =
+        call.optional_input(8).map_or_else(|| array::iota(DType::I64, &[length], 0), |given| Ok(given.clone()))?;
     let mut sum = widened(&array::gather(words, tokens, 0, 0)?)?;
     sum = biased(sum, Some(&array::gather(call.input(3)?, &positions, 0, 0)?))?;
     if let Some(segments) = call.optional_input(1) {
@@ -156,7 +163,10 @@ fn embed_dtype(site: &Site, index: usize) -> Inferred<DType> {
 fn by_groups(call: &Call, groups: usize) -> Result<Outputs> {
     let [input, scale, bias] = call.inputs()?;
     let [batch, channels, pixels] = array::split_at_axis(input.shape(), 1)?;
-    ensure!(groups > 0 && channels.is_multiple_of(groups), "{channels} channels cannot be divided into {groups} groups");
+    ensure!(
+        groups > 0 && channels.is_multiple_of(groups),
+        "{channels} channels cannot be divided into {groups} groups"
+    );
     let count = scale.len();
     ensure!(count > 0 && [channels, groups].contains(&count), "{count} scales do not suit {channels} channels");
     let grouped = input.reshaped(&[batch, groups, channels / groups * pixels])?;
@@ -187,7 +197,12 @@ fn batch(call: &mut Call) -> Result<Outputs> {
         (stored_mean.values()?.into_owned(), stored_variance.values()?.into_owned())
     };
     let epsilon: f64 = call.attr_or("epsilon", 1e-5)?;
-    let factors: Vec<f64> = scale.values::<f64>()?.iter().zip(&variance).map(|(scale, variance)| scale / (variance + epsilon).sqrt()).collect();
+    let factors: Vec<f64> = scale
+        .values::<f64>()?
+        .iter()
+        .zip(&variance)
+        .map(|(scale, variance)| scale / (variance + epsilon).sqrt())
+        .collect();
     let mut results = one(nn::scale_channels(&samples, 1, &mean, &factors, &bias.values()?)?.reshaped(input.shape())?)?;
     if is_training {
         let momentum = call.attr_or("momentum", 0.9)?;
@@ -242,12 +257,11 @@ fn mean_variance(call: &mut Call) -> Result<Outputs> {
 
 use anyhow::{Result, bail, ensure};
 use tensorscope_core::tensor::{DType, Shape, Tensor};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::math::{Binary, Unary, Reduction, Extreme, self};
-use tensorscope_kernels::nn::{Epilogue, Pooling, Step, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::{self, Binary, Extreme, Reduction, Unary};
+use tensorscope_kernels::nn::{self, Epilogue, Pooling, Step};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
+use super::arithmetic::{add, along, biased, div, mul, number, on_axis, scaled, shifted, sub, widened};
+use super::operands::{axis_attr, like, many};
 use crate::runtime::shape::{Inferred, Site, unchanged};
-use super::arithmetic::{add, sub, mul, div, number, scaled, shifted, biased, widened, along, on_axis};
-use super::operands::{axis_attr, many, like};
-
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};

@@ -1,7 +1,9 @@
 //! Pools over windows, and over whole images.
 
 pub const OPS: OpTable = &[
-    Op::new("AveragePool", |call| one(average_pool(call.node, call.input(0)?)?)).role(Role::Pool(Pooling::Average)).shape(pool_shape),
+    Op::new("AveragePool", |call| one(average_pool(call.node, call.input(0)?)?))
+        .role(Role::Pool(Pooling::Average))
+        .shape(pool_shape),
     Op::new("GlobalAveragePool", |call| one(global_pool(call.input(0)?, Reduction::Mean)?))
         .role(Role::Reduce(Some(Reduction::Mean), None))
         .view(|site| global_role(site, Some(Reduction::Mean)))
@@ -89,7 +91,8 @@ fn max_pool(call: &mut Call) -> Result<Outputs> {
     for (window, &best) in greatest.values::<f64>()?.iter().enumerate() {
         placed.covered_pixels(window, &mut covered);
         let position = covered.iter().copied().find(|&position| values[position] == best);
-        let position = position.map(|position| if is_column_major { column_major(position, lengths) } else { position });
+        let position =
+            position.map(|position| if is_column_major { column_major(position, lengths) } else { position });
         positions.push(position.map_or(-1, |position| position as i64));
     }
     let positions = Tensor::new(greatest.shape(), positions)?;
@@ -122,17 +125,16 @@ fn unpool(call: &mut Call) -> Result<Outputs> {
 }
 
 use anyhow::{Result, ensure};
-use tensorscope_core::model::{Node};
+use tensorscope_core::model::Node;
 use tensorscope_core::tensor::{Tensor, alloc};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::math::{Reduction, self};
-use tensorscope_kernels::nn::{Pooling, Windows, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::{self, Reduction};
+use tensorscope_kernels::nn::{self, Pooling, Windows};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
-use crate::runtime::role::{Axes};
+use super::arithmetic::{map_elements, widened};
+use super::operands::{attr_or, data_then_int64, many};
+use super::slicing::same_rank;
+use super::window::{Window, channels_first, channels_last, spatial, steps, windowed_shape, windows};
+use crate::runtime::role::Axes;
 use crate::runtime::shape::{Inferred, Site, ranked};
-use super::arithmetic::{widened, map_elements};
-use super::operands::{attr_or, many, data_then_int64};
-use super::slicing::{same_rank};
-use super::window::{channels_last, channels_first, spatial, windows, steps, windowed_shape, Window};
-
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};

@@ -2,7 +2,9 @@
 
 pub const OPS: OpTable = &[
     Op::new("ai.onnx.ml.LinearClassifier", linear_classifier).shape(classifier_shape).dtype(classifier_dtype),
-    Op::new("ai.onnx.ml.LinearRegressor", |call| one(transformed(call, &linear(call, call.attr_or("targets", 1)?)?)?)).shape(regressor_shape).dtype(float32),
+    Op::new("ai.onnx.ml.LinearRegressor", |call| one(transformed(call, &linear(call, call.attr_or("targets", 1)?)?)?))
+        .shape(regressor_shape)
+        .dtype(float32),
     Op::new("ai.onnx.ml.SVMRegressor", support_vector_regressor).shape(regressor_shape).dtype(float32),
 ];
 
@@ -27,7 +29,8 @@ pub fn transform(name: &str, scores: &Tensor) -> Result<Tensor> {
         "LOGISTIC" => math::unary(Unary::Sigmoid, scores),
         "SOFTMAX" => softmax(scores),
         "SOFTMAX_ZERO" => {
-            let shares = softmax(&map_elements(scores, |score| if score.abs() > 1e-7 { score } else { f64::NEG_INFINITY })?)?;
+            let shares =
+                softmax(&map_elements(scores, |score| if score.abs() > 1e-7 { score } else { f64::NEG_INFINITY })?)?;
             map_elements(&shares, |share| if share.is_nan() { 0.0 } else { share })
         }
         "PROBIT" => math::unary(Unary::Ndtri, scores),
@@ -70,7 +73,9 @@ fn linear_classifier(call: &mut Call) -> Result<Outputs> {
 fn similarities(call: &Call, count: usize) -> Result<Tensor> {
     let samples = samples(call)?;
     let vectors = matrix(call, "support_vectors", count)?;
-    let [gamma, offset, degree] = call.attr_or("kernel_params", vec![0f64; 3])?[..] else { bail!("expected three kernel parameters") };
+    let [gamma, offset, degree] = call.attr_or("kernel_params", vec![0f64; 3])?[..] else {
+        bail!("expected three kernel parameters")
+    };
     let products = nn::matmul(&samples, &vectors, false, true)?;
     match call.attr_or("kernel_type", "LINEAR")? {
         "LINEAR" => Ok(products),
@@ -78,7 +83,9 @@ fn similarities(call: &Call, count: usize) -> Result<Tensor> {
         "SIGMOID" => map_elements(&products, |product| (gamma * product + offset).tanh()),
         "RBF" => {
             let differences = sub(&array::expand_dims(&samples, 1)?, &vectors)?;
-            map_elements(&math::reduce(Reduction::EuclideanNorm, &differences, &[2], false)?, |distance| (-gamma * distance * distance).exp())
+            map_elements(&math::reduce(Reduction::EuclideanNorm, &differences, &[2], false)?, |distance| {
+                (-gamma * distance * distance).exp()
+            })
         }
         other => bail!("the kernel {other:?} is unknown"),
     }
@@ -89,7 +96,8 @@ fn support_vector_regressor(call: &mut Call) -> Result<Outputs> {
         0 => samples(call)?,
         count => similarities(call, count)?,
     };
-    let mut scores = add(&nn::matmul(&features, &matrix(call, "coefficients", 1)?, false, true)?, &matrix(call, "rho", 1)?)?;
+    let mut scores =
+        add(&nn::matmul(&features, &matrix(call, "coefficients", 1)?, false, true)?, &matrix(call, "rho", 1)?)?;
     if call.attr_or("one_class", false)? {
         scores = map_elements(&scores, |score| if score > 0.0 { 1.0 } else { -1.0 })?;
     }
@@ -98,13 +106,12 @@ fn support_vector_regressor(call: &mut Call) -> Result<Outputs> {
 
 use anyhow::{Result, bail, ensure};
 use tensorscope_core::tensor::{DType, Shape, Tensor};
+use tensorscope_kernels::math::{self, Extreme, Reduction, Unary};
 use tensorscope_kernels::{array, nn};
-use tensorscope_kernels::math::{Unary, Reduction, Extreme, self};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, one};
+use super::arithmetic::{add, biased, map_elements, sub};
+use super::features::{as_rows, typed_list};
+use super::normalization::softmax;
+use super::operands::{float32, many};
 use crate::runtime::shape::{Inferred, Site, ranked};
-use super::arithmetic::{add, sub, biased, map_elements};
-use super::features::{typed_list, as_rows};
-use super::normalization::{softmax};
-use super::operands::{many, float32};
-
+use crate::runtime::{Call, Op, OpTable, Outputs, one};

@@ -2,37 +2,60 @@
 
 pub const OPS: OpTable = &[
     Op::new("ConvInteger", |call| one(convolution_sums(call, 1, [2, 3])?))
-        .shape(convolution_shape::<1>).dtype(|_, _| Ok(DType::I32))
-        .view(|site| convolution_layer(site, 1, None)).scales(|index| index > 1),
+        .shape(convolution_shape::<1>)
+        .dtype(|_, _| Ok(DType::I32))
+        .view(|site| convolution_layer(site, 1, None))
+        .scales(|index| index > 1),
     Op::new("MatMulInteger", |call| one(product_sums(call, call.input(0)?, call.optional_input(2), [1, 3])?))
-        .shape(product_shape::<1>).dtype(|_, _| Ok(DType::I32))
-        .view(|site| product_layer(site, 1, None)).scales(|index| index > 1),
-    Op::new("QLinearConv", convolution).shape(convolution_shape::<3>).dtype(like::<7>)
-        .view(|site| convolution_layer(site, 3, Some(8))).scales(|index| !matches!(index, 0 | 3 | 8)),
-    Op::new("QLinearMatMul", product).shape(product_shape::<3>).dtype(like::<7>)
-        .view(|site| product_layer(site, 3, None)).scales(|index| !matches!(index, 0 | 3)),
-    Op::new("com.microsoft.DynamicQuantizeMatMul", dynamic_product).shape(product_shape::<1>)
-        .view(|site| product_layer(site, 1, Some(4))).scales(|index| matches!(index, 2 | 3)),
-    Op::new("com.microsoft.MatMulIntegerToFloat", product_to_float).shape(product_shape::<1>).dtype(like::<2>)
-        .view(|site| product_layer(site, 1, Some(6))).scales(|index| matches!(index, 2..=5)),
-    Op::new("com.microsoft.QGemm", gemm).shape(product_shape::<3>)
+        .shape(product_shape::<1>)
+        .dtype(|_, _| Ok(DType::I32))
+        .view(|site| product_layer(site, 1, None))
+        .scales(|index| index > 1),
+    Op::new("QLinearConv", convolution)
+        .shape(convolution_shape::<3>)
+        .dtype(like::<7>)
+        .view(|site| convolution_layer(site, 3, Some(8)))
+        .scales(|index| !matches!(index, 0 | 3 | 8)),
+    Op::new("QLinearMatMul", product)
+        .shape(product_shape::<3>)
+        .dtype(like::<7>)
+        .view(|site| product_layer(site, 3, None))
+        .scales(|index| !matches!(index, 0 | 3)),
+    Op::new("com.microsoft.DynamicQuantizeMatMul", dynamic_product)
+        .shape(product_shape::<1>)
+        .view(|site| product_layer(site, 1, Some(4)))
+        .scales(|index| matches!(index, 2 | 3)),
+    Op::new("com.microsoft.MatMulIntegerToFloat", product_to_float)
+        .shape(product_shape::<1>)
+        .dtype(like::<2>)
+        .view(|site| product_layer(site, 1, Some(6)))
+        .scales(|index| matches!(index, 2..=5)),
+    Op::new("com.microsoft.QGemm", gemm)
+        .shape(product_shape::<3>)
         .dtype(|site, _| if site.has_input(8) { like::<8>(site, 0) } else { Ok(DType::F32) })
-        .view(|site| product_layer(site, 3, Some(6))).scales(|index| !matches!(index, 0 | 3 | 6)),
+        .view(|site| product_layer(site, 3, Some(6)))
+        .scales(|index| !matches!(index, 0 | 3 | 6)),
     binary("com.microsoft.QLinearAdd", Binary::Add),
     unary("com.microsoft.QLinearAveragePool", |call| pooled(call, |input| average_pool(call.node, input)))
         .role(Role::Pool(Pooling::Average))
         .shape(|site| if_channels_first(site).and_then(pool_shape)),
     Op::new("com.microsoft.QLinearConcat", concat)
-        .shape(|site| joined_shape(site, (2..site.input_count()).step_by(3))).dtype(like::<2>).scales(|index| index % 3 != 2),
+        .shape(|site| joined_shape(site, (2..site.input_count()).step_by(3)))
+        .dtype(like::<2>)
+        .scales(|index| index % 3 != 2),
     unary("com.microsoft.QLinearGlobalAveragePool", |call| pooled(call, |input| global_pool(input, Reduction::Mean)))
         .role(Role::Reduce(Some(Reduction::Mean), None))
         .view(|site| global_role(if_channels_first(site)?, Some(Reduction::Mean)))
         .shape(|site| if_channels_first(site).and_then(global_shape)),
-    unary("com.microsoft.QLinearLeakyRelu", |call| mapped(call, Unary::LeakyRelu(call.attr_or("alpha", 0.01)?))).role(OTHER).view(leaky_relu),
+    unary("com.microsoft.QLinearLeakyRelu", |call| mapped(call, Unary::LeakyRelu(call.attr_or("alpha", 0.01)?)))
+        .role(OTHER)
+        .view(leaky_relu),
     binary("com.microsoft.QLinearMul", Binary::Mul),
     unary("com.microsoft.QLinearSigmoid", |call| mapped(call, Unary::Sigmoid)).role(Role::unary(Unary::Sigmoid)),
     unary("com.microsoft.QLinearSoftmax", quantized_softmax).role(Role::Softmax { log: false }),
-    Op::new("com.microsoft.QLinearWhere", select).dtype(like::<1>).scales(|index| !matches!(index, 0 | 1 | 4))
+    Op::new("com.microsoft.QLinearWhere", select)
+        .dtype(like::<1>)
+        .scales(|index| !matches!(index, 0 | 1 | 4))
         .shape(|site| ranked(shape::broadcast(site.dims(0)?, &shape::broadcast(site.dims(1)?, site.dims(4)?)?)?)),
 ];
 
@@ -71,20 +94,30 @@ fn mapped(call: &Call, function: Unary) -> Result<Outputs> {
 }
 
 fn combined(call: &mut Call) -> Result<Outputs> {
-    let Some(Role::Elementwise(Function::Binary(function))) = call.op.role else { bail!("the operator names no function") };
+    let Some(Role::Elementwise(Function::Binary(function))) = call.op.role else {
+        bail!("the operator names no function")
+    };
     quantized(call, &math::binary(function, &real_at(call, 0)?, &real_at(call, 3)?)?, 6, call.input(0)?.dtype())
 }
 
 fn pooled(call: &Call, pool: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Outputs> {
     let input = real_at(call, 0)?;
-    let result = if call.attr_or("channels_last", false)? { channels_last(&pool(&channels_first(&input)?)?)? } else { pool(&input)? };
+    let result = if call.attr_or("channels_last", false)? {
+        channels_last(&pool(&channels_first(&input)?)?)?
+    } else {
+        pool(&input)?
+    };
     quantized(call, &result, 3, call.input(0)?.dtype())
 }
 
 fn quantized_softmax(call: &mut Call) -> Result<Outputs> {
     let input = real_at(call, 0)?;
     let axis = axis_attr(call.node, -1, input.rank())?;
-    let result = if call.attr::<i64>("opset")? < 13 { flattened_from(&input, axis, softmax)? } else { along(&input, axis, softmax)? };
+    let result = if call.attr::<i64>("opset")? < 13 {
+        flattened_from(&input, axis, softmax)?
+    } else {
+        along(&input, axis, softmax)?
+    };
     quantized(call, &result, 3, call.input(0)?.dtype())
 }
 
@@ -124,7 +157,12 @@ fn by_row(given: &Tensor) -> Result<Tensor> {
 }
 
 /// The exact products of `a` and the weights. The positions are those of the weights and of their zero points.
-pub fn product_sums(call: &mut Call, a: &Tensor, a_zero_point: Option<&Tensor>, [weights, zeros]: [usize; 2]) -> Result<Tensor> {
+pub fn product_sums(
+    call: &mut Call,
+    a: &Tensor,
+    a_zero_point: Option<&Tensor>,
+    [weights, zeros]: [usize; 2],
+) -> Result<Tensor> {
     let a = oriented(call.node, "A", a)?;
     let b = call.input(weights)?;
     let b_zero_point = call.optional_input(zeros);
@@ -193,22 +231,21 @@ fn dynamic_product(call: &mut Call) -> Result<Outputs> {
 
 use anyhow::{Result, bail, ensure};
 use tensorscope_core::tensor::{DType, Tensor};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::math::{Binary, Unary, Reduction, self};
-use tensorscope_kernels::nn::{Filter, Operation, Pooling, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::{self, Binary, Reduction, Unary};
+use tensorscope_kernels::nn::{self, Filter, Operation, Pooling};
 
-use crate::runtime::{Adapter, Call, Op, OpTable, Outputs, Role, one};
-use crate::runtime::role::{Function};
-use crate::runtime::shape::{Inferred, Site, known, ranked, unchanged, self};
-use super::activation::{leaky_relu};
-use super::arithmetic::{sub, mul, div, scaled, biased, along, on_axis};
-use super::convolution::{convolution_steps, convolution_shape, convolution_layer};
-use super::elementwise::{OTHER};
-use super::layout::{joined_shape};
-use super::matmul::{oriented, weights_layout, as_matrices, product_shape, product_layer};
-use super::normalization::{softmax, flattened_from};
+use super::activation::leaky_relu;
+use super::arithmetic::{along, biased, div, mul, on_axis, scaled, sub};
+use super::convolution::{convolution_layer, convolution_shape, convolution_steps};
+use super::elementwise::OTHER;
+use super::layout::joined_shape;
+use super::matmul::{as_matrices, oriented, product_layer, product_shape, weights_layout};
+use super::normalization::{flattened_from, softmax};
 use super::operands::{axis_attr, like};
-use super::pooling::{pool_shape, average_pool, global_pool, global_role, global_shape};
-use super::quantize::{stored, real, quantize_dynamically};
-use super::window::{channels_last, channels_first};
-
+use super::pooling::{average_pool, global_pool, global_role, global_shape, pool_shape};
+use super::quantize::{quantize_dynamically, real, stored};
+use super::window::{channels_first, channels_last};
+use crate::runtime::role::Function;
+use crate::runtime::shape::{self, Inferred, Site, known, ranked, unchanged};
+use crate::runtime::{Adapter, Call, Op, OpTable, Outputs, Role, one};

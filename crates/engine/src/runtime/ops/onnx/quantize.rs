@@ -8,21 +8,31 @@ pub const OPS: OpTable = &[
         .dtype(|_, index| Ok(if index == 1 { DType::F32 } else { DType::U8 })),
     quantize_linear("QuantizeLinear"),
     dequantize_linear("com.microsoft.DequantizeLinear"),
-    Op::new("com.microsoft.GatherBlockQuantized", gather_blocks).role(GATHER).scales(|index| index > 1).dtype(like::<2>),
-    Op::new("com.microsoft.MatMulNBits", block_product).shape(block_product_shape).scales(|index| matches!(index, 2..=4)),
+    Op::new("com.microsoft.GatherBlockQuantized", gather_blocks)
+        .role(GATHER)
+        .scales(|index| index > 1)
+        .dtype(like::<2>),
+    Op::new("com.microsoft.MatMulNBits", block_product)
+        .shape(block_product_shape)
+        .scales(|index| matches!(index, 2..=4)),
     quantize_linear("com.microsoft.QuantizeLinear"),
 ];
 
 const fn quantize_linear(name: &'static str) -> Op {
     Op::new(name, quantize).role(Role::Quantize).scales(|index| index > 0).dtype(|site, _| {
-        if site.has_input(2) { like::<2>(site, 0) } else { Ok(dtype_attr(site.node, "output_dtype")?.unwrap_or(DType::U8)) }
+        if site.has_input(2) {
+            like::<2>(site, 0)
+        } else {
+            Ok(dtype_attr(site.node, "output_dtype")?.unwrap_or(DType::U8))
+        }
     })
 }
 
 const fn dequantize_linear(name: &'static str) -> Op {
-    Op::new(name, dequantize).role(Role::Dequantize).scales(|index| index > 0).dtype(|site, _| {
-        dtype_attr(site.node, "output_dtype")?.map_or_else(|| like::<1>(site, 0), Ok)
-    })
+    Op::new(name, dequantize)
+        .role(Role::Dequantize)
+        .scales(|index| index > 0)
+        .dtype(|site, _| dtype_attr(site.node, "output_dtype")?.map_or_else(|| like::<1>(site, 0), Ok))
 }
 
 /// The nearest integers of `dtype`, with halves going to the even one.
@@ -105,7 +115,13 @@ fn unpacked(bytes: &Tensor, bits: usize, rows: usize, count: usize) -> Result<Te
 }
 
 /// The real values of `rows` rows of `length` packed integers, with a scale and a zero point for each block of a row.
-fn real_rows(call: &Call, [packed, scales]: [&Tensor; 2], zero_points: Option<&Tensor>, [rows, length]: [usize; 2], block: usize) -> Result<Tensor> {
+fn real_rows(
+    call: &Call,
+    [packed, scales]: [&Tensor; 2],
+    zero_points: Option<&Tensor>,
+    [rows, length]: [usize; 2],
+    block: usize,
+) -> Result<Tensor> {
     ensure!(block > 0, "the block size is 0");
     let bits = call.attr_or("bits", 4)?;
     let blocks = length.div_ceil(block);
@@ -152,16 +168,15 @@ fn gather_blocks(call: &mut Call) -> Result<Outputs> {
     one(values.reshaped(&[indices.shape(), &values.shape()[1..]].concat())?.cast(scales.dtype())?)
 }
 
-use anyhow::{Result, bail, ensure, Context};
+use anyhow::{Context, Result, bail, ensure};
 use tensorscope_core::tensor::{DType, Shape, Tensor};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::math::{Unary, Reduction, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::{self, Reduction, Unary};
 use tensorscope_kernels::nn::{Epilogue, Filter, Layout, Operation};
 
+use super::arithmetic::{biased, div, mul, narrowed, on_axis, remapped, sub, widened};
+use super::cast::convert;
+use super::indexing::{GATHER, from_start};
+use super::operands::{axis_attr, dtype_attr, like, many};
+use crate::runtime::shape::{self, Inferred, Site, single};
 use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
-use crate::runtime::shape::{Inferred, Site, single, self};
-use super::arithmetic::{sub, mul, div, biased, widened, on_axis, narrowed, remapped};
-use super::cast::{convert};
-use super::indexing::{from_start, GATHER};
-use super::operands::{dtype_attr, axis_attr, many, like};
-

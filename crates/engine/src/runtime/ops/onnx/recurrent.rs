@@ -141,7 +141,13 @@ fn parts(call: &Call, index: usize, direction: usize, count: usize) -> Result<Op
 }
 
 /// Gives the output of each step. A member of the batch rests, and gives zeros, at the steps beyond its length.
-fn run_direction(cell: &Cell, sums: &Tensor, states: &mut [Tensor], lengths: Option<&Tensor>, backwards: bool) -> Result<Tensor> {
+fn run_direction(
+    cell: &Cell,
+    sums: &Tensor,
+    states: &mut [Tensor],
+    lengths: Option<&Tensor>,
+    backwards: bool,
+) -> Result<Tensor> {
     let mut steps = array::unstack(sums, 0)?;
     let count = steps.len();
     let zero = number(0.0, sums)?;
@@ -173,7 +179,8 @@ fn unroll(call: &mut Call, kind: Kind) -> Result<Outputs> {
     let gates = kind.gates();
     ensure!(
         [count, input_count] == [directions.len(); 2] && [rows, input_rows] == [gates * size; 2],
-        "the weights do not hold {gates} gates of {size} in {} directions", directions.len()
+        "the weights do not hold {gates} gates of {size} in {} directions",
+        directions.len()
     );
     let weights = call.prepared(&[1, 2], |call| pack(call, kind))?;
     let activations = activations(call, kind, count)?;
@@ -227,16 +234,15 @@ fn recurrent_shape(site: &Site) -> Inferred {
 }
 
 use anyhow::{Result, bail, ensure};
-use tensorscope_core::job::{Job};
+use tensorscope_core::job::Job;
 use tensorscope_core::model::{Attr, Node};
 use tensorscope_core::tensor::{Shape, Tensor};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::math::{Unary, Comparison, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::{self, Comparison, Unary};
 use tensorscope_kernels::nn::{Epilogue, Filter, Layout, Operation};
 
-use crate::runtime::{Call, Op, OpTable, Outputs};
+use super::activation::Activation;
+use super::arithmetic::{add, biased, move_axis, mul, narrowed, number, sub, widened};
+use super::operands::attr_or;
 use crate::runtime::shape::{Inferred, Site};
-use super::activation::{Activation};
-use super::arithmetic::{add, sub, mul, number, biased, widened, move_axis, narrowed};
-use super::operands::{attr_or};
-
+use crate::runtime::{Call, Op, OpTable, Outputs};

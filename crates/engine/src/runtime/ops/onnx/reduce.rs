@@ -1,8 +1,14 @@
 //! Reductions, running totals and rankings.
 
 pub const OPS: OpTable = &[
-    Op::new("ArgMax", |call| arg_extreme(call, Extreme::Max)).role(Role::ArgExtreme(Extreme::Max)).shape(arg_shape).dtype(int64),
-    Op::new("ArgMin", |call| arg_extreme(call, Extreme::Min)).role(Role::ArgExtreme(Extreme::Min)).shape(arg_shape).dtype(int64),
+    Op::new("ArgMax", |call| arg_extreme(call, Extreme::Max))
+        .role(Role::ArgExtreme(Extreme::Max))
+        .shape(arg_shape)
+        .dtype(int64),
+    Op::new("ArgMin", |call| arg_extreme(call, Extreme::Min))
+        .role(Role::ArgExtreme(Extreme::Min))
+        .shape(arg_shape)
+        .dtype(int64),
     Op::new("CumProd", |call| running(call, Binary::Mul, call.input(1)?.item()?)).shape(unchanged),
     Op::new("CumSum", |call| running(call, Binary::Add, call.input(1)?.item()?)).shape(unchanged),
     Op::new("LogCumSumExp", |call| running(call, Binary::LogAddExp, call.attr_or("axis", 0)?)).shape(unchanged),
@@ -49,7 +55,8 @@ fn plain(call: &mut Call) -> Result<Outputs> {
 
 fn sum_of(call: &Call, before: Option<Unary>, after: Option<Unary>) -> Result<Outputs> {
     let input = call.input(0)?;
-    let mut terms = if after.is_some() && input.dtype().is_integer() { input.cast(DType::F64)? } else { widened(input)? };
+    let mut terms =
+        if after.is_some() && input.dtype().is_integer() { input.cast(DType::F64)? } else { widened(input)? };
     if let Some(function) = before {
         terms = math::unary(function, &terms)?;
     }
@@ -88,7 +95,12 @@ fn reduction_shape(site: &Site) -> Inferred {
 
 fn without_axes(site: &Site, axes: &[usize]) -> Inferred {
     let remainder = site.attr_or("keepdims", true)?.then_some(Some(1));
-    ranked(site.dims(0)?.iter().enumerate().filter_map(|(axis, &size)| if axes.contains(&axis) { remainder } else { Some(size) }))
+    ranked(
+        site.dims(0)?
+            .iter()
+            .enumerate()
+            .filter_map(|(axis, &size)| if axes.contains(&axis) { remainder } else { Some(size) }),
+    )
 }
 
 fn arg_extreme(call: &Call, extreme: Extreme) -> Result<Outputs> {
@@ -110,7 +122,13 @@ fn arg_shape(site: &Site) -> Inferred {
 fn running(call: &Call, function: Binary, axis: i64) -> Result<Outputs> {
     let input = call.input(0)?;
     let axis = array::axis(axis, input.rank())?;
-    let totals = math::scan(function, &widened(input)?, axis, call.attr_or("exclusive", false)?, call.attr_or("reverse", false)?)?;
+    let totals = math::scan(
+        function,
+        &widened(input)?,
+        axis,
+        call.attr_or("exclusive", false)?,
+        call.attr_or("reverse", false)?,
+    )?;
     one(totals.cast(input.dtype())?)
 }
 
@@ -133,17 +151,16 @@ fn top_k_shape(site: &Site) -> Inferred {
     site.all(Shape::ranked(dims))
 }
 
-use anyhow::{Result, bail, Context};
-use tensorscope_core::model::{Node};
+use anyhow::{Context, Result, bail};
+use tensorscope_core::model::Node;
 use tensorscope_core::tensor::{DType, Shape, Tensor};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::math::{Binary, Unary, Reduction, Extreme, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::{self, Binary, Extreme, Reduction, Unary};
 
-use crate::runtime::{Adapter, Call, Op, OpTable, Outputs, Role, one};
-use crate::runtime::ops::{fixed_role};
-use crate::runtime::role::{Axes};
+use super::arithmetic::{add, map_elements, move_axis, sub, widened};
+use super::operands::{attr_or, axis_attr, data_then_int64, int64, known_listed, listed, many};
+use super::slicing::same_rank;
+use crate::runtime::ops::fixed_role;
+use crate::runtime::role::Axes;
 use crate::runtime::shape::{Inferred, Site, Stop, known, ranked, unchanged};
-use super::arithmetic::{add, sub, widened, map_elements, move_axis};
-use super::operands::{attr_or, axis_attr, listed, known_listed, many, int64, data_then_int64};
-use super::slicing::{same_rank};
-
+use crate::runtime::{Adapter, Call, Op, OpTable, Outputs, Role, one};

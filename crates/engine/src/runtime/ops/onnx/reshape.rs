@@ -5,14 +5,18 @@ pub const OPS: OpTable = &[
     Op::new("Identity", |call| one(call.input(0)?.clone())).role(Role::Copy),
     Op::new("Reshape", reshape).role(Role::Reshape).shape(reshape_shape),
     Op::new("Shape", sizes).role(Role::Measure(Measure::Shape)).view(measured).shape(|_| ranked([None])).dtype(int64),
-    Op::new("Size", |call| one(Tensor::scalar(call.input(0)?.len() as i64))).role(Role::Measure(Measure::Size)).shape(scalars).dtype(int64),
+    Op::new("Size", |call| one(Tensor::scalar(call.input(0)?.len() as i64)))
+        .role(Role::Measure(Measure::Size))
+        .shape(scalars)
+        .dtype(int64),
     Op::new("Squeeze", squeeze).role(Role::Reshape).shape(squeeze_shape),
     Op::new("Unsqueeze", unsqueeze).role(Role::Reshape).shape(unsqueeze_shape),
 ];
 
 fn flattened(node: &Node, dims: &[Dim]) -> Result<Vec<Dim>> {
     let axis = attr_or(node, "axis", 1)?;
-    let (rows, columns) = dims.split_at(if axis == dims.len() as i64 { dims.len() } else { array::axis(axis, dims.len())? });
+    let (rows, columns) =
+        dims.split_at(if axis == dims.len() as i64 { dims.len() } else { array::axis(axis, dims.len())? });
     Ok(vec![shape::product(rows), shape::product(columns)])
 }
 
@@ -26,7 +30,9 @@ fn reshape(call: &mut Call) -> Result<Outputs> {
     let mut sizes = listed(call, "shape", 1)?.context("the new shape is missing")?;
     if !call.attr_or("allowzero", false)? {
         for (axis, size) in sizes.iter_mut().enumerate().filter(|(_, size)| **size == 0) {
-            *size = *input.shape().get(axis).with_context(|| format!("{} has no axis {axis} to keep", input.summary()))? as i64;
+            *size =
+                *input.shape().get(axis).with_context(|| format!("{} has no axis {axis} to keep", input.summary()))?
+                    as i64;
         }
     }
     one(array::reshape(input, &sizes)?)
@@ -39,7 +45,11 @@ fn reshape_shape(site: &Site) -> Inferred {
     let is_kept = |axis: usize| zero_keeps && sizes.get(axis) == Some(&Some(0));
     let mut dims: Vec<Dim> = Vec::new();
     for (axis, size) in sizes.iter().enumerate() {
-        dims.push(if is_kept(axis) { old.and_then(|old| *old.get(axis)?) } else { size.and_then(|size| size.try_into().ok()) });
+        dims.push(if is_kept(axis) {
+            old.and_then(|old| *old.get(axis)?)
+        } else {
+            size.and_then(|size| size.try_into().ok())
+        });
     }
     if let Some(open) = sizes.iter().position(|&size| size == Some(-1))
         && let Some(old) = old
@@ -111,15 +121,14 @@ fn unsqueeze_shape(site: &Site) -> Inferred {
     ranked(unsqueezed(site.dims(0)?, &known(known_listed(site, "axes", 1)?)?)?)
 }
 
-use std::ops::{Range};
+use std::ops::Range;
 
-use anyhow::{Result, ensure, Context};
-use tensorscope_core::model::{Node};
+use anyhow::{Context, Result, ensure};
+use tensorscope_core::model::Node;
 use tensorscope_core::tensor::{DType, Tensor, alloc};
-use tensorscope_kernels::{array};
+use tensorscope_kernels::array;
 
+use super::operands::{attr_or, dims_of, fixed, int64, known_listed, listed};
+use crate::runtime::role::Measure;
+use crate::runtime::shape::{self, Dim, Inferred, Site, known, ranked, scalars};
 use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
-use crate::runtime::role::{Measure};
-use crate::runtime::shape::{Dim, Inferred, Site, known, ranked, scalars, self};
-use super::operands::{attr_or, listed, known_listed, dims_of, fixed, int64};
-

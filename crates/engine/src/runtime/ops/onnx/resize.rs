@@ -6,7 +6,9 @@ pub const OPS: OpTable = &[resizing("Resize"), resizing("Upsample")];
 const WITH_COORDINATES: u32 = 11;
 
 const fn resizing(name: &'static str) -> Op {
-    Op::new(name, resize).shape(resize_shape).view(|site| Ok(Role::Resize { nearest: site.attr_or("mode", "nearest")? == "nearest" }))
+    Op::new(name, resize)
+        .shape(resize_shape)
+        .view(|site| Ok(Role::Resize { nearest: site.attr_or("mode", "nearest")? == "nearest" }))
 }
 
 /// How one axis changes. Positions are computed in `f32`, which decides ties as in the runtimes.
@@ -147,10 +149,18 @@ fn resize(call: &mut Call) -> Result<Outputs> {
         for index in 0..stretch.to {
             sources.push(stretch.source(coordinates, index)?);
         }
-        result = if is_nearest { nearest(call, &result, axis, stretch, &sources)? } else { interpolated(call, &result, axis, stretch, &sources)? };
+        result = if is_nearest {
+            nearest(call, &result, axis, stretch, &sources)?
+        } else {
+            interpolated(call, &result, axis, stretch, &sources)?
+        };
         if crops {
             let flags = sources.iter().map(|&source| source < 0.0 || source > stretch.from as f32 - 1.0).collect();
-            outside = math::binary(Binary::Or, &outside, &on_axis(&Tensor::from_bools(&[stretch.to], flags)?, axis, input.rank())?)?;
+            outside = math::binary(
+                Binary::Or,
+                &outside,
+                &on_axis(&Tensor::from_bools(&[stretch.to], flags)?, axis, input.rank())?,
+            )?;
         }
     }
     if crops {
@@ -178,15 +188,14 @@ fn resize_shape(site: &Site) -> Inferred {
 }
 
 use anyhow::{Result, bail, ensure};
-use tensorscope_core::model::{Node};
+use tensorscope_core::model::Node;
 use tensorscope_core::tensor::{DType, Tensor, alloc};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::image::{Curve, self};
-use tensorscope_kernels::math::{Binary, Unary, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::image::{self, Curve};
+use tensorscope_kernels::math::{self, Binary, Unary};
 
-use crate::runtime::{Call, FromAttr, Op, OpTable, Outputs, Role, one};
-use crate::runtime::shape::{Inferred, Site, ranked};
 use super::arithmetic::{number, on_axis, remapped};
-use super::operands::{attr_or};
-use super::slicing::{chosen_axes};
-
+use super::operands::attr_or;
+use super::slicing::chosen_axes;
+use crate::runtime::shape::{Inferred, Site, ranked};
+use crate::runtime::{Call, FromAttr, Op, OpTable, Outputs, Role, one};

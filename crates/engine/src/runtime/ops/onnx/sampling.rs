@@ -16,7 +16,9 @@ fn affine_grid(call: &mut Call) -> Result<Outputs> {
     let mut coordinates = Vec::new();
     for (axis, &length) in lengths.iter().enumerate().rev() {
         let length = length as f64;
-        let normalized = |index: f64| if aligns_corners { 2.0 * index / (length - 1.0).max(1.0) } else { (2.0 * index + 1.0) / length };
+        let normalized = |index: f64| {
+            if aligns_corners { 2.0 * index / (length - 1.0).max(1.0) } else { (2.0 * index + 1.0) / length }
+        };
         coordinates.push(map_elements(&array::iota(DType::F64, lengths, axis)?, |index| normalized(index) - 1.0)?);
     }
     coordinates.push(array::fill(&Tensor::scalar(1f64), lengths)?);
@@ -86,7 +88,10 @@ fn deformable(call: &mut Call) -> Result<Outputs> {
     let rank = sizes.len();
     let offset_groups: usize = call.attr_or("offset_group", 1)?;
     let groups: usize = call.attr_or("group", 1)?;
-    ensure!((1..=channels).contains(&offset_groups), "{channels} channels cannot have {offset_groups} groups of offsets");
+    ensure!(
+        (1..=channels).contains(&offset_groups),
+        "{channels} channels cannot have {offset_groups} groups of offsets"
+    );
     let images = batch * offset_groups;
     let offsets = offsets.reshaped(&[images, taps, rank, count])?;
     let offsets = offsets.values::<f64>()?;
@@ -115,7 +120,8 @@ fn deformable(call: &mut Call) -> Result<Outputs> {
 
 fn decode(call: &mut Call) -> Result<Outputs> {
     let file = call.input(0)?.elements::<u8>()?;
-    let options = jpeg::Options { channels: 3, ratio: 1, accurate_transform: true, interpolates_colour: true, window: None };
+    let options =
+        jpeg::Options { channels: 3, ratio: 1, accurate_transform: true, interpolates_colour: true, window: None };
     let pixels = match files::Format::of(file)? {
         files::Format::Jpeg => jpeg::decode(file, &options)?,
         files::Format::Png => files::decode_png(file)?,
@@ -137,14 +143,13 @@ fn decode(call: &mut Call) -> Result<Outputs> {
 
 use anyhow::{Result, bail, ensure};
 use tensorscope_core::tensor::{DType, Tensor, alloc};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::image::{Curve, files, jpeg, self};
-use tensorscope_kernels::math::{Unary, Reduction, self};
-use tensorscope_kernels::nn::{Windows, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::image::{self, Curve, files, jpeg};
+use tensorscope_kernels::math::{self, Reduction, Unary};
+use tensorscope_kernels::nn::{self, Windows};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, one};
+use super::arithmetic::{biased, map_elements, mul, on_axis, remapped};
+use super::convolution::{convolution_layer, convolution_shape, convolution_steps};
+use super::window::spatial;
 use crate::runtime::shape::{Inferred, Site, known, ranked};
-use super::arithmetic::{mul, biased, map_elements, on_axis, remapped};
-use super::convolution::{convolution_steps, convolution_shape, convolution_layer};
-use super::window::{spatial};
-
+use crate::runtime::{Call, Op, OpTable, Outputs, one};

@@ -3,14 +3,19 @@
 pub const OPS: OpTable = &[
     Op::new("ConcatFromSequence", concat).dtype(unknown_dtype),
     Op::new("Optional", optional).dtype(unknown_dtype),
-    Op::new("OptionalGetElement", |call| one(content(call).context("the optional is empty")?.clone())).dtype(unknown_dtype),
-    Op::new("OptionalHasElement", |call| one(Tensor::scalar_bool(content(call).is_some()))).shape(scalars).dtype(boolean),
+    Op::new("OptionalGetElement", |call| one(content(call).context("the optional is empty")?.clone()))
+        .dtype(unknown_dtype),
+    Op::new("OptionalHasElement", |call| one(Tensor::scalar_bool(content(call).is_some())))
+        .shape(scalars)
+        .dtype(boolean),
     Op::new("SequenceAt", at).dtype(unknown_dtype),
     giving_sequence("SequenceConstruct", |call| one(sequence(call.inputs_from(0)?.into_iter().cloned().collect()))),
     giving_sequence("SequenceEmpty", |_| one(sequence(Vec::new()))),
     giving_sequence("SequenceErase", erase),
     giving_sequence("SequenceInsert", insert),
-    Op::new("SequenceLength", |call| one(Tensor::scalar(items(call.input(0)?)?.len() as i64))).shape(scalars).dtype(int64),
+    Op::new("SequenceLength", |call| one(Tensor::scalar(items(call.input(0)?)?.len() as i64)))
+        .shape(scalars)
+        .dtype(int64),
     Op::control("SequenceMap", Role::Loop, |site| {
         Ok(Control::Iterate { body: region(site, "body")?, begin: begin_map, carried: Carried::default() })
     }),
@@ -128,7 +133,12 @@ impl Iteration for Mapping {
         if self.done == self.length {
             return Ok(None);
         }
-        Ok(Some(self.operands.iter().map(|operand| items(operand).map_or(operand, |items| &items[self.done]).clone()).collect()))
+        Ok(Some(
+            self.operands
+                .iter()
+                .map(|operand| items(operand).map_or(operand, |items| &items[self.done]).clone())
+                .collect(),
+        ))
     }
 
     fn accept(&mut self, results: Vec<Tensor>) -> Result<()> {
@@ -144,13 +154,12 @@ impl Iteration for Mapping {
     }
 }
 
-use anyhow::{Result, ensure, Context};
+use anyhow::{Context, Result, ensure};
 use tensorscope_core::tensor::{DType, Handle, Object, Tensor, alloc};
-use tensorscope_kernels::{array};
+use tensorscope_kernels::array;
 
-use crate::runtime::{Adapter, Call, Carried, Control, Iteration, Op, OpTable, Outputs, Role, one};
-use crate::runtime::objects::{object};
+use super::flow::present;
+use super::operands::{axis_attr, boolean, int64, region, unknown_dtype};
+use crate::runtime::objects::object;
 use crate::runtime::shape::{Site, scalars};
-use super::flow::{present};
-use super::operands::{axis_attr, region, boolean, int64, unknown_dtype};
-
+use crate::runtime::{Adapter, Call, Carried, Control, Iteration, Op, OpTable, Outputs, Role, one};

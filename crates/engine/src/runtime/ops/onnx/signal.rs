@@ -3,12 +3,20 @@
 pub const OPS: OpTable = &[
     window("BlackmanWindow", |call| cosine_window(call, [0.42, 0.5, 0.08])),
     Op::new("DFT", |call| transform(call, call.attr_or("axis", 1)?)).shape(same_rank),
-    Op::new("DFT", |call| transform(call, call.optional_input(2).map_or(Ok(-2), Tensor::item)?)).since(20).shape(same_rank),
+    Op::new("DFT", |call| transform(call, call.optional_input(2).map_or(Ok(-2), Tensor::item)?))
+        .since(20)
+        .shape(same_rank),
     window("HammingWindow", |call| cosine_window(call, [25.0 / 46.0, 21.0 / 46.0, 0.0])),
-    window("HammingWindow", |call| cosine_window(call, [call.attr_or("alpha", 0.54)?, call.attr_or("beta", 0.46)?, 0.0])).since(29),
+    window("HammingWindow", |call| {
+        cosine_window(call, [call.attr_or("alpha", 0.54)?, call.attr_or("beta", 0.46)?, 0.0])
+    })
+    .since(29),
     window("HannWindow", |call| cosine_window(call, [0.5, 0.5, 0.0])),
-    Op::new("MelWeightMatrix", mel_weights).shape(|site| ranked([site.size(1).map(|length| length / 2 + 1), site.size(0)])).dtype(output_dtype),
-    Op::new("STFT", short_time).shape(|site| ranked([site.dims_of_rank(0, site.rank(0)?.max(1))?[0], None, None, Some(2)])),
+    Op::new("MelWeightMatrix", mel_weights)
+        .shape(|site| ranked([site.size(1).map(|length| length / 2 + 1), site.size(0)]))
+        .dtype(output_dtype),
+    Op::new("STFT", short_time)
+        .shape(|site| ranked([site.dims_of_rank(0, site.rank(0)?.max(1))?[0], None, None, Some(2)])),
 ];
 
 const fn window(name: &'static str, adapter: Adapter) -> Op {
@@ -57,7 +65,8 @@ fn transform(call: &Call, axis: i64) -> Result<Outputs> {
         let length = given.unwrap_or(2 * count.saturating_sub(1));
         array::expand_dims(&along(&to_complex(input)?, axis, |rows| linalg::irfft(rows, &[length]))?, -1)?
     } else {
-        let result = along(&to_complex(input)?, axis, |rows| spectrum(rows, given.unwrap_or(count), inverse, one_sided))?;
+        let result =
+            along(&to_complex(input)?, axis, |rows| spectrum(rows, given.unwrap_or(count), inverse, one_sided))?;
         array::bitcast(&result, DType::F64)?
     };
     one(result.cast(input.dtype())?)
@@ -70,9 +79,14 @@ fn short_time(call: &mut Call) -> Result<Outputs> {
     let step = size(step)?;
     let window = call.optional_input(2);
     let length = call.optional_input(3).map(size).transpose()?.or(window.map(Tensor::len)).unwrap_or(samples);
-    ensure!(step > 0 && (1..=samples).contains(&length), "frames of {length}, {step} apart, do not suit {samples} samples");
+    ensure!(
+        step > 0 && (1..=samples).contains(&length),
+        "frames of {length}, {step} apart, do not suit {samples} samples"
+    );
     let count = (samples - length) / step + 1;
-    let frames = remapped(&signal, 1, alloc::element_count(&[count, length])?, |index| (index / length * step + index % length) as i64)?;
+    let frames = remapped(&signal, 1, alloc::element_count(&[count, length])?, |index| {
+        (index / length * step + index % length) as i64
+    })?;
     let mut frames = frames.reshaped(&[batch, count, length])?;
     if let Some(window) = window {
         frames = mul(&frames, &window.cast(DType::C128)?)?;
@@ -107,14 +121,13 @@ fn mel_weights(call: &mut Call) -> Result<Outputs> {
     one(Tensor::new(&shape, weights)?.cast(call.attr_or("output_datatype", DType::F32)?)?)
 }
 
-use std::cmp::{Ordering};
+use std::cmp::Ordering;
 
-use anyhow::{Result, bail, ensure, Context};
+use anyhow::{Context, Result, bail, ensure};
 use tensorscope_core::tensor::{DType, Tensor, alloc};
 use tensorscope_kernels::{array, linalg};
 
-use crate::runtime::{Adapter, Call, Op, OpTable, Outputs, one};
+use super::arithmetic::{along, map_elements, mul, narrowed, remapped};
+use super::slicing::same_rank;
 use crate::runtime::shape::{Inferred, Site, ranked};
-use super::arithmetic::{mul, map_elements, along, narrowed, remapped};
-use super::slicing::{same_rank};
-
+use crate::runtime::{Adapter, Call, Op, OpTable, Outputs, one};

@@ -58,7 +58,8 @@ fn pad(call: &mut Call) -> Result<Outputs> {
         "reflect" => |index, size| size - 1 - (index.rem_euclid((2 * size - 2).max(1)) - (size - 1)).abs(),
         other => bail!("the mode {other:?} is unknown"),
     };
-    let crops = paddings.iter().map(|edges| array::Padding { low: edges.low.min(0), high: edges.high.min(0), interior: 0 });
+    let crops =
+        paddings.iter().map(|edges| array::Padding { low: edges.low.min(0), high: edges.high.min(0), interior: 0 });
     let mut result = array::pad(input, None, &crops.collect::<Vec<_>>())?;
     for (axis, edges) in paddings.iter().enumerate().filter(|(_, edges)| edges.low > 0 || edges.high > 0) {
         let size = result.shape()[axis] as i64;
@@ -79,7 +80,9 @@ fn pad_shape(site: &Site) -> Inferred {
     let (Ok(Some(amounts)), Ok(axes)) = (known_listed(site, "pads", 1), known_listed(site, "axes", 3)) else {
         return same_rank(site);
     };
-    let padded = |(size, edges): (&Dim, array::Padding)| size.as_ref()?.checked_add_signed(edges.low.checked_add(edges.high)? as isize);
+    let padded = |(size, edges): (&Dim, array::Padding)| {
+        size.as_ref()?.checked_add_signed(edges.low.checked_add(edges.high)? as isize)
+    };
     ranked(dims.iter().zip(paddings(&amounts, axes, dims.len())?).map(padded))
 }
 
@@ -114,9 +117,14 @@ fn slice(call: &mut Call) -> Result<Outputs> {
 fn slice_shape(site: &Site) -> Inferred {
     let mut dims = site.dims(0)?.to_vec();
     let entries = |key: &str, index: usize| {
-        if site.has_input(index) { site.partial_ints(index) } else { Ok(site.attr::<Vec<i64>>(key)?.into_iter().map(Some).collect()) }
+        if site.has_input(index) {
+            site.partial_ints(index)
+        } else {
+            Ok(site.attr::<Vec<i64>>(key)?.into_iter().map(Some).collect())
+        }
     };
-    let (Ok(starts), Ok(ends), Ok(axes)) = (entries("starts", 1), entries("ends", 2), known_listed(site, "axes", 3)) else {
+    let (Ok(starts), Ok(ends), Ok(axes)) = (entries("starts", 1), entries("ends", 2), known_listed(site, "axes", 3))
+    else {
         return same_rank(site);
     };
     let steps = if site.has_input(4) { site.partial_ints(4)? } else { vec![Some(1); starts.len()] };
@@ -143,14 +151,13 @@ fn triangle(call: &mut Call) -> Result<Outputs> {
     one(array::select(&diagonal_mask(rows, columns, side, diagonal)?, input, &Tensor::zeros(input.dtype(), &[])?)?)
 }
 
-use anyhow::{Result, bail, ensure, Context};
+use anyhow::{Context, Result, bail, ensure};
 use tensorscope_core::tensor::{DType, Tensor};
-use tensorscope_kernels::array::{View, self};
-use tensorscope_kernels::math::{Comparison, self};
+use tensorscope_kernels::array::{self, View};
+use tensorscope_kernels::math::{self, Comparison};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
+use super::arithmetic::{number, remapped, sub};
+use super::layout::MOVE;
+use super::operands::{known_listed, listed};
 use crate::runtime::shape::{Dim, Inferred, Site, ranked, unchanged};
-use super::arithmetic::{sub, number, remapped};
-use super::layout::{MOVE};
-use super::operands::{listed, known_listed};
-
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};

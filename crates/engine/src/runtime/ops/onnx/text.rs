@@ -1,7 +1,9 @@
 //! Strings, and counts of their n-grams.
 
 pub const OPS: OpTable = &[
-    Op::new("RegexFullMatch", |call| one(Pattern::new(call.attr("pattern")?, true)?.matches(call.input(0)?)?)).shape(unchanged).dtype(boolean),
+    Op::new("RegexFullMatch", |call| one(Pattern::new(call.attr("pattern")?, true)?.matches(call.input(0)?)?))
+        .shape(unchanged)
+        .dtype(boolean),
     Op::new("StringConcat", concat).role(OTHER),
     Op::new("StringNormalizer", normalize).shape(same_rank),
     Op::new("StringSplit", split).shape(split_shape).dtype(data_then_int64),
@@ -18,9 +20,12 @@ fn normalize(call: &mut Call) -> Result<Outputs> {
     let input = call.input(0)?;
     ensure!(matches!(input.shape(), [_] | [1, _]), "expected one row of strings, got {}", input.summary());
     let is_case_sensitive = call.attr_or("is_case_sensitive", false)?;
-    let key = |word: &Bytes| if is_case_sensitive { word.clone() } else { String::from_utf8_lossy(word).to_lowercase().into() };
+    let key = |word: &Bytes| {
+        if is_case_sensitive { word.clone() } else { String::from_utf8_lossy(word).to_lowercase().into() }
+    };
     let stop_words: FxHashSet<Bytes> = strings_attr(call.node, "stopwords")?.iter().map(key).collect();
-    let mut words: Vec<Bytes> = input.strings()?.iter().filter(|word| !stop_words.contains(&key(word))).cloned().collect();
+    let mut words: Vec<Bytes> =
+        input.strings()?.iter().filter(|word| !stop_words.contains(&key(word))).cloned().collect();
     if words.is_empty() {
         words.push(Bytes::new());
     }
@@ -44,7 +49,10 @@ fn split(call: &mut Call) -> Result<Outputs> {
     let counts: Vec<usize> = rows.splits[0].windows(2).map(|ends| ends[1] - ends[0]).collect();
     let longest = counts.iter().copied().max().unwrap_or(0);
     let tokens = rows.to_dense(&[input.len(), longest], &Tensor::scalar_string(""))?;
-    many([tokens.reshaped(&[input.shape(), &[longest]].concat())?, array::index_tensor(&counts, input.shape(), DType::I64)?])
+    many([
+        tokens.reshaped(&[input.shape(), &[longest]].concat())?,
+        array::index_tensor(&counts, input.shape(), DType::I64)?,
+    ])
 }
 
 fn split_shape(site: &Site) -> Inferred {
@@ -92,7 +100,8 @@ fn count_ngrams(call: &mut Call) -> Result<Outputs> {
         }
     }
     let counts = Tensor::new(&shape, counts)?;
-    let weights = call.optional_attr::<Vec<f64>>("weights")?.map_or(Tensor::scalar(1f64), Tensor::vector).cast(DType::F32)?;
+    let weights =
+        call.optional_attr::<Vec<f64>>("weights")?.map_or(Tensor::scalar(1f64), Tensor::vector).cast(DType::F32)?;
     match call.attr("mode")? {
         "TF" => one(counts),
         "IDF" => one(mul(&math::unary(Unary::Sign, &counts)?, &weights)?),
@@ -101,20 +110,19 @@ fn count_ngrams(call: &mut Call) -> Result<Outputs> {
     }
 }
 
-use anyhow::{Result, bail, ensure, Context};
-use bytes::{Bytes};
+use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
 use rustc_hash::{FxHashMap, FxHashSet};
-use tensorscope_core::job::{Job};
+use tensorscope_core::job::Job;
 use tensorscope_core::tensor::{DType, Shape, Tensor, alloc};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::math::{Unary, self};
-use tensorscope_kernels::text::{Pattern, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::{self, Unary};
+use tensorscope_kernels::text::{self, Pattern};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, one};
+use super::arithmetic::mul;
+use super::elementwise::OTHER;
+use super::features::element_keys;
+use super::operands::{boolean, data_then_int64, float32, many, strings_attr};
+use super::slicing::same_rank;
 use crate::runtime::shape::{Inferred, Site, unchanged};
-use super::arithmetic::{mul};
-use super::elementwise::{OTHER};
-use super::features::{element_keys};
-use super::operands::{strings_attr, many, boolean, float32, data_then_int64};
-use super::slicing::{same_rank};
-
+use crate::runtime::{Call, Op, OpTable, Outputs, one};

@@ -24,7 +24,13 @@ enum Test {
 }
 
 enum TreeNode {
-    Branch { feature: usize, test: Test, missing_holds: bool, on_true: usize, on_false: usize },
+    Branch {
+        feature: usize,
+        test: Test,
+        missing_holds: bool,
+        on_true: usize,
+        on_false: usize,
+    },
     /// A weight for some targets.
     Leaf(Vec<(usize, f64)>),
 }
@@ -55,7 +61,10 @@ fn numbers(call: &Call, key: &str, count: Option<usize>) -> Result<Vec<f64>> {
         Some(Attr::Tensor(constant)) => constant.read()?.values()?.into_owned(),
         _ => call.attr_or(key, Vec::new())?,
     };
-    ensure!(count.is_none_or(|count| count == numbers.len()), "the length of {key} differs from that of the other lists");
+    ensure!(
+        count.is_none_or(|count| count == numbers.len()),
+        "the length of {key} differs from that of the other lists"
+    );
     Ok(numbers)
 }
 
@@ -79,7 +88,9 @@ impl Forest {
         let names = trees.iter().copied().zip(call.attr::<Vec<i64>>("nodes_nodeids")?);
         let places: FxHashMap<(usize, i64), usize> = names.zip(0..).collect();
         let place = |tree: usize, node: Option<&i64>| {
-            node.and_then(|&node| places.get(&(tree, node))).copied().with_context(|| format!("tree {tree} lacks a node"))
+            node.and_then(|&node| places.get(&(tree, node)))
+                .copied()
+                .with_context(|| format!("tree {tree} lacks a node"))
         };
         let mut forest = Forest::default();
         let mut seen = FxHashSet::default();
@@ -134,7 +145,13 @@ impl Forest {
                 None => Test::Among(sets.next().context("a set of members is missing")?.to_vec()),
             };
             let missing_holds = missing.get(index).is_some_and(|&flag| flag != 0.0);
-            nodes.push(TreeNode::Branch { feature: features[index], test, missing_holds, on_true: on_true[index], on_false: on_false[index] });
+            nodes.push(TreeNode::Branch {
+                feature: features[index],
+                test,
+                missing_holds,
+                on_true: on_true[index],
+                on_false: on_false[index],
+            });
         }
         let weights = numbers(call, "leaf_weights", None)?;
         let votes = indices(call, "leaf_targetids", weights.len())?.into_iter().zip(weights);
@@ -147,7 +164,8 @@ impl Forest {
             match self.nodes.get(place).context("a tree lacks a node")? {
                 TreeNode::Leaf(votes) => return Ok(votes),
                 TreeNode::Branch { feature, test, missing_holds, on_true, on_false } => {
-                    let &value = sample.get(*feature).with_context(|| format!("the samples have no feature {feature}"))?;
+                    let &value =
+                        sample.get(*feature).with_context(|| format!("the samples have no feature {feature}"))?;
                     place = if test.holds(value) || (*missing_holds && value.is_nan()) { *on_true } else { *on_false };
                 }
             }
@@ -181,7 +199,11 @@ impl Forest {
 
 fn with_base_values(call: &Call, scores: Tensor) -> Result<Tensor> {
     let base = numbers(call, "base_values", None)?;
-    if base.is_empty() { Ok(scores) } else { array::broadcast_to(&add(&scores, &Tensor::vector(base))?, scores.shape()) }
+    if base.is_empty() {
+        Ok(scores)
+    } else {
+        array::broadcast_to(&add(&scores, &Tensor::vector(base))?, scores.shape())
+    }
 }
 
 fn ensemble(call: &mut Call) -> Result<Outputs> {
@@ -214,17 +236,16 @@ fn classifier(call: &mut Call) -> Result<Outputs> {
     classified(call, &labels, &array::concat(&[&first, &scores], 1)?)
 }
 
-use anyhow::{Result, bail, ensure, Context};
+use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
-use tensorscope_core::job::{Job};
-use tensorscope_core::model::{Attr};
+use tensorscope_core::job::Job;
+use tensorscope_core::model::Attr;
 use tensorscope_core::tensor::{Tensor, alloc};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::math::{Comparison, Reduction, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::{self, Comparison, Reduction};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, one};
 use super::arithmetic::{add, sub};
-use super::features::{typed_list, as_rows};
-use super::operands::{strings_attr, float32};
-use super::predictors::{regressor_shape, classifier_shape, classifier_dtype, transform, transformed, classified};
-
+use super::features::{as_rows, typed_list};
+use super::operands::{float32, strings_attr};
+use super::predictors::{classified, classifier_dtype, classifier_shape, regressor_shape, transform, transformed};
+use crate::runtime::{Call, Op, OpTable, Outputs, one};
