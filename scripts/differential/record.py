@@ -2,6 +2,7 @@
 
 cd scripts
 python -m differential.record tf > ../crates/engine/src/runtime/ops/tf/cases.jsonl
+python -m differential.record onnx > ../crates/engine/src/runtime/ops/onnx/cases.jsonl
 python -m differential.record stablehlo mlir jax > ../crates/engine/src/runtime/ops/stablehlo/cases.jsonl
 
 An argument is the first word of suites' names, or a whole name, with or without `:PATTERN`. The format of a line is
@@ -88,6 +89,10 @@ def to_entry(case: Case) -> tuple[Entry, set[str]]:
         from .tf_record import graph_entry
 
         entry, operators = graph_entry(case, row)
+    elif case.suffix == ".onnx":
+        from .onnx_op import model_entry
+
+        entry, operators = model_entry(case, row)
     else:
         # Attributes of the module, of results and of LAPACK's memory layout have no bearing on values.
         text = re.sub(r' attributes \{mhlo.num[^}]*\}| \{jax.result_info = "[^"]*"\}', "", case.model.decode())

@@ -159,6 +159,7 @@ impl<'t> Types<'t> {
             spelling: (!is_plain).then(|| to_name(text)),
             quantization: element.quantization,
             shape,
+            size_names: None,
         };
         if let (Some(quantization), Some(rank)) = (&mut ty.quantization, ty.shape.rank())
             && matches!(quantization.granularity, Granularity::Blocks(_))
