@@ -26,7 +26,7 @@ fn labels(vocabulary: Vocabulary) -> (&'static str, &'static str) {
         Vocabulary::TensorFlow => ("tensorflow", "TensorFlow: GraphDef, SavedModel, the tf dialect and Flex"),
         Vocabulary::Tflite => ("tflite", "TFLite: the flatbuffer and the tfl dialect"),
         Vocabulary::StableHlo => ("stablehlo", "StableHLO: stablehlo, mhlo and tflite's STABLEHLO_*"),
-        Vocabulary::Onnx => "onnx",
+        Vocabulary::Onnx => ("onnx", "ONNX, with ai.onnx.ml and com.microsoft"),
         Vocabulary::Other => ("other", "Other MLIR operations"),
     }
 }
