@@ -1,25 +1,9 @@
 //! Every command of the window, with its label and keys. Menus, shortcuts and the shortcut sheet all read this.
 
+use super::graph_view::ViewCommand as View;
+use super::passes::PassStep;
+use super::settings::{Pane, ThemeChoice};
 use eframe::egui::{Context, Event, Key, KeyboardShortcut, Modifiers};
-use serde::{Deserialize, Serialize};
-
-use super::graph_view::Command as View;
-use super::settings::ThemeChoice;
-
-/// A page of the dock below the canvas.
-#[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Pane {
-    Run,
-    Tensor,
-    Compare,
-    Source,
-    Problems,
-}
-
-impl Pane {
-    pub const ALL: [Pane; 5] = [Pane::Run, Pane::Tensor, Pane::Compare, Pane::Source, Pane::Problems];
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Command {
@@ -29,6 +13,7 @@ pub enum Command {
     OpenClipboard,
     Reload,
     ExportGraph,
+    SaveSelection,
     CloseTab,
     Quit,
     NextTab,
@@ -37,16 +22,20 @@ pub enum Command {
     ToggleOutline,
     ToggleDetails,
     ToggleDock,
+    FillWindow,
     Show(Pane),
     Theme(ThemeChoice),
     ScaleUp,
     ScaleDown,
     ScaleReset,
     View(View),
+    Pass(PassStep),
     Run,
     RunToSelected,
     RunSelection,
     Step,
+    StepOver,
+    StepOut,
     Stop,
     ToggleBreakpoint,
     ToggleFeed,
@@ -62,33 +51,35 @@ pub enum Command {
     About,
 }
 
-pub enum Item {
+pub enum MenuItem {
     Do(Command),
     Separator,
-    Submenu(&'static str, &'static [Item]),
+    Submenu(&'static str, &'static [MenuItem]),
     RecentFiles,
     Samples,
 }
 
-use Item::{Do, Separator, Submenu};
+use MenuItem::{Do, Separator, Submenu};
 
-const fn view(command: View) -> Item {
+const fn view(command: View) -> MenuItem {
     Do(Command::View(command))
 }
 
 #[rustfmt::skip]
-pub const MENUS: &[(&str, &[Item])] = &[
+pub const MENUS: &[(&str, &[MenuItem])] = &[
     ("File", &[
         Do(Command::Open), Do(Command::OpenFolder), Do(Command::OpenTypedPath), Do(Command::OpenClipboard),
-        Item::RecentFiles, Item::Samples, Separator,
-        Do(Command::Reload), Do(Command::ExportGraph), Separator,
+        MenuItem::RecentFiles, MenuItem::Samples, Separator,
+        Do(Command::Reload), Do(Command::ExportGraph), Do(Command::SaveSelection), Separator,
         Do(Command::NextTab), Do(Command::PreviousTab), Do(Command::CloseTab), Separator,
         Do(Command::Quit),
     ]),
     ("View", &[
-        Do(Command::ToggleOutline), Do(Command::ToggleDetails), Do(Command::ToggleDock), Separator,
+        Do(Command::ToggleOutline), Do(Command::ToggleDetails), Do(Command::ToggleDock), Do(Command::FillWindow),
+        Separator,
         Do(Command::Show(Pane::Run)), Do(Command::Show(Pane::Tensor)), Do(Command::Show(Pane::Compare)),
-        Do(Command::Show(Pane::Source)), Do(Command::Show(Pane::Problems)), Separator,
+        Do(Command::Show(Pane::Source)), Do(Command::Show(Pane::Problems)), Do(Command::Show(Pane::Tables)),
+        Do(Command::Show(Pane::Passes)), Separator,
         Submenu("Theme", &[
             Do(Command::Theme(ThemeChoice::System)), Do(Command::Theme(ThemeChoice::Light)),
             Do(Command::Theme(ThemeChoice::Dark)),
@@ -110,12 +101,14 @@ pub const MENUS: &[(&str, &[Item])] = &[
             view(View::WalkUp), view(View::WalkDown), view(View::WalkLeft), view(View::WalkRight),
         ]),
         Separator,
+        Do(Command::Pass(PassStep::Previous)), Do(Command::Pass(PassStep::Next)),
+        Do(Command::Pass(PassStep::NextChange)), Separator,
         view(View::TraceAncestors), view(View::TraceDescendants), view(View::ShowNeighbourhood), view(View::Dismiss),
         Do(Command::CopyName),
     ]),
     ("Debug", &[
-        Do(Command::Run), Do(Command::RunToSelected), Do(Command::RunSelection), Do(Command::Step), Do(Command::Stop),
-        Separator,
+        Do(Command::Run), Do(Command::RunToSelected), Do(Command::RunSelection), Do(Command::Step),
+        Do(Command::StepOver), Do(Command::StepOut), Do(Command::Stop), Separator,
         Do(Command::ToggleBreakpoint), Do(Command::ToggleFeed), Do(Command::ToggleFetch), Separator,
         Do(Command::ToggleStopAtNan), Do(Command::ToggleKeepState), Do(Command::ResetState), Separator,
         Do(Command::SideBySide), Do(Command::SwapSides), Do(Command::Compare), Do(Command::FirstFault),
@@ -124,13 +117,16 @@ pub const MENUS: &[(&str, &[Item])] = &[
 ];
 
 /// The commands among `items` and in their submenus.
-pub fn commands_in(items: &[Item]) -> Vec<Command> {
-    let within = |item: &Item| match item {
-        Do(command) => vec![*command],
-        Submenu(_, inner) => commands_in(inner),
-        Separator | Item::RecentFiles | Item::Samples => Vec::new(),
-    };
-    items.iter().flat_map(within).collect()
+pub fn commands_in(items: &[MenuItem]) -> Vec<Command> {
+    let mut commands = Vec::new();
+    for item in items {
+        match item {
+            Do(command) => commands.push(*command),
+            Submenu(_, inner) => commands.extend(commands_in(inner)),
+            Separator | MenuItem::RecentFiles | MenuItem::Samples => {}
+        }
+    }
+    commands
 }
 
 fn all_commands() -> impl Iterator<Item = Command> {
@@ -167,15 +163,18 @@ impl Command {
     /// The keys as this platform writes them, or nothing.
     pub fn keys_text(self, ctx: &Context) -> String {
         let text = self.description().1.map(|keys| ctx.format_shortcut(&keys)).unwrap_or_default();
-        text.replace("Plus", "+").replace("Minus", "−").replace("Escape", "Esc").replace("Backslash", "\\")
+        let names =
+            [("Plus", "+"), ("Minus", "−"), ("Escape", "Esc"), ("Backslash", "\\"), ("Comma", ","), ("Period", ".")];
+        match names.iter().find_map(|(name, sign)| Some((text.strip_suffix(name)?, sign))) {
+            Some((modifiers, sign)) => format!("{modifiers}{sign}"),
+            None => text,
+        }
     }
 
     /// The label with the keys, for a tooltip.
     pub fn hint(self, ctx: &Context) -> String {
-        match self.keys_text(ctx) {
-            keys if keys.is_empty() => self.label().to_owned(),
-            keys => format!("{} ({keys})", self.label()),
-        }
+        let keys = self.keys_text(ctx);
+        if keys.is_empty() { self.label().to_owned() } else { format!("{} ({keys})", self.label()) }
     }
 
     fn description(self) -> (&'static str, Keys) {
@@ -186,6 +185,7 @@ impl Command {
             Command::OpenClipboard => ("Open the clipboard's text", ctrl(Key::V)),
             Command::Reload => ("Reload", ctrl(Key::R)),
             Command::ExportGraph => ("Export the graph as SVG or PNG…", ctrl(Key::E)),
+            Command::SaveSelection => ("Save the selection as a model…", ctrl(Key::S)),
             Command::CloseTab => ("Close the tab", ctrl(Key::W)),
             Command::Quit => ("Quit", ctrl(Key::Q)),
             Command::NextTab => ("Next tab", ctrl(Key::PageDown)),
@@ -194,11 +194,14 @@ impl Command {
             Command::ToggleOutline => ("Outline", ctrl(Key::B)),
             Command::ToggleDetails => ("Details", ctrl(Key::I)),
             Command::ToggleDock => ("Bottom pane", ctrl(Key::J)),
+            Command::FillWindow => ("Bottom pane fills the window", ctrl_shift(Key::J)),
             Command::Show(Pane::Run) => ("Run", ctrl(Key::Num1)),
             Command::Show(Pane::Tensor) => ("Tensor", ctrl(Key::Num2)),
             Command::Show(Pane::Compare) => ("Compare", ctrl(Key::Num3)),
             Command::Show(Pane::Source) => ("Source", ctrl(Key::Num4)),
             Command::Show(Pane::Problems) => ("Problems", ctrl(Key::Num5)),
+            Command::Show(Pane::Tables) => ("Tables", ctrl(Key::Num6)),
+            Command::Show(Pane::Passes) => ("Passes", ctrl(Key::Num7)),
             Command::Theme(ThemeChoice::System) => ("As the system", None),
             Command::Theme(ThemeChoice::Light) => ("Light", None),
             Command::Theme(ThemeChoice::Dark) => ("Dark", None),
@@ -206,10 +209,15 @@ impl Command {
             Command::ScaleDown => ("Smaller interface", ctrl(Key::Minus)),
             Command::ScaleReset => ("Normal interface size", ctrl(Key::Num0)),
             Command::View(command) => describe_view(command),
+            Command::Pass(PassStep::Previous) => ("Previous pass", plain(Key::Comma)),
+            Command::Pass(PassStep::Next) => ("Next pass", plain(Key::Period)),
+            Command::Pass(PassStep::NextChange) => ("Next change", ctrl(Key::Period)),
             Command::Run => ("Run or continue", plain(Key::F5)),
             Command::RunToSelected => ("Run to the selected node", plain(Key::R)),
             Command::RunSelection => ("Run only the selection", shift(Key::R)),
             Command::Step => ("Step", plain(Key::F10)),
+            Command::StepOver => ("Step over", shift(Key::F10)),
+            Command::StepOut => ("Step out", shift(Key::F11)),
             Command::Stop => ("Stop", shift(Key::F5)),
             Command::ToggleBreakpoint => ("Breakpoint on the selected node", plain(Key::F9)),
             Command::ToggleFeed => ("Feed the selected value", plain(Key::I)),
@@ -299,8 +307,9 @@ fn command_for(key: Key, mut modifiers: Modifiers) -> Option<Command> {
     // Plus shares its key with Equals on many keyboards, and digits need Shift on some.
     let key = if key == Key::Equals { Key::Plus } else { key };
     modifiers.shift &= key != Key::Plus && !(Key::Num0..=Key::Num9).contains(&key);
-    let matches = |keys: KeyboardShortcut| keys.logical_key == key && modifiers.matches_exact(keys.modifiers);
-    all_commands().find(|command| command.description().1.is_some_and(matches))
+    all_commands().find(|command| {
+        command.description().1.is_some_and(|keys| keys.logical_key == key && modifiers.matches_exact(keys.modifiers))
+    })
 }
 
 /// Takes the key presses that are commands out of this frame's input.
@@ -311,7 +320,10 @@ pub fn take_pressed(ctx: &Context, focus: Focus) -> Vec<Command> {
         input.events.retain(|event| {
             let &Event::Key { key, modifiers, pressed: true, .. } = event else { return true };
             let focus = if typing { Focus::TextField } else { focus };
-            let command = command_for(key, modifiers).filter(|_| !focus.claims(key, modifiers));
+            if focus.claims(key, modifiers) {
+                return true;
+            }
+            let command = command_for(key, modifiers);
             // What follows in the same frame is meant for the field that the command opens.
             typing |= matches!(command, Some(Command::View(View::Find) | Command::OpenTypedPath));
             pressed.extend(command);

@@ -1,4 +1,4 @@
-//! The models built into the program. `scripts/make_samples.py` writes their files.
+//! The models built into the program. `make_samples.py` and `make_transformer_sample.py` in `scripts` write them.
 
 pub struct Sample {
     /// How the command line asks for it.
@@ -16,6 +16,24 @@ pub struct Sample {
 const TRIANGLE: &[u8] = include_bytes!("../../../assets/samples/triangle.png");
 
 pub const ALL: &[Sample] = &[
+    Sample {
+        name: "transformer",
+        file_name: "transformer.tflite",
+        title: "Transformer from PyTorch",
+        description: "Three blocks of attention that find the median of twelve digits, among which 0 is padding.",
+        bytes: include_bytes!("../../../assets/samples/transformer.tflite"),
+        source: None,
+        picture: None,
+    },
+    Sample {
+        name: "transformer-int8",
+        file_name: "transformer_int8.tflite",
+        title: "Transformer in int8",
+        description: "The transformer after static quantization, which cost it its accuracy. Compare them to see why.",
+        bytes: include_bytes!("../../../assets/samples/transformer_int8.tflite"),
+        source: Some("transformer"),
+        picture: None,
+    },
     Sample {
         name: "text",
         file_name: "text.pbtxt",

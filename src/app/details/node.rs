@@ -2,30 +2,34 @@
 
 use eframe::egui::Ui;
 
-use super::attributes::Place;
-use super::{Details, PAGE, fact, heading, row, section};
+use super::attributes::AttributePlace;
+use super::{Details, PAGE, fact, heading, row, section, show_full_name};
 use crate::app::action::Action;
 use crate::app::command::Command;
-use crate::app::graph_view::{Event, Target};
+use crate::app::graph_view::{GraphEvent, Target};
 use crate::app::problems_pane;
-use crate::app::run::Status;
 use crate::app::theme::{self, ROW_HEIGHT, space};
 use crate::app::widgets::{self, Icon, Tone};
+use crate::layout::operator_title;
 use tensorscope_core::model::{GraphId, NodeId, catalogue};
 
 impl Details<'_> {
     pub(super) fn show_node(&mut self, ui: &mut Ui, id: NodeId) {
-        let (model, node) = (self.model, &self.model[id]);
+        let model = self.model;
+        let node = &self.model[id];
         let color = theme::category_color(ui, catalogue::category(&node.op));
-        heading(ui, Some(color), &node.op.spelling, node.scoped_name());
+        heading(ui, Some(color), operator_title(node), model.short_name(id));
+        show_full_name(ui, model.short_name(id), node.scoped_name());
         self.show_node_buttons(ui, id);
+        self.show_condition(ui, id);
+        self.show_changes(ui, &|changed| changed.touches(model, id));
         self.show_node_problems(ui, id);
 
         let defaults = catalogue::omitted_defaults(node);
-        let place = Place { node: Some(id), ..Place::default() };
+        let place = AttributePlace { node: Some(id), ..AttributePlace::default() };
         section(ui, "Attributes", Some(node.attrs.iter().count() + defaults.iter().count()), &mut |ui| {
             self.show_attributes(ui, &node.attrs, place);
-            self.show_attributes(ui, &defaults, Place { is_default: true, ..place });
+            self.show_attributes(ui, &defaults, AttributePlace { is_default: true, ..place });
         });
         section(ui, "Inputs", Some(node.inputs.len()), &mut |ui| {
             widgets::paged(ui, "inputs", node.inputs.len(), PAGE, &mut |ui, index| {
@@ -52,6 +56,12 @@ impl Details<'_> {
         });
         section(ui, "Place", None, &mut |ui| {
             row(ui, "graph", &mut |ui| self.graph_link(ui, model.unwrapped_graph(node.graph)));
+            if operator_title(node) != node.op.spelling {
+                fact(ui, "operator", &node.op.spelling);
+            }
+            if let Some(module) = model.hierarchy().scope_of(id).map(|module| &model.hierarchy()[module]) {
+                fact(ui, "module's class", &module.class);
+            }
             if node.source_name.is_some() {
                 fact(ui, "name", &node.name);
             }
@@ -71,7 +81,7 @@ impl Details<'_> {
                 {
                     let hint = Command::RunToSelected.hint(ui);
                     if widgets::button(ui, Icon::Play, "Run to here").on_hover_text(hint).clicked() {
-                        self.actions.push(Action::Graph(Event::RunTo(value)));
+                        self.actions.push(Action::Graph(GraphEvent::RunTo(value)));
                     }
                 }
                 let hint = Command::ToggleBreakpoint.hint(ui);
@@ -80,23 +90,23 @@ impl Details<'_> {
                     .on_hover_text(hint)
                     .clicked()
                 {
-                    self.actions.push(Action::Graph(Event::ToggleBreakpoint(id)));
+                    self.actions.push(Action::Graph(GraphEvent::ToggleBreakpoint(id)));
                 }
                 if widgets::icon_button(ui, Icon::Target, "Show on the canvas").clicked() {
                     self.actions.push(Action::Reveal(Target::Node(id)));
                 }
                 if self.model.source.is_some() && widgets::icon_button(ui, Icon::File, "Show its source").clicked() {
-                    self.actions.push(Action::Graph(Event::ShowSource(id)));
+                    self.actions.push(Action::Graph(GraphEvent::ShowSource(id)));
                 }
             });
         });
     }
 
     fn show_node_problems(&self, ui: &mut Ui, id: NodeId) {
-        if let Status::Failed { message, node } = self.debugger.status()
-            && *node == Some(id)
+        if let Some(failure) = self.debugger.failure()
+            && failure.node == Some(id)
         {
-            widgets::callout(ui, Tone::Error, &widgets::shortened(message, 400));
+            widgets::callout(ui, Tone::Error, &widgets::shortened(&failure.message, 400));
         }
         if self.model[id].damaged {
             widgets::callout(ui, Tone::Error, "Part of this node was lost to damage in the file, so it will not run.");
@@ -112,13 +122,16 @@ impl Details<'_> {
     }
 
     pub(super) fn node_link(&mut self, ui: &mut Ui, lead: &str, node: NodeId) {
-        self.named_node_link(ui, lead, node, self.model[node].scoped_name());
+        self.named_node_link(ui, lead, node, self.model.short_name(node));
     }
 
     pub(super) fn named_node_link(&mut self, ui: &mut Ui, lead: &str, node: NodeId, name: &str) {
         ui.horizontal(|ui| {
             ui.spacing_mut().item_spacing.x = space::S;
-            ui.label(widgets::muted(ui, format!("{lead}{}", widgets::shortened(&self.model[node].op.spelling, 24))));
+            ui.label(widgets::muted(
+                ui,
+                format!("{lead}{}", widgets::shortened(operator_title(&self.model[node]), 24)),
+            ));
             if widgets::link(ui, name).clicked() {
                 self.actions.push(Action::Reveal(Target::Node(node)));
             }

@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::layout::Style;
-use tensorscope_core::model::{NodeId, ValueId};
+use crate::tables::Times;
+use tensorscope_core::model::{Entry, NodeId, ValueId};
 
 /// The view's options, which the window keeps between files and launches.
 #[derive(Clone, Copy, PartialEq, Debug, Serialize, Deserialize)]
@@ -25,6 +26,13 @@ impl Default for Preferences {
     }
 }
 
+impl Preferences {
+    /// Whether a scene that was laid out under `other` is laid out under these too.
+    pub(super) fn lay_out_like(&self, other: &Preferences) -> bool {
+        self.style == other.style && self.folding == other.folding
+    }
+}
+
 /// A thing that can be selected, revealed or acted on.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Target {
@@ -33,28 +41,21 @@ pub enum Target {
     Value(ValueId),
 }
 
-#[derive(Clone, Default, PartialEq, Debug)]
-pub struct Selection {
-    /// What the side pane describes. None while a group, or nothing, is selected.
-    pub primary: Option<Target>,
-    /// Every selected node: the primary one, those added with Shift, or a group's contents.
-    pub nodes: Vec<NodeId>,
-    /// The path of the selected group.
-    pub group: Option<String>,
-}
-
 /// What the view reports, or asks the window to do.
 #[derive(Clone, PartialEq, Debug)]
-pub enum Event {
+pub enum GraphEvent {
     /// The user changed the selection. `GraphView::select` and `reveal` do not report.
     SelectionChanged,
     /// This frame is the first to show a laid-out graph.
     FirstDrawn {
         boxes: usize,
     },
+    /// The user has chosen a signature in the outline.
+    ChooseEntry(Entry),
     RunTo(ValueId),
     /// Run the nodes of `GraphView::selection`.
     RunSelection,
+    SaveSelection,
     ToggleFeed(ValueId),
     ToggleFetch(ValueId),
     ToggleBreakpoint(NodeId),
@@ -66,7 +67,11 @@ pub enum Event {
 #[derive(Clone, Default)]
 pub struct Overlay {
     pub heat: Option<Arc<Heat>>,
+    /// Of the last run, for closed groups to show. The view caches by their address.
+    pub times: Option<Arc<Times>>,
     pub breakpoints: Vec<NodeId>,
+    /// What the user has changed for the next run.
+    pub changed: Vec<Target>,
     /// Where a run is paused.
     pub current: Option<NodeId>,
     /// Where a run failed, or a conversion first diverges.
@@ -98,7 +103,7 @@ pub struct Tint {
 
 /// Everything that menus and shortcuts can ask of the view.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
-pub enum Command {
+pub enum ViewCommand {
     Fit,
     FitSelection,
     ZoomIn,

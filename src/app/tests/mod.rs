@@ -1,28 +1,39 @@
 //! The whole window, driven through its input and its accessibility tree, with no display.
 
 mod alone;
+mod changing;
 mod comparing;
 mod debugging;
 mod keys;
+mod loops;
+mod modules;
 mod opening;
+mod parts;
+mod passes;
+mod pictures;
+mod remembering;
+mod signatures;
 mod surviving;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use eframe::egui::accesskit::Role;
 use eframe::egui::{DroppedFile, Event, Key, Modifiers, PointerButton, Pos2, Shape};
 use egui_kittest::Harness;
 use egui_kittest::kittest::Queryable;
 use tempfile::TempDir;
 
+use super::debugger::RunState;
 use super::document::Document;
 use super::graph_view::Target;
-use super::run::Status;
 use super::settings::SettingsFile;
 use super::task;
 use super::window::Window;
+use super::workspace::Workspace;
 use tensorscope_core::model::NodeId;
+use tensorscope_formats::samples;
 
 /// Only a broken window takes this long.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -63,28 +74,53 @@ impl DroppedFile for Dropped {
     }
 }
 
+/// A `RunState` that can be compared.
+#[derive(PartialEq, Debug)]
+enum Status {
+    Idle,
+    Running,
+    Paused(NodeId),
+    Finished,
+    Stopped,
+    Failed(String),
+}
+
 /// A window, and a folder for its files and settings.
-struct Desk {
+struct TestApp {
     harness: Harness<'static, Window>,
     folder: TempDir,
 }
 
-impl Desk {
-    fn new() -> Desk {
-        Desk::in_folder(tempfile::tempdir().unwrap())
+impl TestApp {
+    fn new() -> TestApp {
+        TestApp::in_folder(tempfile::tempdir().unwrap())
     }
 
-    fn in_folder(folder: TempDir) -> Desk {
+    fn in_folder(folder: TempDir) -> TestApp {
         let settings = SettingsFile::read(folder.path().join("settings.json"));
         let harness =
             Harness::builder().with_size([1440.0, 900.0]).build_eframe(|start| Window::new(&start.egui_ctx, settings));
-        Desk { harness, folder }
+        TestApp { harness, folder }
     }
 
-    fn with_model(name: &str, content: impl AsRef<[u8]>) -> Desk {
-        let mut desk = Desk::new();
-        desk.drop_files(&[desk.write(name, content)]);
-        desk
+    fn with_model(name: &str, content: impl AsRef<[u8]>) -> TestApp {
+        let mut app = TestApp::new();
+        app.drop_files(&[app.write(name, content)]);
+        app
+    }
+
+    fn with_sample(name: &str) -> TestApp {
+        let sample = samples::find(name).unwrap();
+        TestApp::with_model(sample.file_name, sample.bytes)
+    }
+
+    /// Closes the window, and starts it again with no file.
+    fn restart(mut self) -> TestApp {
+        eframe::App::on_exit(self.harness.state_mut());
+        let mut app = TestApp::in_folder(self.folder);
+        app.harness.state_mut().restore_session();
+        app.settle();
+        app
     }
 
     fn window(&self) -> &Window {
@@ -92,11 +128,22 @@ impl Desk {
     }
 
     fn document(&self) -> &Document {
-        self.window().tabs.active().expect("a model is open")
+        self.workspace().tabs.active().expect("a model is open")
     }
 
-    fn status(&self) -> &Status {
-        self.document().debugger.status()
+    fn workspace(&self) -> &Workspace {
+        &self.window().workspace
+    }
+
+    fn status(&self) -> Status {
+        match self.document().debugger.state() {
+            RunState::Idle => Status::Idle,
+            RunState::Running(_) => Status::Running,
+            RunState::Paused(_, pause) => Status::Paused(pause.node),
+            RunState::Finished(_) => Status::Finished,
+            RunState::Stopped => Status::Stopped,
+            RunState::Failed(failure) => Status::Failed(failure.message.clone()),
+        }
     }
 
     fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
@@ -106,7 +153,7 @@ impl Desk {
     }
 
     /// The window's clock stands still meanwhile, or a notice could pass while a slow machine is waited for.
-    fn until(&mut self, what: &str, holds: impl Fn(&Desk) -> bool) {
+    fn until(&mut self, what: &str, holds: impl Fn(&TestApp) -> bool) {
         let start = Instant::now();
         self.harness.step();
         while !holds(self) {
@@ -119,19 +166,20 @@ impl Desk {
 
     /// Draws until the background has nothing left to do, a paused run aside.
     fn settle(&mut self) {
-        let is_quiet = |desk: &Desk| {
-            let paused = desk
-                .window()
+        let is_quiet = |app: &TestApp| {
+            let paused = app
+                .workspace()
                 .tabs
                 .documents
                 .values()
-                .filter(|open| matches!(open.debugger.status(), Status::Paused(_)));
-            task::running(&desk.harness.ctx) == paused.count()
+                .filter(|open| matches!(open.debugger.state(), RunState::Paused { .. }));
+            task::running(&app.harness.ctx) == paused.count()
         };
         // The end of one job can start the next a frame or two later.
         let mut quiet_frames = 0;
         while quiet_frames < 4 {
-            let (was_quiet, started) = (is_quiet(self), task::started(&self.harness.ctx));
+            let was_quiet = is_quiet(self);
+            let started = task::started(&self.harness.ctx);
             self.until("the jobs end", is_quiet);
             quiet_frames = if was_quiet && task::started(&self.harness.ctx) == started { quiet_frames + 1 } else { 0 };
         }
@@ -153,29 +201,76 @@ impl Desk {
         self.settle();
     }
 
+    /// Clicks the first widget whose label holds `text`.
+    fn click_on(&mut self, text: &str) {
+        self.harness.get_all_by_label_contains(text).next().expect(text).click();
+        self.settle();
+    }
+
+    fn open_list(&mut self, current: &str) {
+        let mut lists = self.harness.get_all_by_role(Role::ComboBox);
+        lists.find(|list| list.value().as_deref() == Some(current)).expect(current).click();
+        drop(lists);
+        self.settle();
+    }
+
+    /// Opens the list that shows `current`, and picks `wanted`.
+    fn choose(&mut self, current: &str, wanted: &str) {
+        self.open_list(current);
+        self.harness.get_all_by_label(wanted).next_back().expect(wanted).click();
+        self.settle();
+    }
+
+    /// Types into the field that has the keyboard, and presses Enter.
+    fn enter(&mut self, text: &str) {
+        self.harness.event(Event::Text(text.to_owned()));
+        self.press(Modifiers::NONE, Key::Enter);
+    }
+
+    /// Replaces the text of the last field of this kind.
+    fn retype(&mut self, role: Role, text: &str) {
+        self.harness.get_all_by_role(role).next_back().unwrap().focus();
+        self.settle();
+        self.press(Modifiers::COMMAND, Key::A);
+        self.harness.event(Event::Text(text.to_owned()));
+        self.settle();
+        self.press(Modifiers::NONE, Key::Escape);
+    }
+
+    /// Every text that the last frame painted.
+    fn texts(&self) -> Vec<&str> {
+        let shapes = self.harness.output().shapes.iter();
+        shapes
+            .filter_map(|clipped| if let Shape::Text(text) = &clipped.shape { Some(text.galley.text()) } else { None })
+            .collect()
+    }
+
     fn shows(&self, text: &str) -> bool {
         self.harness.query_all_by_label_contains(text).next().is_some()
     }
 
     /// Whether the last frame painted just this text, as a widget or not.
     fn paints(&self, text: &str) -> bool {
-        let mut shapes = self.harness.output().shapes.iter();
-        shapes.any(|clipped| matches!(&clipped.shape, Shape::Text(shape) if shape.galley.text() == text))
+        self.texts().contains(&text)
     }
 
     /// Goes to the best hit of a search.
     fn find(&mut self, query: &str) {
         self.press(Modifiers::COMMAND, Key::F);
-        self.harness.event(Event::Text(query.to_owned()));
-        self.press(Modifiers::NONE, Key::Enter);
+        self.enter(query);
     }
 
     /// Exports the graph, and waits for `message`.
     fn export(&mut self, path: &Path, message: &str) {
         self.press(Modifiers::COMMAND, Key::E);
+        self.save_as(path, message);
+    }
+
+    /// Answers the open dialog, and waits for `message`.
+    fn save_as(&mut self, path: &Path, message: &str) {
         self.harness.event(Event::Paste(path.to_string_lossy().into_owned()));
         self.harness.key_press(Key::Enter);
-        self.until(message, |desk| desk.shows(message));
+        self.until(message, |app| app.shows(message));
     }
 
     fn node(&self, name: &str) -> NodeId {
@@ -213,8 +308,8 @@ impl Desk {
     /// Starts the run of a model that never ends, and returns once it is under way.
     fn start_endless_run(&mut self) {
         self.harness.key_press(Key::F5);
-        let is_preparing = |desk: &Desk| desk.document().debugger.job().is_some_and(|job| job.stage() != "Running");
-        self.until("it runs", |desk| !is_preparing(desk));
-        assert_eq!(self.status(), &Status::Running);
+        let is_preparing = |app: &TestApp| app.document().debugger.job().is_some_and(|job| job.stage() != "Running");
+        self.until("it runs", |app| !is_preparing(app));
+        assert_eq!(self.status(), Status::Running);
     }
 }
