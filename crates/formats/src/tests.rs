@@ -83,7 +83,10 @@ fn other_files_are_named_for_what_they_are() {
         (b"PK\x03\x04 archive/data.pkl", "this is a PyTorch file"),
         (b"\x1b[32mmodule\x1b[0m {}", "this is text with a terminal's colour codes"),
         (b"{\"node\": []}", "this is JSON"),
-        (b"Dear\x1b all", "this is not a GraphDef, SavedModel, MLIR or tflite file. It begins with \"Dear\\x1b all\""),
+        (
+            b"Dear\x1b all",
+            "this is not a GraphDef, SavedModel, MLIR, tflite or ONNX file. It begins with \"Dear\\x1b all\"",
+        ),
         (b"\nnode {", "line 2, column 7: the text is cut off"),
     ];
     for (bytes, expected) in cases {
