@@ -42,6 +42,7 @@ pub enum Format {
     Tflite,
     /// Named tensors that some other program computed. Its one graph has them as outputs, and no nodes.
     Recording,
+    Onnx,
 }
 
 impl Format {
@@ -53,6 +54,7 @@ impl Format {
             Format::Mlir => "mlir",
             Format::Tflite => "tflite",
             Format::Recording => "recording",
+            Format::Onnx => "onnx",
         }
     }
 
@@ -63,6 +65,7 @@ impl Format {
             Format::Mlir => "MLIR",
             Format::Tflite => "TFLite",
             Format::Recording => "Recording",
+            Format::Onnx => "ONNX",
         }
     }
 }
@@ -257,11 +260,12 @@ impl Model {
         functions.get(&(self[self[caller].graph].module, Name::new(name))).copied()
     }
 
-    /// The library function that a GraphDef node calls by giving its name as the operator.
+    /// The function of the file that a GraphDef or ONNX node calls by giving its name as the operator.
     pub fn function_as_operator(&self, node: NodeId) -> Option<GraphId> {
         let op = &self[node].op;
         let is_graphdef_operator = op.vocabulary == Vocabulary::TensorFlow && op.name == op.spelling;
-        if self.graphs.len() == 1 || !is_graphdef_operator {
+        let is_onnx_call = self.format == Format::Onnx && op.vocabulary == Vocabulary::Other;
+        if self.graphs.len() == 1 || !(is_graphdef_operator || is_onnx_call) {
             return None;
         }
         self.function(node, &op.name)
