@@ -42,6 +42,8 @@ pub enum FilePurpose {
     Feed(ValueId),
     NamedFeeds,
     Labels,
+    /// A folder of samples to compare on.
+    Samples,
 }
 
 /// A file to write in the background, once the user has said where.

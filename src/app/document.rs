@@ -18,9 +18,10 @@ use super::watch::{Stamp, Watch};
 use crate::layout::summary;
 use crate::tables::{self, Pass};
 use tensorscope_core::job::Job;
-use tensorscope_core::model::{Attachment, GraphId, Model, NodeId, ValueId, Vocabulary};
+use tensorscope_core::model::{Attachment, Format, GraphId, Model, NodeId, ValueId, Vocabulary};
 use tensorscope_core::tensor::Constant;
 use tensorscope_engine::{ModelSource, load};
+use tensorscope_formats::recording;
 use tensorscope_formats::samples::Sample;
 
 /// What is selected on the canvas.
@@ -107,6 +108,10 @@ impl Document {
         overlay
     }
 
+    pub fn is_recording(&self) -> bool {
+        self.model.format == Format::Recording
+    }
+
     pub fn is_pass_dump(&self) -> bool {
         self.passes.was_started()
     }
@@ -167,7 +172,8 @@ fn read(ctx: &Context, source: &TabSource, job: &Job) -> Result<(Arc<Model>, Opt
     let bytes = match source {
         TabSource::File(path) => {
             let stamp = Stamp::of(path);
-            return Ok((load(ModelSource::Path(path), job)?, Some(Watch::start(ctx, path.clone(), stamp))));
+            let source = if recording::is_at(path) { ModelSource::Recording(path) } else { ModelSource::Path(path) };
+            return Ok((load(source, job)?, Some(Watch::start(ctx, path.clone(), stamp))));
         }
         TabSource::Sample(sample) => sample.bytes.into(),
         TabSource::Pasted(text) => text.clone(),

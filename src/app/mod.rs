@@ -40,6 +40,7 @@ mod details;
 mod help;
 mod passes_pane;
 mod problems_pane;
+mod recording_list;
 mod run_pane;
 mod source_pane;
 mod tables_pane;

@@ -34,7 +34,7 @@ pub fn export_nodes(document: &Document, nodes: &[NodeId]) -> Result<Export> {
 }
 
 /// A part is in its model's own format, also where that came out of a bundle.
-fn ending(Document { model, .. }: &Document) -> &str {
+pub fn ending(Document { model, .. }: &Document) -> &str {
     if model.format == Format::Tflite {
         return "tflite";
     }

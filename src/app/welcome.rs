@@ -137,6 +137,9 @@ pub fn show_drop_hint(ui: &Ui, has_model: bool) {
     let hovered: Vec<_> = ui.input(|input| input.raw.hovered_files.iter().map(|file| file.path.clone()).collect());
     let text = match &hovered[..] {
         [] => return,
+        [Some(path)] if has_model && path.extension().is_some_and(|ending| ending == "npz") => {
+            "Drop to feed it, or to compare with it".to_owned()
+        }
         [Some(path)] if has_model && is_feed_file(path) => "Drop to feed it to the model".to_owned(),
         [Some(path)] => format!("Drop to open {}", widgets::shortened(&TabSource::File(path.clone()).name(), 40)),
         [_, _] => "Drop to open both, side by side".to_owned(),

@@ -52,7 +52,10 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
         saving::check(target, arguments.pair_of_models.files().chain([&*arguments.float, &*arguments.quantized]))?;
     }
     let (float, quantized, options) = arguments.pair_of_models.open(&arguments.float, &arguments.quantized)?;
-    ensure!(targets.is_empty() || !options.in_half, "neither a tflite file nor a recipe can say what a GPU is to keep in f32");
+    ensure!(
+        targets.is_empty() || !options.in_half,
+        "neither a tflite file nor a recipe can say what a GPU is to keep in f32"
+    );
     let advisor = terminal::with_progress(|job| Advisor::new(&float, &quantized, &options, job))?;
     let advice = terminal::with_progress(|job| advisor.advise(job))?;
     if arguments.json {

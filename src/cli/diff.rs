@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use tensorscope_core::model::{Format, ValueId};
+use tensorscope_core::model::ValueId;
 use tensorscope_engine::advice::Advisor;
 use tensorscope_engine::compare::{self, Limits, Options, Report, Side, Verdict};
 
@@ -70,7 +70,7 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<Outcome> {
         super::print_json(out, &diff_json::report(&a.model, &b.model, &report))?;
     } else {
         diff_text::print(&a.model, &b.model, &report, arguments.all, out)?;
-        if can_be_advised(&a, &b, &report) {
+        if report.calls_for_advice(&a.model, &b.model) {
             writeln!(out, "\n`tensorscope advise`, with the same arguments, finds what to keep at more precision.")?;
         }
     }
@@ -89,13 +89,9 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<Outcome> {
     })
 }
 
-fn can_be_advised(a: &Side, b: &Side, report: &Report) -> bool {
-    report.calls_for_advice() && !a.is_recording() && b.model.format == Format::Tflite
-}
-
 fn save_page(a: &Side, b: &Side, options: &Options, report: &Report, path: &Path) -> Result<()> {
     let mut advice = None;
-    if can_be_advised(a, b, report) {
+    if report.calls_for_advice(&a.model, &b.model) {
         match terminal::with_progress(|job| Advisor::new(a, b, options, job)?.advise(job)) {
             Ok(found) => advice = Some(found),
             Err(error) => terminal::warning(&format!("the page has no advice: {error:#}")),

@@ -114,4 +114,3 @@ fn samples(arguments: &PairArguments, a: &Side, settings: &Settings) -> Result<V
     }
     Ok(samples.into_iter().map(|sample| sample.with(flagged.clone())).collect())
 }
-

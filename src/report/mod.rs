@@ -88,7 +88,13 @@ impl Page<'_> {
         let rows = report.output_groups().into_iter().map(|group| {
             let output = group.worst;
             let top_class = output.top_class.map(Share::text).unwrap_or_default();
-            [group.label, percent(output.error), format!("{:.5}", output.cosine), top_class, output.remarks(report.samples)]
+            [
+                group.label,
+                percent(output.error),
+                format!("{:.5}", output.cosine),
+                top_class,
+                output.remarks(report.samples),
+            ]
         });
         element("h2", &format!("Outputs, on {}", counted(report.samples, "sample")))
             + &table(["Output", "Error", "Cosine", "Same top class", ""], rows)
@@ -117,13 +123,19 @@ impl Page<'_> {
 
     fn fault(&self, fault: &Fault, others: &[&Fault]) -> String {
         let mut html = element("h3", &format!("{} {}", fault.operator, self.b.short_name(fault.b)));
-        let source = fault.a.map(|value| format!(", for the source's {}", self.a.short_name(value))).unwrap_or_default();
-        html += &element("p class=muted", &format!("A fault of {} at operation {}{source}", fault.kind.name(), fault.depth));
+        let source =
+            fault.a.map(|value| format!(", for the source's {}", self.a.short_name(value))).unwrap_or_default();
+        html += &element(
+            "p class=muted",
+            &format!("A fault of {} at operation {}{source}", fault.kind.name(), fault.depth),
+        );
         html.extend(fault.sentences(self.b).iter().map(|sentence| element("p", sentence)));
         if !others.is_empty() {
-            let names: Vec<&str> = others.iter().take(MOST_LIKE_FAULTS).map(|other| self.b.short_name(other.b).as_str()).collect();
+            let names: Vec<&str> =
+                others.iter().take(MOST_LIKE_FAULTS).map(|other| self.b.short_name(other.b).as_str()).collect();
             let rest = if others.len() > names.len() { ", …" } else { "" };
-            html += &element("p class=muted", &format!("The same in {} more: {}{rest}", others.len(), names.join(", ")));
+            html +=
+                &element("p class=muted", &format!("The same in {} more: {}{rest}", others.len(), names.join(", ")));
         }
         html
     }

@@ -29,7 +29,9 @@ pub fn of(rows: &[Row]) -> Option<String> {
     let last = paired.last()?.0.depth.max(1);
     let place = |row: &Row| (LEFT + (RIGHT - LEFT) * row.depth as f64 / last as f64).round();
     let worst_of_each_stretch = paired.chunks(paired.len().div_ceil(MOST_POINTS)).filter_map(|stretch| {
-        stretch.iter().max_by(|(x, p), (y, q)| x.at_fault.cmp(&y.at_fault).then(p.own.relative.total_cmp(&q.own.relative)))
+        stretch
+            .iter()
+            .max_by(|(x, p), (y, q)| x.at_fault.cmp(&y.at_fault).then(p.own.relative.total_cmp(&q.own.relative)))
     });
     let mut line = String::new();
     let mut points = String::new();
@@ -37,7 +39,8 @@ pub fn of(rows: &[Row]) -> Option<String> {
         let x = place(row);
         line += &format!("{x},{} ", height(pair.accumulated.relative.log10()));
         let (colour, radius) = if row.at_fault { (FAULT, 5) } else { (OWN, 2) };
-        points += &format!(r#"<circle cx="{x}" cy="{}" r="{radius}" fill="{colour}"/>"#, height(pair.own.relative.log10()));
+        points +=
+            &format!(r#"<circle cx="{x}" cy="{}" r="{radius}" fill="{colour}"/>"#, height(pair.own.relative.log10()));
     }
     Some(format!(
         r##"<svg class="plot" viewBox="0 0 940 262" font-size="12" fill="#59636e">{}

@@ -29,9 +29,8 @@ impl Cut {
     /// Just `nodes`, which lie in one graph. For a single node, that is the smallest model that shows its fault.
     pub fn around(model: &Model, nodes: &[NodeId]) -> Result<Cut> {
         let graph = model.unwrapped_graph(model[*nodes.first().context("no operation is chosen")?].graph);
-        let signature = model.signatures.iter().position(|signature| signature.graph == graph);
         let (from, fetches) = runtime::open_ends(model, nodes);
-        Ok(Cut { entry: Entry { graph, signature }, from, fetches, all_values: false })
+        Ok(Cut { entry: Entry { graph, signature: None }, from, fetches, all_values: false })
     }
 }
 
@@ -47,7 +46,8 @@ pub fn extract(model: &Model, cut: &Cut, job: &Job) -> Result<Extracted> {
     job.begin_stage("Cutting the part out");
     let graph = cut.entry.graph;
     let mut feeds = cut.from.clone();
-    let own_inputs = model.entry_inputs(cut.entry);
+    let entry = with_signature(model, cut.entry);
+    let own_inputs = model.entry_inputs(entry);
     feeds.extend(own_inputs.iter().map(|&(_, value)| value).filter(|value| !cut.from.contains(value)));
     let mut nodes = runtime::needs(model, graph, &feeds, &cut.fetches)?.nodes;
     let mut fetches = cut.fetches.clone();
@@ -61,7 +61,7 @@ pub fn extract(model: &Model, cut: &Cut, job: &Job) -> Result<Extracted> {
         nodes.extend(initializers(model, graph));
     }
     let inputs = keyed(model, &feeds, &own_inputs, "input");
-    let outputs = keyed(model, &fetches, &model.entry_outputs(cut.entry), "output");
+    let outputs = keyed(model, &fetches, &model.entry_outputs(entry), "output");
     let part = Part::new(model, graph, &nodes, &inputs, &outputs)?;
     let bytes = joined(part.write(model)?);
     model.ensure_unchanged()?;
@@ -72,6 +72,12 @@ pub fn extract(model: &Model, cut: &Cut, job: &Job) -> Result<Extracted> {
     }
     let inputs = input_names(model, &part, &saved)?;
     Ok(Extracted { model: saved, bytes, inputs })
+}
+
+/// A graph's inputs and outputs keep the keys that a signature gives them.
+fn with_signature(model: &Model, entry: Entry) -> Entry {
+    let signature = entry.signature.or_else(|| model.signatures.iter().position(|known| known.graph == entry.graph));
+    Entry { signature, ..entry }
 }
 
 pub(crate) fn joined(mut pieces: Vec<Bytes>) -> Bytes {
@@ -114,7 +120,7 @@ fn keyed(model: &Model, values: &[ValueId], known: &[(&str, ValueId)], fallback:
 }
 
 fn input_names(model: &Model, part: &Part, saved: &Model) -> Result<Vec<(String, ValueId)>> {
-    let entry = saved.find_entry(None)?;
+    let entry = with_signature(saved, saved.find_entry(None)?);
     let listed = saved.entry_inputs(entry);
     ensure!(
         listed.len() == part.inputs.len(),
@@ -272,6 +278,7 @@ mod tests {
         let names = |model: &Model| model.values.iter().map(|value| value.name.clone()).collect::<Vec<_>>();
         assert_eq!(names(&part.model), names(&model));
         assert_eq!(part.model.signatures[0].name, "serving_default");
+        assert_eq!(part.model.signatures[0].inputs[0].0, model.signatures[0].inputs[0].0);
         assert_eq!(part.model.signatures[0].outputs.len(), model.nodes.len());
     }
 

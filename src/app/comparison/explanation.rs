@@ -1,23 +1,25 @@
 //! What the comparison says of the selected operation, and correcting its pair.
 
 use eframe::egui::{Label, Ui};
+use tensorscope_core::model::{Name, ValueId};
+use tensorscope_engine::compare::{Fault, Kind, Pair, Report, Verdict, percent};
 
-use super::findings::error_text;
-use super::{CONVERTED, Comparison, SOURCE};
-use crate::app::action::Action;
+use super::pane::Page;
+use super::{CONVERTED, Comparison, SOURCE, exports};
+use crate::app::action::{Action, FilePurpose};
 use crate::app::command::Command;
 use crate::app::document::Document;
 use crate::app::settings::Pane;
 use crate::app::theme::space;
 use crate::app::widgets::{self, Icon, Tone, counted};
-use tensorscope_core::model::{Name, ValueId};
-use tensorscope_engine::compare::{Fault, Pair, Report, Verdict};
 
 const LONGEST_SENTENCE: usize = 700;
 const KEY_WIDTH: f32 = 84.0;
 
-/// What the user decided about a pair.
+/// What the user asked for.
 enum Decision {
+    ShowTensors { recomputed: bool },
+    Advise,
     Begin(ValueId),
     Partner(ValueId, Option<Name>),
     Abandon,
@@ -25,7 +27,7 @@ enum Decision {
 }
 
 impl Comparison {
-    /// `selected` is the index of the selection's pair.
+    /// `selected` is the index of the selection's row.
     pub(super) fn explain(
         &mut self,
         ui: &mut Ui,
@@ -33,91 +35,138 @@ impl Comparison {
         selected: Option<usize>,
         actions: &mut Vec<Action>,
     ) {
-        let Some(report) = self.report() else { return };
+        let Some(findings) = self.findings() else { return };
+        let report = &*findings.report;
         let chosen = documents[CONVERTED].selected();
-        let fault = report.faults.iter().find(|fault| Some(fault.node) == chosen.node);
+        let fault = findings.fault_at(chosen);
+        let row = selected.map(|index| &report.rows[index]);
         let mut decision = None;
-        match (self.correcting, selected.map(|index| &report.pairs[index]), chosen.value) {
-            (Some(value), ..) => decision = show_correcting(ui, documents, value),
-            (None, Some(pair), _) => {
-                if let Some(fault) = fault {
-                    show_fault(ui, documents[CONVERTED], fault);
-                }
-                decision = show_pair(ui, documents, pair, actions);
+        if let Some(value) = self.correcting {
+            decision = show_correcting(ui, documents, value);
+        } else {
+            match fault {
+                Some(fault) => show_fault(ui, documents[CONVERTED], fault),
+                None if chosen.value.is_none() => show_verdict(ui, report),
+                None => {}
             }
-            (None, None, Some(value)) => {
-                if let Some(fault) = fault {
-                    show_fault(ui, documents[CONVERTED], fault);
+            ui.horizontal_wrapped(|ui| {
+                let offers_advice = report.calls_for_advice(&documents[SOURCE].model, &documents[CONVERTED].model);
+                if offers_advice
+                    && self.page != Page::Advice
+                    && widgets::primary_button(ui, Icon::Search, "Find the fix").clicked()
+                {
+                    decision = Some(Decision::Advise);
                 }
-                ui.label(widgets::muted(ui, "No value of the source was found for this one."));
-                decision = ui.button("Choose its partner…").clicked().then_some(Decision::Begin(value));
+                if let Some(fault) = fault
+                    && widgets::button(ui, Icon::Export, "Save a reproducer…").clicked()
+                {
+                    actions
+                        .push(Action::ChooseFile(FilePurpose::Export(exports::reproducer(findings, fault, documents))));
+                }
+                if let Some(value) = chosen.value {
+                    decision = show_buttons(ui, value, row.and_then(|row| row.pair.as_ref())).or(decision.take());
+                }
+            });
+            if let Some((row, pair)) = row.and_then(|row| Some((row, row.pair.as_ref()?))) {
+                show_pair(ui, documents, row.b, pair);
+            } else if chosen.value.is_some() {
+                ui.label(widgets::muted(ui, "No value of the source stands for this one."));
             }
-            (None, None, None) => show_verdict(ui, report),
         }
         widgets::paged(ui, "notes", report.notes.len(), 4, &mut |ui, index| {
             widgets::callout(ui, Tone::Info, &widgets::shortened(&report.notes[index], LONGEST_SENTENCE));
         });
-        if !self.corrections.is_empty()
-            && ui.link(format!("Undo {}", counted(self.corrections.len(), "correction"))).clicked()
-        {
+        let corrections = self.inputs.corrections.len();
+        if corrections > 0 && ui.link(format!("Undo {}", counted(corrections, "correction"))).clicked() {
             decision = Some(Decision::Forget);
         }
+        if let Some(decision) = decision {
+            self.decide(ui, decision, documents, actions);
+            ui.request_repaint();
+        }
+    }
+
+    fn decide(&mut self, ui: &Ui, decision: Decision, documents: [&Document; 2], actions: &mut Vec<Action>) {
         match decision {
-            Some(Decision::Begin(value)) => self.correcting = Some(value),
-            Some(Decision::Partner(value, partner)) => {
+            Decision::ShowTensors { recomputed } => {
+                self.shows_recomputed = recomputed;
+                actions.push(Action::Command(Command::Show(Pane::Tensor)));
+            }
+            Decision::Advise => {
+                if let Some(Ok(findings)) = &self.outcome {
+                    self.advice.start(ui, &findings.setup);
+                }
+                self.page = Page::Advice;
+            }
+            Decision::Begin(value) => self.correcting = Some(value),
+            Decision::Partner(value, partner) => {
                 self.correct(ui, documents[CONVERTED].model[value].name.clone(), partner)
             }
-            Some(Decision::Abandon) => self.correcting = None,
-            Some(Decision::Forget) => {
-                self.corrections.clear();
+            Decision::Abandon => self.correcting = None,
+            Decision::Forget => {
+                self.inputs.corrections.clear();
                 self.renew(ui);
             }
-            None => return,
         }
-        ui.request_repaint();
     }
 }
 
 fn show_verdict(ui: &mut Ui, report: &Report) {
-    let (tone, text) = match report.verdict {
-        Verdict::Match => (Tone::Success, "The outputs differ by no more than the rounding that their types explain."),
-        Verdict::Diverges => {
-            (Tone::Error, "The converted model computes something else. Go to the first fault to see why.")
-        }
-        Verdict::Inconclusive => (Tone::Warning, "No fault was found, but not every output could be compared."),
+    let tone = match report.verdict {
+        Verdict::Match => Tone::Success,
+        Verdict::Diverges => Tone::Error,
+        Verdict::Inconclusive => Tone::Warning,
     };
-    widgets::callout(ui, tone, text);
-    ui.label(widgets::muted(ui, "Select a node on either canvas to see its counterpart and its error."));
+    widgets::callout(ui, tone, &report.conclusion());
+    ui.label(widgets::muted(ui, format!("{} Select a node to see its counterpart and its error.", report.extent())));
 }
 
 fn show_fault(ui: &mut Ui, converted: &Document, fault: &Fault) {
-    let mut sentences = vec![format!("This {} is at fault.", converted.model[fault.node].op.spelling)];
-    sentences.extend(fault.reasons.iter().cloned());
+    let mut sentences = vec![match fault.kind {
+        Kind::Logic => format!("This {} is at fault.", fault.operator),
+        Kind::Precision => format!("This {} loses precision.", fault.operator),
+    }];
+    sentences.extend(fault.sentences(&converted.model));
     if !fault.unpaired_before.is_empty() {
         let count = counted(fault.unpaired_before.len(), "unpaired operation");
         sentences.push(format!("The cause may also lie in the {count} just before it."));
     }
     let lines: Vec<String> = sentences.iter().map(|sentence| widgets::shortened(sentence, LONGEST_SENTENCE)).collect();
-    widgets::callout(ui, Tone::Error, &lines.join("\n"));
+    widgets::callout(ui, Tone::Error, &lines.join(" "));
 }
 
-fn show_pair(ui: &mut Ui, documents: [&Document; 2], pair: &Pair, actions: &mut Vec<Action>) -> Option<Decision> {
-    let buttons = ui.horizontal_wrapped(|ui| {
-        if widgets::button(ui, Icon::Table, "Show both tensors").clicked() {
-            actions.push(Action::Command(Command::Show(Pane::Tensor)));
-        }
-        ui.button("Correct the pair…").clicked().then_some(Decision::Begin(pair.b))
-    });
+fn show_buttons(ui: &mut Ui, value: ValueId, pair: Option<&Pair>) -> Option<Decision> {
+    let Some(pair) = pair else {
+        return ui.button("Choose its partner…").clicked().then_some(Decision::Begin(value));
+    };
+    let tensors =
+        ui.add_enabled_ui(pair.tensors.is_some(), |ui| widgets::button(ui, Icon::Table, "Show both tensors")).inner;
+    let recomputed = ui.add_enabled(pair.tensors.is_some(), eframe::egui::Button::new("Show its own error"));
+    let choices = [
+        (
+            tensors.on_disabled_hover_text("The memory limit left no room to keep them"),
+            Decision::ShowTensors { recomputed: false },
+        ),
+        (
+            recomputed.on_hover_text("What the operation makes of the other side's operands"),
+            Decision::ShowTensors { recomputed: true },
+        ),
+        (ui.button("Correct the pair…"), Decision::Begin(value)),
+    ];
+    choices.into_iter().find(|(response, _)| response.clicked()).map(|(_, decision)| decision)
+}
+
+fn show_pair(ui: &mut Ui, documents: [&Document; 2], value: ValueId, pair: &Pair) {
     ui.add_space(space::XS);
-    let own = format!("{}; its types explain {}", error_text(pair.own.relative), error_text(pair.noise));
+    let own = format!("{}; its types explain {}", percent(pair.own.relative), percent(pair.noise));
     ui.scope(|ui| {
         ui.spacing_mut().interact_size.y = 0.0;
         for (key, text) in [
-            ("Source", documents[SOURCE].model[pair.a].name.as_str()),
-            ("Converted", documents[CONVERTED].model[pair.b].name.as_str()),
+            ("Source", documents[SOURCE].model.short_name(pair.a).as_str()),
+            ("Converted", documents[CONVERTED].model.short_name(value).as_str()),
             ("Paired by", pair.method.name()),
             ("Own error", &own),
-            ("Accumulated", &error_text(pair.accumulated.relative)),
+            ("Accumulated", &percent(pair.accumulated.relative)),
         ] {
             ui.horizontal(|ui| {
                 let width = ui.label(widgets::muted(ui, key)).rect.width();
@@ -126,22 +175,20 @@ fn show_pair(ui: &mut Ui, documents: [&Document; 2], pair: &Pair, actions: &mut 
             });
         }
     });
-    buttons.inner
 }
 
 fn show_correcting(ui: &mut Ui, documents: [&Document; 2], value: ValueId) -> Option<Decision> {
-    let name = widgets::shortened(&documents[CONVERTED].model[value].name, 80);
-    widgets::callout(ui, Tone::Info, &format!("On the source's canvas, select the node that corresponds to {name}."));
-    let partner = documents[SOURCE].selected().value.map(|partner| documents[SOURCE].model[partner].name.clone());
-    ui.add(
-        Label::new(widgets::muted(ui, widgets::shortened(partner.as_deref().unwrap_or("Nothing is selected"), 300)))
-            .truncate(),
-    );
+    let name = widgets::shortened(documents[CONVERTED].model.short_name(value), 80);
+    widgets::callout(ui, Tone::Info, &format!("On the source's side, select what corresponds to {name}."));
+    let source = &documents[SOURCE].model;
+    let partner = documents[SOURCE].selected().value;
+    let shown = partner.map_or("Nothing is selected", |partner| source.short_name(partner));
+    ui.add(Label::new(widgets::muted(ui, widgets::shortened(shown, 300))).truncate());
     let buttons = ui.horizontal(|ui| {
         let paired =
             ui.add_enabled_ui(partner.is_some(), |ui| widgets::primary_button(ui, Icon::Check, "Pair them")).inner;
         let choices = [
-            (paired, Decision::Partner(value, partner)),
+            (paired, Decision::Partner(value, partner.map(|partner| source[partner].name.clone()))),
             (ui.button("It has no partner"), Decision::Partner(value, None)),
             (ui.button("Back"), Decision::Abandon),
         ];

@@ -1,28 +1,34 @@
 //! The Compare pane: the verdict on top; below it the explanation, the plot and the tables.
 
-use eframe::egui::{Button, DragValue, Grid, Response, Ui};
+use eframe::egui::{Label, Response, Ui};
+use tensorscope_core::model::Format;
+use tensorscope_engine::compare::{Report, Verdict, percent};
+use tensorscope_formats::samples;
 
 use super::findings::Measure;
-use super::{Comparison, SOURCE, plot};
-use crate::app::action::Action;
+use super::tables::Listing;
+use super::{CONVERTED, Comparison, SOURCE, exports, plot};
+use crate::app::action::{Action, FilePurpose};
 use crate::app::command::Command;
 use crate::app::document::Document;
+use crate::app::graph_view::Target;
 use crate::app::tab_source::is_faulty;
 use crate::app::tabs::Tabs;
 use crate::app::theme::{palette, space};
 use crate::app::widgets::{self, Icon, RowSide, Tone, counted};
 
-use tensorscope_engine::compare::{Report, Verdict};
-use tensorscope_formats::samples;
-
 /// Below this width the plot shares a column with the tables.
-const THREE_COLUMNS_WIDTH: f32 = 1300.0;
+const THREE_COLUMNS_WIDTH: f32 = 1500.0;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Page {
-    Pairs,
+    #[default]
+    Outputs,
+    Faults,
+    Operations,
     Plot,
     Structure,
+    Advice,
 }
 
 impl Comparison {
@@ -30,11 +36,11 @@ impl Comparison {
         let (Some(_), Some(documents)) = (tabs.shown_pair(), tabs.paired_documents()) else {
             return show_invitation(ui, tabs.documents.len(), actions);
         };
-        let selected = self.selected_pair(tabs);
+        let selected = self.selected_row(tabs);
         let roomy = ui.available_width() >= THREE_COLUMNS_WIDTH;
         widgets::split_row(ui, &mut |ui, side| match side {
             RowSide::Left => self.show_controls(ui, actions),
-            RowSide::Right => self.show_options(ui, documents[SOURCE], roomy),
+            RowSide::Right => self.show_options(ui, documents, roomy, actions),
         });
         ui.add_space(space::S);
         match &self.outcome {
@@ -44,15 +50,15 @@ impl Comparison {
             None => widgets::empty_state(
                 ui,
                 "Press Compare to find the first operation that went wrong",
-                "Both models get the source's feeds from the Run pane, or else seeded random inputs.",
+                "Both get the feeds of the Run pane, or else made-up inputs. For real data, drop a folder of samples.",
             ),
             Some(Err(error)) => widgets::callout(ui, Tone::Error, &widgets::shortened(&format!("{error:#}"), 900)),
             Some(Ok(_)) => {
                 let shares: &[f32] = if roomy { &[1.25, 0.95, 2.3] } else { &[1.0, 1.5] };
                 widgets::columns(ui, shares, &mut |ui, column| match column {
                     0 => widgets::scrolled(ui, &mut |ui| self.explain(ui, documents, selected, actions)),
-                    1 if roomy => self.show_page(ui, Page::Plot, selected, actions),
-                    _ => self.show_page(ui, self.page, selected, actions),
+                    1 if roomy => self.show_page(ui, Page::Plot, documents, selected, actions),
+                    _ => self.show_page(ui, self.page, documents, selected, actions),
                 });
             }
         }
@@ -102,106 +108,103 @@ impl Comparison {
         ui.spacing_mut().item_spacing.x = space::M;
         ui.add_space(space::M);
         if let Some(job) = self.job() {
-            widgets::progress(ui, job, "Comparing");
+            widgets::progress(ui, job, "Working");
         } else if let Some(report) = self.report() {
             show_summary(ui, report);
         }
     }
 
-    fn show_options(&mut self, ui: &mut Ui, source: &Document, roomy: bool) {
-        widgets::options_button(ui, "Inputs and limits", &mut |ui| self.show_settings(ui, source));
-        if self.report().is_none() {
-            return;
-        }
-        if roomy && self.page == Page::Plot {
-            self.page = Page::Pairs;
-        }
-        let pages = [(Page::Pairs, "Pairs"), (Page::Structure, "Structure"), (Page::Plot, "Plot")];
-        widgets::segmented(ui, &mut self.page, &pages[..if roomy { 2 } else { 3 }]);
-        if ui.available_width() > 620.0 {
-            self.show_measure(ui);
-        }
-    }
-
-    fn show_measure(&mut self, ui: &mut Ui) {
-        widgets::segmented(
-            ui,
-            &mut self.measure,
-            &[(Measure::Own, "Own error"), (Measure::Accumulated, "Accumulated")],
-        );
-    }
-
-    fn show_settings(&mut self, ui: &mut Ui, source: &Document) {
-        let (_, feeds) = source.debugger.entry_and_chosen_feeds(source.view.graph());
-        let chosen = counted(feeds.len(), "input");
-        ui.label(widgets::muted(ui, format!("The source's Run pane sets {chosen}; any others are random.")));
-        if ui.add_enabled(!feeds.is_empty(), Button::new("Keep those feeds as one more sample")).clicked() {
-            self.kept_samples.push(feeds);
-        }
-        if !self.kept_samples.is_empty()
-            && ui.link(format!("Forget the {}", counted(self.kept_samples.len(), "kept sample"))).clicked()
-        {
-            self.kept_samples.clear();
-        }
-        ui.separator();
-        let limits = &mut self.tolerances;
-        Grid::new("limits").show(ui, |ui| {
-            for (label, field) in [
-                ("Random samples", DragValue::new(&mut self.draws).range(1..=64).speed(0.1)),
-                ("Seed", DragValue::new(&mut self.seed).speed(0.1)),
-                (
-                    "Relative error that always passes",
-                    DragValue::new(&mut limits.relative).range(0.0..=1.0).speed(1e-4),
-                ),
-                ("Times the expected noise", DragValue::new(&mut limits.noise_factor).range(1.0..=100.0).speed(0.05)),
-                ("Relative error from clipping", DragValue::new(&mut limits.saturation).range(0.0..=1.0).speed(1e-3)),
-            ] {
-                ui.label(label);
-                ui.add(field);
-                ui.end_row();
-            }
+    fn show_options(&mut self, ui: &mut Ui, documents: [&Document; 2], roomy: bool, actions: &mut Vec<Action>) {
+        widgets::options_button(ui, "Inputs and limits", &mut |ui| {
+            self.inputs.show(ui, documents, actions);
+            ui.separator();
+            widgets::segmented(
+                ui,
+                &mut self.measure,
+                &[(Measure::Own, "Own error"), (Measure::Accumulated, "Accumulated")],
+            );
         });
-        ui.separator();
-        self.show_measure(ui);
+        let Some(findings) = self.findings() else { return };
+        if widgets::icon_button(ui, Icon::Export, "Save the report as a page").clicked() {
+            let export = exports::page(findings, self.advice().cloned(), documents);
+            actions.push(Action::ChooseFile(FilePurpose::Export(export)));
+        }
+        let has_two_models = !documents[SOURCE].is_recording() && !documents[CONVERTED].is_recording();
+        let pages = [
+            (Page::Outputs, "Outputs", true),
+            (Page::Faults, "Faults", self.has_fault()),
+            (Page::Operations, "Operations", true),
+            (Page::Plot, "Plot", !roomy),
+            (Page::Structure, "Structure", has_two_models),
+            (Page::Advice, "Advice", has_two_models && documents[CONVERTED].model.format == Format::Tflite),
+        ];
+        let offered: Vec<(Page, &str)> =
+            pages.iter().filter(|(.., is_offered)| *is_offered).map(|&(page, label, _)| (page, label)).collect();
+        if offered.iter().all(|(page, _)| *page != self.page) {
+            self.page = Page::Outputs;
+        }
+        widgets::segmented(ui, &mut self.page, &offered);
     }
 
-    fn show_page(&mut self, ui: &mut Ui, page: Page, selected: Option<usize>, actions: &mut Vec<Action>) {
+    fn show_page(
+        &mut self,
+        ui: &mut Ui,
+        page: Page,
+        documents: [&Document; 2],
+        selected: Option<usize>,
+        actions: &mut Vec<Action>,
+    ) {
         let Some(Ok(findings)) = &mut self.outcome else { return };
+        let shown = selected.map(|row| findings.targets[row]);
         let clicked = match page {
-            Page::Structure if findings.change_targets.is_empty() => {
+            Page::Advice => return self.advice.show(ui, &findings.setup, documents[CONVERTED], actions),
+            Page::Structure if findings.changes.targets.is_empty() => {
                 return widgets::empty_state(
                     ui,
                     "The same structure",
                     "No operation was added, removed, fused or changed.",
                 );
             }
-            Page::Structure => findings.changes.show(ui, None).map(|row| findings.change_targets[row]),
-            _ if findings.targets.is_empty() => {
-                return widgets::empty_state(ui, "No values were paired", "The structure can still be compared.");
+            Page::Structure => show_listing(ui, &mut findings.changes, None),
+            Page::Outputs => show_listing(ui, &mut findings.outputs, shown),
+            Page::Faults => show_listing(ui, &mut findings.faults, shown),
+            Page::Operations | Page::Plot => {
+                let row = if page == Page::Plot {
+                    plot::show(ui, findings, selected)
+                } else {
+                    findings.rows.show(ui, selected)
+                };
+                self.chosen_row = row.or(self.chosen_row);
+                row.map(|row| findings.targets[row])
             }
-            Page::Pairs => findings.pairs.show(ui, selected).map(|row| findings.targets[row].map(Some)),
-            Page::Plot => plot::show(ui, findings, selected).map(|row| findings.targets[row].map(Some)),
         };
         actions.extend(clicked.map(Action::RevealOnBoth));
     }
 }
 
+/// Marks the row of what is `shown`, and gives the targets of the one that was clicked.
+fn show_listing(ui: &mut Ui, listing: &mut Listing, shown: Option<[Option<Target>; 2]>) -> Option<[Option<Target>; 2]> {
+    let marked =
+        shown.and_then(|shown| listing.targets.iter().position(|targets| targets[CONVERTED] == shown[CONVERTED]));
+    listing.table.show(ui, marked).map(|row| listing.targets[row])
+}
+
 fn show_summary(ui: &mut Ui, report: &Report) {
     let colors = palette(ui);
-    let coverage = &report.coverage;
-    match report.verdict {
+    let badge = match report.verdict {
         Verdict::Match => widgets::badge(ui, "Match", colors.success),
         Verdict::Diverges => widgets::badge(ui, "Diverges", colors.error),
         Verdict::Inconclusive => widgets::badge(ui, "Inconclusive", colors.warning),
     };
+    badge.on_hover_text(format!("{}\n{}", report.conclusion(), report.extent()));
+    let Some(worst) = report.outputs.iter().max_by(|x, y| x.error.total_cmp(&y.error)) else { return };
+    let top_class =
+        worst.top_class.map(|share| format!(", the same top class in {}", share.text())).unwrap_or_default();
     let text = format!(
-        "{}; {} of {} judged and {} of {} compared, on {}",
-        counted(report.faults.len(), "fault"),
-        coverage.judged,
-        counted(coverage.operations, "operation"),
-        coverage.outputs_compared,
-        counted(coverage.outputs, "output"),
+        "off by {} on {}, cosine {:.3}{top_class}",
+        percent(worst.error),
         counted(report.samples, "sample"),
+        worst.cosine
     );
-    ui.label(widgets::muted(ui, text));
+    ui.add(Label::new(widgets::muted(ui, text)).truncate());
 }

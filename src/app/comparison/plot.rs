@@ -3,10 +3,10 @@
 use eframe::egui::{RichText, TextStyle, Ui};
 use egui_plot::{GridInput, GridMark, Line, LineStyle, Plot, PlotPoint, Points, VLine};
 
-use super::findings::{Findings, error_text};
+use super::findings::Findings;
 use crate::app::theme::{self, palette, space};
 use crate::app::widgets::HEAT;
-use tensorscope_engine::compare::Pair;
+use tensorscope_engine::compare::{Pair, Row, percent};
 
 /// The powers of ten between which errors are drawn; no error at all lies on the lower one.
 const LOWEST: f64 = -8.0;
@@ -16,10 +16,10 @@ fn height(relative: f64) -> f64 {
     if relative.is_nan() { HIGHEST } else { relative.log10().clamp(LOWEST, HIGHEST) }
 }
 
-/// Gives the pair that was clicked.
+/// Gives the row that was clicked.
 pub fn show(ui: &mut Ui, findings: &Findings, selected: Option<usize>) -> Option<usize> {
     let colors = palette(ui);
-    let pairs = &findings.report.pairs;
+    let rows = &findings.report.rows;
     ui.style_mut().override_text_style = Some(TextStyle::Small);
     ui.horizontal(|ui| {
         ui.spacing_mut().item_spacing.x = space::L;
@@ -29,9 +29,9 @@ pub fn show(ui: &mut Ui, findings: &Findings, selected: Option<usize>) -> Option
         }
     });
     ui.style_mut().text_styles.insert(TextStyle::Body, theme::small());
-    let series = |error: &dyn Fn(&Pair) -> Option<f64>| -> Vec<[f64; 2]> {
-        let plotted = findings.plotted.iter().map(|&index| &pairs[index]);
-        plotted.filter_map(|pair| Some([pair.depth as f64, height(error(pair)?)])).collect()
+    let series = |error: &dyn Fn(&Row, &Pair) -> Option<f64>| -> Vec<[f64; 2]> {
+        let plotted = findings.plotted.iter().map(|&index| &rows[index]);
+        plotted.filter_map(|row| Some([row.depth as f64, height(error(row, row.pair.as_ref()?)?)])).collect()
     };
     let every_second_power = |input: GridInput| {
         let powers = (LOWEST as i32..=HIGHEST as i32).step_by(2).map(f64::from);
@@ -60,23 +60,23 @@ pub fn show(ui: &mut Ui, findings: &Findings, selected: Option<usize>) -> Option
         });
     let shown = plot.show(ui, |plot| {
         if let Some(index) = selected {
-            plot.vline(VLine::new("", pairs[index].depth as f64).color(colors.accent_wash).width(space::M));
+            plot.vline(VLine::new("", rows[index].depth as f64).color(colors.accent_wash).width(space::M));
         }
-        plot.line(Line::new("", series(&|pair| Some(pair.noise))).color(colors.faint).style(LineStyle::dashed_dense()));
-        plot.line(Line::new("", series(&|pair| Some(pair.accumulated.relative))).color(HEAT[3]).width(1.5));
-        plot.points(Points::new("", series(&|pair| Some(pair.own.relative))).color(colors.accent).radius(2.5));
+        plot.line(
+            Line::new("", series(&|_, pair| Some(pair.noise))).color(colors.faint).style(LineStyle::dashed_dense()),
+        );
+        plot.line(Line::new("", series(&|_, pair| Some(pair.accumulated.relative))).color(HEAT[3]).width(1.5));
+        plot.points(Points::new("", series(&|_, pair| Some(pair.own.relative))).color(colors.accent).radius(2.5));
         plot.points(
-            Points::new("", series(&|pair| pair.at_fault.then_some(pair.own.relative))).color(HEAT[4]).radius(5.0),
+            Points::new("", series(&|row, pair| row.at_fault.then_some(pair.own.relative))).color(HEAT[4]).radius(5.0),
         );
     });
     let PlotPoint { x, .. } = shown.transform.value_from_position(shown.response.hover_pos()?);
-    let distance = |index: &usize| (pairs[*index].depth as f64 - x).abs();
+    let distance = |index: &usize| (rows[*index].depth as f64 - x).abs();
     let nearest = findings.plotted.iter().copied().min_by(|a, b| distance(a).total_cmp(&distance(b)))?;
-    let Pair { depth, own, accumulated, .. } = &pairs[nearest];
-    let tip = format!(
-        "Operation {depth}: own {}, accumulated {}",
-        error_text(own.relative),
-        error_text(accumulated.relative)
-    );
+    let depth = rows[nearest].depth;
+    let Pair { own, accumulated, .. } = rows[nearest].pair.as_ref()?;
+    let tip =
+        format!("Operation {depth}: own {}, accumulated {}", percent(own.relative), percent(accumulated.relative));
     shown.response.on_hover_text_at_pointer(tip).clicked().then_some(nearest)
 }

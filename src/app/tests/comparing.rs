@@ -1,7 +1,10 @@
 //! From two files to the operation at fault.
 
 use super::*;
+use tensorscope_core::job::Job;
+use tensorscope_core::tensor::{Tensor, export};
 use tensorscope_engine::compare::{Method, Verdict};
+use tensorscope_engine::{ModelSource, load};
 use tensorscope_formats::samples;
 
 fn sample(name: &str) -> &'static [u8] {
@@ -63,5 +66,95 @@ fn a_pair_can_be_corrected() {
     app.click("Correct the pair…");
     app.click("Pair them");
     let report = app.workspace().comparison.report().unwrap();
-    assert_eq!(report.pairs.iter().filter(|pair| pair.method == Method::User).count(), 1);
+    assert_eq!(report.rows.iter().flat_map(|row| &row.pair).filter(|pair| pair.method == Method::User).count(), 1);
+}
+
+fn save_as(app: &mut TestApp, button: &str, name: &str) -> PathBuf {
+    let path = app.write(name, "");
+    app.click(button);
+    app.answer_dialog(&path);
+    path
+}
+
+#[test]
+fn the_error_follows_the_ticks_and_the_mended_model_matches() {
+    let mut app = TestApp::new();
+    app.drop_files(&[app.write("a.tflite", sample("transformer")), app.write("b.tflite", sample("transformer-int8"))]);
+    app.click("Compare");
+    app.click("Find the fix");
+    let advice = app.workspace().comparison.advice().unwrap().clone();
+    let shows_error =
+        |app: &TestApp, error: f64| app.shows(&format!("Error {}", tensorscope_engine::compare::percent(error)));
+    assert!(shows_error(&app, advice.after.error.judged));
+
+    let mended = save_as(&mut app, "Save the model…", "mended.tflite");
+    let page = save_as(&mut app, "Save the report as a page", "report.html");
+    assert!(std::fs::read_to_string(page).unwrap().contains("<h2>Advice</h2>"));
+
+    let first = &advice.changes[0];
+    let label = format!("{} in f32", first.operators(&app.document().model));
+    app.harness.get_all_by_label(&label).next().unwrap().click();
+    app.settle();
+    assert!(shows_error(&app, first.error_without));
+
+    app.write("b.tflite", std::fs::read(mended).unwrap());
+    app.until("the error is within the limit", |app| {
+        app.workspace().comparison.report().is_some_and(|report| report.outputs[0].error == advice.after.error.judged)
+    });
+}
+
+#[test]
+fn one_click_saves_the_faulty_operation_with_its_inputs() {
+    let mut app = compared();
+    let path = save_as(&mut app, "Save a reproducer…", "fault.tflite");
+    let part = load(ModelSource::Path(&path), &Job::default()).unwrap();
+    assert_eq!(part.nodes.iter().map(|node| node.op.name.as_str()).collect::<Vec<_>>(), ["CONV_2D"]);
+    assert!(path.with_extension("inputs.npz").exists());
+}
+
+const DOUBLED_TANH: &str = r#"
+    node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } }
+           attr { key: "shape" value { shape { dim { size: 16 } } } } }
+    node { name: "twice" op: "AddV2" input: "x" input: "x" }
+    node { name: "y" op: "Tanh" input: "twice" }"#;
+
+fn archive(app: &TestApp, name: &str, entries: &[(&str, fn(f32) -> f32)]) -> PathBuf {
+    let tensor = |of: fn(f32) -> f32| Tensor::vector((0..16).map(|index| of(index as f32 / 16.0 - 0.4)).collect());
+    let tensors: Vec<Tensor> = entries.iter().map(|&(_, of)| tensor(of)).collect();
+    let path = app.write(name, "");
+    export::save(&path, &entries.iter().map(|&(key, _)| key).zip(&tensors).collect::<Vec<_>>()).unwrap();
+    path
+}
+
+#[test]
+fn dropped_tensors_become_feeds_a_source_or_a_dump() {
+    let mut app = TestApp::with_model("model.pbtxt", DOUBLED_TANH);
+    let sides = |app: &TestApp| app.workspace().tabs.paired_documents().map(|pair| pair.map(Document::is_recording));
+    app.drop_files(&[archive(&app, "inputs.npz", &[("x", |x| x)])]);
+    assert_eq!((sides(&app), app.workspace().tabs.documents.len()), (None, 1));
+
+    app.drop_files(&[archive(
+        &app,
+        "modules.npz",
+        &[("x", |x| x), ("sum", |x| 2.0 * x), ("act", |x| (2.0 * x).tanh())],
+    )]);
+    assert_eq!((sides(&app), verdict(&app)), (Some([true, false]), Some(Verdict::Match)));
+
+    app.drop_files(&[archive(&app, "phone.npz", &[("x", |x| x), ("twice:0", |x| 2.0 * x), ("y:0", |x| 2.0 * x)])]);
+    assert_eq!((sides(&app), verdict(&app)), (Some([false, true]), Some(Verdict::Diverges)));
+    assert!(app.shows("This Tanh is at fault"));
+    app.click("Show both tensors");
+    assert_eq!(app.window().tensors.titles()[1], "Converted: y:0");
+}
+
+#[test]
+fn a_dropped_folder_gives_the_samples() {
+    let mut app = TestApp::new();
+    app.drop_files(&[app.write("a.pbtxt", DOUBLED_TANH), app.write("b.pbtxt", DOUBLED_TANH)]);
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["first.npz", "second.npz", "third.npz"] {
+        std::fs::copy(archive(&app, name, &[("x", |x| x)]), folder.path().join(name)).unwrap();
+    }
+    app.drop_files(&[folder.path().to_owned()]);
+    assert_eq!(app.workspace().comparison.report().unwrap().samples, 3);
 }

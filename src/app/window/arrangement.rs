@@ -10,6 +10,7 @@ use crate::app::dock::{self, STRIP_HEIGHT};
 use crate::app::graph_view::GraphEvent;
 use crate::app::passes_pane::PassesPane;
 use crate::app::problems_pane::{self, ProblemsPane};
+use crate::app::recording_list::RecordingList;
 use crate::app::run_pane::RunPane;
 use crate::app::settings::{Pane, PaneLayout};
 use crate::app::source_pane::SourcePane;
@@ -35,6 +36,7 @@ pub struct TabPanes {
     problems: ProblemsPane,
     tables: TablesPane,
     passes: PassesPane,
+    recording: RecordingList,
 }
 
 impl Window {
@@ -169,6 +171,12 @@ impl Window {
         let is_active = tabs.active_id() == Some(id);
         let side = tabs.side_of(id);
         let Some(document) = tabs.documents.get_mut(&id) else { return };
+        if document.is_recording() {
+            let list = &mut self.panes.entry(id).or_default().recording;
+            ui.painter().rect_filled(rect, 0, palette(ui).surface);
+            let salt = format!("recording {}", id.0);
+            return widgets::region(ui, &salt, rect.shrink(space::S), &mut |ui| list.show(ui, id, document, actions));
+        }
         let mut overlay = document.overlay(with_ends);
         if let Some(side) = side {
             comparison.paint(side, &mut overlay);

@@ -35,6 +35,7 @@ impl Window {
             FilePurpose::Feed(_) => FileDialog::open(ctx, "Choose a feed"),
             FilePurpose::NamedFeeds => FileDialog::open(ctx, "Read feeds"),
             FilePurpose::Labels => FileDialog::open(ctx, "Open labels"),
+            FilePurpose::Samples => FileDialog::open_folder(ctx, "Take samples from a folder"),
             FilePurpose::Export(export) => FileDialog::save(ctx, &format!("Export {}", export.what), &export.file_name),
         };
         self.show_dialog(dialog, purpose);
@@ -58,6 +59,7 @@ impl Window {
             FilePurpose::Feed(value) => self.apply(Action::Edit(SetupEdit::FeedFile(value, path))),
             FilePurpose::NamedFeeds => self.apply(Action::Edit(SetupEdit::ReadFeeds(path))),
             FilePurpose::Labels => self.set_labels(&path),
+            FilePurpose::Samples => self.workspace.comparison.use_samples(path),
         }
         self.session_has_changed = true;
         self.ctx.request_repaint();

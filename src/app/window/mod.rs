@@ -2,6 +2,7 @@
 
 mod actions;
 mod arrangement;
+mod data;
 mod files;
 mod opening;
 mod remembering;
@@ -12,6 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use eframe::egui::{Color32, Context, Event, Ui, ViewportCommand, Visuals};
 
 use self::arrangement::TabPanes;
+use self::data::DroppedData;
 use self::files::{Exporting, OpenDialog};
 use super::action::Action;
 use super::command::{self, Command, Focus};
@@ -37,6 +39,7 @@ pub struct Window {
     /// What the Tensor pane was last given, if that is a value of a model.
     shown_value: Option<(TabId, ValueId)>,
     notices: Notices,
+    data: DroppedData,
     dialog: Option<OpenDialog>,
     exporting: Option<Exporting>,
     help: Option<HelpSheet>,
@@ -63,6 +66,7 @@ impl Window {
             tensor_owners: BTreeSet::new(),
             shown_value: None,
             notices,
+            data: DroppedData::default(),
             dialog: None,
             exporting: None,
             help: None,
@@ -84,6 +88,7 @@ impl Window {
         let modal = self.ctx.memory(|memory| memory.top_modal_layer().is_some());
         self.receive(if modal { Focus::TextField } else { self.focus });
         self.poll_files();
+        self.poll_data();
         self.poll_runs();
         self.poll_comparison();
         if !modal {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use eframe::egui::{Event, Id};
 
-use super::Window;
+use super::{Window, data};
 use crate::app::command::Focus;
 use crate::app::comparison::Comparison;
 use crate::app::debugger::is_feed_file;
@@ -25,7 +25,7 @@ const MOST_FROM_FOLDER: usize = 12;
 
 impl Window {
     /// Opens `source` in a new tab, or brings the one that has it to the front.
-    fn open(&mut self, source: TabSource) -> TabId {
+    pub(super) fn open(&mut self, source: TabSource) -> TabId {
         self.notices.withdraw_errors();
         self.session_has_changed = true;
         let id = self.workspace.tabs.find(&source).unwrap_or_else(|| self.load(source));
@@ -46,15 +46,17 @@ impl Window {
                 self.set_labels(path);
                 continue;
             }
-            if is_feed_file(path)
-                && let Some(document) = self.workspace.tabs.active_mut()
-            {
-                document.debugger.feed_file(&self.ctx, path.clone());
-                self.workspace.show_pane(Pane::Run);
-                self.session_has_changed = true;
+            let models = models_at(path);
+            let is_folder_of_data = path.is_dir() && !models.iter().any(|model| is_model(model));
+            if data::is_archive(path) || is_folder_of_data {
+                self.data.waiting.push_back(path.clone());
+                self.ctx.request_repaint();
                 continue;
             }
-            let models = models_at(path);
+            if is_feed_file(path) && self.workspace.tabs.active().is_some() {
+                self.feed(path.clone());
+                continue;
+            }
             if models.len() > MOST_FROM_FOLDER {
                 let detail = format!("{} holds {} models.", path.display(), models.len());
                 self.notices.push(Tone::Warning, format!("Opening the first {MOST_FROM_FOLDER} models"), &detail);
@@ -68,6 +70,14 @@ impl Window {
                     self.open(source);
                 }
             }
+        }
+    }
+
+    pub(super) fn feed(&mut self, path: PathBuf) {
+        if let Some(document) = self.workspace.tabs.active_mut() {
+            document.debugger.feed_file(&self.ctx, path);
+            self.workspace.show_pane(Pane::Run);
+            self.session_has_changed = true;
         }
     }
 

@@ -27,7 +27,8 @@ pub struct Costs {
 impl Costs {
     pub fn new(variants: &Variants) -> Costs {
         let model = &variants.model;
-        let work = model.node_ids().map(|node| work(model, node, variants.in_half && variants.is_given(node))).collect();
+        let work =
+            model.node_ids().map(|node| work(model, node, variants.in_half && variants.is_given(node))).collect();
         let mut costs = Costs { model: model.clone(), work, given_bytes: 0, float_bytes: 0, float_work: 1.0 };
         let in_float = variants.nodes(&variants.all_float());
         costs.given_bytes = costs.bytes(&variants.nodes(&variants.given()));
@@ -53,7 +54,8 @@ impl Costs {
     fn bytes(&self, nodes: &[NodeId]) -> i64 {
         let mut seen = FxHashSet::default();
         let operands = nodes.iter().flat_map(|&node| self.model[node].operands());
-        let stored = operands.filter(|&value| self.model[value].storage_identity().is_some_and(|place| seen.insert(place)));
+        let stored =
+            operands.filter(|&value| self.model[value].storage_identity().is_some_and(|place| seen.insert(place)));
         stored.map(|value| stored_bytes(&self.model, value)).sum()
     }
 }
@@ -62,7 +64,8 @@ fn stored_bytes(model: &Model, value: ValueId) -> i64 {
     // A channel has a scale of 4 bytes and a zero point of 8. A block has a scale of 2.
     let of_scales = types::quantization(&model[value].ty)
         .map_or(0, |by| by.scales.len() * if by.channel_axis().is_some() { 12 } else { 2 });
-    let elements = model[value].stored().map_or(0, |stored| stored.element_count().saturating_mul(stored.dtype().bits()) / 8);
+    let elements =
+        model[value].stored().map_or(0, |stored| stored.element_count().saturating_mul(stored.dtype().bits()) / 8);
     (elements + of_scales) as i64
 }
 
@@ -73,10 +76,16 @@ fn work(model: &Model, id: NodeId, in_half: bool) -> f64 {
         return 0.0;
     }
     let is_narrow = |value: ValueId| types::quantization(&model[value].ty).is_some();
-    let sizes = |&value: &ValueId| model[value].ty.shape.dims().unwrap_or_default().iter().flatten().map(|&size| size as f64);
+    let sizes =
+        |&value: &ValueId| model[value].ty.shape.dims().unwrap_or_default().iter().flatten().map(|&size| size as f64);
     let elements: f64 = node.outputs.iter().map(|value| sizes(value).product::<f64>()).sum();
     let mut work = elements * WORK_FOR_AN_ELEMENT;
-    if in_half || node.operands().chain(node.outputs.iter().copied()).all(|value| is_narrow(value) || model[value].stored().is_some()) {
+    if in_half
+        || node
+            .operands()
+            .chain(node.outputs.iter().copied())
+            .all(|value| is_narrow(value) || model[value].stored().is_some())
+    {
         work *= OTHER_NARROW_WORK;
     }
     if let Some(Role::Layer(layer)) = runtime::role(model, id) {

@@ -70,7 +70,9 @@ impl Writer<'_> {
         }
         let value = &self.variants.model[id];
         let tensor = match value.constant() {
-            Some(constant) => self.draft.add_constant(&value.name, &constant.read()?, value.ty.quantization.as_deref())?,
+            Some(constant) => {
+                self.draft.add_constant(&value.name, &constant.read()?, value.ty.quantization.as_deref())?
+            }
             None => self.draft.add_float(&value.name, self.draft.tensor(like)?),
         };
         self.added.insert(id, tensor);

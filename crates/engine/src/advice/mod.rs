@@ -225,20 +225,26 @@ impl Outcome {
     /// `+1.2 MiB of weights, and about 45% of the float model's arithmetic`.
     pub fn price(&self) -> String {
         let arithmetic = (self.arithmetic * 100.0).round();
-        format!("{} of weights, and about {arithmetic}% of the float model's arithmetic", signed_bytes(self.extra_bytes))
+        format!(
+            "{} of weights, and about {arithmetic}% of the float model's arithmetic",
+            signed_bytes(self.extra_bytes)
+        )
     }
 }
 
 impl Change {
     /// The operators, each once: `MEAN, SUB, MUL`.
     pub fn operators(&self, quantized: &Model) -> String {
+        const MOST_NAMED: usize = 3;
         let mut operators: Vec<&str> = Vec::new();
         for &node in &self.nodes {
             if !operators.contains(&&*quantized[node].op.spelling) {
                 operators.push(&quantized[node].op.spelling);
             }
         }
-        operators.join(", ")
+        let rest = if operators.len() > MOST_NAMED { ", …" } else { "" };
+        operators.truncate(MOST_NAMED);
+        operators.join(", ") + rest
     }
 
     /// The first operation's name, and how many follow.

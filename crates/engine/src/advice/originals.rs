@@ -88,7 +88,8 @@ fn float_constant(model: &Model, node: NodeId, position: usize) -> Option<Consta
 
 /// The narrow constants behind a node's operands, each with the operand's position.
 fn rounded_constants(model: &Model, node: NodeId) -> Vec<(usize, ValueId)> {
-    let roots = model[node].inputs.iter().enumerate().filter_map(|(position, &value)| Some((position, root(model, value?))));
+    let roots =
+        model[node].inputs.iter().enumerate().filter_map(|(position, &value)| Some((position, root(model, value?))));
     roots.filter(|&(_, value)| model[value].constant().is_some() && types::is_narrow(&model[value].ty)).collect()
 }
 

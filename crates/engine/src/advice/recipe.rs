@@ -24,7 +24,8 @@ pub fn write(float: &Model, originals: &Originals, variants: &Variants, choice: 
     for (index, step) in variants.steps.iter().enumerate() {
         let node = step.at(choice[index]).unwrap_or(step.node);
         let own = configuration(model, node);
-        let has_weights = stored_weights(model, node).is_some_and(|(_, stored)| model[stored].ty.dtype.is_some_and(|dtype| dtype.is_float()));
+        let has_weights = stored_weights(model, node)
+            .is_some_and(|(_, stored)| model[stored].ty.dtype.is_some_and(|dtype| dtype.is_float()));
         if choice[index] == Level::Float || has_weights || own.as_ref().is_some_and(|own| own != usual) {
             let scope = match originals.nodes.get(&step.node) {
                 Some(&original) => scope(float, original),
@@ -50,7 +51,10 @@ fn scope(model: &Model, node: NodeId) -> String {
     for &result in &model[node].outputs {
         let value = &model[result];
         // The reader adds the index to a name that is not unique.
-        let name = value.aliases.iter().find_map(|index| value.name.strip_suffix(index.as_str()).filter(|_| index.starts_with('#')));
+        let name = value
+            .aliases
+            .iter()
+            .find_map(|index| value.name.strip_suffix(index.as_str()).filter(|_| index.starts_with('#')));
         scope = scope + name.unwrap_or(&value.name) + ";";
     }
     scope

@@ -108,7 +108,8 @@ impl Search<'_, '_> {
     /// Takes the best move again and again. A move's worth changes slowly, so only the best is measured anew.
     fn round(&mut self, moves: &mut [Move], job: &Job) -> Result<()> {
         let open = moves.iter_mut().filter(|step| !step.is_settled);
-        let mut savings: Vec<(f64, &mut Move)> = open.map(|step| (self.cost - self.cost_of(&self.after(step)), step)).collect();
+        let mut savings: Vec<(f64, &mut Move)> =
+            open.map(|step| (self.cost - self.cost_of(&self.after(step)), step)).collect();
         savings.retain(|(saving, _)| *saving > 0.0);
         savings.sort_by(|(x, _), (y, _)| y.total_cmp(x));
         savings.truncate(MOVES_IN_A_ROUND);
@@ -204,7 +205,8 @@ pub fn changes(variants: &Variants, choice: &Choice) -> Vec<Vec<usize>> {
     let mut groups: Vec<Vec<usize>> = Vec::new();
     let mut group_of = BTreeMap::new();
     for step in (0..variants.steps.len()).filter(|&step| choice[step] != Level::Given) {
-        let producers = model[variants.steps[step].node].operands().filter_map(|value| model[root(model, value)].producer());
+        let producers =
+            model[variants.steps[step].node].operands().filter_map(|value| model[root(model, value)].producer());
         let mut neighbours = producers.filter_map(|node| variants.step_of(node));
         let joins = |&other: &usize| {
             choice[other] == choice[step] && module(other) == module(step) && !has_weights(other) && !has_weights(step)

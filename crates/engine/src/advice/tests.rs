@@ -20,7 +20,8 @@ fn options(float: &Side, max_error: f64) -> Options {
     let feed = |&(_, value): &(_, tensorscope_core::model::ValueId)| {
         (value, feeds::random_between(&float.model[value].ty, 3, 0.0, 1.0).unwrap())
     };
-    let mut options = Options { samples: vec![Sample::of("noise", inputs.iter().map(feed).collect())], ..Options::default() };
+    let mut options =
+        Options { samples: vec![Sample::of("noise", inputs.iter().map(feed).collect())], ..Options::default() };
     options.limits.max_error = Some(max_error);
     options
 }

@@ -80,7 +80,8 @@ impl<'a> Trials<'a> {
             let mut earlier = self.accepted.remove(&sample).unwrap_or_default();
             // A value that this choice does not compute may have gone stale.
             let results = nodes.iter().flat_map(|&node| &self.variants.model[node].outputs);
-            let values = results.filter_map(|value| changed.remove_entry(value).or_else(|| earlier.remove_entry(value)));
+            let values =
+                results.filter_map(|value| changed.remove_entry(value).or_else(|| earlier.remove_entry(value)));
             self.accepted.insert(sample, values.collect());
         }
     }
@@ -98,7 +99,8 @@ impl<'a> Trials<'a> {
         for &id in nodes {
             let node = &model[id];
             let is_kept = |result: &ValueId| earlier.get(result).is_some_and(|(giver, _)| *giver == id);
-            let is_unchanged = node.outputs.iter().all(is_kept) && !node.operands().any(|value| changed.contains_key(&value));
+            let is_unchanged =
+                node.outputs.iter().all(is_kept) && !node.operands().any(|value| changed.contains_key(&value));
             if is_unchanged || node.outputs.iter().all(|result| self.constants.contains_key(result)) {
                 continue;
             }

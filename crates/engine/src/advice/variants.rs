@@ -101,7 +101,8 @@ impl Variants {
             ranks: FxHashMap::default(),
         };
         let model = copy_of_graphs(quantized);
-        let mut builder = Builder { quantized, graph, originals, model, variants, floats: FxHashMap::default(), rank: 0 };
+        let mut builder =
+            Builder { quantized, graph, originals, model, variants, floats: FxHashMap::default(), rank: 0 };
         for &node in &quantized[graph].nodes {
             builder.add(node)?;
         }
@@ -306,7 +307,8 @@ impl Builder<'_> {
         let operand = |position: usize| model[node].inputs.get(position).copied().flatten();
         let Some(read) = operand(place.position) else { return Ok(None) };
         let stored = root(model, read);
-        let (Some(given), Some(real)) = (types::quantization(&model[stored].ty), self.originals.constant(model, stored))
+        let (Some(given), Some(real)) =
+            (types::quantization(&model[stored].ty), self.originals.constant(model, stored))
         else {
             return Ok(None);
         };
@@ -360,7 +362,8 @@ impl Builder<'_> {
 
     fn add_conversion(&mut self, from: ValueId, to: ValueId) -> NodeId {
         let name = if self.model[from].ty.dtype == Some(DType::F32) { "QUANTIZE" } else { "DEQUANTIZE" };
-        let mut node = Node::new(self.graph, self.model[to].name.clone(), Operator::new(name, Vocabulary::Tflite, name));
+        let mut node =
+            Node::new(self.graph, self.model[to].name.clone(), Operator::new(name, Vocabulary::Tflite, name));
         node.inputs.push(Some(from));
         node.outputs.push(to);
         let node = self.model.add_node(node);

@@ -41,6 +41,7 @@ pub use limits::Limits;
 use notes::Notes;
 pub(crate) use record::copy_of_graphs;
 use record::{Feeder, Runner, Runs};
+pub use recorded::Purpose;
 pub use report::{Cause, Coverage, Fault, Kind, Method, Output, Pair, Reason, Report, Row, Share, Tensors, Verdict};
 pub use samples::{Feeds, Sample};
 pub use structure::{Change, Structure};

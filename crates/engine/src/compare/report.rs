@@ -4,9 +4,9 @@ use tensorscope_core::model::{Name, NodeId, ValueId};
 use tensorscope_core::tensor::Tensor;
 use tensorscope_kernels::distance::Errors;
 
-use super::Notes;
 use super::blame::Findings;
 use super::structure::Structure;
+use super::{Feeds, Notes};
 use crate::runtime::{Frame, KernelSet, Patch};
 
 #[derive(Clone, Debug)]
@@ -20,6 +20,8 @@ pub struct Report {
     pub faults: Vec<Fault>,
     /// B's inputs and the results of its operations, in the order of execution, on one sample.
     pub rows: Vec<Row>,
+    /// What B was fed in that sample. If B is a recording, what A was.
+    pub feeds: Feeds,
     pub coverage: Coverage,
     pub samples: usize,
     /// The first of the notes that keeps some output from being compared.
@@ -40,7 +42,7 @@ impl Report {
         samples: usize,
         notes: Notes,
     ) -> Report {
-        let Findings { rows, faults, coverage } = findings;
+        let Findings { rows, faults, coverage, feeds } = findings;
         let is_within = outputs.iter().all(|output| output.error <= max_error);
         let verdict = if !faults.is_empty() {
             Verdict::Diverges
@@ -56,6 +58,7 @@ impl Report {
             outputs,
             faults,
             rows,
+            feeds,
             samples,
             obstacle: notes.obstacle,
             notes: notes.all,

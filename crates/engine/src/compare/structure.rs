@@ -5,11 +5,12 @@ use std::hash::{BuildHasher, Hash, Hasher};
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use tensorscope_core::job::{Cancelled, Job};
-use tensorscope_core::model::{Attr, Model, Node, NodeId, Origin, ValueId};
+use tensorscope_core::model::{Attr, Format, Model, Node, NodeId, Origin, ValueId};
 use tensorscope_core::tensor::Constant;
 use tensorscope_kernels::distance::Errors;
 
 use super::{Row, Side, names, percent};
+use crate::runtime;
 
 /// A larger constant goes into a fingerprint by its type alone.
 const LARGEST_HASHED: usize = 256;
@@ -87,14 +88,34 @@ pub fn compare(a: &Side, b: &Side, rows: &[Row], job: &Job) -> Result<Structure,
     Ok(structure)
 }
 
-/// The nodes of the module that compute something, in the file's order.
+/// The nodes that compute something, of the entry's graph and of those that it leads to, in the file's order.
 fn operations(side: &Side) -> Vec<NodeId> {
     let model = &*side.model;
+    let mut graphs = FxHashSet::default();
+    let mut needed = FxHashSet::default();
+    // The top level of a SavedModel also saves and restores it.
+    if model.format == Format::SavedModel {
+        let inputs: Vec<ValueId> = model.entry_inputs(side.entry).into_iter().map(|(_, value)| value).collect();
+        let outputs: Vec<ValueId> = model.entry_outputs(side.entry).into_iter().map(|(_, value)| value).collect();
+        needed.extend(
+            runtime::needs(model, side.entry.graph, &inputs, &outputs).into_iter().flat_map(|needs| needs.nodes),
+        );
+    }
+    let is_needed = |node: NodeId| needed.is_empty() || model[node].graph != side.entry.graph || needed.contains(&node);
+    let mut pending = vec![side.entry.graph];
+    while let Some(graph) = pending.pop() {
+        if graphs.insert(graph) {
+            for &node in model[graph].nodes.iter().filter(|&&node| is_needed(node)) {
+                pending.extend(model[node].regions.iter().copied().chain(model.callees(node).map(|(_, graph)| graph)));
+            }
+        }
+    }
     let computes = |&id: &NodeId| {
         let node = &model[id];
         let graph = &model[node.graph];
         let is_given = |value: &ValueId| model[*value].stored().is_some() || graph.inputs.contains(value);
-        graph.module == model[side.entry.graph].module
+        graphs.contains(&node.graph)
+            && is_needed(id)
             && graph.terminator != Some(id)
             && !node.op.is_wrapper()
             && node.outputs.first().is_some_and(|value| !is_given(value))

@@ -3,7 +3,7 @@
 use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
-use tensorscope_core::model::Model;
+use tensorscope_core::model::{Format, Model};
 use tensorscope_core::tensor::text::rounded;
 
 use super::{Cause, Fault, Kind, Output, Report, Share, Verdict};
@@ -78,10 +78,14 @@ impl Report {
         )
     }
 
-    /// Whether more precision is all that the converted model needs.
-    pub fn calls_for_advice(&self) -> bool {
+    /// Whether more precision is all that the converted model needs, and advice can be given for these two.
+    pub fn calls_for_advice(&self, a: &Model, b: &Model) -> bool {
         let is_beyond = self.outputs.iter().any(|output| output.error > self.max_error);
-        is_beyond && !self.faults.is_empty() && self.faults.iter().all(|fault| fault.kind == Kind::Precision)
+        a.format != Format::Recording
+            && b.format == Format::Tflite
+            && is_beyond
+            && !self.faults.is_empty()
+            && self.faults.iter().all(|fault| fault.kind == Kind::Precision)
     }
 
     pub fn output_groups(&self) -> Vec<OutputGroup<'_>> {

@@ -107,6 +107,16 @@ fn narrow_value(pairing: &Pairing, signal: SignalId) -> Result<Diagnosis> {
         return Ok(Diagnosis { signal, reason });
     };
 
+    let step = rounded(range.step, 3);
+    if high - low < FEW_STEPS * range.step
+        && let Some((setter, extreme)) = what_sets_the_scale(pairing, signal, range)?
+    {
+        let text = format!(
+            "Its result reaches {}, which sets a step of {step}. An operand has to share that step, and its values, {reach}, round away.",
+            rounded(extreme, 3)
+        );
+        return Ok(Diagnosis { signal: setter, reason: Reason::new(Cause::CoarseStep, text) });
+    }
     let clipping = Errors::or_endless(&exact, &range.clip(&exact)?).relative;
     if clipping >= kept.relative / 2.0 {
         let values = exact.values::<f64>()?;
@@ -127,16 +137,6 @@ fn narrow_value(pairing: &Pairing, signal: SignalId) -> Result<Diagnosis> {
         return Ok(Diagnosis { signal, reason });
     }
 
-    let step = rounded(range.step, 3);
-    if high - low < FEW_STEPS * range.step
-        && let Some((setter, extreme)) = what_sets_the_scale(pairing, signal, range)?
-    {
-        let text = format!(
-            "Its result reaches {}, which sets a step of {step}. An operand has to share that step, and its values, {reach}, round away.",
-            rounded(extreme, 3)
-        );
-        return Ok(Diagnosis { signal: setter, reason: Reason::new(Cause::CoarseStep, text) });
-    }
     let text = match starved_channels(&exact, range, exact.rank().saturating_sub(1), &format!("the {what}"))? {
         Some(text) => text,
         None => {

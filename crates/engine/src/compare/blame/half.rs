@@ -19,6 +19,13 @@ pub fn diagnose(pairing: &Pairing, step: StepId, signal: SignalId) -> Result<Dia
     let position = b.steps[step].outputs.iter().position(|&output| output == signal).unwrap_or(0);
     let own = pairing.own(signal)?;
     let whole = Errors::or_endless(&own, &pairing.as_stored(signal)?).relative;
+    // A few tiny values that become zero hardly change a result, but a division that follows tells.
+    if b.is_halved(signal) && whole < pairing.reference.limits.damaged {
+        let reason = what_f16_does("Its result", &own)?;
+        if reason.cause == Cause::Underflow {
+            return Ok(Diagnosis { signal, reason });
+        }
+    }
     let accounts_for_it = |result: &Tensor| Errors::or_endless(&own, result).relative >= whole / 2.0;
 
     for index in 0..b.steps[step].inputs.len() {

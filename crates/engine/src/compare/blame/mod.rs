@@ -14,7 +14,7 @@ use tensorscope_core::model::ValueId;
 use super::outputs::OutputPair;
 use super::pair::Pairing;
 use super::record::{Runs, SignalId};
-use super::{Coverage, Fault, Kind, Notes, Options, Row};
+use super::{Coverage, Fault, Feeds, Kind, Notes, Options, Row};
 
 /// What holds for all samples.
 pub struct Inquiry<'a> {
@@ -31,6 +31,7 @@ pub struct Findings {
     /// Earliest first.
     pub faults: Vec<Fault>,
     pub coverage: Coverage,
+    pub feeds: Feeds,
 }
 
 /// `error` is that of the worst output in this sample.
@@ -57,7 +58,7 @@ pub fn blame(runs: &Runs, pairing: &Pairing, inquiry: &Inquiry, error: f64, note
             row.at_fault |= row.b == fault.b || fault.depth > 0;
         }
     }
-    Ok(Findings { rows, faults, coverage: measured.coverage })
+    Ok(Findings { rows, faults, coverage: measured.coverage, feeds: runs.inputs.b.clone() })
 }
 
 impl Findings {
@@ -72,6 +73,7 @@ impl Findings {
         if self.faults.is_empty() && !other.faults.is_empty() {
             self.rows = other.rows;
             self.coverage = other.coverage;
+            self.feeds = other.feeds;
         }
         for fault in other.faults {
             match self.faults.iter_mut().find(|known| known.b == fault.b) {

@@ -42,6 +42,11 @@ pub fn find(
     };
     let mut suspects: Vec<Loss> = measured.losses.iter().copied().filter(|loss| loss.error > 0.0).collect();
     suspects.retain(|loss| seeks_contributors || (is_damaged(loss) && error >= limits.effect_of_erasure * max_error));
+    // What reads an overflowed value only repeats that fault.
+    let is_endless =
+        |signal: SignalId| measured.loss(runs.b.origin(signal)).is_some_and(|loss| loss.error.is_infinite());
+    let repeats = |step: usize| runs.b.data_inputs(step).any(is_endless);
+    suspects.retain(|loss| !(loss.error.is_infinite() && runs.b.signals[loss.signal].producer.is_some_and(repeats)));
     suspects.sort_by(|x, y| y.error.total_cmp(&x.error));
     let mut harms = measure(found.pairing, &suspects, effects)?;
     if harms.len() < suspects.len() {

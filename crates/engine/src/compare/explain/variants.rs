@@ -7,6 +7,7 @@ use tensorscope_core::tensor::{Shape, Tensor};
 use tensorscope_kernels::distance::LEAST_HUGE;
 
 use super::{Trials, fits, where_shape_is_lost};
+use crate::compare::pair::long_axes;
 use crate::compare::{Cause, types};
 use crate::runtime::role::{Binary, Function, Unary};
 use crate::runtime::shape::Site;
@@ -169,17 +170,23 @@ pub fn source_shapes(trials: &mut Trials) -> Result<()> {
         let Some(partner) = pairing.partner(input).filter(|_| pairing.b.signals[input].producer.is_some()) else {
             continue;
         };
-        let source = pairing.reference.trace.real(partner.signal)?;
         let shape = &pairing.b.signals[input].shape;
-        if partner.order.is_some() || source.shape() == &shape[..] || trials.is_done() {
+        // A step that only drops an axis of 1 leaves open which of two values of the source is the partner.
+        let a = pairing.reference.trace;
+        let before = a.producer(partner.signal).and_then(|step| step.operand(0));
+        let mut shapes = [Some(partner.signal), before].into_iter().flatten().map(|signal| &a.signals[signal].shape);
+        let given = pairing.given(input)?;
+        let source = shapes.find(|&other| other != shape && long_axes(other) == long_axes(shape));
+        let source = source.unwrap_or(&a.signals[partner.signal].shape);
+        if partner.order.is_some() || source == shape || trials.is_done() {
             continue;
         }
         let text = format!(
             "Its values are right, but a later operation gets them as [{}], and in the source as [{}]",
             Shape::fixed(shape),
-            Shape::fixed(source.shape())
+            Shape::fixed(source)
         );
-        trials.try_operand(position, source, Cause::Shape, text)?;
+        trials.try_operand(position, given.reshaped(source)?, Cause::Shape, text)?;
         if let Some((signal, _)) = &mut trials.found {
             *signal = where_shape_is_lost(pairing, input);
         }

@@ -12,7 +12,7 @@ mod review;
 mod twins;
 
 use anyhow::Result;
-pub use layout::Partner;
+pub use layout::{Partner, long_axes};
 pub use links::{Link, Pairing, Way};
 
 use super::Options;

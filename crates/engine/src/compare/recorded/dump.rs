@@ -70,6 +70,7 @@ pub fn compare_with_dump(model: &Side, dump: &Side, options: &Options, job: &Job
     let outputs = judge_outputs(&runs, &dumped, options, &mut notes)?;
     let mut findings = check.findings;
     findings.coverage.outputs = runs.b.outputs.len();
+    findings.feeds.clone_from(&runs.inputs.b);
     if findings.faults.is_empty() && outputs.iter().any(|output| output.error > max_error) {
         blame_the_rise(&mut findings, &model.model, max_error);
     }

@@ -66,3 +66,40 @@ fn index_in(key: &str) -> Option<usize> {
     let digits = key.rsplit_once('#').map(|(_, digits)| digits).or(key.strip_prefix("tensor_"));
     digits.unwrap_or(key).parse().ok()
 }
+
+/// What some named tensors are to a model.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Purpose {
+    /// They are its inputs, and nothing else.
+    Feeds,
+    /// They come from the program that it was converted from.
+    Source,
+    /// They are its own values, as some device computed them.
+    Dump,
+}
+
+impl Purpose {
+    pub fn of(recording: &Model, side: &Side) -> Purpose {
+        let model = &*side.model;
+        let is_input = |id: ValueId| {
+            model
+                .find_feed(side.entry, &recording[id].name)
+                .is_ok_and(|value| model.entry_inputs(side.entry).iter().any(|&(_, input)| input == value))
+        };
+        let inputs = inputs(recording, side);
+        let others = recording.value_ids().filter(|&id| !inputs.contains_key(&id) && !is_input(id)).count();
+        // The members of a `Sequential` have numbers as their names, like the tensors of a tflite model.
+        let has_its_shape = |id: ValueId, value: ValueId| {
+            recording[id].ty.shape.rank().is_none() || recording[id].ty.shape.merge(&model[value].ty.shape).is_some()
+        };
+        let bindings = values(recording, side);
+        let own = bindings.iter().filter(|&(id, &value)| !inputs.contains_key(id) && has_its_shape(*id, value)).count();
+        if others == 0 {
+            Purpose::Feeds
+        } else if 2 * own > others {
+            Purpose::Dump
+        } else {
+            Purpose::Source
+        }
+    }
+}

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 pub use dump::compare_with_dump;
 use keys::Bindings;
+pub use keys::Purpose;
 pub use modules::compare_with_modules;
 use tensorscope_core::job::Job;
 use tensorscope_core::model::{Content, Model};

@@ -98,6 +98,17 @@ pub fn convolution(call: &Call) -> Result<Arithmetic> {
     Ok(BuiltIn::fixed_point(call, [0, 2], optimized, range)?.unless(call, is_taken))
 }
 
+/// XNNPACK runs a pointwise convolution as a fully connected layer. In a dynamic-range one, each pixel then gets a
+/// range of its own.
+pub fn rounds_each_pixel(call: &Call) -> Result<bool> {
+    let [input, weights] = call.inputs()?;
+    let (&[_, 1, 1, inputs], DType::F32, DType::I8) = (weights.shape(), input.dtype(), weights.dtype()) else {
+        return Ok(false);
+    };
+    let has_no_stride = call.attr::<usize>("stride_h")? == 1 && call.attr::<usize>("stride_w")? == 1;
+    Ok(has_no_stride && input.shape().last() == Some(&inputs) && convolution(call)?.backend == Backend::Xnnpack)
+}
+
 pub fn depthwise(call: &Call) -> Result<Arithmetic> {
     let [input, weights] = call.inputs()?;
     let optimized = match input.dtype() {

@@ -82,8 +82,20 @@ fn prepared_layer(
 }
 
 fn conv_2d(call: &mut Call) -> Result<Outputs> {
+    if layer_arithmetic::rounds_each_pixel(call)? {
+        let layer = prepared_layer(call, DENSE, Layout::OutputsFirst, as_matrix, layer_arithmetic::convolution)?;
+        let [batch, height, width, channels] = call.input(0)?.dims()?;
+        let pixels = call.input(0)?.reshaped(&[batch * height * width, channels])?;
+        let result = layer.apply(&pixels, Operation::FullyConnected)?;
+        return one(result.reshaped(&[batch, height, width, result.shape()[1]])?);
+    }
     let layer = prepared_layer(call, CONVOLUTION, Layout::OutputsFirst, as_stored, layer_arithmetic::convolution)?;
     one(layer.apply(call.input(0)?, Operation::Convolution(&steps::<2>(call)?))?)
+}
+
+fn as_matrix(weights: &Tensor) -> Result<Tensor> {
+    let [outputs, _, _, inputs] = weights.dims()?;
+    weights.reshaped(&[outputs, inputs])
 }
 
 /// The multiplier follows from the shapes, as in LiteRT; old files state a wrong one.
