@@ -72,7 +72,7 @@ fn a_pair_can_be_corrected() {
 fn save_as(app: &mut TestApp, button: &str, name: &str) -> PathBuf {
     let path = app.write(name, "");
     app.click(button);
-    app.answer_dialog(&path);
+    app.save_as(&path, "Exported");
     path
 }
 
@@ -118,8 +118,11 @@ const DOUBLED_TANH: &str = r#"
     node { name: "twice" op: "AddV2" input: "x" input: "x" }
     node { name: "y" op: "Tanh" input: "twice" }"#;
 
-fn archive(app: &TestApp, name: &str, entries: &[(&str, fn(f32) -> f32)]) -> PathBuf {
-    let tensor = |of: fn(f32) -> f32| Tensor::vector((0..16).map(|index| of(index as f32 / 16.0 - 0.4)).collect());
+/// Gives an element from that of the input.
+type Formula = fn(f32) -> f32;
+
+fn archive(app: &TestApp, name: &str, entries: &[(&str, Formula)]) -> PathBuf {
+    let tensor = |of: Formula| Tensor::vector((0..16).map(|index| of(index as f32 / 16.0 - 0.4)).collect());
     let tensors: Vec<Tensor> = entries.iter().map(|&(_, of)| tensor(of)).collect();
     let path = app.write(name, "");
     export::save(&path, &entries.iter().map(|&(key, _)| key).zip(&tensors).collect::<Vec<_>>()).unwrap();
