@@ -11,8 +11,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import flatbuffers
 import numpy as np
 import tensorflow as tf
+from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
@@ -181,7 +183,7 @@ def classifier_graph(weights: Weights, moments: Weights) -> Any:
 
 
 def convert(graph: Any, calibration: Floats | None = None) -> bytes:
-    """To tflite, in int8 if there are pictures to calibrate with. The labels follow the model as a zip archive."""
+    """To tflite, in int8 if there are pictures to calibrate with."""
     inputs, outputs = [graph.get_tensor_by_name("image:0")], [graph.get_tensor_by_name("probabilities:0")]
     converter = tf.compat.v1.lite.TFLiteConverter(graph.as_graph_def(), inputs, outputs)
     if calibration is not None:
@@ -193,7 +195,41 @@ def convert(graph: Any, calibration: Floats | None = None) -> bytes:
         converter.representative_dataset = batches
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
         converter.inference_input_type = converter.inference_output_type = tf.int8
-    model = io.BytesIO(converter.convert())
+    return with_metadata(converter.convert())
+
+
+def normalization_metadata(mean: float, deviation: float) -> bytes:
+    """A `ModelMetadata` flatbuffer that says only how the first input is normalized. Fields go by their numbers."""
+    builder = flatbuffers.Builder()
+    means, deviations = (builder.CreateNumpyVector(np.array([value], np.float32)) for value in (mean, deviation))
+    builder.StartObject(2)
+    builder.PrependUOffsetTRelativeSlot(0, means, 0)
+    builder.PrependUOffsetTRelativeSlot(1, deviations, 0)
+    options = builder.EndObject()
+    builder.StartObject(2)
+    builder.PrependUint8Slot(0, 1, 0)
+    builder.PrependUOffsetTRelativeSlot(1, options, 0)
+    table = builder.EndObject()
+    # From the inside out, each is a list of one: process_units, input_tensor_metadata and subgraph_metadata.
+    for field in (4, 2, 3):
+        builder.StartVector(4, 1, 4)
+        builder.PrependUOffsetTRelative(table)
+        members = builder.EndVector()
+        builder.StartObject(field + 1)
+        builder.PrependUOffsetTRelativeSlot(field, members, 0)
+        table = builder.EndObject()
+    builder.Finish(table, b"M001")
+    return bytes(builder.Output())
+
+
+def with_metadata(converted: bytes) -> bytes:
+    """Declares that pictures go from 0 to 1. The labels follow the model as a zip archive."""
+    root = schema.ModelT.InitFromPackedBuf(converted)
+    root.metadata.append(schema.MetadataT(name="TFLITE_METADATA", buffer=len(root.buffers)))
+    root.buffers.append(schema.BufferT(data=np.frombuffer(normalization_metadata(0.0, 255.0), np.uint8)))
+    builder = flatbuffers.Builder()
+    builder.Finish(root.Pack(builder), b"TFL3")
+    model = io.BytesIO(builder.Output())
     with zipfile.ZipFile(model, "a") as archive:
         archive.writestr(zipfile.ZipInfo("labels.txt"), "".join(f"{label}\n" for label in LABELS))
     return model.getvalue()

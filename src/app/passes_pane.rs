@@ -16,7 +16,7 @@ const COLUMNS: &[Column] = &[
     Column::number("Added", 80.0),
     Column::number("Removed", 80.0),
     Column::number("Changed", 80.0),
-    Column::text("Note", Some(100.0)),
+    Column::text("Note", Some(130.0)),
 ];
 
 pub struct PassesPane {

@@ -14,7 +14,7 @@ use tensorscope_core::model::{Diagnostic, Model, Severity};
 const COLUMNS: &[Column] = &[
     Column::text("Severity", Some(92.0)),
     Column::text("Place", Some(104.0)),
-    Column::name("Node").with_width(200.0),
+    Column::name("Node").with_width(280.0),
     Column::text("Problem", None),
 ];
 
@@ -70,6 +70,13 @@ fn list_problems(model: &Model) -> Table {
     Table::new(COLUMNS, model.diagnostics.iter().map(|problem| row(model, problem)).collect()).sorted(Sort::default())
 }
 
+/// The message for where its node is named already.
+pub fn without_node<'a>(model: &Model, problem: &'a Diagnostic) -> &'a str {
+    let Some(node) = problem.node else { return &problem.message };
+    let lead = format!("{} {:?}: ", model[node].op.spelling, model.short_name(node));
+    problem.message.strip_prefix(&lead).unwrap_or(&problem.message)
+}
+
 pub fn tone(problem: &Diagnostic) -> Tone {
     if problem.severity == Severity::Error { Tone::Error } else { Tone::Warning }
 }
@@ -93,7 +100,7 @@ fn row(model: &Model, problem: &Diagnostic) -> Vec<Cell> {
         (None, _) => Cell::text(""),
     };
     let node = problem.node.map_or("", |node| model.short_name(node));
-    vec![severity, place, Cell::text(node), Cell::text(&problem.message)]
+    vec![severity, place, Cell::text(node), Cell::text(without_node(model, problem))]
 }
 
 /// The problem's own place, else that of its node.

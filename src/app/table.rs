@@ -16,7 +16,8 @@ use tensorscope_core::tensor::text::escape_controls;
 
 const LINE_HEIGHT: f32 = 22.0;
 const PADDING: f32 = 6.0;
-const NARROWEST_SHARE: f32 = 90.0;
+const NARROWEST_TEXT: f32 = 90.0;
+const NARROWEST_NAME: f32 = 220.0;
 
 #[derive(Clone)]
 pub struct Column {
@@ -44,6 +45,10 @@ impl Column {
 
     pub const fn number(title: &'static str, width: f32) -> Column {
         Column { title, width: Some(width), numeric: true, holds_names: false }
+    }
+
+    fn least_width(&self) -> f32 {
+        if self.holds_names { NARROWEST_NAME } else { NARROWEST_TEXT }
     }
 }
 
@@ -214,8 +219,8 @@ impl Table {
     fn widths(&self, available: f32) -> Vec<f32> {
         let fixed: f32 = self.columns.iter().filter_map(|column| column.width).sum();
         let sharing = self.columns.iter().filter(|column| column.width.is_none()).count().max(1);
-        let share = ((available - fixed) / sharing as f32).floor().max(NARROWEST_SHARE);
-        self.columns.iter().map(|column| column.width.unwrap_or(share)).collect()
+        let share = ((available - fixed) / sharing as f32).floor();
+        self.columns.iter().map(|column| column.width.unwrap_or(share.max(column.least_width()))).collect()
     }
 
     fn show_header(&mut self, ui: &mut Ui, widths: &[f32]) {

@@ -129,13 +129,16 @@ impl Inputs {
             Kind::Operators => tables::by_operator(&self.diagram, &times, job)?,
             Kind::Modules => tables::by_module(&self.diagram, &times, job)?,
         };
-        let columns = source.columns.iter().enumerate().map(|(index, column)| match index {
-            0 => Column::name(column.title),
-            _ if column.is_numeric => Column::number(column.title, FIGURE_WIDTH),
-            _ => Column::text(column.title, Some(TEXT_WIDTH)),
-        });
+        let mut columns = vec![Column::name(source.columns[0].title)];
+        for column in &source.columns[1..] {
+            columns.push(if column.is_numeric {
+                Column::number(column.title, FIGURE_WIDTH)
+            } else {
+                Column::text(column.title, Some(TEXT_WIDTH))
+            });
+        }
         let rows = source.rows.iter().map(|row| row.cells.iter().map(Cell::from).collect());
-        Ok(Listing { table: Table::new(columns.collect::<Vec<_>>(), rows.collect()), source: Arc::new(source) })
+        Ok(Listing { table: Table::new(columns, rows.collect()), source: Arc::new(source) })
     }
 }
 

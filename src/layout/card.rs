@@ -11,8 +11,8 @@ use super::measure::{Font, clipped, elide};
 use super::scene::Style;
 use super::summary::abbreviated;
 use tensorscope_core::model::catalogue::{self, Category};
-use tensorscope_core::model::{Attr, Content, GraphId, Model, Name, Node, NodeId, ScopeId, ValueId};
-use tensorscope_core::tensor::{Constant, DType, Shape, text};
+use tensorscope_core::model::{Attr, Content, GraphId, Model, Name, Node, NodeId, ScopeId, Value, ValueId};
+use tensorscope_core::tensor::{DType, Shape, text};
 use tensorscope_engine::runtime::{Role, role};
 
 pub const HEADING_HEIGHT: f64 = 24.0;
@@ -351,10 +351,10 @@ pub fn type_labels(model: &Model, values: &[ValueId], most: usize) -> Vec<Option
 
 /// A few values themselves, else the shape. `read` is the form in which the operation gets `source`.
 fn describe_stored(model: &Model, source: ValueId, read: ValueId) -> Name {
+    if let Some(values) = few_values(&model[source]) {
+        return format!("= {values}").into();
+    }
     let description = match &model[source].content {
-        Content::Constant(constant) if is_small(constant) && model[source].ty.quantization.is_none() => {
-            return format!("= {}", text::preview_constant(constant, LONGEST_TEXT)).into();
-        }
         Content::Constant(constant) | Content::Variable(constant) => {
             let shape = describe_shape(Some(constant.dtype()), &Shape::fixed(constant.shape()));
             match constant.splat_element() {
@@ -370,8 +370,20 @@ fn describe_stored(model: &Model, source: ValueId, read: ValueId) -> Name {
     elide(&description, LONGEST_TITLE)
 }
 
-fn is_small(constant: &Constant) -> bool {
-    constant.element_count() <= if constant.dtype().is_float() { 3 } else { 8 }
+/// A small constant written out, in real values.
+fn few_values(value: &Value) -> Option<String> {
+    let Content::Constant(constant) = &value.content else { return None };
+    let count = constant.element_count();
+    match &value.ty.quantization {
+        None if count <= if constant.dtype().is_float() { 3 } else { 8 } => {
+            Some(text::preview_constant(constant, LONGEST_TEXT))
+        }
+        Some(quantization) if count == 1 => {
+            let real = quantization.dequantize(&constant.load().ok()?).ok()?;
+            Some(text::rounded(*real.values::<f64>().ok()?.first()?, 4))
+        }
+        _ => None,
+    }
 }
 
 fn describe_shape(dtype: Option<DType>, shape: &Shape) -> String {

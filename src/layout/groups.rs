@@ -161,11 +161,12 @@ impl Groups {
 
     /// Which groups to open at first: whole levels, for as long as the result reads well.
     pub fn open_at_first(&self) -> Vec<bool> {
-        // How many boxes are added by opening the groups of each depth.
+        // How many boxes are added by opening the groups of each depth. A backbone is open from the start.
         let mut added = vec![0; self.all.iter().map(|group| group.depth as usize + 1).max().unwrap_or(1)];
         for (index, group) in (0..).zip(&self.all) {
             let contents = self.members[index].len() + self.children(index).count();
-            added[group.depth as usize] += contents - usize::from(index != ROOT);
+            let depth = if self.is_backbone(index) { 0 } else { group.depth as usize };
+            added[depth] += contents - usize::from(index != ROOT);
         }
         let most_boxes = if self.has_modules() { SMALL_MODULE_GRAPH } else { SMALL_GRAPH };
         let mut boxes = added[0];

@@ -31,6 +31,22 @@ pub struct Pass {
     pub is_unchanged: bool,
 }
 
+impl Pass {
+    fn note(&self) -> &'static str {
+        if self.is_unchanged {
+            "unchanged"
+        } else if self.changes.as_ref().is_some_and(has_same_operations) {
+            "same operations"
+        } else {
+            ""
+        }
+    }
+}
+
+fn has_same_operations(changes: &Correspondence) -> bool {
+    changes.added.is_empty() && changes.removed.is_empty() && changes.changed.is_empty()
+}
+
 pub fn is_pass_dump(model: &Model) -> bool {
     (0..model.modules.len() as u32).filter(|&module| banner(model, module).is_some()).count() > 1
 }
@@ -104,13 +120,12 @@ fn describe(model: &Model, module: u32, first_graph: GraphId, mut pairs: Vec<Gra
         (old.or(new).as_ref().is_some_and(is_function) || !has_functions) && text_of(model, old) != text_of(model, new)
     });
     let changed: Vec<GraphId> = pairs.iter().filter_map(|(_, new)| *new).collect();
-    let has_same_operations = changes.added.is_empty() && changes.removed.is_empty() && changes.changed.is_empty();
     Pass {
         module,
         name: name(model, module, previous_module),
         graph: if changed.contains(&main) { main } else { changed.first().copied().unwrap_or(main) },
         operations,
-        is_unchanged: previous_module.is_some() && pairs.is_empty() && has_same_operations,
+        is_unchanged: previous_module.is_some() && pairs.is_empty() && has_same_operations(&changes),
         changes: if previous_module.is_some() { Some(changes) } else { None },
     }
 }
@@ -169,7 +184,7 @@ pub fn passes_table(passes: &[Pass]) -> Table {
             Cell::figure(added.len() as f64, format!("+{}", added.len())),
             Cell::figure(removed.len() as f64, format!("−{}", removed.len())),
             Cell::count(changed.len()),
-            Cell::text(if pass.is_unchanged { "unchanged" } else { "" }),
+            Cell::text(pass.note()),
         ];
         Row { cells, subject: Some(RowSubject::Graph(pass.graph)) }
     });

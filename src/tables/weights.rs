@@ -1,10 +1,8 @@
 //! Every constant and variable of a file, the largest first. It reads types only, and no weight.
 
-use std::cmp::Reverse;
-
 use rustc_hash::FxHashSet;
 
-use super::{Cell, Column, Row, RowSubject, Table};
+use super::{Cell, Column, Row, RowSubject, Table, natural_order};
 use crate::layout::operator_title;
 use crate::layout::summary::weigh;
 use tensorscope_core::model::{Content, Model, ValueId};
@@ -38,17 +36,20 @@ pub fn weights(model: &Model) -> Table {
         }
         sizes.push((value, bytes));
     }
-    sizes.sort_by_key(|&(_, bytes)| Reverse(bytes));
+    sizes.sort_by(|a, b| b.1.cmp(&a.1).then_with(|| natural_order(name_of(model, a.0), name_of(model, b.0))));
     let rows = sizes.into_iter().filter_map(|(value, bytes)| row(model, value, bytes, file_bytes));
     Table { columns: COLUMNS, rows: rows.collect() }
+}
+
+fn name_of(model: &Model, value: ValueId) -> &str {
+    model[value].producer().map_or(model.short_name(value), |node| model.short_name(node))
 }
 
 fn row(model: &Model, value: ValueId, bytes: u64, file_bytes: u64) -> Option<Row> {
     let stored = model[value].stored()?;
     let sizes: Vec<String> = stored.shape().iter().map(usize::to_string).collect();
-    let name = model[value].producer().map_or(model.short_name(value), |node| model.short_name(node));
     let cells = vec![
-        Cell::text(name.as_str()),
+        Cell::text(name_of(model, value)),
         Cell::text(format!("{}[{}]", stored.dtype(), sizes.join("×"))),
         Cell::text(model.consumers(value).first().map_or("", |&reader| operator_title(&model[reader]))),
         Cell::count(stored.element_count()),

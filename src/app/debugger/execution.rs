@@ -222,7 +222,9 @@ impl DebugObserver<'_> {
         let PauseChannel { ctx, report, woken, .. } = &self.channel;
         let start = Instant::now();
         let pause = Pause { node: visit.node, frame: visit.frame.clone(), is_after };
-        report.send((pause, Arc::new(self.values.clone()))).map_err(|_| Cancelled)?;
+        let mut values = self.values.clone();
+        values.paused_in = Some(visit.frame.clone());
+        report.send((pause, Arc::new(values))).map_err(|_| Cancelled)?;
         ctx.request_repaint();
         woken.recv().map_err(|_| Cancelled)?;
         self.paused += start.elapsed();

@@ -45,7 +45,7 @@ use super::widgets;
 use tensorscope_core::job::Job;
 use tensorscope_core::model::{Entry, GraphId, Model, Name, NodeId, ValueId};
 use tensorscope_core::tensor::{Constant, Tensor};
-use tensorscope_engine::runtime::{Entered, Frame, Messages};
+use tensorscope_engine::runtime::Messages;
 
 /// Each feed and fetch that is tagged on the canvas costs time in every frame, on screen or not.
 const MOST_TAGGED_ENDS: usize = 2000;
@@ -259,11 +259,12 @@ impl Debugger {
 
     /// Which iteration or call the tensor of `value` comes from, where that needs saying.
     pub fn note(&self, value: ValueId) -> Option<Note> {
-        let frame = self.results.values.as_ref()?.frame_of(&self.model, value)?;
+        let values = self.results.values.as_ref()?;
+        let frame = values.frame_of(&self.model, value)?;
         if self.model[self.model.unwrapped_value(value)].constant().is_some() {
             return None;
         }
-        let is_stale = self.pause().is_some_and(|pause| is_repeated_in(frame, &pause.frame));
+        let is_stale = values.is_stale(&self.model, value);
         let text = match (frame.iteration(), is_stale) {
             (Some(iteration), true) => format!("still from iteration {iteration}"),
             (Some(iteration), false) => format!("iteration {iteration}"),
@@ -302,15 +303,4 @@ impl Debugger {
             is_selection_fetched: selected.is_some_and(|value| self.is_fetched(value)),
         }
     }
-}
-
-/// Whether the run, which stands in `now`, has entered again a loop or a function that `earlier` lies in.
-fn is_repeated_in(earlier: &Frame, now: &Frame) -> bool {
-    fn is_same_code(a: &Entered, b: &Entered) -> bool {
-        // The iterations of a v1 loop stay in the graph around it, so a loop is known by its node.
-        a.graph == b.graph
-            && a.iteration.is_some() == b.iteration.is_some()
-            && (a.iteration.is_none() || a.node == b.node)
-    }
-    earlier.path().any(|old| now.path().any(|new| is_same_code(old, new) && old != new))
 }

@@ -20,15 +20,16 @@ use tensorscope_core::tensor::stats::Statistics;
 use tensorscope_core::tensor::text::{percentage, rounded};
 use tensorscope_core::tensor::{DType, Tensor, View};
 
+/// The operator comes last, since a narrow pane cuts that end off and most names give it away.
 pub const COLUMNS: &[Column] = &[
     Column::number("#", 46.0),
-    Column::text("Operator", Some(136.0)),
     Column::name("Node"),
-    Column::number("Time", 74.0),
-    Column::number("Min", 74.0),
-    Column::number("Max", 74.0),
-    Column::number("Zeros", 66.0),
-    Column::number("Saturated", 82.0),
+    Column::number("Time", 70.0),
+    Column::number("Min", 80.0),
+    Column::number("Max", 80.0),
+    Column::number("Zeros", 58.0),
+    Column::number("Saturated", 80.0),
+    Column::text("Operator", Some(150.0)),
 ];
 
 impl Colouring {
@@ -59,6 +60,7 @@ struct NodeProfile {
     node: NodeId,
     time: Duration,
     figures: Option<OutputFigures>,
+    is_stale: bool,
 }
 
 pub struct RunProfile {
@@ -77,7 +79,8 @@ impl RunProfile {
             job.check()?;
             let output = model[node].outputs.first().and_then(|&value| Some((value, values.get(model, value)?)));
             let figures = output.and_then(|(value, tensor)| OutputFigures::of(model, value, tensor, job));
-            profiles.push(NodeProfile { node, time: timing.total, figures });
+            let is_stale = model[node].outputs.iter().any(|&value| values.is_stale(model, value));
+            profiles.push(NodeProfile { node, time: timing.total, figures, is_stale });
         }
         // A node's time includes what it calls, so only the others add up to the whole.
         let total: Duration =
@@ -115,7 +118,6 @@ impl OutputFigures {
         let as_stored = Statistics::of_view(&stored, None, job).ok()?;
         let limits = quantization.and_then(|quantization| as_stored.storage_limits(quantization));
         let (low, high) = match as_stored.at_limits(limits) {
-            _ if tensor.dtype() == DType::Bool => (0, 0),
             Some(counts) => counts,
             // Floats are clipped where several share the largest value, as after ReLU6.
             None if as_stored.at_extremes.1 > 1 => (0, as_stored.at_extremes.1),
@@ -134,7 +136,8 @@ impl OutputFigures {
             }
         }
         // A limit at zero is an activation at work, not a loss.
-        let saturated = if range.0 == 0.0 { 0 } else { low } + if range.1 == 0.0 { 0 } else { high };
+        let at_limits = if range.0 == 0.0 { 0 } else { low } + if range.1 == 0.0 { 0 } else { high };
+        let saturated = if tensor.dtype() == DType::Bool { 0 } else { at_limits };
         Some(OutputFigures { count: real.count, range, has_nan: real.nans > 0, zeros: real.zeros, saturated })
     }
 
@@ -147,22 +150,25 @@ impl NodeProfile {
     fn row(&self, model: &Model, index: usize) -> Vec<Cell> {
         let mut cells = vec![
             Cell::number((index + 1).to_string(), index as f64),
-            Cell::text(operator_title(&model[self.node])),
             Cell::text(model.short_name(self.node).as_str()),
             Cell::number(duration_text(self.time), self.time.as_secs_f64()),
         ];
         if let Some(figures) = &self.figures {
-            let number = |value: f64| Cell::number(rounded(value, 3), value);
-            let highest = if figures.has_nan { Cell::number("NaN", f64::NAN) } else { number(figures.range.1) };
-            cells.extend([number(figures.range.0), highest]);
-            cells.extend(
-                [figures.zeros, figures.saturated]
-                    .map(|part| figures.share(part))
-                    .map(|(rank, text)| Cell::number(text, rank)),
-            );
+            let (lowest, highest) = figures.range;
+            cells.push(Cell::number(rounded(lowest, 3), lowest));
+            cells.push(if figures.has_nan {
+                Cell::number("NaN", f64::NAN)
+            } else {
+                Cell::number(rounded(highest, 3), highest)
+            });
+            for part in [figures.zeros, figures.saturated] {
+                let (rank, text) = figures.share(part);
+                cells.push(Cell::number(text, rank));
+            }
         }
-        cells.resize_with(COLUMNS.len(), || Cell::text(""));
-        cells
+        cells.resize_with(COLUMNS.len() - 1, || Cell::text(""));
+        cells.push(Cell::text(operator_title(&model[self.node])));
+        cells.into_iter().map(|cell| cell.dimmed(self.is_stale)).collect()
     }
 
     /// The figure on the scale of `colouring`, and its text.

@@ -11,7 +11,7 @@ use crate::app::viewer::History;
 use tensorscope_core::job::{Cancelled, Job};
 use tensorscope_core::model::{Model, ValueId};
 use tensorscope_core::tensor::Tensor;
-use tensorscope_engine::runtime::{Frame, Messages, Observer, Patch, Recorder, Request, Session, Visit};
+use tensorscope_engine::runtime::{Entered, Frame, Messages, Observer, Patch, Recorder, Request, Session, Visit};
 
 /// A history keeps the latest iterations within these limits. The second is for all histories together.
 const LONGEST_HISTORY: usize = 1000;
@@ -27,6 +27,8 @@ pub struct RunValues {
     pub messages: Messages,
     pub request: Request,
     pub options: RunOptions,
+    /// Where the run stands, if it is paused.
+    pub paused_in: Option<Frame>,
     /// Where each value of a call or a loop was last computed.
     frames: FxHashMap<ValueId, Frame>,
     histories: FxHashMap<ValueId, History>,
@@ -46,6 +48,7 @@ impl RunValues {
             messages: Messages::default(),
             request,
             options,
+            paused_in: None,
             frames: FxHashMap::default(),
             histories: FxHashMap::default(),
             history_bytes: 0,
@@ -60,6 +63,11 @@ impl RunValues {
 
     pub fn frame_of(&self, model: &Model, value: ValueId) -> Option<&Frame> {
         self.frames.get(&model.unwrapped_value(value))
+    }
+
+    /// Whether the paused run has begun another iteration or call since it computed `value`.
+    pub fn is_stale(&self, model: &Model, value: ValueId) -> bool {
+        self.frame_of(model, value).zip(self.paused_in.as_ref()).is_some_and(|(then, now)| is_repeated_in(then, now))
     }
 
     pub fn history(&self, model: &Model, value: ValueId) -> Option<&History> {
@@ -127,6 +135,17 @@ impl RunValues {
             None => result.map(|_| None)?.context("the run no longer produces it"),
         }
     }
+}
+
+/// Whether the run, which stands in `now`, has entered again a loop or a function that `earlier` lies in.
+fn is_repeated_in(earlier: &Frame, now: &Frame) -> bool {
+    fn is_same_code(a: &Entered, b: &Entered) -> bool {
+        // The iterations of a v1 loop stay in the graph around it, so a loop is known by its node.
+        a.graph == b.graph
+            && a.iteration.is_some() == b.iteration.is_some()
+            && (a.iteration.is_none() || a.node == b.node)
+    }
+    earlier.path().any(|old| now.path().any(|new| is_same_code(old, new) && old != new))
 }
 
 /// A scalar's entry takes far more room than its element.

@@ -93,11 +93,11 @@ impl Details<'_> {
     fn show_plain(&mut self, ui: &mut Ui, key: &str, attr: &Attr, is_default: bool, editable: Option<NodeId>) {
         let colors = palette(ui);
         let color = match attr.as_list().and_then(<[Attr]>::first).unwrap_or(attr) {
-            _ if is_default => colors.faint,
             Attr::String(_) => colors.string,
             Attr::Int(_) | Attr::Float(_) | Attr::Double(_) => colors.number,
             _ => colors.text,
         };
+        let color = if is_default { colors.faint } else { color };
         let id = ui.id().with("expanded");
         let is_expanded = ui.data(|data| data.get_temp(id)).unwrap_or(false);
         let text = short_text(attr, if is_expanded { EXPANDED } else { BRIEF });
@@ -114,19 +114,16 @@ impl Details<'_> {
                 self.offer_change(ui, node, key, attr);
             }
         });
-        match attr {
-            _ if !is_long => {}
-            Attr::String(bytes) => {
-                if ui.link("Open in the Tensor pane").clicked() {
-                    let subject = TensorSubject::in_model(self.model, key, Tensor::scalar_string(bytes.clone()));
-                    self.actions.push(Action::ShowSubject(subject));
-                }
+        if !is_long {
+            return;
+        }
+        if let Attr::String(bytes) = attr {
+            if ui.link("Open in the Tensor pane").clicked() {
+                let subject = TensorSubject::in_model(self.model, key, Tensor::scalar_string(bytes.clone()));
+                self.actions.push(Action::ShowSubject(subject));
             }
-            _ => {
-                if ui.link(if is_expanded { "Show less" } else { "Show more" }).clicked() {
-                    ui.data_mut(|data| data.insert_temp(id, !is_expanded));
-                }
-            }
+        } else if ui.link(if is_expanded { "Show less" } else { "Show more" }).clicked() {
+            ui.data_mut(|data| data.insert_temp(id, !is_expanded));
         }
     }
 }

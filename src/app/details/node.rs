@@ -112,7 +112,8 @@ impl Details<'_> {
             widgets::callout(ui, Tone::Error, "Part of this node was lost to damage in the file, so it will not run.");
         }
         for problem in self.model.diagnostics.iter().filter(|problem| problem.node == Some(id)).take(3) {
-            widgets::callout(ui, problems_pane::tone(problem), &widgets::shortened(&problem.message, 400));
+            let message = problems_pane::without_node(self.model, problem);
+            widgets::callout(ui, problems_pane::tone(problem), &widgets::shortened(message, 400));
         }
     }
 

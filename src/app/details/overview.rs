@@ -71,7 +71,11 @@ impl Details<'_> {
                 fact(ui, kind, &model.qualified_name(view.graph()));
             }
             if let Some(module) = model.modules.get(graph.module as usize).filter(|module| !module.label.is_empty()) {
-                fact(ui, if is_bundle(model) { "part shown" } else { "module" }, &module.label);
+                fact(
+                    ui,
+                    if is_bundle(model) { "part shown" } else { "module" },
+                    &widgets::shortened(&module.label, 40),
+                );
             }
         });
         if is_bundle(model) {

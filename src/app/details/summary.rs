@@ -137,7 +137,7 @@ fn show_table(ui: &mut Ui, title: &str, rows: Rows<'_, '_>, whole: Totals, is_lo
         }
         widgets::paint_highlight(ui, &response, false);
         let share = totals.multiply_adds as f32 / whole.multiply_adds.max(1) as f32;
-        let bar = rect.shrink2(vec2(0.0, 2.0)).with_min_x(rect.right() - share * COLUMN_WIDTH);
+        let bar = rect.shrink2(vec2(0.0, 2.0)).with_min_x(rect.right() - share * (COLUMN_WIDTH - space::M));
         ui.painter().rect_filled(bar, 2.0, colors.accent_wash);
 
         let cells = [grouped(totals.operations), figure(totals.parameters), figure(totals.multiply_adds)];

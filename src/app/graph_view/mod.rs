@@ -231,7 +231,7 @@ impl GraphView {
         self.context().is_checked(command)
     }
 
-    /// Tells this view from others on screen. egui keeps some state for each id for ever, so ids should be reused.
+    /// Tells this view from others on screen.
     pub fn set_id(&mut self, id: Id) {
         self.id = id;
     }

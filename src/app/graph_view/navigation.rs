@@ -127,16 +127,17 @@ impl Navigator {
 
     pub fn save(&self, camera: Camera, selected: Option<Target>) -> SavedView {
         let Expansion { diagram, open, only } = &self.current.expansion;
+        let camera = match self.goal {
+            None => Some(camera),
+            // A tab that has not been in front yet still has its restored camera ahead of it.
+            Some(CameraGoal::At(restored)) => Some(restored),
+            Some(_) => None,
+        };
         let mut saved = SavedView {
             trail: self.trail.iter().map(|&graph| lasting_name(&self.model, graph)).collect(),
             open: diagram.groups.paths_of(open),
-            camera: match self.goal {
-                _ if only.is_some() => None,
-                None => Some(camera),
-                // A tab that has not been in front yet still has its restored camera ahead of it.
-                Some(CameraGoal::At(restored)) => Some(restored),
-                Some(_) => None,
-            },
+            // A neighbourhood is not restored, and its camera would mean nothing in the whole graph.
+            camera: if only.is_some() { None } else { camera },
             node: None,
             value: None,
         };

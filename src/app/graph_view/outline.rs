@@ -21,6 +21,7 @@ const ROW_HEIGHT: f32 = 22.0;
 const INDENT: f32 = 12.0;
 /// A little more than that of an average letter.
 const LETTER_WIDTH: f32 = 7.2;
+const COUNT_WIDTH: f32 = 34.0;
 /// A section with more entries than this begins closed, so that it does not push the others away.
 const LONG_SECTION: usize = 8;
 
@@ -221,7 +222,17 @@ impl Outline {
         response.widget_info(|| WidgetInfo::selected(WidgetType::SelectableLabel, true, is_selected, &title));
         let (font, ink) = if depth == 0 { (theme::semibold(12.0), colors.muted) } else { (theme::body(), colors.text) };
         let is_count = !matches!(row, OutlineRow::Part { part: Part::Item(_), .. });
-        let room = Rect::from_x_y_ranges(start..=line.right() - if is_count { 34.0 } else { 0.0 }, line.y_range());
+        // A module's name says more than the end of its operator's.
+        let note_width = (note.chars().count() as f32 * LETTER_WIDTH + space::M).min((line.right() - start) / 2.5);
+        let is_node = matches!(row, OutlineRow::Part { part: Part::Item(item), .. } if diagram.items[item as usize].node().is_some());
+        let reserved = if is_count {
+            COUNT_WIDTH
+        } else if is_node && !note.is_empty() {
+            note_width
+        } else {
+            0.0
+        };
+        let room = Rect::from_x_y_ranges(start..=line.right() - reserved, line.y_range());
         // The names of functions and scopes often differ only at their ends.
         let shown = elide(&title, if is_count { (room.width() / LETTER_WIDTH) as usize } else { 200 });
         let taken = paint_line(ui, room, Align2::LEFT_CENTER, &shown, font, ink).rect;

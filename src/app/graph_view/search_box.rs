@@ -119,11 +119,14 @@ impl SearchBox {
     fn show_hits(&mut self, ui: &mut Ui, view: ViewContext<'_>, follows_cursor: bool, requests: &mut Vec<ViewRequest>) {
         ui.set_width(LIST_WIDTH);
         let count = self.hits.len();
-        let status = match count {
-            _ if self.query.trim().is_empty() => finder::HINT.to_owned(),
-            0 if self.task.is_some() => "Searching…".to_owned(),
-            0 => "Nothing matches".to_owned(),
-            _ => format!("{} of {}", grouped(self.cursor + 1), grouped(count)),
+        let status = if self.query.trim().is_empty() {
+            finder::HINT.to_owned()
+        } else if count > 0 {
+            format!("{} of {}", grouped(self.cursor + 1), grouped(count))
+        } else if self.task.is_some() {
+            "Searching…".to_owned()
+        } else {
+            "Nothing matches".to_owned()
         };
         ui.label(widgets::muted(ui, status).font(theme::small()));
         ui.spacing_mut().item_spacing.y = 0.0;

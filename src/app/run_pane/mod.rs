@@ -48,7 +48,7 @@ impl RunPane {
     pub fn show(&mut self, ui: &mut Ui, document: &Document, actions: &mut Vec<Action>) {
         controls::show(ui, document, actions);
         ui.add_space(space::S);
-        let shares: &[f32] = if ui.available_width() < THREE_COLUMNS_WIDTH { &[1.0, 1.3] } else { &[1.0, 1.0, 2.1] };
+        let shares: &[f32] = if ui.available_width() < THREE_COLUMNS_WIDTH { &[1.0, 1.3] } else { &[1.0, 0.95, 2.25] };
         widgets::columns(ui, shares, &mut |ui, column| {
             if column == shares.len() - 1 {
                 return self.show_outcome(ui, document, actions);

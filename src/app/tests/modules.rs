@@ -19,6 +19,14 @@ fn a_transformer_opens_as_its_modules_and_a_run_times_them() {
 }
 
 #[test]
+fn the_quantized_transformer_opens_as_the_same_modules_and_shows_real_values() {
+    let mut app = TestApp::with_sample("transformer-int8");
+    assert!(app.paints("Embeddings") && app.paints("Block"), "{:?}", app.texts());
+    app.find("mask/select_v2");
+    assert_eq!(app.texts().iter().filter(|text| **text == "= 0").count(), 3, "the padding, and both branches");
+}
+
+#[test]
 fn short_names_are_searched_and_shown_and_the_full_one_is_a_click_away() {
     let mut app = TestApp::with_sample("transformer");
     app.press(Modifiers::NONE, Key::F5);

@@ -97,7 +97,7 @@ fn the_parts_of_a_bundle_are_listed_and_each_opens_in_place() {
     app.click("shapes.tflite");
     assert_eq!((app.document().shown_module(), app.workspace().tabs.documents.len()), (1, 1));
     app.press(Modifiers::NONE, Key::F5);
-    assert!(app.status() == Status::Finished && app.shows("CONV_2D\t"), "F5 runs the part that is shown");
+    assert!(app.status() == Status::Finished && app.shows("\tCONV_2D"), "F5 runs the part that is shown");
     app.click("words.txt");
     assert!(app.window().tensors.title() == Some("words.txt") && app.paints("\"two\""), "{:?}", app.texts());
 }

@@ -77,3 +77,23 @@ fn the_kernel_set_is_chosen_and_named() {
         "they round otherwise"
     );
 }
+
+#[test]
+fn a_picture_is_normalized_as_the_metadata_asks() {
+    let brightest = |deviation: f32| {
+        let sample = samples::find("shapes-float").unwrap();
+        let mut model = sample.bytes.to_vec();
+        // The list of deviations, which holds one number.
+        let declared = [1u32.to_le_bytes(), 255f32.to_le_bytes()].concat();
+        let at = memchr::memmem::find(&model, &declared).unwrap() + 4;
+        model[at..at + 4].copy_from_slice(&deviation.to_le_bytes());
+        let mut app = TestApp::with_model("model.tflite", model);
+        app.drop_files(&[app.write("triangle.png", sample.picture.unwrap())]);
+        app.press(Modifiers::NONE, Key::F5);
+        assert!(app.paints("As in the metadata"));
+        let debugger = &app.document().debugger;
+        let fed = debugger.shown(debugger.setup().feeds[0].value).unwrap().load().unwrap();
+        fed.values::<f32>().unwrap().iter().copied().fold(0.0, f32::max)
+    };
+    assert_eq!([brightest(255.0), brightest(51.0)], [1.0, 5.0]);
+}

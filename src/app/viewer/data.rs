@@ -83,8 +83,10 @@ impl TensorData {
     pub fn first_options(&self, preferred: PreferredModes) -> ViewOptions {
         let is_vector = self.whole.shape().last() == Some(&self.whole.len());
         let options = ViewOptions::new(&self.whole.shape(), self.whole.dtype(), self.labels.is_some() && is_vector);
+        if matches!(options.mode, Mode::Top | Mode::Strings) {
+            return options;
+        }
         match preferred.get(&options) {
-            _ if matches!(options.mode, Mode::Top | Mode::Strings) => options,
             Some(mode) if options.modes(self.whole.dtype()).contains(&mode) => ViewOptions { mode, ..options },
             _ => options,
         }
@@ -171,16 +173,17 @@ impl TensorData {
             reveals,
             leads,
         };
+        if view.is_empty() {
+            return widgets::empty_state(ui, "No elements", &format!("The shape is {:?}.", &options.shape[..]));
+        }
+        if view.len() == 1 && options.mode != Mode::Strings {
+            let font = FontId::monospace(if view.dtype().is_plain() { 26.0 } else { 14.0 });
+            let text = RichText::new(view.text(0, 200)).font(font).color(palette(ui).number);
+            ui.put(ui.max_rect(), Label::new(text).selectable(true));
+            return;
+        }
         match options.mode {
-            _ if view.is_empty() => {
-                widgets::empty_state(ui, "No elements", &format!("The shape is {:?}.", &options.shape[..]))
-            }
             Mode::Strings => self.strings.show(ui, shown, options),
-            _ if view.len() == 1 => {
-                let font = FontId::monospace(if view.dtype().is_plain() { 26.0 } else { 14.0 });
-                let text = RichText::new(view.text(0, 200)).font(font).color(palette(ui).number);
-                ui.put(ui.max_rect(), Label::new(text).selectable(true));
-            }
             Mode::Table => self.table.show(ui, shown, options),
             Mode::HeatMap | Mode::Channels | Mode::Image => self.picture.show(ui, shown, options),
             Mode::Line => self.line.show(ui, shown, options),

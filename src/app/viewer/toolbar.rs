@@ -162,6 +162,21 @@ fn show_values(ui: &mut Ui, data: &TensorData, options: &mut ViewOptions) {
     }
 }
 
+/// None for an axis of which only one index is in view.
+fn role_of(axis: usize, options: &ViewOptions, is_flat: bool) -> Option<&'static str> {
+    if options.columns == Some(axis) {
+        return Some(if is_flat { "along" } else { "columns" });
+    }
+    if options.rows == Some(axis) && !is_flat {
+        return Some("rows");
+    }
+    match options.mode {
+        Mode::Image if options.colour_axis() == Some(axis) => Some("RGB"),
+        Mode::Image | Mode::Channels => Some("tiles"),
+        Mode::Table | Mode::HeatMap | Mode::Line | Mode::Top | Mode::Strings => None,
+    }
+}
+
 /// For each axis with several indices: its role, or a slider if only one index of it is in view.
 fn show_axes(ui: &mut Ui, data: &TensorData, options: &mut ViewOptions) {
     let axes: Vec<usize> = options.long_axes().collect();
@@ -173,14 +188,7 @@ fn show_axes(ui: &mut Ui, data: &TensorData, options: &mut ViewOptions) {
     ui.spacing_mut().item_spacing.x = space::S;
     for axis in axes {
         let described = data.shown(options).view.axes()[axis];
-        let role = match options.mode {
-            _ if options.columns == Some(axis) => Some(if is_flat { "along" } else { "columns" }),
-            _ if is_flat => None,
-            _ if options.rows == Some(axis) => Some("rows"),
-            Mode::Image if options.colour_axis() == Some(axis) => Some("RGB"),
-            Mode::Image | Mode::Channels => Some("tiles"),
-            _ => None,
-        };
+        let role = role_of(axis, options, is_flat);
         let number = described.source.unwrap_or(axis);
         let name = role.map_or(format!("axis {number}"), |role| format!("{number}: {role}"));
         let menu = ui.menu_button(name, |ui| {
