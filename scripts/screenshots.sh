@@ -1,23 +1,17 @@
 #!/usr/bin/env bash
 # Retakes every picture in screenshots/ from the real window, on a display of its own.
-# Usage: scripts/screenshots.sh EXECUTABLE [MOBILENET_V2.tflite]
-# Needs Linux, Xvfb, xdotool and ImageMagick. Without a model, a built-in sample takes its place.
+# Usage: scripts/screenshots.sh EXECUTABLE
+# Needs Linux, Xvfb, xdotool and ImageMagick.
 set -euo pipefail
 
-if (($# < 1 || $# > 2)); then
-    echo "usage: $0 EXECUTABLE [MOBILENET_V2.tflite]" >&2
+if (($# != 1)); then
+    echo "usage: $0 EXECUTABLE" >&2
     exit 2
 fi
 executable=$(realpath "$1")
 root=$(realpath "$(dirname "$0")/..")
 scratch=$(mktemp -d)
 server='' app='' window=''
-
-if (($# == 2)); then
-    model=("$(realpath "$2")") convolution=block_2_expand_relu
-else
-    model=(--sample shapes-float) convolution=block2/Relu6
-fi
 
 end_process() {
     if [[ -n $1 ]]; then
@@ -86,6 +80,16 @@ enter() {
     press Return
 }
 
+# click X Y, within the window.
+click() {
+    xdotool mousemove --window "$window" "$1" "$2"
+    await is_idle
+    xdotool click 1
+    await is_idle
+    xdotool mousemove 0 0
+    await is_idle
+}
+
 take() {
     import -window "$window" -strip -define png:compression-level=9 "$root/screenshots/$1.png"
     echo "screenshots/$1.png"
@@ -97,21 +101,31 @@ await test -s "$scratch/display"
 DISPLAY=:$(<"$scratch/display")
 export DISPLAY
 mkdir -p "$root/screenshots"
-convert -size 224x224 gradient:skyblue-navy -fill gold -draw 'circle 70,70 70,24' \
-    -fill crimson -draw 'polygon 150,60 215,200 70,190' "$scratch/shapes.png"
 
-# A run gives the closed layers their times, and the search opens one of them.
+# The second run gives the closed layers their times, without the packing of weights.
 open_window light 340 --sample transformer
-press F5 ctrl+j
-enter ctrl+f layers.1.mlp.up
-press BackSpace BackSpace Escape minus minus
+press F5 F5 ctrl+j
 take overview
 
-open_window light 340 "${model[@]}"
-enter ctrl+f "$convolution"
-enter ctrl+l "$scratch/shapes.png"
-press r
+open_window light 420 --sample transformer
+press F5 F5 ctrl+6
+click 180 488
+take tables
+
+open_window light 340 --sample shapes-float
+press F5
 take run
+
+open_window light 380 --sample shapes-float
+press F5
+enter ctrl+f block1/Relu6
+press ctrl+2
+take change
+
+open_window light 340 --sample loop
+enter ctrl+f newton/mean
+press F9 F5 F5 F5 F5 F5 ctrl+2
+take loop
 
 open_window light 300 --sample text
 enter ctrl+f lookup/vocabulary

@@ -17,12 +17,12 @@ use tensorscope_core::model::{Model, Name, NodeId, ScopeId};
 pub const ROOT: u32 = 0;
 /// A graph of up to this many boxes opens with all of them showing.
 const SMALL_GRAPH: usize = 300;
-/// The same for one with modules, whose closed boxes say more than their operations would.
-const SMALL_MODULE_GRAPH: usize = 20;
 /// A level with fewer boxes than this says nothing, so the next is opened whatever its size.
 const FEWEST_BOXES: usize = 8;
 /// Fewer boxes than this read better without a frame.
 const SMALLEST_GROUP: usize = 3;
+const MOST_PARTS: usize = 3;
+const LARGEST_FRAGMENT: usize = 30;
 /// Smaller groups are alike by chance.
 const SMALLEST_REPEAT: u32 = 4;
 
@@ -168,12 +168,13 @@ impl Groups {
             let depth = if self.is_backbone(index) { 0 } else { group.depth as usize };
             added[depth] += contents - usize::from(index != ROOT);
         }
-        let most_boxes = if self.has_modules() { SMALL_MODULE_GRAPH } else { SMALL_GRAPH };
         let mut boxes = added[0];
         let mut depth = 0;
         for &more in &added[1..] {
             let groups_spare_little = 5 * self.of_item.len() <= 6 * boxes;
-            if boxes >= FEWEST_BOXES && boxes + more > most_boxes && !groups_spare_little {
+            // A closed module says more than its operations would.
+            let is_enough = self.has_modules() || boxes + more > SMALL_GRAPH;
+            if boxes >= FEWEST_BOXES && is_enough && !groups_spare_little {
                 break;
             }
             depth += 1;
@@ -227,6 +228,7 @@ impl Builder<'_> {
             }
         }
         let mut large: Vec<_> = by_part.into_values().filter(|(_, items)| items.len() >= SMALLEST_GROUP).collect();
+        self.drop_fragments(&mut large);
         large.sort_unstable_by_key(|(_, items)| items[0]);
 
         let mut parts_so_far: FxHashMap<u32, usize> = FxHashMap::default();
@@ -239,6 +241,17 @@ impl Builder<'_> {
             drafts.push(draft);
         }
         drafts
+    }
+
+    /// A name scope in many parts, such as JAX's `jit(forward)`, is no unit of the model. Only its large parts help.
+    fn drop_fragments(&self, parts: &mut Vec<(u32, Vec<u32>)>) {
+        let mut counts: FxHashMap<u32, usize> = FxHashMap::default();
+        for (scope, _) in parts.iter() {
+            *counts.entry(*scope).or_default() += 1;
+        }
+        parts.retain(|(scope, items)| {
+            self.scopes[*scope].module.is_some() || counts[scope] <= MOST_PARTS || items.len() > LARGEST_FRAGMENT
+        });
     }
 
     /// For each item of `outer`, the scope directly inside that holds it, if that is large enough for a frame.

@@ -45,7 +45,7 @@ pub fn show(ui: &mut Ui, source: &mut FeedSource, ty: &ValueType, declared: Opti
         }
         if ty.shape.to_fixed().is_none() && !matches!(source.kind, FeedKind::Typed | FeedKind::Given) {
             let hint = format!("shape {}", ty.shape).replace('?', "1").replace('*', "");
-            let shape = ui.add(widgets::text_field(&mut source.shape, &hint).desired_width(130.0));
+            let shape = ui.add(widgets::text_field(&mut source.shape, &hint).desired_width(160.0));
             shape.on_hover_text("The shape to feed, such as 2x128");
         }
     });

@@ -43,6 +43,15 @@ fn a_scope_that_is_left_and_entered_again_is_cut_in_two() {
 }
 
 #[test]
+fn a_scope_that_is_scattered_all_over_is_not_drawn() {
+    let mut lines = "x0 Placeholder\n".to_owned();
+    for n in 0..5 {
+        lines += &format!("jit/a{n} Neg x{n}\njit/b{n} Neg jit/a{n}\njit/c{n} Neg jit/b{n}\nx{} Neg jit/c{n}\n", n + 1);
+    }
+    assert_eq!(paths(&diagram(&graph(&lines), true)), [""; 0]);
+}
+
+#[test]
 fn a_composite_is_titled_by_its_own_name() {
     let model = text(
         r#"func.func @main(%x: tensor<f32>) {
