@@ -158,6 +158,10 @@ impl Debugger {
 
     pub(super) fn choose_entry(&mut self, entry: Entry) {
         self.setups.choose(&self.model, entry);
+        // The values stay, but "Finished" would now read as said of this entry.
+        if !self.is_active() {
+            self.state = RunState::Idle;
+        }
         self.edit_setup();
     }
 

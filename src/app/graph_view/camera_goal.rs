@@ -92,8 +92,12 @@ fn start_camera(scene: &Scene, viewport: &Viewport) -> Camera {
     let direction = scene.style.direction;
     let size = direction.orient(viewport.size());
     let first = first_block(scene).map_or(scene.bounds, |block| block.rect);
-    let is_narrow = direction.orient(scene.bounds.size()).x + 2.0 * MARGIN < size.x;
-    let across = direction.orient(if is_narrow { scene.bounds.center() } else { first.center() }).x;
+    let mut across = direction.orient(first.center()).x;
+    // A scene that nearly fits is centred, as far as its beginning stays in view.
+    if direction.orient(scene.bounds.size()).x < 2.0 * size.x {
+        let leeway = ((size.x - direction.orient(first.size()).x) / 2.0 - MARGIN).max(0.0);
+        across = direction.orient(scene.bounds.center()).x.clamp(across - leeway, across + leeway);
+    }
     let first_top = direction.orient(first.min).y;
     let top = if first_top < size.y / 2.0 { 0.0 } else { first_top - MARGIN };
     Camera { center: direction.orient(point(across, top + size.y / 2.0 - MARGIN)), zoom: 1.0 }

@@ -177,7 +177,7 @@ impl Outline {
         let (is_selected, depth) = match row {
             OutlineRow::Graph(graph) => (graph == diagram.graph, 1),
             OutlineRow::Part { part, depth } => (view.selection.part == Some(part), depth + 1),
-            OutlineRow::Signature(_) => (false, 1),
+            OutlineRow::Signature(index) => (is_the_one_shown(diagram, index), 1),
             OutlineRow::Heading { .. } => (false, 0),
         };
         widgets::paint_highlight(ui, &response, is_selected);
@@ -280,6 +280,13 @@ impl Outline {
         self.rows.clear();
         response.ctx.request_repaint();
     }
+}
+
+/// Whether the canvas shows this signature's graph, among others that it could show.
+fn is_the_one_shown(Diagram { model, graph, .. }: &Diagram, signature: usize) -> bool {
+    model.signatures.len() > 1
+        && model.signatures[signature].graph == *graph
+        && model[*graph].kind == GraphKind::Function
 }
 
 fn top_level_rows(diagram: &Diagram, wanted: fn(&Subject) -> bool) -> Vec<OutlineRow> {

@@ -25,6 +25,8 @@ impl FoldedList {
         if !named.iter().map(|(_, value)| value).eq(&self.values) {
             self.values = named.iter().map(|&(_, value)| value).collect();
             self.families = tables::families(model, named);
+            // Tokens and logits matter more than caches.
+            self.families.sort_by_key(|family| family.members.len() > 1);
         }
         &self.families
     }

@@ -30,6 +30,7 @@ fn caches_fold_into_one_row_and_go_on_to_the_next_signature() {
     app.choose("Random", "Ones");
     app.click("Run");
     app.choose("prefill", "decode");
+    assert!(!app.shows("Finished in"), "decode has not run yet");
     app.click("Feed 8 outputs of the last run");
     app.click("Run");
     assert_eq!(app.result("%decode10"), Some(vec![-2.0]));
