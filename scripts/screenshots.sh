@@ -102,14 +102,16 @@ DISPLAY=:$(<"$scratch/display")
 export DISPLAY
 mkdir -p "$root/screenshots"
 
-# The second run gives the closed layers their times, without the packing of weights.
+# The second run gives the closed layers their times, without the packing of weights. The search opens one.
 open_window light 340 --sample transformer
 press F5 F5 ctrl+j
+enter ctrl+f encoder.0.mlp.up
+press minus
 take overview
 
 open_window light 420 --sample transformer
 press F5 F5 ctrl+6
-click 180 488
+click 190 507
 take tables
 
 open_window light 340 --sample shapes-float
@@ -120,6 +122,9 @@ open_window light 380 --sample shapes-float
 press F5
 enter ctrl+f block1/Relu6
 press ctrl+2
+click 1324 262
+xdotool type NONE
+press Return F5
 take change
 
 open_window light 340 --sample loop
