@@ -90,6 +90,13 @@ click() {
     await is_idle
 }
 
+# drag FROM_X FROM_Y TO_X TO_Y
+drag() {
+    xdotool mousemove --window "$window" "$1" "$2" sleep 0.5 mousedown 1 sleep 0.5
+    xdotool mousemove --window "$window" "$3" "$4" sleep 0.5 mouseup 1 sleep 0.5 mousemove 0 0
+    await is_idle
+}
+
 take() {
     import -window "$window" -strip -define png:compression-level=9 "$root/screenshots/$1.png"
     echo "screenshots/$1.png"
@@ -106,7 +113,8 @@ mkdir -p "$root/screenshots"
 open_window light 340 --sample transformer
 press F5 F5 ctrl+j
 enter ctrl+f encoder.0.mlp.up
-press minus
+press 0 minus
+drag 400 500 400 330
 take overview
 
 open_window light 420 --sample transformer

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use eframe::egui::{Align2, Rect, Response, ScrollArea, Sense, Ui, Vec2, WidgetInfo, WidgetType, pos2, vec2};
+use eframe::egui::{Align2, Color32, Rect, Response, ScrollArea, Sense, Ui, Vec2, WidgetInfo, WidgetType, pos2, vec2};
 use rustc_hash::FxHashSet;
 
 use super::context::{ViewContext, ViewRequest, graph_title};
@@ -21,7 +21,6 @@ const ROW_HEIGHT: f32 = 22.0;
 const INDENT: f32 = 12.0;
 /// A little more than that of an average letter.
 const LETTER_WIDTH: f32 = 7.2;
-const COUNT_WIDTH: f32 = 34.0;
 /// A section with more entries than this begins closed, so that it does not push the others away.
 const LONG_SECTION: usize = 8;
 
@@ -71,6 +70,15 @@ fn paint_icon(ui: &Ui, rect: Rect, icon: Icon) -> f32 {
     let place = Rect::from_center_size(pos2(rect.left() + 7.0, rect.center().y), Vec2::splat(13.0));
     icon.paint(ui.painter(), place, theme::palette(ui).muted);
     rect.left() + 18.0
+}
+
+/// With the gap before it, and no less than a line of text needs to be drawn at all.
+fn note_width(ui: &Ui, note: &str) -> f32 {
+    if note.is_empty() {
+        return 0.0;
+    }
+    let text = ui.painter().layout_no_wrap(widgets::shortened(note, 40), theme::small(), Color32::PLACEHOLDER);
+    (text.size().x + space::S).max(space::XL) + space::M
 }
 
 fn chevron(is_open: bool) -> Icon {
@@ -221,24 +229,22 @@ impl Outline {
         };
         response.widget_info(|| WidgetInfo::selected(WidgetType::SelectableLabel, true, is_selected, &title));
         let (font, ink) = if depth == 0 { (theme::semibold(12.0), colors.muted) } else { (theme::body(), colors.text) };
-        let is_count = !matches!(row, OutlineRow::Part { part: Part::Item(_), .. });
-        // A module's name says more than the end of its operator's.
-        let note_width = (note.chars().count() as f32 * LETTER_WIDTH + space::M).min((line.right() - start) / 2.5);
-        let is_node = matches!(row, OutlineRow::Part { part: Part::Item(item), .. } if diagram.items[item as usize].node().is_some());
-        let reserved = if is_count {
-            COUNT_WIDTH
-        } else if is_node && !note.is_empty() {
-            note_width
-        } else {
-            0.0
+        let line = line.with_min_x(start);
+        let reserved = match row {
+            // A module's name says more than the end of its operator's.
+            OutlineRow::Part { part: Part::Item(item), .. } if diagram.items[item as usize].node().is_some() => {
+                note_width(ui, &note).min(line.width() / 2.5)
+            }
+            OutlineRow::Part { part: Part::Item(_), .. } => 0.0,
+            _ => note_width(ui, &note),
         };
-        let room = Rect::from_x_y_ranges(start..=line.right() - reserved, line.y_range());
+        let room = line.with_max_x(line.right() - reserved);
         // The names of functions and scopes often differ only at their ends.
-        let shown = elide(&title, if is_count { (room.width() / LETTER_WIDTH) as usize } else { 200 });
+        let is_item = matches!(row, OutlineRow::Part { part: Part::Item(_), .. });
+        let shown = elide(&title, if is_item { 200 } else { (room.width() / LETTER_WIDTH) as usize });
         let taken = paint_line(ui, room, Align2::LEFT_CENTER, &shown, font, ink).rect;
         let rest = line.with_min_x(taken.right() + space::M);
-        let note_end =
-            if is_count { note.clone() } else { widgets::end_that_fits(ui, &note, &theme::small(), rest.width()) };
+        let note_end = widgets::end_that_fits(ui, &note, &theme::small(), rest.width());
         paint_line(ui, rest, Align2::RIGHT_CENTER, &note_end, theme::small(), colors.faint);
         let response = response.on_hover_text(elide(format!("{title}  {note}").trim_end(), 200).as_str());
         if response.clicked() {

@@ -24,10 +24,10 @@ pub struct ColourScale {
 }
 
 impl ColourScale {
-    /// Values of both signs get two hues that meet at zero.
+    /// Values of both signs get two hues that meet at zero. So do those up to zero, or zero would be the brightest.
     pub fn new((low, high): (f64, f64), dark: bool) -> ColourScale {
         let reach = high.max(-low);
-        match (low < 0.0 && high > 0.0, dark) {
+        match (low < 0.0 && high >= 0.0, dark) {
             (true, true) => ColourScale { low: -reach, high: reach, stops: &SIGNED_ON_DARK },
             (true, false) => ColourScale { low: -reach, high: reach, stops: &SIGNED_ON_LIGHT },
             (false, _) => ColourScale { low, high, stops: &RISING },
