@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use eframe::egui::{Align2, Rect, Response, ScrollArea, Sense, Ui, Vec2, WidgetInfo, WidgetType, pos2, vec2};
+use eframe::egui::{Align2, Color32, Rect, Response, ScrollArea, Sense, Ui, Vec2, WidgetInfo, WidgetType, pos2, vec2};
 use rustc_hash::FxHashSet;
 
 use super::context::{ViewContext, ViewRequest, graph_title};
@@ -70,6 +70,15 @@ fn paint_icon(ui: &Ui, rect: Rect, icon: Icon) -> f32 {
     let place = Rect::from_center_size(pos2(rect.left() + 7.0, rect.center().y), Vec2::splat(13.0));
     icon.paint(ui.painter(), place, theme::palette(ui).muted);
     rect.left() + 18.0
+}
+
+/// With the gap before it, and no less than a line of text needs to be drawn at all.
+fn note_width(ui: &Ui, note: &str) -> f32 {
+    if note.is_empty() {
+        return 0.0;
+    }
+    let text = ui.painter().layout_no_wrap(widgets::shortened(note, 40), theme::small(), Color32::PLACEHOLDER);
+    (text.size().x + space::S).max(space::XL) + space::M
 }
 
 fn chevron(is_open: bool) -> Icon {
@@ -176,7 +185,7 @@ impl Outline {
         let (is_selected, depth) = match row {
             OutlineRow::Graph(graph) => (graph == diagram.graph, 1),
             OutlineRow::Part { part, depth } => (view.selection.part == Some(part), depth + 1),
-            OutlineRow::Signature(_) => (false, 1),
+            OutlineRow::Signature(index) => (is_the_one_shown(diagram, index), 1),
             OutlineRow::Heading { .. } => (false, 0),
         };
         widgets::paint_highlight(ui, &response, is_selected);
@@ -220,14 +229,22 @@ impl Outline {
         };
         response.widget_info(|| WidgetInfo::selected(WidgetType::SelectableLabel, true, is_selected, &title));
         let (font, ink) = if depth == 0 { (theme::semibold(12.0), colors.muted) } else { (theme::body(), colors.text) };
-        let is_count = !matches!(row, OutlineRow::Part { part: Part::Item(_), .. });
-        let room = Rect::from_x_y_ranges(start..=line.right() - if is_count { 34.0 } else { 0.0 }, line.y_range());
+        let line = line.with_min_x(start);
+        let reserved = match row {
+            // A module's name says more than the end of its operator's.
+            OutlineRow::Part { part: Part::Item(item), .. } if diagram.items[item as usize].node().is_some() => {
+                note_width(ui, &note).min(line.width() / 2.5)
+            }
+            OutlineRow::Part { part: Part::Item(_), .. } => 0.0,
+            _ => note_width(ui, &note),
+        };
+        let room = line.with_max_x(line.right() - reserved);
         // The names of functions and scopes often differ only at their ends.
-        let shown = elide(&title, if is_count { (room.width() / LETTER_WIDTH) as usize } else { 200 });
+        let is_item = matches!(row, OutlineRow::Part { part: Part::Item(_), .. });
+        let shown = elide(&title, if is_item { 200 } else { (room.width() / LETTER_WIDTH) as usize });
         let taken = paint_line(ui, room, Align2::LEFT_CENTER, &shown, font, ink).rect;
         let rest = line.with_min_x(taken.right() + space::M);
-        let note_end =
-            if is_count { note.clone() } else { widgets::end_that_fits(ui, &note, &theme::small(), rest.width()) };
+        let note_end = widgets::end_that_fits(ui, &note, &theme::small(), rest.width());
         paint_line(ui, rest, Align2::RIGHT_CENTER, &note_end, theme::small(), colors.faint);
         let response = response.on_hover_text(elide(format!("{title}  {note}").trim_end(), 200).as_str());
         if response.clicked() {
@@ -269,6 +286,13 @@ impl Outline {
         self.rows.clear();
         response.ctx.request_repaint();
     }
+}
+
+/// Whether the canvas shows this signature's graph, among others that it could show.
+fn is_the_one_shown(Diagram { model, graph, .. }: &Diagram, signature: usize) -> bool {
+    model.signatures.len() > 1
+        && model.signatures[signature].graph == *graph
+        && model[*graph].kind == GraphKind::Function
 }
 
 fn top_level_rows(diagram: &Diagram, wanted: fn(&Subject) -> bool) -> Vec<OutlineRow> {
