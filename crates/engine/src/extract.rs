@@ -271,7 +271,7 @@ mod tests {
 
     #[test]
     fn all_values_become_outputs_and_keep_their_indices() {
-        let model = open(samples::find("shapes-int8").unwrap().bytes);
+        let model = open(samples::find("transformer-int8").unwrap().bytes);
         let entry = model.find_entry(None).unwrap();
         let fetches = model[entry.graph].outputs.clone();
         let part = check(&model, &Cut { entry, from: Vec::new(), fetches, all_values: true });

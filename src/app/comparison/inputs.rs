@@ -27,7 +27,7 @@ pub struct Inputs {
     /// How its pictures are scaled: `range=imagenet`.
     picture_options: String,
     /// How many samples to draw, beyond the first, for the inputs that are random.
-    further_draws: usize,
+    pub further_draws: usize,
     seed: u64,
     limits: Limits,
     in_half: bool,

@@ -59,6 +59,13 @@ impl Comparison {
         self.leads_to_fault = true;
     }
 
+    /// One made-up sample may well be a lucky one.
+    pub fn request_on_several_samples(&mut self) {
+        const FURTHER_DRAWS: usize = 7;
+        self.inputs.further_draws = FURTHER_DRAWS;
+        self.request();
+    }
+
     /// Compares on each sample in `folder`.
     pub fn use_samples(&mut self, folder: PathBuf) {
         self.inputs.folder = Some(folder);

@@ -80,7 +80,10 @@ fn save_as(app: &mut TestApp, button: &str, name: &str) -> PathBuf {
 fn the_error_follows_the_ticks_and_the_mended_model_matches() {
     let mut app = TestApp::new();
     app.drop_files(&[app.write("a.tflite", sample("transformer")), app.write("b.tflite", sample("transformer-int8"))]);
-    app.click("Compare");
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("digits.npz"), include_bytes!("../../../assets/samples/transformer_digits.npz"))
+        .unwrap();
+    app.drop_files(&[folder.path().to_owned()]);
     app.click("Find the fix");
     let advice = app.workspace().comparison.advice().unwrap().clone();
     let shows_error =

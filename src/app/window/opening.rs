@@ -87,7 +87,7 @@ impl Window {
             && let Some(source) = sample.source.and_then(samples::find)
         {
             self.open_pair(TabSource::Sample(source), TabSource::Sample(sample));
-            self.workspace.comparison.request();
+            self.workspace.comparison.request_on_several_samples();
         } else {
             self.open(TabSource::Sample(sample));
         }

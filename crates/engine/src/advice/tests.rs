@@ -57,7 +57,10 @@ fn the_mended_file_has_the_promised_error_and_the_same_signature() {
     let rules: serde_json::Value = serde_json::from_str(&advisor.recipe(&advice.changes).unwrap()).unwrap();
     assert_eq!(rules[0]["op_config"]["activation_tensor_config"]["num_bits"], 8);
     let exceptions = rules.as_array().unwrap().iter().filter(|rule| rule["algorithm_key"] == "no_quantize");
-    assert_eq!(exceptions.count(), advice.changes.iter().map(|change| change.nodes.len()).sum::<usize>());
+    let patterns = regex::RegexSet::new(exceptions.map(|rule| rule["regex"].as_str().unwrap())).unwrap();
+    let is_excepted = |node: NodeId| patterns.is_match(&format!("{};", quantized.model[node].name));
+    assert!(advice.changes[0].nodes.iter().copied().all(is_excepted));
+    assert!(!quantized.model.node_ids().all(is_excepted));
 }
 
 #[test]

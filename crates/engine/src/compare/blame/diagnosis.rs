@@ -58,6 +58,12 @@ pub fn diagnose(pairing: &Pairing, signal: SignalId) -> Result<Diagnosis> {
     }
     let of_weights = error(&exact, &own)?;
     let whole = error(&exact, &pairing.as_stored(signal)?)?;
+    // A step that only moves integers takes its operand's scale for granted, so a misfit is that operand's.
+    if let Some(input) = keeps_the_range_of(b, step).filter(|&input| Range::of(b.ty(input)) != Range::of(b.ty(signal)))
+        && worst_value == input
+    {
+        return narrow_value(pairing, first_of_its_range(b, input));
+    }
     if of_values.max(of_weights) < whole / 2.0 {
         return Ok(Diagnosis { signal, reason: rounded_inside(pairing, step, of_weights)? });
     }
@@ -73,12 +79,19 @@ pub fn diagnose(pairing: &Pairing, signal: SignalId) -> Result<Diagnosis> {
     Ok(diagnosis)
 }
 
+/// The one operand whose stored values the step hands on.
+fn keeps_the_range_of(b: &Trace, step: StepId) -> Option<SignalId> {
+    let role = b.steps[step].role?;
+    let keeps = role.moved_operands().is_some() || matches!(role, Role::Pad | Role::Pool(_) | Role::Resize { .. });
+    match b.data_inputs(step).collect::<Vec<_>>()[..] {
+        [input] if keeps => Some(input),
+        _ => None,
+    }
+}
+
 /// The value from which `signal` has its range, through steps that have to keep it.
 fn first_of_its_range(b: &Trace, mut signal: SignalId) -> SignalId {
-    while let Some(step) = b.signals[signal].producer
-        && let Some(role) = b.steps[step].role
-        && (role.moved_operands().is_some() || matches!(role, Role::Pad | Role::Pool(_) | Role::Resize { .. }))
-        && let [input] = b.data_inputs(step).collect::<Vec<_>>()[..]
+    while let Some(input) = b.signals[signal].producer.and_then(|step| keeps_the_range_of(b, step))
         && Range::of(b.ty(input)) == Range::of(b.ty(signal))
         && b.signals[input].dtype == b.signals[signal].dtype
     {

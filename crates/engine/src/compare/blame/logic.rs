@@ -33,8 +33,13 @@ pub fn find(runs: &Runs, inquiry: &Inquiry, measured: &Measured, effects: &Effec
             if !link.disagrees() || is_reproduced || (inherits && !found.list.is_empty()) {
                 continue;
             }
-            if let Some(decision) =
-                parting.filter(|&decision| found.list.is_empty() && b.decisions[decision].next_step <= step)
+            // A loop that ends early has its last iteration held against a later one of the source.
+            let partner_step = link.partner.as_ref().and_then(|partner| runs.a.producer(partner.signal));
+            let is_out_of_step =
+                partner_step.is_some_and(|other| other.frame.iteration() != b.steps[step].frame.iteration());
+            if let Some(decision) = parting
+                && found.list.is_empty()
+                && (is_out_of_step || b.decisions[decision].next_step <= step)
             {
                 // From there on the two runs go different ways, and no step of one stands for a step of the other.
                 found.add(other_decision(runs, decision, found)?);

@@ -9,6 +9,7 @@ mod layout;
 mod links;
 mod reference;
 mod review;
+mod sparse;
 mod twins;
 
 use anyhow::Result;

@@ -122,7 +122,11 @@ impl Review<'_, '_> {
                     sequel.agreeing.push(output);
                     continue;
                 }
-                sequel.recovers &= !is_anchor;
+                // What the last iteration that was looked into hands on has no reader here, but still counts.
+                let is_handed_on = b.is_abridged
+                    && b.steps[step].frame.iteration().is_some()
+                    && b.signals[output].consumers.is_empty();
+                sequel.recovers &= !is_anchor && !is_handed_on;
                 pending.extend(&b.signals[output].consumers);
             }
         }
@@ -141,13 +145,16 @@ impl Review<'_, '_> {
         }
         let mut best = None;
         let mut best_gain = -1;
-        for partner in self.candidates(signal)? {
-            let trial = self.try_in_place(signal, &partner, StepId::MAX, true)?;
-            let is_twin = this.is_layer() && twins::is_same_layer(self.pairing, signal, partner.signal);
-            let is_fault = trial.tightens || (is_weak && (trial.gain > 1 || is_twin));
-            if is_fault && !trial.breaks && trial.gain > best_gain {
-                best = Some((signal, partner));
-                best_gain = trial.gain;
+        for suspect in self.suspects(step, signal) {
+            for partner in self.candidates(suspect)? {
+                let trial = self.try_in_place(suspect, &partner, StepId::MAX, true)?;
+                let is_twin =
+                    suspect == signal && this.is_layer() && twins::is_same_layer(self.pairing, signal, partner.signal);
+                let is_fault = trial.tightens || (is_weak && (trial.gain > 1 || is_twin));
+                if is_fault && !trial.breaks && trial.gain > best_gain {
+                    best = Some((suspect, partner));
+                    best_gain = trial.gain;
+                }
             }
         }
         Ok(best)
@@ -161,7 +168,10 @@ impl Review<'_, '_> {
             self.tried_until[suspect] = last;
             for partner in self.candidates(suspect)? {
                 let gain = self.try_in_place(suspect, &partner, last, false)?.gain;
-                if gain > best_gain {
+                // If mending its operand does as much, a transposition has only passed the error on.
+                let is_copy = |signal: SignalId| self.pairing.b.producer(signal).is_some_and(|step| step.is_copy());
+                let takes_a_tie = best.as_ref().is_some_and(|&(known, _)| is_copy(known)) && !is_copy(suspect);
+                if gain > best_gain || (gain == best_gain && takes_a_tie) {
                     best = Some((suspect, partner));
                     best_gain = gain;
                 }

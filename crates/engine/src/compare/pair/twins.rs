@@ -5,9 +5,9 @@ use anyhow::Result;
 use rustc_hash::FxHashSet;
 use tensorscope_kernels::distance::Errors;
 
-use super::Pairing;
 use super::layout::Partner;
 use super::review::layouts;
+use super::{Pairing, sparse};
 use crate::compare::record::{SignalId, Step, StepId, Trace};
 use crate::compare::types;
 use crate::runtime::Role;
@@ -23,6 +23,11 @@ pub fn assign_with_stretch(pairing: &mut Pairing, end: SignalId, partner: Partne
     let stretch = b.steps_before(end, usize::MAX, |signal| pairing.partner(signal).is_some() || is_harmless[signal]);
     let Some((&last, before)) = stretch.split_last() else { return Ok(()) };
     if before.is_empty() {
+        return pairing.assign(end, partner);
+    }
+    if a.is_recording() {
+        sparse::divide(pairing, before, end, &partner)?;
+        pairing.link_up_to(last, usize::MAX)?;
         return pairing.assign(end, partner);
     }
     let starts = stretch.iter().flat_map(|&step| b.data_outputs(step)).filter_map(|signal| pairing.link_of(signal));

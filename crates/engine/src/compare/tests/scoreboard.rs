@@ -9,8 +9,10 @@ use tensorscope_kernels::array;
 
 use super::networks::{self, Network};
 use super::{compare_on, quantizer, side};
+use crate::compare::Errors;
 use crate::compare::{Side, Verdict};
 use crate::feeds;
+use crate::testing::run_model;
 
 #[derive(Clone, Copy, PartialEq, Debug)]
 enum Form {
@@ -166,6 +168,18 @@ impl Score {
     }
 }
 
+/// A softmax cancels the bias of the keys, so losing that is no fault.
+fn reaches_the_output(network: Network, (node, mistake): (NodeId, usize)) -> bool {
+    let mut model = networks::write(network, true);
+    if !MISTAKES[mistake].1(&mut model, node) {
+        return true;
+    }
+    let input = feeds::random(&model[model[model[node].graph].inputs[0]].ty, 1).unwrap();
+    let [sound, planted] =
+        [networks::write(network, true), model].map(|model| run_model(model, vec![input.clone()]).unwrap());
+    Errors::between(&sound[0], &planted[0]).unwrap().relative > 1e-5
+}
+
 fn assert_all_right(name: &str, network: Network, forms: &[Form]) {
     let mut score = Score::default();
     for &form in forms {
@@ -184,6 +198,7 @@ fn assert_all_right(name: &str, network: Network, forms: &[Form]) {
                     .map(|mistake| (node, mistake)),
             );
         }
+        places.retain(|&place| reaches_the_output(network, place));
         for &place in &places {
             score.add(&conversion, &[place]);
         }

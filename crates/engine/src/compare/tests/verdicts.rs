@@ -198,7 +198,7 @@ fn a_loop_that_ends_at_another_time_is_blamed_on_its_condition() {
 
 #[test]
 fn a_tight_memory_limit_changes_no_finding() {
-    let [a, b] = ["Sin", "Tanh"].map(|middle| {
+    let [a, b] = ["Sin", "Exp"].map(|middle| {
         let line = |index: usize| {
             format!("%v{} = \"tf.{}\"(%v{index}) : !u\n", index + 1, if index == 20 { middle } else { "Sin" })
         };
