@@ -18,6 +18,7 @@ use tensorscope_kernels::distance::Errors;
 use super::pair::{Pairing, Partner};
 use super::record::{Reader, SignalId, Step, StepId};
 use super::replay::{WorkLeft, attempt};
+use super::types::Range;
 use super::{Cause, Kind, Reason, percent};
 use crate::runtime::{Edit, Patch, Role};
 
@@ -183,7 +184,12 @@ impl<'a> Case<'a> {
 
     /// The relative error of `result`, if it agrees with the source and is clearly nearer to it.
     fn agrees(&self, result: &Tensor) -> Result<Option<f64>> {
-        let agreement = self.pairing.reference.judge(self.partner, result, Some(&|| Ok(self.noise)))?;
+        let judge = |result: &Tensor| self.pairing.reference.judge(self.partner, result, Some(&|| Ok(self.noise)));
+        let mut agreement = judge(result)?;
+        // A converter may leave an activation to the range of the result, which clips alike.
+        if let Some(range) = Range::of(self.pairing.b.ty(self.signal)).filter(|_| !agreement.holds) {
+            agreement = judge(&range.clip(result)?)?;
+        }
         let is_nearer = agreement.errors.difference < self.errors.difference / 2.0;
         Ok((agreement.holds && is_nearer).then_some(agreement.errors.relative))
     }

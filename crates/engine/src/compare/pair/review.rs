@@ -27,6 +27,9 @@ const FEWEST_CANDIDATES: usize = 6;
 const MOST_CANDIDATES: usize = 32;
 const WORK_FOR_CANDIDATES: usize = 1 << 20;
 
+/// Among candidates that do equally well, a later one must be this much nearer to the result.
+const CLEARLY_NEARER: f64 = 0.9;
+
 pub fn review(pairing: &mut Pairing) -> Result<()> {
     let b = pairing.b;
     let mut review =
@@ -65,6 +68,13 @@ struct Review<'p, 't> {
     tried_until: Vec<StepId>,
     /// By signal: it has no partner, but a value that it leads to agrees.
     is_harmless: Vec<bool>,
+}
+
+/// A result that may be wrong, the value that it should have had, and how many more values vouch if it has.
+struct Guess {
+    suspect: SignalId,
+    partner: Partner,
+    gain: isize,
 }
 
 /// What comes of a result that has no partner.
@@ -144,40 +154,56 @@ impl Review<'_, '_> {
             return Ok(None);
         }
         let mut best = None;
-        let mut best_gain = -1;
         for suspect in self.suspects(step, signal) {
             for partner in self.candidates(suspect)? {
                 let trial = self.try_in_place(suspect, &partner, StepId::MAX, true)?;
                 let is_twin =
                     suspect == signal && this.is_layer() && twins::is_same_layer(self.pairing, signal, partner.signal);
                 let is_fault = trial.tightens || (is_weak && (trial.gain > 1 || is_twin));
-                if is_fault && !trial.breaks && trial.gain > best_gain {
-                    best = Some((suspect, partner));
-                    best_gain = trial.gain;
+                if is_fault && !trial.breaks && trial.gain >= 0 {
+                    self.keep_better(&mut best, Guess { suspect, partner, gain: trial.gain })?;
                 }
             }
         }
-        Ok(best)
+        Ok(best.map(|best| (best.suspect, best.partner)))
     }
 
     fn best_trial(&mut self, step: StepId, signal: SignalId) -> Result<Option<(SignalId, Partner)>> {
         let last = self.last_witness(step)?;
         let mut best = None;
-        let mut best_gain = 0;
         for suspect in self.suspects(step, signal) {
             self.tried_until[suspect] = last;
             for partner in self.candidates(suspect)? {
                 let gain = self.try_in_place(suspect, &partner, last, false)?.gain;
-                // If mending its operand does as much, a transposition has only passed the error on.
-                let is_copy = |signal: SignalId| self.pairing.b.producer(signal).is_some_and(|step| step.is_copy());
-                let takes_a_tie = best.as_ref().is_some_and(|&(known, _)| is_copy(known)) && !is_copy(suspect);
-                if gain > best_gain || (gain == best_gain && takes_a_tie) {
-                    best = Some((suspect, partner));
-                    best_gain = gain;
+                if gain > 0 {
+                    self.keep_better(&mut best, Guess { suspect, partner, gain })?;
                 }
             }
         }
-        Ok(best)
+        Ok(best.map(|best| (best.suspect, best.partner)))
+    }
+
+    fn keep_better(&self, best: &mut Option<Guess>, guess: Guess) -> Result<()> {
+        let pairing = &*self.pairing;
+        let distance = |guess: &Guess| {
+            anyhow::Ok(pairing.reference.judge(&guess.partner, &pairing.own(guess.suspect)?, None)?.errors.difference)
+        };
+        let is_copy = |guess: &Guess| pairing.b.producer(guess.suspect).is_some_and(|step| step.is_copy());
+        let is_better = match best {
+            None => true,
+            Some(known) if known.gain != guess.gain => guess.gain > known.gain,
+            // Where later steps clip, the value before an activation serves them as well as the one after it.
+            Some(known) if known.suspect == guess.suspect => {
+                let layers = |guess: &Guess| pairing.reference.trace.signals[guess.partner.signal].layers;
+                layers(known) == layers(&guess) && distance(&guess)? < CLEARLY_NEARER * distance(known)?
+            }
+            // If mending its operand does as much, a transposition has only passed the error on.
+            Some(known) => is_copy(known) && !is_copy(&guess),
+        };
+        if is_better {
+            *best = Some(guess);
+        }
+        Ok(())
     }
 
     /// Links the first steps that follow from `step`, and gives the last of them.
@@ -269,11 +295,31 @@ impl Review<'_, '_> {
             }
         }
 
+        // What a sibling gives is taken. In this place it would make the sibling's readers agree a second time.
+        let siblings = b.data_inputs(step).flat_map(|input| b.signals[input].consumers.iter().take(WITNESSES));
+        let results = siblings.filter(|&&other| other != step).flat_map(|&other| b.data_outputs(other));
+        let vouching = results.filter(|&result| self.pairing.vouches(result));
+        let taken: Vec<SignalId> = vouching.filter_map(|result| Some(self.pairing.partner(result)?.signal)).collect();
+        pool.retain(|candidate| !taken.contains(candidate) || named.contains(candidate));
+        // Any iteration's state would make a loop's body agree.
+        let iteration = b.steps[step].frame.iteration();
+        let is_in_step =
+            |&candidate: &SignalId| a.producer(candidate).is_some_and(|step| step.frame.iteration() == iteration);
+        if a.has_loops && b.has_loops && pool.iter().any(is_in_step) {
+            pool.retain(is_in_step);
+        }
         let feeds_a_layer = feeds_a_layer(b, signal);
         pool.sort_by_key(|&candidate| {
             let layers = if a.is_recording() { 0 } else { a.signals[candidate].layers.abs_diff(link.layers) };
+            let is_given = !transposes && link.frontier.iter().any(|&known| a.origin(known) == a.origin(candidate));
             let has_other_shape = long_axes(&a.signals[candidate].shape) != long_axes(&link.shape);
-            (!named.contains(&candidate), layers, self::feeds_a_layer(a, candidate) != feeds_a_layer, has_other_shape)
+            (
+                !named.contains(&candidate),
+                is_given,
+                layers,
+                self::feeds_a_layer(a, candidate) != feeds_a_layer,
+                has_other_shape,
+            )
         });
         let mut seen = FxHashSet::default();
         pool.retain(|&candidate| seen.insert(if transposes { candidate } else { a.origin(candidate) }));

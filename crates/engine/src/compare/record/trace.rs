@@ -147,6 +147,7 @@ pub struct Trace<'r> {
     /// One for each of the entry's outputs, if it could be computed.
     pub outputs: Vec<Option<SignalId>>,
     pub shortfall: Option<Shortfall>,
+    pub has_loops: bool,
     /// Whether the later iterations of some loop were not looked into.
     pub is_abridged: bool,
     /// Whether the run left something behind that the next run would read.
@@ -183,6 +184,7 @@ impl<'r> Trace<'r> {
             decisions: Vec::new(),
             feeds: Vec::new(),
             shortfall: None,
+            has_loops: false,
             is_abridged: false,
             keeps_state: false,
             at_top: FxHashMap::default(),

@@ -63,6 +63,7 @@ impl<'r> Trace<'r> {
             runner,
             model,
             outputs: outputs.iter().map(|&value| tracer.known(value)).collect(),
+            has_loops: tracer.steps.iter().any(|step| step.frame.iteration().is_some()),
             signals: tracer.signals,
             steps: tracer.steps,
             decisions: tracer.decisions,

@@ -174,7 +174,7 @@ fn reaches_the_output(network: Network, (node, mistake): (NodeId, usize)) -> boo
     if !MISTAKES[mistake].1(&mut model, node) {
         return true;
     }
-    let input = feeds::random(&model[model[model[node].graph].inputs[0]].ty, 1).unwrap();
+    let input = feeds::random(&model[model.entry_inputs(model.find_entry(None).unwrap())[0].1].ty, 1).unwrap();
     let [sound, planted] =
         [networks::write(network, true), model].map(|model| run_model(model, vec![input.clone()]).unwrap());
     Errors::between(&sound[0], &planted[0]).unwrap().relative > 1e-5
