@@ -69,10 +69,11 @@ fn a_pair_can_be_corrected() {
     assert_eq!(report.rows.iter().flat_map(|row| &row.pair).filter(|pair| pair.method == Method::User).count(), 1);
 }
 
-fn save_as(app: &mut TestApp, button: &str, name: &str) -> PathBuf {
+/// Clicks `button`, and saves `what` it gives.
+fn save_as(app: &mut TestApp, button: &str, what: &str, name: &str) -> PathBuf {
     let path = app.write(name, "");
     app.click(button);
-    app.save_as(&path, "Exported");
+    app.save_as(&path, &format!("Exported {what}"));
     path
 }
 
@@ -90,8 +91,8 @@ fn the_error_follows_the_ticks_and_the_mended_model_matches() {
         |app: &TestApp, error: f64| app.shows(&format!("Error {}", tensorscope_engine::compare::percent(error)));
     assert!(shows_error(&app, advice.after.error.judged));
 
-    let mended = save_as(&mut app, "Save the model…", "mended.tflite");
-    let page = save_as(&mut app, "Save the report as a page", "report.html");
+    let mended = save_as(&mut app, "Save the model…", "the mended model", "mended.tflite");
+    let page = save_as(&mut app, "Save the report as a page", "the report", "report.html");
     assert!(std::fs::read_to_string(page).unwrap().contains("<h2>Advice</h2>"));
 
     let first = &advice.changes[0];
@@ -109,7 +110,7 @@ fn the_error_follows_the_ticks_and_the_mended_model_matches() {
 #[test]
 fn one_click_saves_the_faulty_operation_with_its_inputs() {
     let mut app = compared();
-    let path = save_as(&mut app, "Save a reproducer…", "fault.tflite");
+    let path = save_as(&mut app, "Save a reproducer…", "the fault", "fault.tflite");
     let part = load(ModelSource::Path(&path), &Job::default()).unwrap();
     assert_eq!(part.nodes.iter().map(|node| node.op.name.as_str()).collect::<Vec<_>>(), ["CONV_2D"]);
     assert!(path.with_extension("inputs.npz").exists());

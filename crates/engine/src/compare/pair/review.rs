@@ -195,7 +195,9 @@ impl Review<'_, '_> {
             // Where later steps clip, the value before an activation serves them as well as the one after it.
             Some(known) if known.suspect == guess.suspect => {
                 let layers = |guess: &Guess| pairing.reference.trace.signals[guess.partner.signal].layers;
-                layers(known) == layers(&guess) && distance(&guess)? < CLEARLY_NEARER * distance(known)?
+                known.partner.order == guess.partner.order
+                    && layers(known) == layers(&guess)
+                    && distance(&guess)? < CLEARLY_NEARER * distance(known)?
             }
             // If mending its operand does as much, a transposition has only passed the error on.
             Some(known) => is_copy(known) && !is_copy(&guess),
