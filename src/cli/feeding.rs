@@ -71,7 +71,7 @@ pub fn gather(model: &Model, entry: Entry, file: Option<&PathBuf>, flags: &[Stri
     for flag in flags {
         let (value, spec) = split_flag(model, entry, flag)?;
         let added = add(&mut gathered, value, memory, || feeds::parse(spec, &model[value].ty));
-        added.with_context(|| format!("the feed for {:?}", model[value].name))?;
+        added.with_context(|| format!("the feed for {:?}", model.short_name(value)))?;
     }
     Ok(gathered)
 }

@@ -74,13 +74,21 @@ pub struct Arguments {
 
 struct Named<'a> {
     name: String,
+    /// For people: with the short name in place of the file's own.
+    title: String,
     tensor: &'a Tensor,
     quantization: Option<&'a Arc<Quantization>>,
 }
 
 impl<'a> Named<'a> {
     fn new(model: &'a Model, name: String, value: ValueId, tensor: &'a Tensor) -> Named<'a> {
-        Named { name, tensor, quantization: model[value].ty.quantization.as_ref() }
+        let title = match name.strip_suffix(model[value].name.as_str()) {
+            Some(function) if function.is_empty() || function.ends_with('/') => {
+                format!("{function}{}", model.short_name(value))
+            }
+            _ => name.clone(),
+        };
+        Named { name, title, tensor, quantization: model[value].ty.quantization.as_ref() }
     }
 }
 
@@ -149,8 +157,8 @@ fn run_model(model: &Arc<Model>, arguments: &Arguments, out: &mut dyn Write) -> 
     if let Some(kernels) = kernels {
         writeln!(out, "Computed as by {}.", kernels.label())?;
     }
-    for Named { name, tensor, quantization } in values.iter().chain(&outputs) {
-        print_view(out, name, &Tensor::clone(tensor).into(), *quantization)?;
+    for Named { title, tensor, quantization, .. } in values.iter().chain(&outputs) {
+        print_view(out, title, &Tensor::clone(tensor).into(), *quantization)?;
     }
     print_times(out, profile.unwrap_or_default(), run_ms.unwrap_or_default())
 }
@@ -263,6 +271,8 @@ fn to_json<'a>(tensors: &'a [Named]) -> Vec<NamedJson<'a>> {
 #[derive(Serialize)]
 struct NodeTime<'a> {
     node: &'a str,
+    #[serde(skip)]
+    short_name: &'a str,
     op: &'a str,
     ms: f64,
     executions: u64,
@@ -271,6 +281,7 @@ struct NodeTime<'a> {
 fn profile<'m>(model: &'m Model, recorder: &Recorder) -> Vec<NodeTime<'m>> {
     let times = recorder.timings().map(|(node, timing)| NodeTime {
         node: &model[node].name,
+        short_name: model.short_name(node),
         op: &model[node].op.spelling,
         ms: milliseconds(timing.total),
         executions: timing.executions,
@@ -292,7 +303,8 @@ fn print_times(out: &mut dyn Write, mut nodes: Vec<NodeTime>, mut run_ms: Vec<f6
     terminal::table(out, "Time by operator (a call includes what it calls)", rows)?;
 
     nodes.sort_by(|a, b| b.ms.total_cmp(&a.ms));
-    let rows = nodes.iter().take(SLOWEST_SHOWN).map(|node| [time(node.ms), node.op.to_owned(), node.node.to_owned()]);
+    let rows =
+        nodes.iter().take(SLOWEST_SHOWN).map(|node| [time(node.ms), node.op.to_owned(), node.short_name.to_owned()]);
     terminal::table(out, "Slowest nodes", rows)?;
 
     run_ms.sort_by(f64::total_cmp);

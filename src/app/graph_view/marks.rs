@@ -64,8 +64,12 @@ impl Tints {
         if let Some(heat) = heat {
             colouring.title.clone_from(&heat.title);
             colouring.legend = heat.legend.iter().map(|(color, text)| (from_egui(*color), text.clone())).collect();
-            for (block, (_, tint)) in heaviest_nodes(scene, heat) {
-                colouring.tints.insert(block, (from_egui(tint.color), tint.badge.clone()));
+            for (block, (node, tint)) in heaviest_nodes(scene, heat) {
+                // A closed group's heading has its whole time, which that of its slowest node would contradict.
+                let time = times.as_ref().and_then(|times| times.get(&node)).map(|&time| tables::duration_text(time));
+                let is_group = matches!(scene.blocks[block as usize].part, Part::Group(_));
+                let badge = if is_group && time.as_ref() == Some(&tint.badge) { "" } else { &tint.badge };
+                colouring.tints.insert(block, (from_egui(tint.color), badge.to_owned()));
             }
         }
         if let Some(times) = times

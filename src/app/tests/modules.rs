@@ -15,7 +15,11 @@ fn a_transformer_opens_as_its_modules_and_a_run_times_them() {
     assert_eq!(times(&app), 0);
     app.press(Modifiers::NONE, Key::F5);
     app.press(Modifiers::COMMAND, Key::J);
-    assert!(times(&app) >= 4, "{:?}", app.texts());
+    assert_eq!(times(&app), 6, "{:?}", app.texts());
+    app.press(Modifiers::COMMAND, Key::J);
+    app.choose("Colour by operator", "Colour by time");
+    app.press(Modifiers::COMMAND, Key::J);
+    assert_eq!(times(&app), 6, "each box still has one time");
 }
 
 #[test]

@@ -185,7 +185,7 @@ fn note_on_resizing(model: &Model, id: ValueId, tensor: &Tensor) -> Option<Messa
     }
     let text = format!(
         "the input {:?} is resized from [{}] to [{}]",
-        value.name,
+        model.short_name(id),
         value.ty.shape,
         Shape::fixed(tensor.shape())
     );
@@ -197,6 +197,6 @@ fn check_feed(model: &Model, id: ValueId, tensor: &Tensor) -> Result<()> {
     let fits = value.ty.dtype.is_none_or(|dtype| dtype == tensor.dtype());
     let fits = fits && feedable_shape(model, id).accepts(tensor.shape());
     let given = ValueType::tensor(tensor.dtype(), Shape::fixed(tensor.shape()));
-    ensure!(fits, "the feed for {:?} must be {}, but is {given}", value.name, value.ty);
+    ensure!(fits, "the feed for {:?} must be {}, but is {given}", model.short_name(id), value.ty);
     Ok(())
 }

@@ -153,7 +153,7 @@ impl Machine<'_, '_> {
             parameters.iter().zip(arguments).map(|(&value, tensor)| Operand::data(value, tensor)).collect();
         for &value in captured {
             let operand = caller.captures.iter().find(|operand| operand.value == value);
-            feeds.push(operand.with_context(|| format!("{:?} is not in scope", self.model[value].name))?.clone());
+            feeds.push(operand.with_context(|| format!("{:?} is not in scope", self.model.short_name(value)))?.clone());
         }
 
         let outer = self.frame.clone();
@@ -172,7 +172,7 @@ impl Machine<'_, '_> {
         }
         let plan = Arc::new(Plan::new(self.model, &self.kept.effects, Goal::call(self.model, graph))?);
         if let Some(&value) = plan.unfed.first() {
-            bail!("nothing in {:?} produces {:?}", self.model[graph].name, self.model[value].name);
+            bail!("nothing in {:?} produces {:?}", self.model[graph].name, self.model.short_name(value));
         }
         self.kept.call_plans.insert(graph, plan.clone());
         Ok(plan)

@@ -167,7 +167,7 @@ impl<'a> Machine<'a, '_> {
         let mut results = Vec::with_capacity(plan.fetch_slots.len());
         for (&slot, &value) in plan.fetch_slots.iter().zip(&plan.goal.fetches) {
             let Some(Operand { tensor, .. }) = &slots.values[slot] else {
-                bail!("{:?} is dead: it lies on a branch that was not taken", self.model[value].name);
+                bail!("{:?} is dead: it lies on a branch that was not taken", self.model.short_name(value));
             };
             results.push(read_through_reference(tensor)?.unwrap_or_else(|| tensor.clone()));
         }

@@ -94,7 +94,7 @@ impl<'a> Dependencies<'a> {
             ensure!(
                 self.graphs.contains(&graph) || model.depth_within(self.goal.graph, graph).is_some(),
                 "{:?} lies in {:?}, which can run any number of times; run that graph by itself to reach it",
-                model[value].name,
+                model.short_name(value),
                 model[model.unwrapped_graph(graph)].name
             );
         }
@@ -128,7 +128,7 @@ impl<'a> Dependencies<'a> {
             }
             found.insert(node, (task, before.clone(), control_count));
         });
-        let order = order.map_err(|node| anyhow!("the node {:?} depends on its own result", model[node].name))?;
+        let order = order.map_err(|node| anyhow!("the node {:?} depends on its own result", model.short_name(node)))?;
 
         let position: FxHashMap<NodeId, usize> = order.iter().enumerate().map(|(index, &node)| (node, index)).collect();
         let mut tasks = Vec::with_capacity(order.len());

@@ -111,19 +111,19 @@ impl Needs {
         if !self.unsupported.is_empty() {
             let operators = self.unsupported_operators(model);
             let described = operators.iter().map(|(op, nodes)| match nodes.len() {
-                1 => format!("{op} (node {:?})", model[nodes[0]].name),
-                count => format!("{op} (node {:?} and {} more)", model[nodes[0]].name, count - 1),
+                1 => format!("{op} (node {:?})", model.short_name(nodes[0])),
+                count => format!("{op} (node {:?} and {} more)", model.short_name(nodes[0]), count - 1),
             });
             bail!("unsupported operator on the path: {}. Its output can be fed instead", list(described));
         }
         if !self.damaged.is_empty() {
-            let names = self.damaged.iter().map(|&node| format!("{:?}", model[node].name));
+            let names = self.damaged.iter().map(|&node| format!("{:?}", model.short_name(node)));
             bail!("the path holds damaged nodes: {}. Their outputs can be fed instead", list(names));
         }
         if !self.unfed.is_empty() {
-            let described = self.unfed.iter().map(|&value| &model[value]).map(|value| match value.origin {
-                Origin::Missing => format!("{:?}, which the file does not produce", value.name),
-                _ => format!("{:?} ({})", value.name, value.ty),
+            let described = self.unfed.iter().map(|&value| match model[value].origin {
+                Origin::Missing => format!("{:?}, which the file does not produce", model.short_name(value)),
+                _ => format!("{:?} ({})", model.short_name(value), model[value].ty),
             });
             bail!("a feed is needed for {}", list(described));
         }
