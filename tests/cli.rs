@@ -309,3 +309,18 @@ fn a_run_of_a_tflite_model_names_its_kernels_and_takes_another_batch() {
         assert!(report["messages"][0]["text"].as_str().unwrap().contains("is resized from [1×"), "{report}");
     }
 }
+
+#[test]
+fn a_model_from_pytorch_is_printed_with_short_names() {
+    let folder = Folder::with("");
+    for line in [
+        "run sample:transformer --feed digits=random --all-values --profile",
+        "inspect sample:transformer --table weights",
+        "inspect sample:transformer --table modules",
+    ] {
+        let text = folder.text(line);
+        assert!(text.contains("encoder.1.mlp.up") && !text.contains("__main__"), "{line}: {text}");
+    }
+    let error = folder.error("run sample:transformer --feed encoder.1=[1,2]");
+    assert!(error.contains("\"encoder.1\"") && !error.contains("__main__"), "{error}");
+}
