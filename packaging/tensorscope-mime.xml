@@ -8,6 +8,11 @@
     </magic>
     <glob pattern="*.tflite"/>
   </mime-type>
+  <mime-type type="application/x-onnx">
+    <comment>ONNX model</comment>
+    <icon name="tensorscope"/>
+    <glob pattern="*.onnx"/>
+  </mime-type>
   <mime-type type="application/x-tensorflow-graphdef">
     <comment>TensorFlow graph</comment>
     <icon name="tensorscope"/>

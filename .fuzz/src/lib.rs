@@ -42,6 +42,10 @@ pub fn tflite(data: &[u8]) {
     explore(data, |bytes, job| formats::tflite::read(bytes, &Container::default(), job));
 }
 
+pub fn onnx(data: &[u8]) {
+    explore(data, |bytes, job| formats::onnx::read(bytes, &Container::default(), job));
+}
+
 /// A `.litertlm` or `.task` file or a C array, through the detection of formats.
 pub fn bundle(data: &[u8]) {
     black_box(formats::read("input", Bytes::copy_from_slice(data), &Job::default()).is_ok());

@@ -168,14 +168,15 @@ def reverse_sequence(draw: Draw) -> Case:
     return operator("ReverseSequence", inputs, time_axis=axis, batch_axis=1 - axis)
 
 
-# ONNX fixes no generator, so these leave nothing to chance.
+# ONNX fixes no generator, so these leave nothing to chance. ONNX Runtime has them up to version 21.
+certain = partial(operator, version=21)
 CERTAIN: dict[str, Generator] = {
-    "Bernoulli": lambda draw: operator("Bernoulli", [draw.tensor("bool", [6]).astype("f")], by_specification=True),
-    "Multinomial": lambda draw: operator("Multinomial", [floats(np.eye(3)[draw.permutation(3)] * 99)], sample_size=2),
-    "RandomNormal": lambda draw: operator("RandomNormal", [], shape=[2, 3], mean=draw.uniform(1, 3), scale=1e-9),
-    "RandomNormalLike": lambda draw: operator("RandomNormalLike", [floats([0, 0])], mean=2.0, scale=1e-9),
-    "RandomUniform": lambda draw: operator("RandomUniform", [], shape=[2, 3], low=2.0, high=2.000001),
-    "RandomUniformLike": lambda draw: operator("RandomUniformLike", [floats([0, 0])], low=2.0, high=2.000001),
+    "Bernoulli": lambda draw: certain("Bernoulli", [floats(draw.tensor("bool", [6]))], by_specification=True),
+    "Multinomial": lambda draw: certain("Multinomial", [floats(np.eye(3)[draw.permutation(3)] * 99)], sample_size=2),
+    "RandomNormal": lambda draw: certain("RandomNormal", [], shape=[2, 3], mean=draw.uniform(1, 3), scale=1e-9),
+    "RandomNormalLike": lambda draw: certain("RandomNormalLike", [floats([0, 0])], mean=2.0, scale=1e-9),
+    "RandomUniform": lambda draw: certain("RandomUniform", [], shape=[2, 3], low=2.0, high=2.000001),
+    "RandomUniformLike": lambda draw: certain("RandomUniformLike", [floats([0, 0])], low=2.0, high=2.000001),
 }
 
 GENERATORS: dict[str, Generator] = {

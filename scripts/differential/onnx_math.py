@@ -27,7 +27,8 @@ EQUATIONS = ("ij,jk", "bij,bjk->bki", "ii->i", "...ij->...ji", "ij,jk,kl->il", "
 
 def unary(name: str, draw: Draw) -> Case:
     attributes = {key: draw.uniform(0.1, 2) for key in PARAMETERS.get(name, "").split() if draw.chance()}
-    data = draw.tensor(draw.choice(FLOATS), draw.shape(), -2, 2, 0.3 * (name == "IsNaN"))
+    # ONNX Runtime shrinks doubles in single precision.
+    data = draw.tensor("f32" if name == "Shrink" else draw.choice(FLOATS), draw.shape(), -2, 2, 0.3 * (name == "IsNaN"))
     return operator(name, [data], slack=4, **attributes)
 
 

@@ -74,6 +74,21 @@ def support_vectors(draw: Draw) -> Case:
     return on_samples("SVMRegressor", draw, n_supports=3, **kernel, **weights)
 
 
+def support_vector_classifier(draw: Draw) -> Case:
+    classes = draw.integer(2, 3)
+    pairs = classes * (classes - 1) // 2
+    attributes: dict[str, Any] = {
+        "classlabels_ints": [4, 5, 6][:classes],
+        "vectors_per_class": [2, 1, 1][:classes],
+        "support_vectors": numbers(draw, 2 * (classes + 1)),
+        "coefficients": numbers(draw, (classes - 1) * (classes + 1)),
+        "rho": numbers(draw, pairs),
+    }
+    if draw.chance():
+        attributes |= {"prob_a": numbers(draw, pairs, -3), "prob_b": numbers(draw, pairs)}
+    return on_samples("SVMClassifier", draw, outputs=2, kernel_type="RBF", kernel_params=[0.5, 0.0, 3.0], **attributes)
+
+
 def stumps(draw: Draw, prefix: str, targets: int, least_weight: float) -> dict[str, Any]:
     """Two trees of one test each."""
     return {
@@ -138,6 +153,7 @@ GENERATORS: dict[str, Generator] = {
     "Normalizer": lambda draw: on_samples("Normalizer", draw, norm=draw.choice(("MAX", "L1", "L2"))),
     "OneHotEncoder": lambda draw: ml("OneHotEncoder", [words(draw, [4])], cats_strings=["a", "B", "c"]),
     "RegexFullMatch": lambda draw: operator("RegexFullMatch", [words(draw, [5])], pattern="a.*"),
+    "SVMClassifier": support_vector_classifier,
     "SVMRegressor": support_vectors,
     "Scaler": partial(on_samples, "Scaler", offset=[0.5, 1.0], scale=[2.0, 3.0]),
     "StringConcat": lambda draw: operator("StringConcat", [words(draw, [2, 2]), words(draw, [2])]),

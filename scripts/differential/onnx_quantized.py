@@ -86,6 +86,26 @@ def block_product(draw: Draw) -> Case:
     return operator("com.microsoft.MatMulNBits", inputs, K=depth, N=2, bits=bits, block_size=16, slack=20)
 
 
+def coded_product(draw: Draw) -> Case:
+    inputs = [draw.tensor("f32", [1, 16]), draw.tensor("u8", [16], 0, 255), scale(draw, [2])]
+    return operator("com.microsoft.MatMulBnb4", inputs, K=16, N=2, block_size=16, quant_type=draw.integer(0, 1))
+
+
+def embed(draw: Draw) -> Case:
+    indices = [draw.tensor("i32", [1, 3], 0, 1) for _ in range(2)]
+    tables = [draw.tensor("u8", shape, 0, SMALL) for shape in ([2, 4], [3, 4], [2, 4], [4], [4])]
+    inputs = [*indices, *tables, None, *(scale(draw) for _ in tables), *(draw.tensor("u8", []) for _ in tables)]
+    return operator("com.microsoft.QEmbedLayerNormalization", inputs, outputs=2, slack=8)
+
+
+def recurrent(draw: Draw) -> Case:
+    weights = [draw.tensor("i8", [1, 2, 8], -SMALL, SMALL) for _ in range(2)]
+    sizes = draw.choice(([1], [1, 8]))
+    scales = [array for _ in weights for array in (scale(draw, sizes) / 4, draw.tensor("i8", sizes, 0, 0))]
+    inputs = [draw.tensor("f32", [3, 1, 2], -1, 1), *weights, draw.tensor("f32", [1, 16], -1, 1), *[None] * 4, *scales]
+    return operator("com.microsoft.DynamicQuantizeLSTM", inputs, outputs=3, hidden_size=2)
+
+
 def gather_blocks(draw: Draw) -> Case:
     bits = draw.choice((4, 8))
     inputs = [draw.tensor("u8", [2, 2 * bits], 0, 255), draw.tensor("i64", [1], -2, 1), scale(draw, [2, 1])]
@@ -104,6 +124,9 @@ GENERATORS: dict[str, Generator] = {
     **{f"QLinear{name}": partial(elementwise, name, 2) for name in ("Add", "Mul", "Where")},
     "DynamicQuantizeLinear": lambda draw: operator("DynamicQuantizeLinear", [draw.tensor("f32", [6])], outputs=3),
     "GatherBlockQuantized": gather_blocks,
+    "DynamicQuantizeLSTM": recurrent,
+    "MatMulBnb4": coded_product,
+    "QEmbedLayerNormalization": embed,
     "MatMulNBits": block_product,
     "QLinearAveragePool": partial(elementwise, "AveragePool", 1, kernel_shape=[2, 2]),
     "QLinearConcat": partial(elementwise, "Concat", 2, axis=1),

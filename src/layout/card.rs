@@ -128,7 +128,8 @@ impl Card {
         card.add_constants(diagram, node);
         card.add_attributes(node, style.attributes);
         card.add_bodies(model, id);
-        let activation = node.attrs.get("fused_activation_function").and_then(Attr::as_str);
+        let activation =
+            node.attrs.get("fused_activation_function").or(node.attrs.get("activation")).and_then(Attr::as_str);
         card.footer = activation.filter(|&name| name != "NONE").map(|name| elide(name, LONGEST_KEY));
         if node.damaged {
             card.rows.push(Row::plain("partly unreadable", ""));

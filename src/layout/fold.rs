@@ -2,6 +2,7 @@
 
 use tensorscope_core::model::{Content, FlatGraph, Model, NodeId, Origin, ValueId};
 use tensorscope_core::tensor::DType;
+use tensorscope_engine::runtime::role::data_operands;
 use tensorscope_engine::runtime::{Role, role};
 
 /// A longer chain of copies is left as boxes. The bound also ends a cycle.
@@ -18,7 +19,9 @@ pub fn source(model: &Model, flat: &FlatGraph, mut value: ValueId) -> Option<Val
             Origin::Argument if has_content || is_only_read(model, value) => return Some(value),
             Origin::Argument => return None,
             Origin::Node { node, index } => {
-                let mut operands = model[node].operands().filter(|&operand| !model.is_control(operand));
+                let mut operands = model[node]
+                    .operands()
+                    .filter(|&operand| !model.is_control(operand) && !is_fixed_scale(model, node, operand));
                 match (operands.next(), operands.next()) {
                     (None, _) if index == 0 && (has_content || is_holder(model, node)) => return Some(value),
                     (Some(operand), None) if index == 0 && passes_on(model, node) => value = operand,
@@ -28,6 +31,11 @@ pub fn source(model: &Model, flat: &FlatGraph, mut value: ValueId) -> Option<Val
         }
     }
     None
+}
+
+/// Whether `operand` is a constant that `node` takes as a scale or a zero point.
+fn is_fixed_scale(model: &Model, node: NodeId, operand: ValueId) -> bool {
+    model[operand].constant().is_some() && data_operands(model, node).all(|(_, data)| data != operand)
 }
 
 /// A variable that a function takes as an argument, as each function of a SavedModel does with its weights.

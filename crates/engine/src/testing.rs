@@ -31,6 +31,13 @@ impl OpTest {
         OpTest::new(Vocabulary::TensorFlow, name)
     }
 
+    pub fn version(mut self, version: u32) -> OpTest {
+        let Operator { spelling, vocabulary, name, .. } = &*self.node.op;
+        self.node.op =
+            Arc::new(Operator { spelling: spelling.clone(), vocabulary: *vocabulary, name: name.clone(), version });
+        self
+    }
+
     pub fn attr(mut self, key: &str, attr: Attr) -> OpTest {
         self.node.attrs.push(key, attr);
         self

@@ -102,6 +102,9 @@ pub const SIGNATURE_DEFAULT: &str = "_signature_default";
 /// The attribute in which an `XlaCallModule` names the main function of its module. The readers add it.
 pub const ENTRY_FUNCTION: &str = "_entry_function";
 
+/// The attribute in which the reader puts the description and the properties of an ONNX node.
+pub const NODE_METADATA: &str = "_metadata";
+
 /// A file packed into the model, such as its labels, or a part of a bundle.
 #[derive(Clone, Debug)]
 pub struct Attachment {

@@ -141,6 +141,22 @@ impl Tensor {
         Self::checked(dtype, shape, count, Data::Plain(bytes))
     }
 
+    /// As `from_bytes`, but many unaligned elements are copied only when they are first read. `flat_slice` keeps no copy.
+    pub fn in_place(dtype: DType, shape: &[usize], bytes: Bytes) -> Result<Tensor> {
+        const FEWEST_BYTES: usize = 1 << 16;
+        let size = dtype.size();
+        let is_unaligned = dtype.is_plain() && !bytes.as_ptr().addr().is_multiple_of(size);
+        if !is_unaligned || bytes.len() < FEWEST_BYTES || !bytes.len().is_multiple_of(size) {
+            return Self::from_bytes(dtype, shape, bytes);
+        }
+        Self::checked(dtype, shape, bytes.len() / size, Data::Packed(Arc::new(Packed::unaligned(dtype, bytes))))
+    }
+
+    /// Whether reading any element but through `flat_slice` copies all of them.
+    pub fn is_copied_when_read(&self) -> bool {
+        matches!(self.data, Data::Packed(_))
+    }
+
     /// Takes integers of 2 or 4 bits that fill each byte from its low end. They are unpacked when they are first read.
     pub fn from_packed(dtype: DType, shape: &[usize], bytes: Bytes) -> Result<Tensor> {
         let count = alloc::element_count(shape)?;
@@ -228,7 +244,7 @@ impl Tensor {
     /// What `from_packed` was given, for a kernel that can read it as it is.
     pub fn packed_bytes(&self) -> Option<&Bytes> {
         match &self.data {
-            Data::Packed(packed) => Some(packed.bytes()),
+            Data::Packed(packed) if self.dtype.bits() < 8 => Some(packed.bytes()),
             _ => None,
         }
     }
@@ -258,7 +274,7 @@ impl Tensor {
     }
 
     /// The run of elements that begins at the flat index `start`, under `shape`. Numbers are not copied,
-    /// unless they are packed.
+    /// unless they are packed or unaligned.
     pub fn flat_slice(&self, start: usize, shape: &[usize]) -> Result<Tensor> {
         let count = alloc::element_count(shape)?;
         let end = start.saturating_add(count);

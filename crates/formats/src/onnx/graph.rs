@@ -8,15 +8,13 @@ use rustc_hash::FxHashMap;
 use smol_str::format_smolstr;
 use tensorscope_core::job::Cancelled;
 use tensorscope_core::model::{
-    Attr, Content, Diagnostic, Graph, GraphId, Name, Node, NodeId, Operator, Origin, Span, Value, ValueId, Vocabulary,
+    Attr, Content, Diagnostic, Graph, GraphId, NODE_METADATA, Name, Node, NodeId, Operator, Origin, Span, Value,
+    ValueId, Vocabulary,
 };
 use tensorscope_core::protobuf::onnx::{GraphProto, NodeProto, ValueInfoProto};
 use tensorscope_core::tensor::{Constant, Shape, ValueType};
 
-use super::{Reader, attributes, domain_of, notes, qualified, scopes, types};
-
-/// The attribute that holds a node's description and properties.
-const METADATA: &str = "_metadata";
+use super::{Reader, attributes, domain_of, notes, qualified, types};
 
 /// The types that a graph declares for its values.
 #[derive(Default)]
@@ -156,7 +154,6 @@ impl Reader<'_> {
         let names = std::iter::once(proto.name()).chain(proto.output.iter().map(String::as_str));
         let name = names.chain([proto.op_type()]).find(|name| !name.is_empty()).unwrap_or_default();
         let mut node = Node::new(graph, name, op);
-        node.source_name = scopes::scoped_name(name, &proto.metadata_props);
         // What an operator means depends on its version, so none is guessed.
         if version.is_none() && !self.functions.defines(proto) {
             node.damaged = true;
@@ -199,7 +196,7 @@ impl Reader<'_> {
         }
         let metadata = notes(&proto.doc_string, &proto.metadata_props);
         if !metadata.is_empty() {
-            self.model[node].attrs.push(METADATA, Attr::Dict(Arc::new(metadata)));
+            self.model[node].attrs.push(NODE_METADATA, Attr::Dict(Arc::new(metadata)));
         }
         if self.functions.defines(proto) {
             return self.add_call(node, proto, bound);

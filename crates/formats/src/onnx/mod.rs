@@ -6,7 +6,6 @@ mod graph;
 mod part;
 mod quantization;
 mod salvage;
-mod scopes;
 mod tensors;
 #[cfg(test)]
 mod tests;

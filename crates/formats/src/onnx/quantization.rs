@@ -9,11 +9,11 @@ use tensorscope_core::tensor::{Granularity, Quantization, Scales, Tensor};
 /// The scales that are read when a file opens. The blocks of a large model have too many.
 const MOST_SCALES: usize = 1 << 22;
 
-/// Integers, and the positions of the operands that describe them.
+/// Integers, and the values that describe them.
 struct Described {
     value: Option<ValueId>,
-    scale: usize,
-    zero_point: usize,
+    scale: Option<ValueId>,
+    zero_point: Option<ValueId>,
     /// Of the integers, if there are several scales.
     axis: i64,
 }
@@ -22,19 +22,19 @@ fn int_attr(node: &Node, key: &str, default: i64) -> i64 {
     node.attrs.get(key).and_then(Attr::as_int).unwrap_or(default)
 }
 
-fn described_by(node: &Node) -> Vec<Described> {
-    let operand = |index: usize, axis: i64| Described {
-        value: node.inputs.get(index).copied().flatten(),
-        scale: index + 1,
-        zero_point: index + 2,
+fn input(node: &Node, index: usize) -> Option<ValueId> {
+    node.inputs.get(index).copied().flatten()
+}
+
+fn described_by(model: &Model, node: &Node) -> Vec<Described> {
+    let by = |value: Option<ValueId>, scale: usize, zero_point: usize, axis: i64| Described {
+        value,
+        scale: input(node, scale),
+        zero_point: input(node, zero_point),
         axis,
     };
-    let result = |scale: usize, axis: i64| Described {
-        value: node.outputs.first().copied(),
-        scale,
-        zero_point: scale + 1,
-        axis,
-    };
+    let operand = |index: usize, axis: i64| by(input(node, index), index + 1, index + 2, axis);
+    let result = |scale: usize, axis: i64| by(node.outputs.first().copied(), scale, scale + 1, axis);
     match node.op.name.trim_start_matches("com.microsoft.") {
         "QuantizeLinear" => vec![result(1, int_attr(node, "axis", 1))],
         "DequantizeLinear" => vec![operand(0, int_attr(node, "axis", 1))],
@@ -51,10 +51,27 @@ fn described_by(node: &Node) -> Vec<Described> {
             (2..node.inputs.len()).step_by(3).map(|index| operand(index, 0)).chain([result(0, 0)]).collect()
         }
         "DynamicQuantizeMatMul" => vec![operand(1, -1)],
-        "MatMulIntegerToFloat" => vec![Described { scale: 3, zero_point: 5, ..operand(1, -1) }],
-        "QAttention" => vec![Described { scale: 4, zero_point: 7, ..operand(1, -1) }],
+        "MatMulIntegerToFloat" => vec![by(input(node, 1), 3, 5, -1)],
+        "QAttention" => vec![by(input(node, 1), 4, 7, -1)],
+        "QEmbedLayerNormalization" => (2..7).map(|index| by(input(node, index), index + 6, index + 11, 0)).collect(),
+        "Mul" => dynamic_weights(model, node).into_iter().collect(),
         _ => Vec::new(),
     }
+}
+
+/// A dynamically quantized layer multiplies integers alone. Its sums are then cast, and `scaling` multiplies them by
+/// the product of the input's scale and the weights'.
+fn dynamic_weights(model: &Model, scaling: &Node) -> Option<Described> {
+    let source = |node: &Node, index: usize, operator: &str| {
+        Some(&model[model[input(node, index)?].producer()?]).filter(|source| source.op.name == operator)
+    };
+    let cast = source(scaling, 0, "Cast")?;
+    let (layer, axis) = source(cast, 0, "MatMulInteger")
+        .map(|layer| (layer, -1))
+        .or(source(cast, 0, "ConvInteger").map(|layer| (layer, 0)))?;
+    let scales = source(scaling, 1, "Mul")?;
+    source(scales, 0, "DynamicQuantizeLinear")?;
+    Some(Described { value: input(layer, 1), scale: input(scales, 1), zero_point: input(layer, 3), axis })
 }
 
 /// These give their operand's integers on, and with them its scale.
@@ -67,7 +84,7 @@ fn passes_on(node: &Node) -> bool {
 pub fn annotate(model: &mut Model) {
     let mut scales_left = MOST_SCALES;
     for node in model.node_ids() {
-        for described in described_by(&model[node]) {
+        for described in described_by(model, &model[node]) {
             if let Some(value) = described.value.filter(|&value| model[value].ty.quantization.is_none())
                 && let Some(quantization) = read(model, node, &described, &mut scales_left)
             {
@@ -98,8 +115,8 @@ fn read(model: &Model, node: NodeId, described: &Described, scales_left: &mut us
     if dtype.is_some_and(|dtype| !dtype.is_integer()) {
         return None;
     }
-    let scales = load(model, (*node.inputs.get(described.scale)?)?, scales_left)?;
-    let zero_points = match node.inputs.get(described.zero_point).copied().flatten() {
+    let scales = load(model, described.scale?, scales_left)?;
+    let zero_points = match described.zero_point {
         Some(value) => load(model, value, scales_left)?.integers().ok()?.into_owned(),
         None => vec![0],
     };

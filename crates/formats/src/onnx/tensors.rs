@@ -108,7 +108,7 @@ fn stored_size(dtype: DType, shape: &[usize]) -> usize {
 
 fn from_raw(dtype: DType, shape: &[usize], raw: Bytes) -> Result<Tensor> {
     if !is_packed(dtype) {
-        return Tensor::from_bytes(dtype, shape, raw);
+        return Tensor::in_place(dtype, shape, raw);
     }
     if dtype.is_integer() {
         return Tensor::from_packed(dtype, shape, raw);

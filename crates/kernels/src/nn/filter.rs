@@ -1,7 +1,6 @@
 //! The weights of a convolution or a dense layer, and the choice of the kernel that applies them.
 
 use std::any::Any;
-use std::borrow::Cow;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use anyhow::{Result, bail, ensure};
@@ -124,14 +123,13 @@ impl Filter {
         Ok(Filter { inputs_before_taps: inputs > 1 && filter.taps() > 1, ..filter })
     }
 
-    /// The weights in the order of `layout`.
-    fn arranged_weights<T: Element>(&self) -> Result<Cow<'_, [T]>> {
+    /// The weights in the order of `layout`. If that takes a copy, it is not kept.
+    fn arranged_weights(&self) -> Result<Tensor> {
+        let weights = self.weights.flat_slice(0, self.weights.shape())?;
         if !self.inputs_before_taps {
-            return self.weights.values();
+            return Ok(weights);
         }
-        let arranged =
-            array::transpose(&self.weights.reshaped(&[self.outputs, self.inputs, self.taps()])?, &[0, 2, 1])?;
-        Ok(Cow::Owned(arranged.values()?.into_owned()))
+        array::transpose(&weights.reshaped(&[self.outputs, self.inputs, self.taps()])?, &[0, 2, 1])
     }
 
     /// Integer weights count less these: one for all outputs, or one for each.
@@ -240,7 +238,7 @@ impl Filter {
     ) -> Result<Tensor> {
         let mut sums = if self.has_work(input, placement) {
             let weights = self.packed(Form::Dense(self.extent(placement)), || {
-                let values = Tensor::new(self.weights.shape(), self.centered_weights::<T>()?.into_owned())?;
+                let values = self.centered_weights::<T>()?.cast(T::DTYPE)?;
                 let values = match self.layout {
                     Layout::OutputsLast => values,
                     Layout::OutputsFirst => {
@@ -299,29 +297,31 @@ impl Filter {
         self.zero_points.get(output).or(self.zero_points.first()).copied().unwrap_or(0)
     }
 
-    pub(super) fn centered_weights<T: Element>(&self) -> Result<Cow<'_, [T]>> {
+    pub(super) fn centered_weights<T: Element>(&self) -> Result<Tensor> {
+        let weights = self.arranged_weights()?;
         if self.zero_points.is_empty() {
-            return self.arranged_weights();
+            return Ok(weights);
         }
-        let stored = self.arranged_weights::<i32>()?;
+        let stored = weights.values::<i32>()?;
         let column = self.strides().1;
         let centered = stored.iter().enumerate().map(|(index, value)| {
             let output = index / column % self.outputs;
             value.wrapping_sub(self.zero_point(output)).convert()
         });
-        Ok(Cow::Owned(alloc::collect(centered)?))
+        Tensor::new::<T>(weights.shape(), alloc::collect(centered)?)
     }
 
     /// Integers are cast to `T` with their bits kept, so that signed weights can lie in panels of `u8`.
     pub(super) fn panels<T: Factor>(&self, extent: Extent) -> Result<Panels<T>> {
         let (row, column) = self.strides();
         let strides = Strides { matrix: extent.columns * column, row, column };
-        Panels::pack(self.level, &self.centered_weights()?, extent, strides)
+        Panels::pack(self.level, &self.centered_weights::<T>()?.values()?, extent, strides)
     }
 
     pub(super) fn for_depthwise(&self) -> Result<Arc<depthwise::Weights>> {
         self.packed(Form::Depthwise, || {
             let weights = self.centered_weights::<f32>()?;
+            let weights = weights.values::<f32>()?;
             let (row, column) = self.strides();
             depthwise::Weights::pack(self.level, self.taps(), self.outputs, &|tap, output| {
                 weights[tap * row + output * column]

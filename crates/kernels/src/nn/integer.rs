@@ -206,6 +206,7 @@ impl Filter {
     /// For each output, the sum of `term` over its weights.
     fn totals(&self, term: impl Fn(i64) -> i64) -> Result<Vec<i64>> {
         let weights = self.centered_weights::<i16>()?;
+        let weights = weights.values::<i16>()?;
         let (row, column) = self.strides();
         let rows = 0..self.taps() * self.inputs;
         alloc::collect(

@@ -1,7 +1,7 @@
 //! The tree of PyTorch modules that a file's names reveal, and the module in which each operation works.
 //!
-//! A module is called a scope here, since a `Module` is a part of an MLIR file. Only `Builder::scopes_in` knows how a
-//! converter spells its paths; all else works on lists of scopes.
+//! A module is called a scope here, since a `Module` is a part of an MLIR file. Only `Builder` knows how a converter
+//! spells its paths; all else works on lists of scopes.
 
 use std::ops::Index;
 
@@ -10,8 +10,9 @@ use smallvec::SmallVec;
 use smol_str::format_smolstr;
 
 use super::litert_torch::{self, Level};
+use super::torch_onnx;
 use crate::model::catalogue::{self, Category};
-use crate::model::{Attr, GraphId, Model, Name, NodeId, ValueId};
+use crate::model::{Attr, Format, GraphId, Model, Name, NodeId, ValueId};
 
 /// Modules nested deeper than this count as part of their ancestor, which bounds every walk up the tree.
 const DEEPEST: usize = 24;
@@ -97,7 +98,9 @@ impl Hierarchy {
         let mut hierarchy = builder.hierarchy;
         hierarchy.name_scopes();
         for graph in graphs {
-            hierarchy.place_layers(model, &model[graph].nodes);
+            if model.format != Format::Onnx {
+                hierarchy.place_layers(model, &model[graph].nodes);
+            }
             hierarchy.place_unnamed(model, &model[graph].nodes);
         }
         hierarchy
@@ -234,6 +237,9 @@ impl<'a> Builder<'a> {
     /// Gives each node a first place, unless no name in the graph holds a module.
     fn read_names(&mut self, graph: GraphId) -> bool {
         let model = self.model;
+        if model.format == Format::Onnx {
+            return self.read_onnx_names(graph);
+        }
         if model[graph].nodes.iter().all(|&node| self.scopes_in(model[node].scoped_name()).is_empty()) {
             return false;
         }
@@ -242,6 +248,38 @@ impl<'a> Builder<'a> {
             self.hierarchy.places.insert(node, place);
         }
         true
+    }
+
+    fn read_onnx_names(&mut self, graph: GraphId) -> bool {
+        let nodes = &self.model[graph].nodes;
+        let places: Vec<Place> = nodes.iter().map(|&node| self.onnx_place(node)).collect();
+        if places.iter().all(|place| place.home == ScopeId::ROOT) {
+            return false;
+        }
+        self.hierarchy.places.extend(nodes.iter().copied().zip(places));
+        true
+    }
+
+    fn onnx_place(&mut self, id: NodeId) -> Place {
+        let model = self.model;
+        let node = &model[id];
+        let mut place = Place {
+            home: ScopeId::ROOT,
+            last: None,
+            evidence: Evidence::Neighbours,
+            named: Scopes::new(),
+            named_by_weights: Scopes::new(),
+        };
+        if let Some(word) = torch_onnx::derivation(node) {
+            place.evidence = Evidence::Derived(word.into());
+        } else if let Some(levels) = torch_onnx::levels(node) {
+            let own = torch_onnx::folded_convolution(model, node, &levels);
+            place.home = self.add_path(own.as_ref().unwrap_or(&levels));
+            place.last = (!torch_onnx::may_do_more(model, node)).then(|| self.add_path(&levels));
+            place.evidence = Evidence::Named;
+            place.named.push(place.home);
+        }
+        place
     }
 
     /// The converter begins a fused name with the last of the operations that it replaced.

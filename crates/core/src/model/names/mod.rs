@@ -7,6 +7,7 @@ mod results;
 mod short;
 #[cfg(test)]
 mod tests;
+mod torch_onnx;
 
 pub use find::Entry;
 pub use hierarchy::{Hierarchy, Scope, ScopeId};

@@ -5,7 +5,7 @@ use smol_str::format_smolstr;
 
 use super::hierarchy::{Evidence, Hierarchy, ScopeId, is_layer};
 use super::results::Exits;
-use crate::model::{GraphId, Model, Name, NodeId, ValueId, catalogue};
+use crate::model::{Format, GraphId, Model, Name, NodeId, ValueId, catalogue};
 
 /// Only those that differ from the name in the file.
 #[derive(Default)]
@@ -17,7 +17,7 @@ pub struct ShortNames {
 impl ShortNames {
     pub fn new(model: &Model, hierarchy: &Hierarchy, exits: &Exits) -> ShortNames {
         let has_fused_names = model.nodes.iter().any(|node| node.scoped_name().contains(';'));
-        if !has_fused_names {
+        if !has_fused_names && hierarchy.places.is_empty() {
             return ShortNames::default();
         }
         let mut namer = Namer {
@@ -29,7 +29,10 @@ impl ShortNames {
         };
         namer.name_results(exits);
         namer.name_operations();
-        namer.name_weights();
+        // An ONNX file's weights have the names of their parameters.
+        if model.format != Format::Onnx {
+            namer.name_weights();
+        }
         namer.keep_first_members();
         namer.short
     }

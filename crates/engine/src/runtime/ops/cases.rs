@@ -5,6 +5,8 @@
 //! | Key | Holds |
 //! | --- | --- |
 //! | `op`, `attrs` | One operator by its name in the vocabulary, and its attributes |
+//! | `version` | The version of the vocabulary, where it has any |
+//! | `binary` | In their place, an ONNX file in base64 |
 //! | `model` | In their place, a pbtxt or MLIR text, for what needs a graph |
 //! | `feed`, `fetch` | The names of the model's values, unless those are its own inputs and outputs |
 //! | `files` | What the model's folder holds, as text by name |
@@ -23,6 +25,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value as Json;
 
 use crate::runtime::{Request, Session, Settings};
@@ -118,7 +121,11 @@ fn model_of(vocabulary: Vocabulary, case: &Json) -> Model {
     if let Some(model) = case["model"].as_str() {
         return read_text(model);
     }
-    let mut test = OpTest::new(vocabulary, text(&case["op"]));
+    if let Some(file) = case["binary"].as_str() {
+        return tensorscope_formats::read("test", BASE64_STANDARD.decode(file).unwrap().into(), &Job::default())
+            .unwrap();
+    }
+    let mut test = OpTest::new(vocabulary, text(&case["op"])).version(case["version"].as_u64().unwrap_or(0) as u32);
     for (key, value) in case["attrs"].as_object().into_iter().flatten() {
         test = test.attr(key, attr_of(value));
     }

@@ -109,6 +109,11 @@ mod tests {
     }
 
     #[test]
+    fn every_onnx_operator_gives_its_recorded_values() {
+        check_cases(Vocabulary::Onnx, &["onnx/cases.jsonl", "onnx/specified.jsonl"]);
+    }
+
+    #[test]
     fn every_built_in_operator_gives_its_specified_values() {
         check_cases(Vocabulary::Other, &["builtin.jsonl"]);
     }

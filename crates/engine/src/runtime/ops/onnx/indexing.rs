@@ -53,7 +53,21 @@ fn compress_shape(site: &Site) -> Inferred {
 fn gather(call: &mut Call) -> Result<Outputs> {
     let [table, indices] = call.inputs()?;
     let axis = axis_attr(call.node, 0, table.rank())?;
-    one(array::gather(table, &from_start(indices, &[table.shape()[axis]])?, axis, 0)?)
+    let indices = from_start(indices, &[table.shape()[axis]])?;
+    one(if axis == 0 { gather_rows(table, &indices)? } else { array::gather(table, &indices, axis, 0)? })
+}
+
+/// A few rows of an embedding are not worth a copy of the whole table.
+pub fn gather_rows(table: &Tensor, indices: &Tensor) -> Result<Tensor> {
+    let [_, rows, length] = array::split_at_axis(table.shape(), 0)?;
+    if !table.is_copied_when_read() || !(1..rows).contains(&indices.len()) {
+        return array::gather(table, indices, 0, 0);
+    }
+    let mut parts = Vec::new();
+    for &index in indices.integers()?.iter() {
+        parts.push(table.flat_slice(array::checked_index(index, rows)? * length, &[length])?);
+    }
+    array::concat(&parts.iter().collect::<Vec<_>>(), 0)?.reshaped(&[indices.shape(), &table.shape()[1..]].concat())
 }
 
 fn gather_shape(site: &Site) -> Inferred {

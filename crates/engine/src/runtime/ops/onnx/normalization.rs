@@ -16,7 +16,13 @@ pub const OPS: OpTable = &[
     Op::new("SimplifiedLayerNormalization", root_mean_square).role(Role::Normalize).dtype(simplified_dtype),
     Op::new("Softmax", |call| over_trailing_axes(call, softmax)).role(Role::Softmax { log: false }),
     Op::new("Softmax", |call| over_one_axis(call, softmax)).since(13).role(Role::Softmax { log: false }),
-    Op::new("com.microsoft.EmbedLayerNormalization", embed).shape(embed_shape).dtype(embed_dtype),
+    Op::new("com.microsoft.EmbedLayerNormalization", |call| embed(call, false))
+        .shape(embed_shape)
+        .dtype(embed_dtype::<2>),
+    Op::new("com.microsoft.QEmbedLayerNormalization", |call| embed(call, true))
+        .shape(embed_shape)
+        .dtype(embed_dtype::<8>)
+        .scales(|index| index > 7),
     Op::new("com.microsoft.SkipLayerNormalization", |call| skip(call, true))
         .role(Role::Normalize)
         .shape(skip_shape)
@@ -129,24 +135,30 @@ fn skip_dtype(site: &Site, index: usize) -> Inferred<DType> {
     if matches!(index, 1 | 2) { Ok(DType::F32) } else { like::<0>(site, 0) }
 }
 
-fn embed(call: &mut Call) -> Result<Outputs> {
+/// Inputs 2 to 6 are three tables, a scale and a bias. If they are `quantized`, their scales and zero points follow.
+fn embed(call: &Call, quantized: bool) -> Result<Outputs> {
+    let to_real = |index: usize, stored: &Tensor| {
+        if quantized { real(stored, call.input(index + 6)?, call.optional_input(index + 11)) } else { widened(stored) }
+    };
+    let rows = |table: usize, indices: &Tensor| to_real(table, &gather_rows(call.input(table)?, indices)?);
     let tokens = call.input(0)?;
-    let words = call.input(2)?;
     let [batch, length] = tokens.dims()?;
-    let positions =
-        call.optional_input(8).map_or_else(|| array::iota(DType::I64, &[length], 0), |given| Ok(given.clone()))?;
-    let mut sum = widened(&array::gather(words, tokens, 0, 0)?)?;
-    sum = biased(sum, Some(&array::gather(call.input(3)?, &positions, 0, 0)?))?;
+    let positions = match call.optional_input(8) {
+        Some(given) if !quantized => given.clone(),
+        _ => array::iota(DType::I64, &[length], 0)?,
+    };
+    let mut sum = add(&rows(2, tokens)?, &rows(3, &positions)?)?;
     if let Some(segments) = call.optional_input(1) {
-        sum = biased(sum, Some(&array::gather(call.input(4)?, segments, 0, 0)?))?;
+        sum = add(&sum, &rows(4, segments)?)?;
     }
     let found = standardize(&sum, 2, call.attr_or("epsilon", 1e-12)?, true)?;
-    let result = affine(&found.values, call.input(5)?, call.optional_input(6))?;
+    let result = affine(&found.values, &to_real(5, call.input(5)?)?, Some(&to_real(6, call.input(6)?)?))?;
+    let dtype = if quantized { DType::F32 } else { call.input(2)?.dtype() };
     let lengths = match call.optional_input(7) {
         Some(mask) => math::reduce(Reduction::Sum, &mask.cast(DType::I32)?, &[1], false)?,
         None => Tensor::zeros(DType::I32, &[batch])?,
     };
-    many([result.cast(words.dtype())?, lengths, sum.cast(words.dtype())?])
+    many([result.cast(dtype)?, lengths, sum.cast(dtype)?])
 }
 
 fn embed_shape(site: &Site) -> Inferred {
@@ -155,8 +167,8 @@ fn embed_shape(site: &Site) -> Inferred {
     Ok([embedded.clone(), Shape::ranked([tokens[0]]), embedded].into_iter().collect())
 }
 
-fn embed_dtype(site: &Site, index: usize) -> Inferred<DType> {
-    if index == 1 { Ok(DType::I32) } else { like::<2>(site, 0) }
+fn embed_dtype<const FLOATS: usize>(site: &Site, index: usize) -> Inferred<DType> {
+    if index == 1 { Ok(DType::I32) } else { like::<FLOATS>(site, 0) }
 }
 
 /// Standardizes each of `groups` runs of channels. The scale and the bias are for each channel, or for each group.
@@ -262,6 +274,8 @@ use tensorscope_kernels::math::{self, Binary, Extreme, Reduction, Unary};
 use tensorscope_kernels::nn::{self, Epilogue, Pooling, Step};
 
 use super::arithmetic::{add, along, biased, div, mul, number, on_axis, scaled, shifted, sub, widened};
+use super::indexing::gather_rows;
 use super::operands::{axis_attr, like, many};
+use super::quantize::real;
 use crate::runtime::shape::{Inferred, Site, unchanged};
 use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};

@@ -12,6 +12,7 @@ pub const OPS: OpTable = &[
         .role(GATHER)
         .scales(|index| index > 1)
         .dtype(like::<2>),
+    Op::new("com.microsoft.MatMulBnb4", coded_product).shape(block_product_shape).scales(|index| index == 2),
     Op::new("com.microsoft.MatMulNBits", block_product)
         .shape(block_product_shape)
         .scales(|index| matches!(index, 2..=4)),
@@ -155,7 +156,7 @@ fn gather_blocks(call: &mut Call) -> Result<Outputs> {
     let axes = array::axes(&[call.attr_or("gather_axis", 0)?, call.attr_or("quantize_axis", 1)?], 2)?;
     ensure!(axes == [0, 1], "only whole rows of blocks can be gathered");
     let chosen = from_start(&indices.reshaped(&[indices.len()])?, &[rows])?;
-    let pick = |tensor: &Tensor| array::gather(tensor, &chosen, 0, 0);
+    let pick = |tensor: &Tensor| gather_rows(tensor, &chosen);
     let zero_points = call.optional_input(3).map(pick).transpose()?;
     let block = call.attr_or("block_size", 128)?;
     let values = if table.dtype() == DType::U8 {
@@ -168,15 +169,74 @@ fn gather_blocks(call: &mut Call) -> Result<Outputs> {
     one(values.reshaped(&[indices.shape(), &values.shape()[1..]].concat())?.cast(scales.dtype())?)
 }
 
+/// What the sixteen codes of bitsandbytes stand for: as a small float, and as quantiles of a normal distribution.
+const CODES: [[f32; 16]; 2] = [
+    [
+        0.0,
+        1.0 / 192.0,
+        2.0 / 3.0,
+        1.0,
+        1.0 / 3.0,
+        0.5,
+        1.0 / 6.0,
+        0.25,
+        -0.0,
+        -1.0 / 192.0,
+        -2.0 / 3.0,
+        -1.0,
+        -1.0 / 3.0,
+        -0.5,
+        -1.0 / 6.0,
+        -0.25,
+    ],
+    [
+        -1.0,
+        -0.6961928,
+        -0.52507305,
+        -0.3949175,
+        -0.28444138,
+        -0.18477343,
+        -0.091050036,
+        0.0,
+        0.0795803,
+        0.1609302,
+        0.2461123,
+        0.33791524,
+        0.44070983,
+        0.562617,
+        0.72295684,
+        1.0,
+    ],
+];
+
+fn coded_product(call: &mut Call) -> Result<Outputs> {
+    let [input, packed, peaks] = call.inputs()?;
+    ensure!(call.attr_or("transB", true)?, "weights that are not transposed are not supported");
+    let table = CODES.get(call.attr::<usize>("quant_type")?).context("the kind of codes is unknown")?;
+    let shape = [call.attr("N")?, call.attr("K")?];
+    let count = alloc::element_count(&shape)?;
+    let bytes = packed.elements::<u8>()?;
+    ensure!(bytes.len() == count.div_ceil(2), "{} does not hold {count} codes", packed.summary());
+    // The first of two codes is the high half of its byte.
+    let values =
+        alloc::collect((0..count).map(|index| table[usize::from(bytes[index / 2] >> (4 - index % 2 * 4) & 15)]))?;
+    let weights = real(&Tensor::vector(values), &unblocked(peaks, 0, count, call.attr("block_size")?)?, None)?;
+    one(Filter::new(&weights.reshaped(&shape)?, Layout::OutputsFirst)?.apply(
+        input,
+        Operation::FullyConnected,
+        &Epilogue::NONE,
+    )?)
+}
+
 use anyhow::{Context, Result, bail, ensure};
-use tensorscope_core::tensor::{DType, Shape, Tensor};
+use tensorscope_core::tensor::{DType, Shape, Tensor, alloc};
 use tensorscope_kernels::array;
 use tensorscope_kernels::math::{self, Reduction, Unary};
 use tensorscope_kernels::nn::{Epilogue, Filter, Layout, Operation};
 
 use super::arithmetic::{biased, div, mul, narrowed, on_axis, remapped, sub, widened};
 use super::cast::convert;
-use super::indexing::{GATHER, from_start};
+use super::indexing::{GATHER, from_start, gather_rows};
 use super::operands::{axis_attr, dtype_attr, like, many};
 use crate::runtime::shape::{self, Inferred, Site, single};
 use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};

@@ -4,6 +4,9 @@ pub const OPS: OpTable = &[
     Op::new("GRU", |call| unroll(call, Kind::Gru)).shape(recurrent_shape),
     Op::new("LSTM", |call| unroll(call, Kind::Lstm)).shape(recurrent_shape),
     Op::new("RNN", |call| unroll(call, Kind::Plain)).shape(recurrent_shape),
+    Op::new("com.microsoft.DynamicQuantizeLSTM", |call| unroll(call, Kind::Lstm))
+        .shape(recurrent_shape)
+        .scales(|index| index > 7),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,11 +34,32 @@ impl Kind {
     }
 }
 
+struct Matrix {
+    filter: Filter,
+    /// Of integer weights, for which the input is quantized on the fly.
+    scales: Option<Tensor>,
+}
+
+impl Matrix {
+    fn apply(&self, input: &Tensor, bias: &Tensor) -> Result<Tensor> {
+        let Some(scales) = &self.scales else {
+            return self.filter.apply(
+                input,
+                Operation::FullyConnected,
+                &Epilogue { bias: Some(bias), ..Epilogue::NONE },
+            );
+        };
+        let [bytes, scale, zero_point] = quantize_dynamically(input)?;
+        let sums = self.filter.integer_sums(&bytes, &[zero_point.item()?], Operation::FullyConnected)?;
+        real_product(&sums, &scale, scales, Some(bias))
+    }
+}
+
 /// The packed matrices of one direction.
 struct Weights {
-    input: Filter,
+    input: Matrix,
     /// One for each gate.
-    recurrent: Vec<Filter>,
+    recurrent: Vec<Matrix>,
 }
 
 struct Cell<'a> {
@@ -60,8 +84,7 @@ impl Cell<'_> {
     }
 
     fn recurrent(&self, gate: usize, hidden: &Tensor) -> Result<Tensor> {
-        let epilogue = Epilogue { bias: Some(&self.recurrent_biases[gate]), ..Epilogue::NONE };
-        self.weights.recurrent[gate].apply(hidden, Operation::FullyConnected, &epilogue)
+        self.weights.recurrent[gate].apply(hidden, &self.recurrent_biases[gate])
     }
 
     /// The next states. `inputs` is what the step's input adds to each gate.
@@ -123,14 +146,37 @@ fn activations<'a>(call: &Call<'a>, kind: Kind, directions: usize) -> Result<Vec
     Ok(names.into_iter().map(activation).collect())
 }
 
-fn pack(call: &Call, kind: Kind) -> Result<Vec<Weights>> {
-    let mut packed = Vec::new();
-    for (input, recurrent) in array::unstack(call.input(1)?, 0)?.iter().zip(array::unstack(call.input(2)?, 0)?) {
-        let gates = array::split_evenly(&recurrent, 0, kind.gates())?;
-        let recurrent = gates.iter().map(|gate| Filter::new(gate, Layout::OutputsFirst)).collect::<Result<_>>()?;
-        packed.push(Weights { input: Filter::new(input, Layout::OutputsFirst)?, recurrent });
+/// The sizes of the weights at `index`, as directions, outputs and inputs. Integer weights have their outputs last.
+fn weight_sizes(call: &Call, index: usize) -> Result<[usize; 3]> {
+    let weights = call.input(index)?;
+    let [count, rows, columns] = weights.dims()?;
+    Ok(if weights.dtype().is_integer() { [count, columns, rows] } else { [count, rows, columns] })
+}
+
+/// One direction of the weights at `index`, in `count` equal parts.
+fn matrices(call: &Call, index: usize, direction: usize, count: usize) -> Result<Vec<Matrix>> {
+    let own = |index: usize| array::squeeze(&narrowed(call.input(index)?, 0, direction, 1)?, &[0]);
+    let weights = own(index)?;
+    if weights.dtype().is_float() {
+        let pack = |part: &Tensor| Ok(Matrix { filter: Filter::new(part, Layout::OutputsFirst)?, scales: None });
+        return array::split_evenly(&weights, 0, count)?.iter().map(pack).collect();
     }
-    Ok(packed)
+    let by_output =
+        |index: usize| array::split_evenly(&array::broadcast_to(&own(index)?, &weights.shape()[1..])?, 0, count);
+    let parameters = by_output(6 + 2 * index)?.into_iter().zip(by_output(7 + 2 * index)?);
+    let mut matrices = Vec::new();
+    for (part, (scales, zero_points)) in array::split_evenly(&weights, 1, count)?.iter().zip(parameters) {
+        let filter = Filter::new(part, Layout::OutputsLast)?.with_zero_points(zero_points.values()?.into_owned())?;
+        matrices.push(Matrix { filter, scales: Some(scales) });
+    }
+    Ok(matrices)
+}
+
+fn pack(call: &Call, kind: Kind, direction: usize) -> Result<Weights> {
+    Ok(Weights {
+        input: matrices(call, 1, direction, 1)?.remove(0),
+        recurrent: matrices(call, 2, direction, kind.gates())?,
+    })
 }
 
 /// One direction's row of the optional input at `index`, in `count` equal parts.
@@ -174,15 +220,17 @@ fn unroll(call: &mut Call, kind: Kind) -> Result<Outputs> {
     let input = time_major(call.input(0)?)?;
     let [_, batch, _] = input.dims()?;
     let directions = directions(call.node)?;
-    let [count, rows, size] = call.input(2)?.dims()?;
-    let [input_count, input_rows, _] = call.input(1)?.dims()?;
+    let [count, rows, size] = weight_sizes(call, 2)?;
+    let [input_count, input_rows, _] = weight_sizes(call, 1)?;
     let gates = kind.gates();
     ensure!(
         [count, input_count] == [directions.len(); 2] && [rows, input_rows] == [gates * size; 2],
         "the weights do not hold {gates} gates of {size} in {} directions",
         directions.len()
     );
-    let weights = call.prepared(&[1, 2], |call| pack(call, kind))?;
+    let weights = call.prepared(&[1, 2, 8, 9, 10, 11], |call| {
+        (0..count).map(|direction| pack(call, kind, direction)).collect::<Result<Vec<_>>>()
+    })?;
     let activations = activations(call, kind, count)?;
     let lengths = call.optional_input(4).map(|lengths| lengths.reshaped(&[batch, 1])).transpose()?;
     let mut results = vec![Vec::new(); if kind == Kind::Lstm { 3 } else { 2 }];
@@ -205,8 +253,7 @@ fn unroll(call: &mut Call, kind: Kind) -> Result<Outputs> {
             resets_after_product: call.attr_or("linear_before_reset", false)?,
             couples_gates: call.attr_or("input_forget", false)?,
         };
-        let epilogue = Epilogue { bias: Some(&biases[0]), ..Epilogue::NONE };
-        let sums = cell.weights.input.apply(&input, Operation::FullyConnected, &epilogue)?;
+        let sums = cell.weights.input.apply(&input, &biases[0])?;
         results[0].push(run_direction(&cell, &sums, &mut states, lengths.as_ref(), backwards)?);
         for (result, state) in results[1..].iter_mut().zip(states) {
             result.push(state);
@@ -224,7 +271,7 @@ fn unroll(call: &mut Call, kind: Kind) -> Result<Outputs> {
 fn recurrent_shape(site: &Site) -> Inferred {
     let input = site.dims_of_rank(0, 3)?;
     let count = Some(directions(site.node)?.len());
-    let size = site.dims_of_rank(2, 3)?[2];
+    let size = site.attr("hidden_size").ok();
     let (steps, state) = if site.attr_or("layout", false)? {
         ([input[0], input[1], count, size], [input[0], count, size])
     } else {
@@ -244,5 +291,7 @@ use tensorscope_kernels::nn::{Epilogue, Filter, Layout, Operation};
 use super::activation::Activation;
 use super::arithmetic::{add, biased, move_axis, mul, narrowed, number, sub, widened};
 use super::operands::attr_or;
+use super::qlinear::real_product;
+use super::quantize::quantize_dynamically;
 use crate::runtime::shape::{Inferred, Site};
 use crate::runtime::{Call, Op, OpTable, Outputs};

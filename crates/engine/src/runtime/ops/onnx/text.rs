@@ -45,7 +45,10 @@ fn split(call: &mut Call) -> Result<Outputs> {
         b"" => text::Splitter::Blanks { most_cuts },
         separator => text::Splitter::Separator { separator, most_cuts },
     };
-    let rows = text::split(&input.reshaped(&[input.len()])?, splitter)?;
+    let mut rows = text::split(&input.reshaped(&[input.len()])?, splitter)?;
+    if matches!(splitter, text::Splitter::Blanks { .. }) {
+        rows = without_blanks(&rows)?;
+    }
     let counts: Vec<usize> = rows.splits[0].windows(2).map(|ends| ends[1] - ends[0]).collect();
     let longest = counts.iter().copied().max().unwrap_or(0);
     let tokens = rows.to_dense(&[input.len(), longest], &Tensor::scalar_string(""))?;
@@ -53,6 +56,19 @@ fn split(call: &mut Call) -> Result<Outputs> {
         tokens.reshaped(&[input.shape(), &[longest]].concat())?,
         array::index_tensor(&counts, input.shape(), DType::I64)?,
     ])
+}
+
+/// The kernel gives what follows the last cut as a token, even if that is nothing.
+fn without_blanks(rows: &array::Ragged) -> Result<array::Ragged> {
+    let all = rows.values.strings()?;
+    let mut tokens = Vec::new();
+    let mut splits = vec![0];
+    for ends in rows.splits[0].windows(2) {
+        let trimmed = all[ends[0]..ends[1]].iter().map(|token| token.slice_ref(token.trim_ascii_start()));
+        tokens.extend(trimmed.filter(|token| !token.is_empty()));
+        splits.push(tokens.len());
+    }
+    array::Ragged::new(vec![splits], &Tensor::from_strings(&[tokens.len()], tokens)?)
 }
 
 fn split_shape(site: &Site) -> Inferred {
