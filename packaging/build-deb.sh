@@ -42,7 +42,7 @@ Installed-Size: $(du -sk "$root/usr" | cut -f1)
 Depends: libc6 (>= $libc), libgcc-s1, libxkbcommon-x11-0, libx11-xcb1, libxcursor1, libxi6, libvulkan1 | libegl1
 Recommends: mesa-vulkan-drivers | libgl1-mesa-dri, xdg-desktop-portal | zenity
 Suggests: fonts-noto-cjk
-Description: inspector for TensorFlow, MLIR and tflite models
+Description: inspector for TensorFlow, MLIR, tflite and ONNX models
  Draws a model's graph, shows its attributes and tensors, runs any part of it
  on the CPU, and finds the operation at which a conversion went wrong.
 CONTROL

@@ -39,7 +39,7 @@ const LONGEST_TEXT: usize = 30;
 #[rustfmt::skip]
 const TELLING_ATTRIBUTES: &[&str] = &[
     "separator", "pattern", "rewrite", "num_buckets", "dense_keys", "sparse_keys", "template", "equation", "DstT",
-    "comparison_direction", "call_target_name", "frame_name", "sym_name", "axis", "dimension", "permutation",
+    "comparison_direction", "call_target_name", "frame_name", "sym_name", "axis", "dimension", "permutation", "perm", "to",
 ];
 
 #[derive(Clone, Copy, PartialEq, Debug)]
@@ -399,6 +399,13 @@ fn describe_shape(dtype: Option<DType>, shape: &Shape) -> String {
 }
 
 fn region_key(model: &Model, node: NodeId, index: usize) -> Name {
+    // ONNX holds each in an attribute, in any order.
+    let name = &model[model[node].regions[index]].name;
+    if let Some((key, _)) =
+        model[node].attrs.iter().find(|(_, attr)| matches!(attr, Attr::Opaque(held) if held == name))
+    {
+        return elide(key, LONGEST_KEY);
+    }
     match (model[node].regions.len(), role(model, node)) {
         (1, _) => "body".into(),
         (2, Some(Role::Loop)) => ["cond", "body"][index].into(),

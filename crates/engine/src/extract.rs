@@ -248,7 +248,8 @@ mod tests {
     #[test]
     fn random_parts_give_the_values_of_the_whole() {
         let mut random = fastrand::Rng::with_seed(7);
-        let files = ["shapes", "shapes-float", "shapes-int8"].map(|name| samples::find(name).unwrap().bytes);
+        let files =
+            ["shapes", "shapes-float", "shapes-int8", "shapes-onnx"].map(|name| samples::find(name).unwrap().bytes);
         for bytes in files.into_iter().chain([FUNCTIONS, ISLANDS, NODES].map(str::as_bytes)) {
             let model = open(bytes);
             let entry = model.find_entry(None).unwrap();

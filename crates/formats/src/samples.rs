@@ -80,6 +80,15 @@ pub const ALL: &[Sample] = &[
         picture: Some(TRIANGLE),
     },
     Sample {
+        name: "shapes-onnx",
+        file_name: "shapes.onnx",
+        title: "Classifier in ONNX",
+        description: "The classifier with its channels first, a batch of any size, and its layers grouped by module.",
+        bytes: include_bytes!("../../../assets/samples/shapes.onnx"),
+        source: Some("shapes"),
+        picture: Some(TRIANGLE),
+    },
+    Sample {
         name: "shapes-faulty",
         file_name: "shapes_faulty.tflite",
         title: "A faulty conversion",

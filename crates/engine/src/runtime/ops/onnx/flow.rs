@@ -13,8 +13,8 @@ fn holds(condition: &Tensor) -> Result<bool> {
 
 fn branch(site: &Site) -> Result<Control> {
     let arms =
-        [region(site, "else_branch")?, region(site, "then_branch")?].map(|graph| Callee { graph, operands: 0..0 });
-    Ok(Control::Branch { choose: |condition| holds(condition).map(usize::from), arms: arms.into() })
+        [region(site, "then_branch")?, region(site, "else_branch")?].map(|graph| Callee { graph, operands: 0..0 });
+    Ok(Control::Branch { choose: |condition| Ok(usize::from(!holds(condition)?)), arms: arms.into() })
 }
 
 pub fn present(operands: impl IntoIterator<Item = Option<Tensor>>) -> Result<Vec<Tensor>> {

@@ -116,8 +116,11 @@ fn count_ngrams(call: &mut Call) -> Result<Outputs> {
         }
     }
     let counts = Tensor::new(&shape, counts)?;
-    let weights =
-        call.optional_attr::<Vec<f64>>("weights")?.map_or(Tensor::scalar(1f64), Tensor::vector).cast(DType::F32)?;
+    let mut weights = alloc::filled(&[width], 1f32)?;
+    for (&column, weight) in columns.iter().zip(call.attr_or("weights", Vec::<f64>::new())?) {
+        weights[column] = weight as f32;
+    }
+    let weights = Tensor::vector(weights);
     match call.attr("mode")? {
         "TF" => one(counts),
         "IDF" => one(mul(&math::unary(Unary::Sign, &counts)?, &weights)?),
