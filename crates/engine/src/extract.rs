@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensorscope_core::job::Job;
-use tensorscope_core::model::{Entry, GraphId, Initializer, Model, Name, NodeId, ValueId};
+use tensorscope_core::model::{Entry, Format, GraphId, Initializer, Model, Name, NodeId, ValueId};
 use tensorscope_core::tensor::{Tensor, export};
 use tensorscope_formats::Part;
 
@@ -124,7 +124,7 @@ fn input_names(model: &Model, part: &Part, saved: &Model) -> Result<Vec<(String,
     );
     // A GraphDef lists its placeholders in the order of the nodes that they stand for.
     let mut originals: Vec<ValueId> = part.inputs.iter().map(|&(_, value)| value).collect();
-    if !saved[entry.graph].sequential {
+    if saved.format == Format::GraphDef {
         originals.sort();
     }
     let named = listed.into_iter().zip(originals);
@@ -262,6 +262,16 @@ mod tests {
                 check(&model, &Cut::around(&model, &nodes[start..=random.usize(start..nodes.len())]).unwrap());
             }
         }
+    }
+
+    #[test]
+    fn an_onnx_part_lists_its_inputs_in_the_order_of_the_cut() {
+        let model = open(samples::find("shapes-onnx").unwrap().bytes);
+        let entry = model.find_entry(None).unwrap();
+        let [later, earlier, sum] = ["block4.pointwise", "block3", "block4"].map(|path| model.find_fetch(entry, path).unwrap());
+        let part = check(&model, &Cut { entry, from: vec![later, earlier], fetches: vec![sum], all_values: false });
+        assert!(part.inputs.iter().all(|(name, value)| model[*value].name == *name), "{:?}", part.inputs);
+        assert_eq!((part.model.nodes.len(), part.model.values.len()), (1, 3));
     }
 
     #[test]

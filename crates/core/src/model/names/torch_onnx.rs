@@ -28,6 +28,9 @@ pub fn levels(node: &Node) -> Option<Vec<Level<'_>>> {
         }
     };
     let mut levels = Vec::new();
+    if namespace(node).is_none() {
+        levels.push(Level { class: "Model", attribute: "" });
+    }
     let mut outer = "";
     for (module, class) in modules {
         // A module's name may repeat that of the module around it, and holds those of the lists between them.

@@ -39,7 +39,7 @@ impl Stack {
     }
 
     fn push(&mut self, item: Tensor) {
-        self.charges.push(alloc::charge(item.memory_size()));
+        self.charges.push(alloc::charge(size_of::<Tensor>() + item.memory_size()));
         self.items.push(item);
     }
 
@@ -156,6 +156,8 @@ impl Scan {
             }
         }
         let length = inputs[0].shape()[0];
+        // An empty tensor can claim any number of steps.
+        alloc::check(length, size_of::<Tensor>())?;
         ensure!(inputs.iter().all(|input| input.shape()[0] == length), "the scanned inputs differ in length");
         let stacks = Stack::all(site, region(site, "body")?, states.len());
         let output_axes = scan_list(site, "scan_output_axes", stacks.len())?;
@@ -200,6 +202,7 @@ fn scan_batches(call: &mut Call) -> Result<Outputs> {
     let site = call.site();
     let body = region(&site, "body")?;
     let [_, batch, _] = array::split_at_axis(call.input(1)?.shape(), 0)?;
+    alloc::check(batch, size_of::<Tensor>())?;
     let mut stacks = Stack::all(&site, body, 0);
     for member in 0..batch {
         let operands = call.inputs_from(1)?.into_iter().map(|input| row(input, member)).collect::<Result<_>>()?;
@@ -212,14 +215,18 @@ fn scan_batches(call: &mut Call) -> Result<Outputs> {
     stacks.iter().map(|stack| stack.stacked(0)).collect()
 }
 
-use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
-use tensorscope_core::model::GraphId;
+
+
+use std::sync::{Arc};
+
+use anyhow::{Result, ensure, Context};
+use tensorscope_core::model::{GraphId};
 use tensorscope_core::tensor::{Tensor, ValueType, alloc};
-use tensorscope_kernels::array;
+use tensorscope_kernels::{array};
 
+use crate::runtime::{Call, Callee, Carried, Control, Iteration, Op, OpTable, Outputs, Role};
+use crate::runtime::shape::{Site};
 use super::arithmetic::{move_axis, narrowed};
 use super::operands::{attr_or, region, unknown_dtype};
-use crate::runtime::shape::Site;
-use crate::runtime::{Call, Callee, Carried, Control, Iteration, Op, OpTable, Outputs, Role};
+

@@ -150,6 +150,8 @@ fn order(node: &Node, rank: usize) -> Result<Vec<usize>> {
 
 fn transpose(call: &mut Call) -> Result<Outputs> {
     let input = call.input(0)?;
+    // Tied weights are transposed once, so an aligned copy of them is not worth keeping.
+    let input = &if input.is_copied_when_read() { input.flat_slice(0, input.shape())? } else { input.clone() };
     one(array::transpose(input, &order(call.node, input.rank())?)?)
 }
 
@@ -168,12 +170,15 @@ fn transpose_shape(site: &Site) -> Inferred {
     ranked(order.into_iter().map(|axis| dims[axis]))
 }
 
-use anyhow::{Result, bail, ensure};
-use tensorscope_core::model::Node;
-use tensorscope_core::tensor::Shape;
-use tensorscope_kernels::array;
 
-use super::operands::{attr_or, axis_attr, known_listed, listed, many};
-use crate::runtime::role::{Axes, Operands};
-use crate::runtime::shape::{self, Inferred, Site, known, ranked, unchanged};
+
+use anyhow::{Result, bail, ensure};
+use tensorscope_core::model::{Node};
+use tensorscope_core::tensor::{Shape};
+use tensorscope_kernels::{array};
+
 use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
+use crate::runtime::role::{Axes, Operands};
+use crate::runtime::shape::{Inferred, Site, known, ranked, unchanged, self};
+use super::operands::{attr_or, axis_attr, listed, known_listed, many};
+

@@ -31,7 +31,7 @@ fn linear_attention(call: &mut Call) -> Result<Outputs> {
         Some(past) => past.cast(DType::F32)?,
         None => Tensor::zeros(DType::F32, &[batch, heads, features, value.shape()[3]])?,
     };
-    let mut outputs = Vec::new();
+    let mut outputs = alloc::with_capacity(steps)?;
     for step in 0..steps {
         Job::current().check()?;
         let row = |heads: &Tensor| narrowed(heads, 2, step, 1);
@@ -51,14 +51,17 @@ fn linear_attention(call: &mut Call) -> Result<Outputs> {
     many([result.cast(input.dtype())?, state.cast(call.optional_input(3).unwrap_or(input).dtype())?])
 }
 
-use anyhow::{Result, bail, ensure};
-use tensorscope_core::job::Job;
-use tensorscope_core::tensor::{DType, Tensor};
-use tensorscope_kernels::math::{self, Unary};
-use tensorscope_kernels::{array, nn};
 
-use super::arithmetic::{add, mul, narrowed, scaled, sub};
-use super::attention::{join_heads, shared_heads, split_heads};
-use super::operands::{like, many};
-use crate::runtime::shape::{Inferred, Site};
+
+use anyhow::{Result, bail, ensure};
+use tensorscope_core::job::{Job};
+use tensorscope_core::tensor::{DType, Tensor, alloc};
+use tensorscope_kernels::{array, nn};
+use tensorscope_kernels::math::{Unary, self};
+
 use crate::runtime::{Call, Op, OpTable, Outputs};
+use crate::runtime::shape::{Inferred, Site};
+use super::arithmetic::{add, sub, mul, scaled, narrowed};
+use super::attention::{split_heads, join_heads, shared_heads};
+use super::operands::{many, like};
+

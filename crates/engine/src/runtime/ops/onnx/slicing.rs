@@ -151,13 +151,16 @@ fn triangle(call: &mut Call) -> Result<Outputs> {
     one(array::select(&diagonal_mask(rows, columns, side, diagonal)?, input, &Tensor::zeros(input.dtype(), &[])?)?)
 }
 
-use anyhow::{Context, Result, bail, ensure};
-use tensorscope_core::tensor::{DType, Tensor};
-use tensorscope_kernels::array::{self, View};
-use tensorscope_kernels::math::{self, Comparison};
 
-use super::arithmetic::{number, remapped, sub};
-use super::layout::MOVE;
-use super::operands::{known_listed, listed};
-use crate::runtime::shape::{Dim, Inferred, Site, ranked, unchanged};
+
+use anyhow::{Result, bail, ensure, Context};
+use tensorscope_core::tensor::{DType, Tensor};
+use tensorscope_kernels::array::{View, self};
+use tensorscope_kernels::math::{Comparison, self};
+
 use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
+use crate::runtime::shape::{Dim, Inferred, Site, ranked, unchanged};
+use super::arithmetic::{sub, number, remapped};
+use super::layout::{MOVE};
+use super::operands::{listed, known_listed};
+
