@@ -5,7 +5,7 @@ import onnx
 
 from .case import Array, Case
 from .draw import Draw, Generator
-from .onnx_op import floats, ints, operator
+from .onnx_op import Attributes, floats, ints, operator
 
 
 def tensors(draw: Draw, *shapes: list[int]) -> list[Array | None]:
@@ -17,7 +17,7 @@ def attention(draw: Draw) -> Case:
     inputs = tensors(draw, [1, 2, 4], [1, 2, 2 * shared], [1, 2, 3 * shared], [2, 2 + past])
     if past:
         inputs += tensors(draw, [1, shared, past, 2], [1, shared, past, 3])
-    attributes = {"is_causal": draw.integer(0, 1), "softcap": draw.choice((0.0, 0.5))}
+    attributes: Attributes = {"is_causal": draw.integer(0, 1), "softcap": draw.choice((0.0, 0.5))}
     return operator("Attention", inputs, outputs=3 if past else 1, q_num_heads=2, kv_num_heads=shared, **attributes)
 
 
@@ -66,7 +66,7 @@ def multi_head(draw: Draw) -> Case:
     past = draw.integer(0, 1)
     inputs = [*tensors(draw, [2, 2, 2], [2, 2, 2], [2, 2, 2], [6]), key_mask(draw, 2 + past), None]
     inputs += tensors(draw, [2, 2, past, 1], [2, 2, past, 1]) if past else []
-    attributes = {"num_heads": 2, "unidirectional": draw.integer(0, 1)}
+    attributes: Attributes = {"num_heads": 2, "unidirectional": draw.integer(0, 1)}
     return operator("com.microsoft.MultiHeadAttention", inputs, outputs=3 if past else 1, **attributes)
 
 
@@ -76,7 +76,7 @@ def grouped(draw: Draw) -> Case:
     size = 16 if rotates else 8
     inputs = tensors(draw, [1, steps, 2 * size], *[[1, steps, size]] * 2, *[[1, 1, past, size]] * 2)
     inputs += [np.array([2], np.int32), np.array(3, np.int32), *tensors(draw, *[[3, 8]] * 2 * rotates)]
-    attributes = {"do_rotary": int(rotates), "local_window_size": draw.choice((-1, 2))}
+    attributes: Attributes = {"do_rotary": int(rotates), "local_window_size": draw.choice((-1, 2))}
     return operator("com.microsoft.GroupQueryAttention", inputs, outputs=3, num_heads=2, kv_num_heads=1, **attributes)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from .case import DTYPES, Case
 from .draw import Draw, Generator
-from .onnx_op import FLOATS, NUMBERS, floats, ints, operator, type_number
+from .onnx_op import FLOATS, NUMBERS, Attributes, floats, ints, operator, type_number
 
 UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor HardSwish IsNaN Log Mish Neg Reciprocal Relu
 Round Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh com.microsoft.Gelu"""
@@ -26,7 +26,7 @@ EQUATIONS = ("ij,jk", "bij,bjk->bki", "ii->i", "...ij->...ji", "ij,jk,kl->il", "
 
 
 def unary(name: str, draw: Draw) -> Case:
-    attributes = {key: draw.uniform(0.1, 2) for key in PARAMETERS.get(name, "").split() if draw.chance()}
+    attributes: Attributes = {key: draw.uniform(0.1, 2) for key in PARAMETERS.get(name, "").split() if draw.chance()}
     # ONNX Runtime shrinks doubles in single precision.
     data = draw.tensor("f32" if name == "Shrink" else draw.choice(FLOATS), draw.shape(), -2, 2, 0.3 * (name == "IsNaN"))
     return operator(name, [data], slack=4, **attributes)
@@ -97,7 +97,7 @@ def reduction(name: str, draw: Draw) -> Case:
 
 def arg_extreme(name: str, draw: Draw) -> Case:
     shape = draw.shape(1, empty=0)
-    flags = {key: draw.integer(0, 1) for key in ("keepdims", "select_last_index")}
+    flags: Attributes = {key: draw.integer(0, 1) for key in ("keepdims", "select_last_index")}
     return operator(name, [draw.tensor("i32", shape, 0, 2)], axis=draw.axis(len(shape)), **flags)
 
 
@@ -127,7 +127,7 @@ def gemm(name: str, draw: Draw) -> Case:
     left, right = draw.tensor("f32", [rows, depth]), draw.tensor("f32", [depth, columns])
     flip_left, flip_right = draw.integer(0, 1), draw.integer(0, 1)
     inputs = [left.T.copy() if flip_left else left, right.T.copy() if flip_right else right]
-    attributes: dict[str, object] = {"transA": flip_left, "transB": flip_right, "alpha": draw.uniform(0.5, 2)}
+    attributes: Attributes = {"transA": flip_left, "transB": flip_right, "alpha": draw.uniform(0.5, 2)}
     if name.endswith("Gemm"):
         inputs.append(draw.tensor("f32", draw.broadcastable([rows, columns])))
         attributes["beta"] = draw.uniform(0.5, 2)
@@ -138,7 +138,7 @@ def gemm(name: str, draw: Draw) -> Case:
 
 def batch_transposed(draw: Draw) -> Case:
     inputs = [draw.tensor("f32", [2, 3, 2]), draw.tensor("f32", [2, 3, 2])]
-    flags = {key: draw.integer(0, 1) for key in ("transA", "transB")}
+    flags: Attributes = {key: draw.integer(0, 1) for key in ("transA", "transB")}
     return operator("com.microsoft.FusedMatMul", inputs, transBatchA=1, transBatchB=1, **flags)
 
 
@@ -159,7 +159,7 @@ def fourier(draw: Draw) -> Case:
     parts = draw.integer(1, 2)
     data = draw.tensor("f32", [1, draw.integer(2, 9), draw.integer(2, 4), parts])
     length, axis = ints(draw.integer(2, 9)) if draw.chance() else None, draw.integer(1, 2)
-    flags = {"onesided": 1} if parts == 1 and draw.chance() else {"inverse": draw.integer(0, 1)}
+    flags: Attributes = {"onesided": 1} if parts == 1 and draw.chance() else {"inverse": draw.integer(0, 1)}
     if draw.chance():
         return operator("DFT", [data, length], version=17, axis=axis, slack=20, **flags)
     return operator("DFT", [data, length, ints(axis)], slack=20, **flags)
@@ -180,7 +180,7 @@ def window(name: str, draw: Draw) -> Case:
 
 
 def infinite(draw: Draw) -> Case:
-    flags = {key: draw.integer(0, 1) for key in ("detect_positive", "detect_negative")}
+    flags: Attributes = {key: draw.integer(0, 1) for key in ("detect_positive", "detect_negative")}
     return operator("IsInf", [draw.tensor("f32", draw.shape(), special=0.8)], **flags)
 
 

@@ -8,7 +8,7 @@ from onnx import numpy_helper
 
 from .case import Array, Case
 from .draw import Draw, Generator
-from .onnx_op import floats, ints, operator, words
+from .onnx_op import Attributes, floats, ints, operator, words
 
 TRANSFORMS = ("NONE", "LOGISTIC", "SOFTMAX", "SOFTMAX_ZERO")
 TESTS = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT")
@@ -27,12 +27,12 @@ def on_samples(name: str, draw: Draw, **attributes: Any) -> Case:
 
 
 def normalize(draw: Draw) -> Case:
-    attributes = {"case_change_action": draw.choice(("NONE", "LOWER", "UPPER")), "locale": "C"}
+    attributes: Attributes = {"case_change_action": draw.choice(("NONE", "LOWER", "UPPER")), "locale": "C"}
     return operator("StringNormalizer", [words(draw, [5])], stopwords=["b"], **attributes)
 
 
 def split(draw: Draw) -> Case:
-    attributes = {"delimiter": draw.choice((None, "a", " ")), "maxsplit": draw.choice((None, 1))}
+    attributes: Attributes = {"delimiter": draw.choice((None, "a", " ")), "maxsplit": draw.choice((None, 1))}
     return operator("StringSplit", [words(draw, [3], ("a b c", "ba", "c  a", "b"))], outputs=2, **attributes)
 
 
@@ -63,7 +63,9 @@ def impute(draw: Draw) -> Case:
 
 
 def linear(name: str, draw: Draw) -> Case:
-    attributes = {"outputs": 2, "classlabels_strings": ["a", "b", "c"]} if "Class" in name else {"targets": 3}
+    attributes: Attributes = (
+        {"outputs": 2, "classlabels_strings": ["a", "b", "c"]} if "Class" in name else {"targets": 3}
+    )
     weights = {"coefficients": numbers(draw, 6), "intercepts": numbers(draw, 3)}
     return on_samples(name, draw, post_transform=draw.choice(TRANSFORMS), **weights, **attributes)
 
@@ -77,7 +79,7 @@ def support_vectors(draw: Draw) -> Case:
 def support_vector_classifier(draw: Draw) -> Case:
     classes = draw.integer(2, 3)
     pairs = classes * (classes - 1) // 2
-    attributes: dict[str, Any] = {
+    attributes: Attributes = {
         "classlabels_ints": [4, 5, 6][:classes],
         "vectors_per_class": [2, 1, 1][:classes],
         "support_vectors": numbers(draw, 2 * (classes + 1)),
@@ -108,7 +110,7 @@ def stumps(draw: Draw, prefix: str, targets: int, least_weight: float) -> dict[s
 
 def tree_regressor(draw: Draw) -> Case:
     aggregate = draw.choice(("SUM", "AVERAGE", "MIN", "MAX"))
-    attributes = {"n_targets": 2, "aggregate_function": aggregate, "base_values": numbers(draw, 2)}
+    attributes: Attributes = {"n_targets": 2, "aggregate_function": aggregate, "base_values": numbers(draw, 2)}
     return on_samples("TreeEnsembleRegressor", draw, **stumps(draw, "target", 2, -1), **attributes)
 
 

@@ -9,7 +9,7 @@ from PIL import Image
 
 from .case import Array, Case
 from .draw import Draw, Generator
-from .onnx_op import floats, ints, operator
+from .onnx_op import Attributes, floats, ints, operator
 
 COORDINATES = ("half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners", "half_pixel_symmetric")
 ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
@@ -20,7 +20,7 @@ def windows(draw: Draw, dilated: bool = True) -> tuple[list[int], dict[str, Any]
     """The spatial sizes of an input, and attributes that place windows on it."""
     rank = draw.choice((1, 2, 2, 3))
     sizes = [draw.integer(1, 3) for _ in range(rank)]
-    attributes: dict[str, Any] = {"kernel_shape": sizes, "strides": [draw.integer(1, size) for size in sizes]}
+    attributes: Attributes = {"kernel_shape": sizes, "strides": [draw.integer(1, size) for size in sizes]}
     if draw.chance(0.3):
         attributes["auto_pad"] = draw.choice(("VALID", "SAME_UPPER", "SAME_LOWER"))
     else:
@@ -91,7 +91,7 @@ def on_images(name: str, draw: Draw, **attributes: Any) -> Case:
 
 def along_axis(name: str, draw: Draw) -> Case:
     data = draw.tensor("f32", draw.shape(2, empty=0))
-    attributes = {"p": draw.integer(1, 2)} if name == "LpNormalization" else {}
+    attributes: Attributes = {"p": draw.integer(1, 2)} if name == "LpNormalization" else {}
     return operator(name, [data], version=draw.choice((11, 13)), axis=draw.axis(data.ndim), **attributes)
 
 
@@ -129,7 +129,7 @@ def recurrent(name: str, draw: Draw) -> Case:
     count, steps, batch, size = 1 + (direction == "bidirectional"), draw.integer(2, 4), 2, draw.integer(1, 3)
     rows = GATES[name] * size
     shapes = [[steps, batch, 2], [count, rows, 2], [count, rows, size], [count, 2 * rows], [count, batch, size]]
-    attributes: dict[str, Any] = {"linear_before_reset": draw.integer(0, 1)} if name == "GRU" else {}
+    attributes: Attributes = {"linear_before_reset": draw.integer(0, 1)} if name == "GRU" else {}
     if name == "LSTM":
         shapes += [[count, batch, size], [count, 3 * size]]
         attributes["input_forget"] = draw.integer(0, 1)
@@ -144,7 +144,7 @@ def recurrent(name: str, draw: Draw) -> Case:
 def resize(draw: Draw) -> Case:
     data = draw.tensor("f32", [1, 1, draw.integer(2, 6), draw.integer(2, 6)])
     mode, coordinates = draw.choice(("nearest", "linear", "cubic")), draw.choice(COORDINATES)
-    attributes: dict[str, Any] = {"mode": mode, "coordinate_transformation_mode": coordinates}
+    attributes: Attributes = {"mode": mode, "coordinate_transformation_mode": coordinates}
     if mode == "nearest":
         attributes["nearest_mode"] = draw.choice(ROUNDINGS)
     elif mode == "cubic":
@@ -186,7 +186,11 @@ def boxes(draw: Draw, count: int) -> Array:
 
 def align(draw: Draw) -> Case:
     inputs = [draw.tensor("f32", [2, 1, 4, 3]), boxes(draw, 2), ints([1, 0])]
-    attributes = {"mode": draw.choice(("avg", "max")), "sampling_ratio": draw.integer(0, 2), "output_height": 2}
+    attributes: Attributes = {
+        "mode": draw.choice(("avg", "max")),
+        "sampling_ratio": draw.integer(0, 2),
+        "output_height": 2,
+    }
     return operator("RoiAlign", inputs, version=draw.choice((10, 16)), slack=4, **attributes)
 
 

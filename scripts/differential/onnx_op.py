@@ -13,6 +13,8 @@ from onnx.reference import ReferenceEvaluator
 from .case import NAMES, Array, Case, Skip
 from .draw import Draw
 
+Attributes = dict[str, Any]
+
 VERSION = 23
 IR_VERSION = 11
 FLOATS = ("f32", "f32", "f32", "f64", "f16")
@@ -112,7 +114,8 @@ def attribute_entry(attribute: Any, row: Callable[[Array], list[Any]]) -> Any:
         if isinstance(value, onnx.TensorProto):
             return {"tensor": row(numpy_helper.to_array(value))}
         if isinstance(value, float):
-            return float(str(np.float32(value)))
+            # JSON has no NaN, but a row does.
+            return float(str(np.float32(value))) if np.isfinite(value) else {"tensor": row(floats(value))}
         return value.decode() if isinstance(value, bytes) else value
 
     if attribute.name in TYPE_KEYS:

@@ -6,7 +6,7 @@ from typing import Any
 from .case import Array, Case
 from .draw import Draw, Generator
 from .onnx_nn import convolution_operands
-from .onnx_op import operator
+from .onnx_op import Attributes, operator
 
 BYTES = ("u8", "i8")
 SMALL = 60
@@ -26,7 +26,7 @@ def operand(draw: Draw, dtype: str, shape: list[int]) -> list[Array]:
 
 def linear(name: str, draw: Draw) -> Case:
     dtype, shape = draw.choice((*BYTES, "i16")), draw.shape(1, 3, empty=0)
-    attributes = {"axis": draw.axis(len(shape))}
+    attributes: Attributes = {"axis": draw.axis(len(shape))}
     sizes = draw.choice(([], [shape[attributes["axis"]]]))
     if "." not in name and draw.chance(0.3):
         attributes["block_size"] = 2

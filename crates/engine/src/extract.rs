@@ -268,7 +268,8 @@ mod tests {
     fn an_onnx_part_lists_its_inputs_in_the_order_of_the_cut() {
         let model = open(samples::find("shapes-onnx").unwrap().bytes);
         let entry = model.find_entry(None).unwrap();
-        let [later, earlier, sum] = ["block4.pointwise", "block3", "block4"].map(|path| model.find_fetch(entry, path).unwrap());
+        let [later, earlier, sum] =
+            ["block4.pointwise", "block3", "block4"].map(|path| model.find_fetch(entry, path).unwrap());
         let part = check(&model, &Cut { entry, from: vec![later, earlier], fetches: vec![sum], all_values: false });
         assert!(part.inputs.iter().all(|(name, value)| model[*value].name == *name), "{:?}", part.inputs);
         assert_eq!((part.model.nodes.len(), part.model.values.len()), (1, 3));

@@ -158,16 +158,13 @@ fn shrink(call: &mut Call) -> Result<Outputs> {
     })?)
 }
 
-
-
 use anyhow::{Result, bail};
-use tensorscope_core::model::{Node};
-use tensorscope_core::tensor::{Tensor};
-use tensorscope_kernels::math::{Binary, Unary, self};
+use tensorscope_core::model::Node;
+use tensorscope_core::tensor::Tensor;
+use tensorscope_kernels::math::{self, Binary, Unary};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
+use super::arithmetic::{biased, map_elements, mul, number, on_axis, scaled, shifted, widened};
+use super::elementwise::{OTHER, by_role, unary};
+use super::operands::attr_or;
 use crate::runtime::shape::{Inferred, Site, known, unchanged};
-use super::arithmetic::{mul, number, scaled, shifted, biased, widened, map_elements, on_axis};
-use super::elementwise::{unary, by_role, OTHER};
-use super::operands::{attr_or};
-
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};

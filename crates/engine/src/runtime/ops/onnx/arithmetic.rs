@@ -93,9 +93,7 @@ pub fn remapped(input: &Tensor, axis: usize, count: usize, source: impl Fn(usize
     array::gather(input, &Tensor::vector(alloc::collect((0..count).map(source))?), axis, 0)
 }
 
-
 use anyhow::{Result, ensure};
 use tensorscope_core::tensor::{DType, Tensor, alloc};
-use tensorscope_kernels::array::{View, self};
-use tensorscope_kernels::math::{Binary, self};
-
+use tensorscope_kernels::array::{self, View};
+use tensorscope_kernels::math::{self, Binary};

@@ -208,16 +208,13 @@ fn rotary_from_offset(call: &mut Call) -> Result<Outputs> {
     rotary(call, [2, 3], Some(positions))
 }
 
-
-
-use anyhow::{Result, ensure, Context};
+use anyhow::{Context, Result, ensure};
 use tensorscope_core::tensor::{DType, Tensor};
+use tensorscope_kernels::math::{self, Comparison, Reduction, Unary};
 use tensorscope_kernels::{array, nn};
-use tensorscope_kernels::math::{Unary, Comparison, Reduction, self};
 
+use super::arithmetic::{add, move_axis, mul, narrowed, number, on_axis, remapped, scaled, shifted, sub, widened};
+use super::normalization::softmax;
+use super::operands::{dtype_attr, many, region};
+use crate::runtime::shape::{self, Inferred, Site, known, single, unchanged};
 use crate::runtime::{Call, Op, OpTable, Outputs, one};
-use crate::runtime::shape::{Inferred, Site, known, single, unchanged, self};
-use super::arithmetic::{add, sub, mul, number, scaled, shifted, widened, move_axis, on_axis, narrowed, remapped};
-use super::normalization::{softmax};
-use super::operands::{dtype_attr, region, many};
-

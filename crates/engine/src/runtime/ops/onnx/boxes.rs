@@ -151,18 +151,15 @@ fn max_pool_regions(call: &mut Call) -> Result<Outputs> {
     )?)
 }
 
-
-
 use anyhow::{Result, bail, ensure};
 use tensorscope_core::tensor::{DType, Tensor, alloc};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::image::{Suppression, self};
-use tensorscope_kernels::math::{Binary, Reduction, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::image::{self, Suppression};
+use tensorscope_kernels::math::{self, Binary, Reduction};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, one};
+use super::arithmetic::{narrowed, widened};
+use super::operands::int64;
+use super::slicing::same_rank;
+use super::window::channels_first;
 use crate::runtime::shape::{Inferred, Site, ranked};
-use super::arithmetic::{widened, narrowed};
-use super::operands::{int64};
-use super::slicing::{same_rank};
-use super::window::{channels_first};
-
+use crate::runtime::{Call, Op, OpTable, Outputs, one};

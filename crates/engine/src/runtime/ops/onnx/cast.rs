@@ -77,17 +77,14 @@ fn to_power_of_two(call: &Call, input: &Tensor) -> Result<Tensor> {
     Tensor::from_bytes(DType::F8E8M0FNU, input.shape(), input.values()?.iter().map(encode).collect())
 }
 
-
-
-use anyhow::{Result, bail, ensure, Context};
-use bytes::{Bytes};
+use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
+use tensorscope_core::tensor::small_float::SmallFloat;
 use tensorscope_core::tensor::{DType, Tensor};
-use tensorscope_core::tensor::small_float::{SmallFloat};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::text::{NumberFormat, Notation, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::text::{self, Notation, NumberFormat};
 
+use super::arithmetic::map_elements;
+use super::operands::like;
+use crate::runtime::shape::unchanged;
 use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
-use crate::runtime::shape::{unchanged};
-use super::arithmetic::{map_elements};
-use super::operands::{like};
-

@@ -179,21 +179,18 @@ fn causal(call: &mut Call) -> Result<Outputs> {
     many([channels_first(&result)?.cast(input.dtype())?, narrowed(&padded, 2, length, history)?])
 }
 
-
-
 use anyhow::{Result, bail, ensure};
-use tensorscope_core::model::{Node};
+use tensorscope_core::model::Node;
 use tensorscope_core::tensor::{Tensor, alloc};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::math::{Comparison};
-use tensorscope_kernels::nn::{Epilogue, Filter, Layout, Operation, Step, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::Comparison;
+use tensorscope_kernels::nn::{self, Epilogue, Filter, Layout, Operation, Step};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
+use super::activation::{Activation, swish};
+use super::arithmetic::{biased, narrowed, widened};
+use super::operands::{attr_or, dims_of, many};
+use super::slicing::diagonal_mask;
+use super::window::{channels_first, channels_last, per_axis, spatial, steps, windowed_shape, windows};
 use crate::runtime::role::{Axes, Layer};
-use crate::runtime::shape::{Dim, Inferred, Site, known, ranked, single, unchanged, self};
-use super::activation::{swish, Activation};
-use super::arithmetic::{biased, widened, narrowed};
-use super::operands::{attr_or, many, dims_of};
-use super::slicing::{diagonal_mask};
-use super::window::{channels_last, channels_first, spatial, windows, per_axis, steps, windowed_shape};
-
+use crate::runtime::shape::{self, Dim, Inferred, Site, known, ranked, single, unchanged};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};

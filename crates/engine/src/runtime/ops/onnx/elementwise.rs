@@ -152,16 +152,13 @@ fn select(call: &mut Call) -> Result<Outputs> {
     one(array::select(condition, on_true, on_false)?)
 }
 
-
-
 use anyhow::{Result, bail};
 use tensorscope_core::tensor::{DType, Tensor};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::math::{Binary, Unary, Comparison, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::{self, Binary, Comparison, Unary};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
-use crate::runtime::role::{Function};
-use crate::runtime::shape::{Inferred, Site, known, unchanged, self};
 use super::arithmetic::{add, div, number, widened};
-use super::operands::{axis_attr, like, boolean};
-
+use super::operands::{axis_attr, boolean, like};
+use crate::runtime::role::Function;
+use crate::runtime::shape::{self, Inferred, Site, known, unchanged};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};

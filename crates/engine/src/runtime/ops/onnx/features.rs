@@ -182,20 +182,17 @@ fn zip_map(call: &mut Call) -> Result<Outputs> {
     one(Tensor::scalar_handle(DType::Variant, Handle::new(Maps { samples, classes })))
 }
 
-
-
-use anyhow::{Result, bail, ensure, Context};
-use bytes::{Bytes};
-use rustc_hash::{FxHashMap};
+use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
+use rustc_hash::FxHashMap;
 use tensorscope_core::model::{Attr, Node};
 use tensorscope_core::tensor::{Constant, DType, Handle, Object, Tensor, alloc};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::math::{Unary, Reduction, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::{self, Reduction, Unary};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
+use super::arithmetic::{div, map_elements, mul, number, sub};
+use super::elementwise::OTHER;
+use super::indexing::GATHER;
+use super::operands::{attr_or, float32, like, strings_attr, unknown_dtype};
 use crate::runtime::shape::{Inferred, Site, ranked, unchanged};
-use super::arithmetic::{sub, mul, div, number, map_elements};
-use super::elementwise::{OTHER};
-use super::indexing::{GATHER};
-use super::operands::{attr_or, strings_attr, like, float32, unknown_dtype};
-
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};

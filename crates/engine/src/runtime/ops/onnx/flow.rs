@@ -215,18 +215,14 @@ fn scan_batches(call: &mut Call) -> Result<Outputs> {
     stacks.iter().map(|stack| stack.stacked(0)).collect()
 }
 
+use std::sync::Arc;
 
-
-
-use std::sync::{Arc};
-
-use anyhow::{Result, ensure, Context};
-use tensorscope_core::model::{GraphId};
+use anyhow::{Context, Result, ensure};
+use tensorscope_core::model::GraphId;
 use tensorscope_core::tensor::{Tensor, ValueType, alloc};
-use tensorscope_kernels::{array};
+use tensorscope_kernels::array;
 
-use crate::runtime::{Call, Callee, Carried, Control, Iteration, Op, OpTable, Outputs, Role};
-use crate::runtime::shape::{Site};
 use super::arithmetic::{move_axis, narrowed};
 use super::operands::{attr_or, region, unknown_dtype};
-
+use crate::runtime::shape::Site;
+use crate::runtime::{Call, Callee, Carried, Control, Iteration, Op, OpTable, Outputs, Role};

@@ -172,22 +172,20 @@ fn grouped(call: &mut Call) -> Result<Outputs> {
     many([join_heads(&weighted(&softmax(&scores)?, &value)?)?.cast(input.dtype())?, key, value])
 }
 
-
-
-
-use std::ops::{Range};
+use std::ops::Range;
 
 use anyhow::{Result, bail, ensure};
 use tensorscope_core::tensor::{DType, Tensor};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::math::{Binary, Unary, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::{self, Binary, Unary};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, one};
-use crate::runtime::shape::{Inferred, Site, known, single, unchanged, self};
-use super::arithmetic::{add, number, shifted, biased, narrowed};
-use super::attention::{split_heads, join_heads, after_past, scores, capped, banded, within_lengths, weighted, rotated};
-use super::matmul::{product};
-use super::normalization::{softmax};
-use super::operands::{many, like};
+use super::arithmetic::{add, biased, narrowed, number, shifted};
+use super::attention::{
+    after_past, banded, capped, join_heads, rotated, scores, split_heads, weighted, within_lengths,
+};
+use super::matmul::product;
+use super::normalization::softmax;
+use super::operands::{like, many};
 use super::qlinear::{product_sums, real_product};
-
+use crate::runtime::shape::{self, Inferred, Site, known, single, unchanged};
+use crate::runtime::{Call, Op, OpTable, Outputs, one};

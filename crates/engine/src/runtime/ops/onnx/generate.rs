@@ -152,19 +152,16 @@ fn dropout_dtype(site: &Site, index: usize) -> Inferred<DType> {
     if index == 0 || site.node.op.version < BOOLEAN_MASK { like::<0>(site, 0) } else { Ok(DType::Bool) }
 }
 
-
-
-use anyhow::{Result, Context};
+use anyhow::{Context, Result};
 use tensorscope_core::tensor::{Constant, DType, Tensor};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::math::{Comparison, self};
-use tensorscope_kernels::math::random::{Philox, Distribution, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::random::{self, Distribution, Philox};
+use tensorscope_kernels::math::{self, Comparison};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
-use crate::runtime::objects::{advance_counter};
+use super::arithmetic::{mul, narrowed, scaled, shifted, widened};
+use super::indexing::from_start;
+use super::operands::{axis_attr, dtype_attr, like, many};
+use super::slicing::diagonal_mask;
+use crate::runtime::objects::advance_counter;
 use crate::runtime::shape::{Inferred, Site, known, ranked, single, unchanged};
-use super::arithmetic::{mul, scaled, shifted, widened, narrowed};
-use super::indexing::{from_start};
-use super::operands::{dtype_attr, axis_attr, many, like};
-use super::slicing::{diagonal_mask};
-
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};

@@ -233,19 +233,15 @@ fn sort_rows<T>(order: &mut [usize], elements: &[T], compare: fn(&T, &T) -> Orde
     });
 }
 
+use std::cmp::Ordering;
 
-
-
-use std::cmp::{Ordering};
-
-use anyhow::{Result, bail, ensure, Context};
+use anyhow::{Context, Result, bail, ensure};
 use tensorscope_core::tensor::{DType, Tensor, alloc};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::math::{Binary, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::{self, Binary};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
-use crate::runtime::shape::{Inferred, Site, known, ranked, single, unchanged, self};
 use super::arithmetic::{move_axis, remapped};
-use super::layout::{MOVE};
-use super::operands::{axis_attr, many, int64, data_then_int64};
-
+use super::layout::MOVE;
+use super::operands::{axis_attr, data_then_int64, int64, many};
+use crate::runtime::shape::{self, Inferred, Site, known, ranked, single, unchanged};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};

@@ -170,15 +170,12 @@ fn transpose_shape(site: &Site) -> Inferred {
     ranked(order.into_iter().map(|axis| dims[axis]))
 }
 
-
-
 use anyhow::{Result, bail, ensure};
-use tensorscope_core::model::{Node};
-use tensorscope_core::tensor::{Shape};
-use tensorscope_kernels::{array};
+use tensorscope_core::model::Node;
+use tensorscope_core::tensor::Shape;
+use tensorscope_kernels::array;
 
-use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
+use super::operands::{attr_or, axis_attr, known_listed, listed, many};
 use crate::runtime::role::{Axes, Operands};
-use crate::runtime::shape::{Inferred, Site, known, ranked, unchanged, self};
-use super::operands::{attr_or, axis_attr, listed, known_listed, many};
-
+use crate::runtime::shape::{self, Inferred, Site, known, ranked, unchanged};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};

@@ -51,17 +51,14 @@ fn linear_attention(call: &mut Call) -> Result<Outputs> {
     many([result.cast(input.dtype())?, state.cast(call.optional_input(3).unwrap_or(input).dtype())?])
 }
 
-
-
 use anyhow::{Result, bail, ensure};
-use tensorscope_core::job::{Job};
+use tensorscope_core::job::Job;
 use tensorscope_core::tensor::{DType, Tensor, alloc};
+use tensorscope_kernels::math::{self, Unary};
 use tensorscope_kernels::{array, nn};
-use tensorscope_kernels::math::{Unary, self};
 
-use crate::runtime::{Call, Op, OpTable, Outputs};
+use super::arithmetic::{add, mul, narrowed, scaled, sub};
+use super::attention::{join_heads, shared_heads, split_heads};
+use super::operands::{like, many};
 use crate::runtime::shape::{Inferred, Site};
-use super::arithmetic::{add, sub, mul, scaled, narrowed};
-use super::attention::{split_heads, join_heads, shared_heads};
-use super::operands::{many, like};
-
+use crate::runtime::{Call, Op, OpTable, Outputs};

@@ -40,16 +40,13 @@ fn loss_shape(site: &Site) -> Inferred {
     Ok([loss, site.shape(0)?.clone()].into_iter().collect())
 }
 
-
-
 use anyhow::{Result, bail};
 use tensorscope_core::tensor::{DType, Shape, Tensor};
+use tensorscope_kernels::math::{self, Comparison, Reduction};
 use tensorscope_kernels::{array, nn};
-use tensorscope_kernels::math::{Comparison, Reduction, self};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, one};
+use super::arithmetic::{along, div, mul, number, scaled, widened};
+use super::indexing::gather_elements;
+use super::operands::many;
 use crate::runtime::shape::{Inferred, Site};
-use super::arithmetic::{mul, div, number, scaled, widened, along};
-use super::indexing::{gather_elements};
-use super::operands::{many};
-
+use crate::runtime::{Call, Op, OpTable, Outputs, one};

@@ -153,18 +153,15 @@ fn einsum(call: &mut Call) -> Result<Outputs> {
     one(total)
 }
 
-
-
-use anyhow::{Result, ensure, Context};
-use tensorscope_core::model::{Node};
-use tensorscope_core::tensor::{Tensor};
+use anyhow::{Context, Result, ensure};
+use tensorscope_core::model::Node;
+use tensorscope_core::tensor::Tensor;
+use tensorscope_kernels::nn::{self, Epilogue, Filter, Layout, Operation};
 use tensorscope_kernels::{array, linalg};
-use tensorscope_kernels::nn::{Epilogue, Filter, Layout, Operation, self};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
+use super::activation::Activation;
+use super::arithmetic::{add, biased, scaled};
+use super::operands::attr_or;
 use crate::runtime::role::{Axes, Layer};
-use crate::runtime::shape::{Dim, Inferred, Site, known, ranked, single, self};
-use super::activation::{Activation};
-use super::arithmetic::{add, scaled, biased};
-use super::operands::{attr_or};
-
+use crate::runtime::shape::{self, Dim, Inferred, Site, known, ranked, single};
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};

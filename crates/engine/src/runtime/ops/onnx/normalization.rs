@@ -267,18 +267,15 @@ fn mean_variance(call: &mut Call) -> Result<Outputs> {
     one(div(&centered, &deviation)?.cast(input.dtype())?)
 }
 
-
-
 use anyhow::{Result, bail, ensure};
 use tensorscope_core::tensor::{DType, Shape, Tensor};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::math::{Binary, Unary, Reduction, Extreme, self};
-use tensorscope_kernels::nn::{Epilogue, Pooling, Step, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::{self, Binary, Extreme, Reduction, Unary};
+use tensorscope_kernels::nn::{self, Epilogue, Pooling, Step};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
+use super::arithmetic::{add, along, biased, div, mul, number, on_axis, scaled, shifted, sub, widened};
+use super::indexing::gather_rows;
+use super::operands::{axis_attr, like, many};
+use super::quantize::real;
 use crate::runtime::shape::{Inferred, Site, unchanged};
-use super::arithmetic::{add, sub, mul, div, number, scaled, shifted, biased, widened, along, on_axis};
-use super::indexing::{gather_rows};
-use super::operands::{axis_attr, many, like};
-use super::quantize::{real};
-
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};

@@ -80,14 +80,11 @@ pub fn unknown_dtype(_: &Site, _: usize) -> Inferred<DType> {
     known(None)
 }
 
-
-
-use anyhow::{Result, bail, Context};
-use bytes::{Bytes};
+use anyhow::{Context, Result, bail};
+use bytes::Bytes;
 use tensorscope_core::model::{Attr, GraphId, Node};
 use tensorscope_core::tensor::{DType, Tensor};
-use tensorscope_kernels::{array};
+use tensorscope_kernels::array;
 
-use crate::runtime::{Call, FromAttr, Outputs};
 use crate::runtime::shape::{Dim, Inferred, Site, known};
-
+use crate::runtime::{Call, FromAttr, Outputs};

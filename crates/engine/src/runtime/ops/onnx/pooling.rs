@@ -124,20 +124,17 @@ fn unpool(call: &mut Call) -> Result<Outputs> {
     one(array::update_slice(&Tensor::zeros(input.dtype(), &wanted.sizes()?)?, &result, &vec![0; shape.len()])?)
 }
 
-
-
 use anyhow::{Result, ensure};
-use tensorscope_core::model::{Node};
+use tensorscope_core::model::Node;
 use tensorscope_core::tensor::{Tensor, alloc};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::math::{Reduction, self};
-use tensorscope_kernels::nn::{Pooling, Windows, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::{self, Reduction};
+use tensorscope_kernels::nn::{self, Pooling, Windows};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
-use crate::runtime::role::{Axes};
+use super::arithmetic::{map_elements, widened};
+use super::operands::{attr_or, data_then_int64, many};
+use super::slicing::same_rank;
+use super::window::{Window, channels_first, channels_last, spatial, steps, windowed_shape, windows};
+use crate::runtime::role::Axes;
 use crate::runtime::shape::{Inferred, Site, ranked};
-use super::arithmetic::{widened, map_elements};
-use super::operands::{attr_or, many, data_then_int64};
-use super::slicing::{same_rank};
-use super::window::{channels_last, channels_first, spatial, windows, steps, windowed_shape, Window};
-
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};

@@ -178,17 +178,14 @@ fn couple(classes: usize, pairs: &[(usize, usize)], wins: &[f64]) -> Vec<f64> {
     shares
 }
 
-
-
 use anyhow::{Result, bail, ensure};
 use tensorscope_core::tensor::{DType, Shape, Tensor, alloc};
+use tensorscope_kernels::math::{self, Extreme, Reduction, Unary};
 use tensorscope_kernels::{array, nn};
-use tensorscope_kernels::math::{Unary, Reduction, Extreme, self};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, one};
+use super::arithmetic::{add, biased, map_elements, mul, narrowed, scaled, shifted, sub};
+use super::features::{as_rows, typed_list};
+use super::normalization::softmax;
+use super::operands::{float32, many};
 use crate::runtime::shape::{Inferred, Site, ranked};
-use super::arithmetic::{add, sub, mul, scaled, shifted, biased, map_elements, narrowed};
-use super::features::{typed_list, as_rows};
-use super::normalization::{softmax};
-use super::operands::{many, float32};
-
+use crate::runtime::{Call, Op, OpTable, Outputs, one};

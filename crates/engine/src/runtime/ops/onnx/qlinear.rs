@@ -229,26 +229,23 @@ fn dynamic_product(call: &mut Call) -> Result<Outputs> {
     one(real_product(&sums, &scale, call.input(2)?, call.optional_input(4))?)
 }
 
-
-
 use anyhow::{Result, bail, ensure};
 use tensorscope_core::tensor::{DType, Tensor};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::math::{Binary, Unary, Reduction, self};
-use tensorscope_kernels::nn::{Filter, Operation, Pooling, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::{self, Binary, Reduction, Unary};
+use tensorscope_kernels::nn::{self, Filter, Operation, Pooling};
 
-use crate::runtime::{Adapter, Call, Op, OpTable, Outputs, Role, one};
-use crate::runtime::role::{Function};
-use crate::runtime::shape::{Inferred, Site, known, ranked, unchanged, self};
-use super::activation::{leaky_relu};
-use super::arithmetic::{sub, mul, div, scaled, biased, along, on_axis};
-use super::convolution::{convolution_steps, convolution_shape, convolution_layer};
-use super::elementwise::{OTHER};
-use super::layout::{joined_shape};
-use super::matmul::{oriented, weights_layout, as_matrices, product_shape, product_layer};
-use super::normalization::{softmax, flattened_from};
+use super::activation::leaky_relu;
+use super::arithmetic::{along, biased, div, mul, on_axis, scaled, sub};
+use super::convolution::{convolution_layer, convolution_shape, convolution_steps};
+use super::elementwise::OTHER;
+use super::layout::joined_shape;
+use super::matmul::{as_matrices, oriented, product_layer, product_shape, weights_layout};
+use super::normalization::{flattened_from, softmax};
 use super::operands::{axis_attr, like};
-use super::pooling::{pool_shape, average_pool, global_pool, global_role, global_shape};
-use super::quantize::{stored, real, quantize_dynamically};
-use super::window::{channels_last, channels_first};
-
+use super::pooling::{average_pool, global_pool, global_role, global_shape, pool_shape};
+use super::quantize::{quantize_dynamically, real, stored};
+use super::window::{channels_first, channels_last};
+use crate::runtime::role::Function;
+use crate::runtime::shape::{self, Inferred, Site, known, ranked, unchanged};
+use crate::runtime::{Adapter, Call, Op, OpTable, Outputs, Role, one};

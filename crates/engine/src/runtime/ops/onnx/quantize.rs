@@ -228,18 +228,15 @@ fn coded_product(call: &mut Call) -> Result<Outputs> {
     )?)
 }
 
-
-
-use anyhow::{Result, bail, ensure, Context};
+use anyhow::{Context, Result, bail, ensure};
 use tensorscope_core::tensor::{DType, Shape, Tensor, alloc};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::math::{Unary, Reduction, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::{self, Reduction, Unary};
 use tensorscope_kernels::nn::{Epilogue, Filter, Layout, Operation};
 
+use super::arithmetic::{biased, div, mul, narrowed, on_axis, remapped, sub, widened};
+use super::cast::convert;
+use super::indexing::{GATHER, from_start, gather_rows};
+use super::operands::{axis_attr, dtype_attr, like, many};
+use crate::runtime::shape::{self, Inferred, Site, single};
 use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
-use crate::runtime::shape::{Inferred, Site, single, self};
-use super::arithmetic::{sub, mul, div, biased, widened, on_axis, narrowed, remapped};
-use super::cast::{convert};
-use super::indexing::{from_start, gather_rows, GATHER};
-use super::operands::{dtype_attr, axis_attr, many, like};
-

@@ -280,21 +280,18 @@ fn recurrent_shape(site: &Site) -> Inferred {
     Ok([Shape::ranked(steps), Shape::ranked(state), Shape::ranked(state)].into_iter().collect())
 }
 
-
-
 use anyhow::{Result, bail, ensure};
-use tensorscope_core::job::{Job};
+use tensorscope_core::job::Job;
 use tensorscope_core::model::{Attr, Node};
 use tensorscope_core::tensor::{Shape, Tensor};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::math::{Unary, Comparison, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::{self, Comparison, Unary};
 use tensorscope_kernels::nn::{Epilogue, Filter, Layout, Operation};
 
-use crate::runtime::{Call, Op, OpTable, Outputs};
+use super::activation::Activation;
+use super::arithmetic::{add, biased, move_axis, mul, narrowed, number, sub, widened};
+use super::operands::attr_or;
+use super::qlinear::real_product;
+use super::quantize::quantize_dynamically;
 use crate::runtime::shape::{Inferred, Site};
-use super::activation::{Activation};
-use super::arithmetic::{add, sub, mul, number, biased, widened, move_axis, narrowed};
-use super::operands::{attr_or};
-use super::qlinear::{real_product};
-use super::quantize::{quantize_dynamically};
-
+use crate::runtime::{Call, Op, OpTable, Outputs};

@@ -151,19 +151,16 @@ fn top_k_shape(site: &Site) -> Inferred {
     site.all(Shape::ranked(dims))
 }
 
-
-
-use anyhow::{Result, bail, Context};
-use tensorscope_core::model::{Node};
+use anyhow::{Context, Result, bail};
+use tensorscope_core::model::Node;
 use tensorscope_core::tensor::{DType, Shape, Tensor};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::math::{Binary, Unary, Reduction, Extreme, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::{self, Binary, Extreme, Reduction, Unary};
 
-use crate::runtime::{Adapter, Call, Op, OpTable, Outputs, Role, one};
-use crate::runtime::ops::{fixed_role};
-use crate::runtime::role::{Axes};
+use super::arithmetic::{add, map_elements, move_axis, sub, widened};
+use super::operands::{attr_or, axis_attr, data_then_int64, int64, known_listed, listed, many};
+use super::slicing::same_rank;
+use crate::runtime::ops::fixed_role;
+use crate::runtime::role::Axes;
 use crate::runtime::shape::{Inferred, Site, Stop, known, ranked, unchanged};
-use super::arithmetic::{add, sub, widened, map_elements, move_axis};
-use super::operands::{attr_or, axis_attr, listed, known_listed, many, int64, data_then_int64};
-use super::slicing::{same_rank};
-
+use crate::runtime::{Adapter, Call, Op, OpTable, Outputs, Role, one};

@@ -121,18 +121,14 @@ fn unsqueeze_shape(site: &Site) -> Inferred {
     ranked(unsqueezed(site.dims(0)?, &known(known_listed(site, "axes", 1)?)?)?)
 }
 
+use std::ops::Range;
 
-
-
-use std::ops::{Range};
-
-use anyhow::{Result, ensure, Context};
-use tensorscope_core::model::{Node};
+use anyhow::{Context, Result, ensure};
+use tensorscope_core::model::Node;
 use tensorscope_core::tensor::{DType, Tensor, alloc};
-use tensorscope_kernels::{array};
+use tensorscope_kernels::array;
 
+use super::operands::{attr_or, dims_of, fixed, int64, known_listed, listed};
+use crate::runtime::role::Measure;
+use crate::runtime::shape::{self, Dim, Inferred, Site, known, ranked, scalars};
 use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
-use crate::runtime::role::{Measure};
-use crate::runtime::shape::{Dim, Inferred, Site, known, ranked, scalars, self};
-use super::operands::{attr_or, listed, known_listed, dims_of, fixed, int64};
-

@@ -187,18 +187,15 @@ fn resize_shape(site: &Site) -> Inferred {
     ranked(dims)
 }
 
-
-
 use anyhow::{Result, bail, ensure};
-use tensorscope_core::model::{Node};
+use tensorscope_core::model::Node;
 use tensorscope_core::tensor::{DType, Tensor, alloc};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::image::{Curve, self};
-use tensorscope_kernels::math::{Binary, Unary, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::image::{self, Curve};
+use tensorscope_kernels::math::{self, Binary, Unary};
 
-use crate::runtime::{Call, FromAttr, Op, OpTable, Outputs, Role, one};
-use crate::runtime::shape::{Inferred, Site, ranked};
 use super::arithmetic::{number, on_axis, remapped};
-use super::operands::{attr_or};
-use super::slicing::{chosen_axes};
-
+use super::operands::attr_or;
+use super::slicing::chosen_axes;
+use crate::runtime::shape::{Inferred, Site, ranked};
+use crate::runtime::{Call, FromAttr, Op, OpTable, Outputs, Role, one};

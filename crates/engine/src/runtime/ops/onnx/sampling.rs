@@ -141,18 +141,15 @@ fn decode(call: &mut Call) -> Result<Outputs> {
     }
 }
 
-
-
 use anyhow::{Result, bail, ensure};
 use tensorscope_core::tensor::{DType, Tensor, alloc};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::image::{Curve, files, jpeg, self};
-use tensorscope_kernels::math::{Unary, Reduction, self};
-use tensorscope_kernels::nn::{Windows, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::image::{self, Curve, files, jpeg};
+use tensorscope_kernels::math::{self, Reduction, Unary};
+use tensorscope_kernels::nn::{self, Windows};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, one};
+use super::arithmetic::{biased, map_elements, mul, on_axis, remapped};
+use super::convolution::{convolution_layer, convolution_shape, convolution_steps};
+use super::window::spatial;
 use crate::runtime::shape::{Inferred, Site, known, ranked};
-use super::arithmetic::{mul, biased, map_elements, on_axis, remapped};
-use super::convolution::{convolution_steps, convolution_shape, convolution_layer};
-use super::window::{spatial};
-
+use crate::runtime::{Call, Op, OpTable, Outputs, one};

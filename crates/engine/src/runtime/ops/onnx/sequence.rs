@@ -154,15 +154,12 @@ impl Iteration for Mapping {
     }
 }
 
-
-
-use anyhow::{Result, ensure, Context};
+use anyhow::{Context, Result, ensure};
 use tensorscope_core::tensor::{DType, Handle, Object, Tensor, alloc};
-use tensorscope_kernels::{array};
+use tensorscope_kernels::array;
 
-use crate::runtime::{Adapter, Call, Carried, Control, Iteration, Op, OpTable, Outputs, Role, one};
-use crate::runtime::objects::{object};
+use super::flow::present;
+use super::operands::{axis_attr, boolean, int64, region, unknown_dtype};
+use crate::runtime::objects::object;
 use crate::runtime::shape::{Site, scalars};
-use super::flow::{present};
-use super::operands::{axis_attr, region, boolean, int64, unknown_dtype};
-
+use crate::runtime::{Adapter, Call, Carried, Control, Iteration, Op, OpTable, Outputs, Role, one};

@@ -121,17 +121,13 @@ fn mel_weights(call: &mut Call) -> Result<Outputs> {
     one(Tensor::new(&shape, weights)?.cast(call.attr_or("output_datatype", DType::F32)?)?)
 }
 
+use std::cmp::Ordering;
 
-
-
-use std::cmp::{Ordering};
-
-use anyhow::{Result, bail, ensure, Context};
+use anyhow::{Context, Result, bail, ensure};
 use tensorscope_core::tensor::{DType, Tensor, alloc};
 use tensorscope_kernels::{array, linalg};
 
-use crate::runtime::{Adapter, Call, Op, OpTable, Outputs, one};
+use super::arithmetic::{along, map_elements, mul, narrowed, remapped};
+use super::slicing::same_rank;
 use crate::runtime::shape::{Inferred, Site, ranked};
-use super::arithmetic::{mul, map_elements, along, narrowed, remapped};
-use super::slicing::{same_rank};
-
+use crate::runtime::{Adapter, Call, Op, OpTable, Outputs, one};

@@ -151,16 +151,13 @@ fn triangle(call: &mut Call) -> Result<Outputs> {
     one(array::select(&diagonal_mask(rows, columns, side, diagonal)?, input, &Tensor::zeros(input.dtype(), &[])?)?)
 }
 
-
-
-use anyhow::{Result, bail, ensure, Context};
+use anyhow::{Context, Result, bail, ensure};
 use tensorscope_core::tensor::{DType, Tensor};
-use tensorscope_kernels::array::{View, self};
-use tensorscope_kernels::math::{Comparison, self};
+use tensorscope_kernels::array::{self, View};
+use tensorscope_kernels::math::{self, Comparison};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
+use super::arithmetic::{number, remapped, sub};
+use super::layout::MOVE;
+use super::operands::{known_listed, listed};
 use crate::runtime::shape::{Dim, Inferred, Site, ranked, unchanged};
-use super::arithmetic::{sub, number, remapped};
-use super::layout::{MOVE};
-use super::operands::{listed, known_listed};
-
+use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};

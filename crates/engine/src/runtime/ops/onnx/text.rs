@@ -129,22 +129,19 @@ fn count_ngrams(call: &mut Call) -> Result<Outputs> {
     }
 }
 
-
-
-use anyhow::{Result, bail, ensure, Context};
-use bytes::{Bytes};
+use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
 use rustc_hash::{FxHashMap, FxHashSet};
-use tensorscope_core::job::{Job};
+use tensorscope_core::job::Job;
 use tensorscope_core::tensor::{DType, Shape, Tensor, alloc};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::math::{Unary, self};
-use tensorscope_kernels::text::{Pattern, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::{self, Unary};
+use tensorscope_kernels::text::{self, Pattern};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, one};
+use super::arithmetic::mul;
+use super::elementwise::OTHER;
+use super::features::element_keys;
+use super::operands::{boolean, data_then_int64, float32, many, strings_attr};
+use super::slicing::same_rank;
 use crate::runtime::shape::{Inferred, Site, unchanged};
-use super::arithmetic::{mul};
-use super::elementwise::{OTHER};
-use super::features::{element_keys};
-use super::operands::{strings_attr, many, boolean, float32, data_then_int64};
-use super::slicing::{same_rank};
-
+use crate::runtime::{Call, Op, OpTable, Outputs, one};

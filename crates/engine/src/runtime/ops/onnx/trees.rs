@@ -236,19 +236,16 @@ fn classifier(call: &mut Call) -> Result<Outputs> {
     classified(call, &labels, &array::concat(&[&first, &scores], 1)?)
 }
 
-
-
-use anyhow::{Result, bail, ensure, Context};
+use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
-use tensorscope_core::job::{Job};
-use tensorscope_core::model::{Attr};
+use tensorscope_core::job::Job;
+use tensorscope_core::model::Attr;
 use tensorscope_core::tensor::{Tensor, alloc};
-use tensorscope_kernels::{array};
-use tensorscope_kernels::math::{Comparison, Reduction, self};
+use tensorscope_kernels::array;
+use tensorscope_kernels::math::{self, Comparison, Reduction};
 
-use crate::runtime::{Call, Op, OpTable, Outputs, one};
 use super::arithmetic::{add, sub};
-use super::features::{typed_list, as_rows};
-use super::operands::{strings_attr, float32};
-use super::predictors::{regressor_shape, classifier_shape, classifier_dtype, transform, transformed, classified};
-
+use super::features::{as_rows, typed_list};
+use super::operands::{float32, strings_attr};
+use super::predictors::{classified, classifier_dtype, classifier_shape, regressor_shape, transform, transformed};
+use crate::runtime::{Call, Op, OpTable, Outputs, one};

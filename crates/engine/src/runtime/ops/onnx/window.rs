@@ -145,14 +145,11 @@ pub fn windowed_shape(site: &Site, sizes: &[usize], channels: Option<Dim>) -> In
     Ok(Shape::ranked([dims[0], channels.unwrap_or(dims[1])].into_iter().chain(counts)))
 }
 
-
-
-use anyhow::{Result, bail, ensure, Context};
-use tensorscope_core::model::{Node};
+use anyhow::{Context, Result, bail, ensure};
+use tensorscope_core::model::Node;
 use tensorscope_core::tensor::{Shape, Tensor};
-use tensorscope_kernels::nn::{Step, self};
+use tensorscope_kernels::nn::{self, Step};
 
+use super::arithmetic::move_axis;
+use super::operands::attr_or;
 use crate::runtime::shape::{Dim, Inferred, Site};
-use super::arithmetic::{move_axis};
-use super::operands::{attr_or};
-
