@@ -193,7 +193,10 @@ pub fn weigh(model: &Model, value: ValueId, weighed: &mut FxHashSet<Option<usize
     }
     let count = stored.element_count() as u64;
     let dtype = stored.dtype();
-    let is_weight = !stored.shape().is_empty() && (dtype.is_float() || model[value].ty.quantization.is_some());
+    // ONNX may gather from a table of 8-bit weights, and only give the scale to what it has gathered.
+    let is_narrow_table = dtype.is_integer() && dtype.bits() <= 8 && stored.shape().len() > 1;
+    let is_real = dtype.is_float() || model[value].ty.quantization.is_some() || is_narrow_table;
+    let is_weight = is_real && !stored.shape().is_empty();
     let bytes = if dtype.is_plain() { count.saturating_mul(dtype.bits() as u64).div_ceil(8) } else { 0 };
     Totals { parameters: if is_weight { count } else { 0 }, bytes, ..Totals::default() }
 }

@@ -9,7 +9,7 @@ use crate::app::theme::{self, palette};
 use crate::app::viewer::{self, TensorSubject};
 use crate::app::widgets;
 use crate::layout::clipped;
-use tensorscope_core::model::{Attr, Attrs, NodeId};
+use tensorscope_core::model::{Attr, Attrs, NODE_METADATA, NodeId};
 use tensorscope_core::tensor::{Tensor, text};
 
 /// Below this, nested attributes are written on one line.
@@ -29,7 +29,8 @@ pub struct AttributePlace {
 
 impl Details<'_> {
     pub(super) fn show_attributes(&mut self, ui: &mut Ui, attrs: &Attrs, place: AttributePlace) {
-        let entries: Vec<_> = attrs.iter().collect();
+        // A node's metadata has a section of its own.
+        let entries: Vec<_> = attrs.iter().filter(|(key, _)| *key != NODE_METADATA || place.node.is_none()).collect();
         let salt = if place.is_default { "defaults" } else { "attributes" };
         let page = 40 >> place.depth;
         widgets::paged(ui, salt, entries.len(), page, &mut |ui, index| {

@@ -11,7 +11,7 @@ use crate::app::problems_pane;
 use crate::app::theme::{self, ROW_HEIGHT, space};
 use crate::app::widgets::{self, Icon, Tone};
 use crate::layout::operator_title;
-use tensorscope_core::model::{GraphId, NodeId, catalogue};
+use tensorscope_core::model::{Attr, GraphId, NODE_METADATA, NodeId, catalogue};
 
 impl Details<'_> {
     pub(super) fn show_node(&mut self, ui: &mut Ui, id: NodeId) {
@@ -27,7 +27,8 @@ impl Details<'_> {
 
         let defaults = catalogue::omitted_defaults(node);
         let place = AttributePlace { node: Some(id), ..AttributePlace::default() };
-        section(ui, "Attributes", Some(node.attrs.iter().count() + defaults.iter().count()), &mut |ui| {
+        let count = node.attrs.iter().chain(defaults.iter()).filter(|(key, _)| *key != NODE_METADATA).count();
+        section(ui, "Attributes", Some(count), &mut |ui| {
             self.show_attributes(ui, &node.attrs, place);
             self.show_attributes(ui, &defaults, AttributePlace { is_default: true, ..place });
         });
@@ -69,6 +70,11 @@ impl Details<'_> {
                 fact(ui, "device", device);
             }
         });
+        if let Some(metadata) = node.attrs.get(NODE_METADATA).and_then(Attr::as_dict) {
+            section(ui, "Metadata", Some(metadata.iter().count()), &mut |ui| {
+                self.show_attributes(ui, metadata, AttributePlace::default());
+            });
+        }
     }
 
     fn show_node_buttons(&mut self, ui: &mut Ui, id: NodeId) {

@@ -89,7 +89,11 @@ fn allocate_row(ui: &mut Ui, sense: Sense) -> (Rect, Response) {
 }
 
 fn show_totals(ui: &mut Ui, totals: Totals) {
-    let at_least = if totals.uncounted > 0 { "at least " } else { "" };
+    let multiply_adds = match (totals.multiply_adds, totals.uncounted) {
+        (count, 0) => abbreviated(count),
+        (0, _) => "unknown".to_owned(),
+        (count, _) => format!("at least {}", abbreviated(count)),
+    };
     let facts = [
         ("Operations", grouped(totals.operations), "Without folded constants; a function counts once for each call"),
         (
@@ -98,11 +102,7 @@ fn show_totals(ui: &mut Ui, totals: Totals) {
             "The elements of float and quantized constants and variables",
         ),
         ("Stored", format_bytes(totals.bytes as f64), "The size of all constants and variables but strings"),
-        (
-            "Multiply-adds",
-            format!("{at_least}{}", abbreviated(totals.multiply_adds)),
-            "Of convolutions and matrix products whose shapes are known",
-        ),
+        ("Multiply-adds", multiply_adds, "Of convolutions and matrix products whose shapes are known"),
     ];
     for (name, value, meaning) in facts {
         let colors = theme::palette(ui);

@@ -117,7 +117,7 @@ impl Details<'_> {
             let text = match side {
                 RowSide::Left => widgets::strong(widgets::shortened(role, 200)),
                 RowSide::Right => {
-                    RichText::new(widgets::shortened(&ty, 30)).font(theme::mono()).color(palette(ui).muted)
+                    RichText::new(widgets::shortened(&ty, 24)).font(theme::mono()).color(palette(ui).muted)
                 }
             };
             let response = ui.add(Label::new(text).show_tooltip_when_elided(false).sense(Sense::CLICK));

@@ -31,6 +31,15 @@ fn the_quantized_transformer_opens_as_the_same_modules_and_shows_real_values() {
 }
 
 #[test]
+fn an_onnx_file_opens_as_its_modules_too() {
+    let mut app = TestApp::with_sample("shapes-onnx");
+    app.click("Tables pane");
+    app.click("Modules");
+    // Twelve filters of 3×3×3, applied at each of 32×32 places.
+    assert!(app.shows("block1\tModule\t4\t372\t332 k"), "{:?}", app.texts());
+}
+
+#[test]
 fn short_names_are_searched_and_shown_and_the_full_one_is_a_click_away() {
     let mut app = TestApp::with_sample("transformer");
     app.press(Modifiers::NONE, Key::F5);
