@@ -8,7 +8,7 @@ from onnx import numpy_helper
 
 from .case import Array, Case
 from .draw import Draw, Generator
-from .onnx_op import floats, ints, operator, words
+from .onnx_op import Attributes, floats, ints, operator, words
 
 TRANSFORMS = ("NONE", "LOGISTIC", "SOFTMAX", "SOFTMAX_ZERO")
 TESTS = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT")
@@ -27,12 +27,12 @@ def on_samples(name: str, draw: Draw, **attributes: Any) -> Case:
 
 
 def normalize(draw: Draw) -> Case:
-    attributes = {"case_change_action": draw.choice(("NONE", "LOWER", "UPPER")), "locale": "C"}
+    attributes: Attributes = {"case_change_action": draw.choice(("NONE", "LOWER", "UPPER")), "locale": "C"}
     return operator("StringNormalizer", [words(draw, [5])], stopwords=["b"], **attributes)
 
 
 def split(draw: Draw) -> Case:
-    attributes = {"delimiter": draw.choice((None, "a", " ")), "maxsplit": draw.choice((None, 1))}
+    attributes: Attributes = {"delimiter": draw.choice((None, "a", " ")), "maxsplit": draw.choice((None, 1))}
     return operator("StringSplit", [words(draw, [3], ("a b c", "ba", "c  a", "b"))], outputs=2, **attributes)
 
 
@@ -63,7 +63,9 @@ def impute(draw: Draw) -> Case:
 
 
 def linear(name: str, draw: Draw) -> Case:
-    attributes = {"outputs": 2, "classlabels_strings": ["a", "b", "c"]} if "Class" in name else {"targets": 3}
+    attributes: Attributes = (
+        {"outputs": 2, "classlabels_strings": ["a", "b", "c"]} if "Class" in name else {"targets": 3}
+    )
     weights = {"coefficients": numbers(draw, 6), "intercepts": numbers(draw, 3)}
     return on_samples(name, draw, post_transform=draw.choice(TRANSFORMS), **weights, **attributes)
 
@@ -72,6 +74,21 @@ def support_vectors(draw: Draw) -> Case:
     kernel = {"kernel_type": draw.choice(("LINEAR", "POLY", "RBF", "SIGMOID")), "kernel_params": [0.5, 0.2, 2.0]}
     weights = {"support_vectors": numbers(draw, 6), "coefficients": numbers(draw, 3), "rho": [0.3]}
     return on_samples("SVMRegressor", draw, n_supports=3, **kernel, **weights)
+
+
+def support_vector_classifier(draw: Draw) -> Case:
+    classes = draw.integer(2, 3)
+    pairs = classes * (classes - 1) // 2
+    attributes: Attributes = {
+        "classlabels_ints": [4, 5, 6][:classes],
+        "vectors_per_class": [2, 1, 1][:classes],
+        "support_vectors": numbers(draw, 2 * (classes + 1)),
+        "coefficients": numbers(draw, (classes - 1) * (classes + 1)),
+        "rho": numbers(draw, pairs),
+    }
+    if draw.chance():
+        attributes |= {"prob_a": numbers(draw, pairs, -3), "prob_b": numbers(draw, pairs)}
+    return on_samples("SVMClassifier", draw, outputs=2, kernel_type="RBF", kernel_params=[0.5, 0.0, 3.0], **attributes)
 
 
 def stumps(draw: Draw, prefix: str, targets: int, least_weight: float) -> dict[str, Any]:
@@ -93,7 +110,7 @@ def stumps(draw: Draw, prefix: str, targets: int, least_weight: float) -> dict[s
 
 def tree_regressor(draw: Draw) -> Case:
     aggregate = draw.choice(("SUM", "AVERAGE", "MIN", "MAX"))
-    attributes = {"n_targets": 2, "aggregate_function": aggregate, "base_values": numbers(draw, 2)}
+    attributes: Attributes = {"n_targets": 2, "aggregate_function": aggregate, "base_values": numbers(draw, 2)}
     return on_samples("TreeEnsembleRegressor", draw, **stumps(draw, "target", 2, -1), **attributes)
 
 
@@ -138,6 +155,7 @@ GENERATORS: dict[str, Generator] = {
     "Normalizer": lambda draw: on_samples("Normalizer", draw, norm=draw.choice(("MAX", "L1", "L2"))),
     "OneHotEncoder": lambda draw: ml("OneHotEncoder", [words(draw, [4])], cats_strings=["a", "B", "c"]),
     "RegexFullMatch": lambda draw: operator("RegexFullMatch", [words(draw, [5])], pattern="a.*"),
+    "SVMClassifier": support_vector_classifier,
     "SVMRegressor": support_vectors,
     "Scaler": partial(on_samples, "Scaler", offset=[0.5, 1.0], scale=[2.0, 3.0]),
     "StringConcat": lambda draw: operator("StringConcat", [words(draw, [2, 2]), words(draw, [2])]),

@@ -13,8 +13,8 @@ fn holds(condition: &Tensor) -> Result<bool> {
 
 fn branch(site: &Site) -> Result<Control> {
     let arms =
-        [region(site, "else_branch")?, region(site, "then_branch")?].map(|graph| Callee { graph, operands: 0..0 });
-    Ok(Control::Branch { choose: |condition| holds(condition).map(usize::from), arms: arms.into() })
+        [region(site, "then_branch")?, region(site, "else_branch")?].map(|graph| Callee { graph, operands: 0..0 });
+    Ok(Control::Branch { choose: |condition| Ok(usize::from(!holds(condition)?)), arms: arms.into() })
 }
 
 pub fn present(operands: impl IntoIterator<Item = Option<Tensor>>) -> Result<Vec<Tensor>> {
@@ -39,7 +39,7 @@ impl Stack {
     }
 
     fn push(&mut self, item: Tensor) {
-        self.charges.push(alloc::charge(item.memory_size()));
+        self.charges.push(alloc::charge(size_of::<Tensor>() + item.memory_size()));
         self.items.push(item);
     }
 
@@ -156,6 +156,8 @@ impl Scan {
             }
         }
         let length = inputs[0].shape()[0];
+        // An empty tensor can claim any number of steps.
+        alloc::check(length, size_of::<Tensor>())?;
         ensure!(inputs.iter().all(|input| input.shape()[0] == length), "the scanned inputs differ in length");
         let stacks = Stack::all(site, region(site, "body")?, states.len());
         let output_axes = scan_list(site, "scan_output_axes", stacks.len())?;
@@ -200,6 +202,7 @@ fn scan_batches(call: &mut Call) -> Result<Outputs> {
     let site = call.site();
     let body = region(&site, "body")?;
     let [_, batch, _] = array::split_at_axis(call.input(1)?.shape(), 0)?;
+    alloc::check(batch, size_of::<Tensor>())?;
     let mut stacks = Stack::all(&site, body, 0);
     for member in 0..batch {
         let operands = call.inputs_from(1)?.into_iter().map(|input| row(input, member)).collect::<Result<_>>()?;

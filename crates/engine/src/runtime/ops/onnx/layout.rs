@@ -150,6 +150,8 @@ fn order(node: &Node, rank: usize) -> Result<Vec<usize>> {
 
 fn transpose(call: &mut Call) -> Result<Outputs> {
     let input = call.input(0)?;
+    // Tied weights are transposed once, so an aligned copy of them is not worth keeping.
+    let input = &if input.is_copied_when_read() { input.flat_slice(0, input.shape())? } else { input.clone() };
     one(array::transpose(input, &order(call.node, input.rank())?)?)
 }
 

@@ -31,7 +31,7 @@ fn linear_attention(call: &mut Call) -> Result<Outputs> {
         Some(past) => past.cast(DType::F32)?,
         None => Tensor::zeros(DType::F32, &[batch, heads, features, value.shape()[3]])?,
     };
-    let mut outputs = Vec::new();
+    let mut outputs = alloc::with_capacity(steps)?;
     for step in 0..steps {
         Job::current().check()?;
         let row = |heads: &Tensor| narrowed(heads, 2, step, 1);
@@ -53,7 +53,7 @@ fn linear_attention(call: &mut Call) -> Result<Outputs> {
 
 use anyhow::{Result, bail, ensure};
 use tensorscope_core::job::Job;
-use tensorscope_core::tensor::{DType, Tensor};
+use tensorscope_core::tensor::{DType, Tensor, alloc};
 use tensorscope_kernels::math::{self, Unary};
 use tensorscope_kernels::{array, nn};
 
