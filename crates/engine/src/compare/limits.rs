@@ -83,10 +83,13 @@ impl Limits {
     pub(super) fn max_error_for(&self, runs: &Runs) -> f64 {
         let traces = [&runs.a, &runs.b];
         let types = || traces.into_iter().flat_map(|trace| (0..trace.signals.len()).map(|signal| trace.ty(signal)));
-        let pretends = traces.iter().flat_map(|trace| &trace.steps).any(|step| step.role == Some(Role::FakeQuantize));
+        let rounds = traces
+            .iter()
+            .flat_map(|trace| &trace.steps)
+            .any(|step| step.role == Some(Role::FakeQuantize) || step.spells_quantization);
         if let Some(chosen) = self.max_error {
             chosen
-        } else if pretends || types().any(|ty| types::quantization(ty).is_some()) {
+        } else if rounds || types().any(|ty| types::quantization(ty).is_some()) {
             self.with_quantization
         } else if runs.b.runner.in_half || types().any(types::is_narrow_float) {
             self.with_narrow_floats

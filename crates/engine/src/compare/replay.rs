@@ -50,18 +50,21 @@ impl Replayer<'_> {
         trace.run_on(self.widened.unwrap_or(trace.runner), step, read, None, |_| Source::Run)
     }
 
+    /// What `read` gives for data, in its own type, and a constant as the file has it.
+    pub fn stored_operand(&self, signal: SignalId, read: Reader) -> Result<Tensor> {
+        let trace = self.trace;
+        if trace.signals[signal].varies {
+            types::to_stored(&read(signal)?, trace.ty(signal))
+        } else {
+            trace.stored(signal)
+        }
+    }
+
     /// Runs the step as the model does, on data rounded to its types, and gives real results.
     pub fn as_stored(&self, step: StepId, read: Reader) -> Result<Vec<Tensor>> {
         let trace = self.trace;
         ensure!(trace.steps[step].repeatable, "the operation depends on state or on chance");
-        let stored = |signal: SignalId| {
-            if trace.signals[signal].varies {
-                types::to_stored(&read(signal)?, trace.ty(signal))
-            } else {
-                trace.stored(signal)
-            }
-        };
-        let results = trace.run(step, &stored, None)?;
+        let results = trace.run(step, &|signal| self.stored_operand(signal, read), None)?;
         let typed = results.iter().zip(&trace.steps[step].outputs);
         typed.map(|(result, &signal)| types::to_real(result, trace.ty(signal))).collect()
     }

@@ -172,10 +172,11 @@ impl TensorInfo {
         if zero_points.is_empty() {
             zero_points.push(0);
         }
-        let granularity = match (scales.len(), rank) {
-            (1, _) => Granularity::Tensor,
-            // Old converters gave a bias the quantized dimension of its filter.
-            (_, 1) => Granularity::Axis(0),
+        let is_vector = |sizes: &[Option<usize>]| sizes.iter().rev().skip(1).all(|&size| size == Some(1));
+        let granularity = match scales.len() {
+            1 => Granularity::Tensor,
+            // Converters may give a bias the quantized dimension of its filter, also where it is `[1, 1, 1, n]`.
+            _ if rank > 0 && self.ty.shape.dims().is_some_and(is_vector) => Granularity::Axis(rank - 1),
             _ => Granularity::Axis(parameters.number::<u32>(QUANTIZED_AXIS)? as usize),
         };
         let is_integer = self.ty.dtype.is_some_and(DType::is_integer);

@@ -9,7 +9,7 @@ use std::hash::BuildHasher;
 
 use anyhow::Result;
 pub use errors::{Errors, Slice, count_unequal, slices};
-pub use noise::{ROUNDING_DEVIATION, dequantize, float_rounding, jitter};
+pub use noise::{ROUNDING_DEVIATION, dequantize, float_rounding, jitter, jitter_integers};
 use rustc_hash::FxBuildHasher;
 pub use sketch::{PROBES, Sketch};
 use tensorscope_core::tensor::{Complex64, DType, Tensor};

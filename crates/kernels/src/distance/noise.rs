@@ -99,3 +99,17 @@ pub fn jitter(real: &Tensor, absolute: f64, relative: f64, seed: u64) -> Result<
     });
     Tensor::new(real.shape(), alloc::collect(moved)?)?.cast(real.dtype())
 }
+
+/// Moves some integers by one, so that all deviate by as much as their rounding made them.
+pub fn jitter_integers(stored: &Tensor, seed: u64) -> Result<Tensor> {
+    /// Rounding has a variance of a twelfth.
+    const ONE_IN: u8 = 12;
+    let mut random = Rng::with_seed(seed);
+    let values = stored.values::<f32>()?;
+    let moved = values.iter().map(|&value| match random.u8(..2 * ONE_IN) {
+        0 => value - 1.0,
+        1 => value + 1.0,
+        _ => value,
+    });
+    Tensor::new(stored.shape(), alloc::collect(moved)?)?.cast(stored.dtype())
+}

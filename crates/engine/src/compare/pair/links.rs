@@ -17,7 +17,7 @@ use crate::compare::record::{Reader, Runner, Runs, SignalId, StepId, Trace};
 use crate::compare::replay::{Replayer, attempt};
 use crate::compare::types::{self, Range};
 use crate::compare::{Method, Options};
-use crate::runtime::Role;
+use crate::runtime::{Role, Source};
 
 /// How many of the source's values an unpaired value remembers having come from.
 const WIDEST_FRONTIER: usize = 4;
@@ -111,7 +111,11 @@ impl<'t> Pairing<'t> {
             links: vec![None; b.signals.len()],
             anchors: FxHashMap::default(),
             assigned: FxHashMap::default(),
-            inherited_noise: if widened.is_some() { max_error / options.limits.noise_factor } else { 0.0 },
+            inherited_noise: if widened.is_some() || b.steps.iter().any(|step| step.spells_quantization) {
+                max_error / options.limits.noise_factor
+            } else {
+                0.0
+            },
             versions: 0,
             cache: RefCell::new(Cache::new(&options.settings.memory, Room::within(&options.settings.memory).replays)),
         };
@@ -273,6 +277,13 @@ impl<'t> Pairing<'t> {
         if let (Some(Role::FakeQuantize), Some(input), 1..) = (this.role, this.operand(0), draw) {
             return Ok((vec![read(input)?], Way::InRealNumbers));
         }
+        let has_real_form = this.outputs.iter().all(|&signal| types::is_narrow(self.b.ty(signal)));
+        if this.spells_quantization
+            && !has_real_form
+            && let Some(results) = attempt(self.on_integers(step, read, draw))?
+        {
+            return Ok((results, Way::AsStored));
+        }
         // The iterations that were not looked into hold rounded weights that no draw reaches.
         let is_loop = this.role == Some(Role::Loop);
         if !is_loop && let Some(results) = attempt(self.replayer.in_real_numbers(step, read, None))? {
@@ -293,6 +304,27 @@ impl<'t> Pairing<'t> {
             }
         }
         Ok((results, way))
+    }
+
+    /// Runs a step that has to be given integers. A draw moves those of a layer as their rounding did. Other steps
+    /// pack theirs in ways of their own, and are granted the noise of a whole run.
+    fn on_integers(&self, step: StepId, read: Reader, draw: u64) -> Result<Vec<Tensor>> {
+        let this = &self.b.steps[step];
+        let (Some(Role::Layer(layer)), 1..) = (this.role, draw) else {
+            let results = self.replayer.as_stored(step, read)?;
+            if draw == 0 {
+                return Ok(results);
+            }
+            let noisy = |result| distance::jitter(result, 0.0, self.inherited_noise, seed(step, draw));
+            return results.iter().map(noisy).collect();
+        };
+        let moved = [layer.input, layer.weights].map(|position| this.operand(position));
+        let stored = |signal: SignalId| {
+            let stored = self.replayer.stored_operand(signal, read)?;
+            let is_moved = moved.contains(&Some(signal)) && stored.dtype().is_integer();
+            if is_moved { distance::jitter_integers(&stored, seed(signal, draw)) } else { Ok(stored) }
+        };
+        self.b.run_on(self.b.runner, step, &stored, None, |_| Source::Run)
     }
 
     /// The root mean square of what rounded weights do to the signal's own result.
@@ -330,8 +362,9 @@ impl<'t> Pairing<'t> {
             version: self.versions,
         };
         let Some(step) = step.map(|step| &self.b.steps[step]) else { return link };
-        link.is_noisy =
-            step.role == Some(Role::FakeQuantize) || (way != Way::InRealNumbers && self.replayer.widened.is_some());
+        link.is_noisy = step.role == Some(Role::FakeQuantize)
+            || step.spells_quantization
+            || (way != Way::InRealNumbers && self.replayer.widened.is_some());
         for signal in step.reads() {
             link.is_noisy |= self.b.signals[signal].rounded;
             match self.link_of(signal) {

@@ -7,6 +7,8 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
+use tensorscope_core::tensor::Tensor;
+use tensorscope_kernels::distance;
 
 use super::reference::Probe;
 use super::review::layouts;
@@ -27,7 +29,11 @@ pub fn divide(pairing: &mut Pairing, steps: &[StepId], end: SignalId, partner: &
             continue;
         }
         let own = pairing.own(signal)?;
-        let changes = FxHashMap::from_iter([(signal, pairing.reference.tensor(&recorded, own.shape(), own.dtype())?)]);
+        let wanted = pairing.reference.tensor(&recorded, own.shape(), own.dtype())?;
+        if is_rescaled(&wanted, &own)? {
+            continue;
+        }
+        let changes = FxHashMap::from_iter([(signal, wanted)]);
         let stops = |other: SignalId| other >= end || pairing.partner(other).is_some();
         let reached = b.propagate(changes, &|other| pairing.given(other), stops, |step, read| {
             Ok(pairing.run(step, read, 0)?.0.into_iter().map(Some).collect())
@@ -39,6 +45,23 @@ pub fn divide(pairing: &mut Pairing, steps: &[StepId], end: SignalId, partner: &
         }
     }
     Ok(())
+}
+
+/// Whether much of the difference is a factor for each channel, which a converter may have folded in from a later step.
+fn is_rescaled(recorded: &Tensor, own: &Tensor) -> Result<bool> {
+    const FEWEST_ROWS: usize = 8;
+    const MOST_UNEXPLAINED: f64 = 0.7;
+    let Some(axis) = own.rank().checked_sub(1).filter(|&axis| own.len() >= FEWEST_ROWS * own.shape()[axis]) else {
+        return Ok(false);
+    };
+    let mut whole = 0.0;
+    let mut unexplained = 0.0;
+    for (both, of_own) in distance::slices(recorded, own, axis)?.iter().zip(distance::slices(own, own, axis)?) {
+        let product = (both.reference + of_own.reference - both.difference) / 2.0;
+        whole += both.difference;
+        unexplained += both.reference - product * product / of_own.reference.max(f64::MIN_POSITIVE);
+    }
+    Ok(unexplained < MOST_UNEXPLAINED * whole)
 }
 
 /// For each free recorded value, the result that is most like it, in the order of execution.

@@ -91,6 +91,8 @@ pub struct Step {
     pub inputs: Vec<Option<Read>>,
     pub captures: Vec<Read>,
     pub outputs: SmallVec<[SignalId; 1]>,
+    /// Whether it computes on quantized integers whose scales are operands, or are applied by later steps.
+    pub spells_quantization: bool,
     /// Whether it gives the same again from the same operands.
     pub repeatable: bool,
     /// Whether it computes on data, rather than preparing a constant.

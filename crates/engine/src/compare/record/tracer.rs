@@ -16,7 +16,7 @@ use super::{Runner, SignalId, Step, Trace};
 use crate::compare::cache::{Cache, Room};
 use crate::compare::types;
 use crate::runtime::role::Function;
-use crate::runtime::{self, Control, Frame, Needs, Observer, Operand, Request, Role, Visit};
+use crate::runtime::{self, Control, Frame, Needs, Observer, Op, Operand, Request, Role, Visit, ops};
 
 /// A loop is looked into for this many iterations. From there on it counts as one operation.
 const MOST_ITERATIONS: u64 = 64;
@@ -276,10 +276,22 @@ impl<'m> Tracer<'m> {
         let captures = visit.captures.iter().map(|operand| self.read(operand)).collect::<Result<_>>()?;
         let mut operands = visit.operands.iter().flatten().chain(visit.captures);
         let reads_state = operands.any(|operand| operand.tensor.dtype() == DType::Resource);
+        let role = self.role(visit.node);
+        // A zero point may be left out, so one position beyond the operands is asked too.
+        let has_scales = |op: &Op| (0..=visit.operands.len()).any(op.is_scale);
+        let reads_bytes = visit
+            .operands
+            .iter()
+            .flatten()
+            .any(|operand| operand.tensor.dtype().bits() <= 8 && operand.tensor.dtype().is_integer());
+        let spells_quantization = reads_bytes
+            && !matches!(role, Some(Role::Quantize | Role::Dequantize))
+            && ops::definition(self.model, visit.node).is_some_and(has_scales);
         Ok(Step {
             node: visit.node,
+            spells_quantization,
             frame: visit.frame.clone(),
-            role: self.role(visit.node),
+            role,
             inputs,
             captures,
             outputs: Default::default(),

@@ -1,4 +1,7 @@
 //! Operators on quantized integers. Each operand is followed by its scale and its zero point, unless a name says so.
+//!
+//! Those with a quantized result also take real numbers in the place of the integers, and then round nothing. A
+//! comparison runs them so, to tell a wrong operation from a lossy one.
 
 pub const OPS: OpTable = &[
     Op::new("ConvInteger", |call| one(convolution_sums(call, 1, [2, 3])?))
@@ -80,11 +83,17 @@ fn scalar_at(call: &Call, index: usize) -> Result<Option<Tensor>> {
 }
 
 fn real_at(call: &Call, index: usize) -> Result<Tensor> {
+    if call.input(index)?.dtype().is_float() {
+        return Ok(call.input(index)?.clone());
+    }
     real(call.input(index)?, &call.input(index + 1)?.reshaped(&[])?, scalar_at(call, index + 2)?.as_ref())
 }
 
 /// `values`, quantized by the scale at `index` and the zero point after it.
 fn quantized(call: &Call, values: &Tensor, index: usize, dtype: DType) -> Result<Outputs> {
+    if dtype.is_float() {
+        return one(values.clone());
+    }
     let steps = div(values, &call.input(index)?.reshaped(&[])?)?;
     one(stored(&steps, scalar_at(call, index + 1)?.as_ref(), dtype)?)
 }
@@ -195,7 +204,34 @@ fn requantized(call: &Call, sums: &Tensor, scale: &Tensor, index: usize) -> Resu
     one(stored(&real(sums, &factor, None)?, Some(&zero_point), zero_point.dtype())?)
 }
 
+/// A bias has no scale of its own, but counts steps of the sums.
+fn real_bias(bias: Option<&Tensor>, scale: &Tensor) -> Result<Option<Tensor>> {
+    bias.map(|bias| if bias.dtype().is_float() { Ok(bias.clone()) } else { real(bias, scale, None) }).transpose()
+}
+
+fn convolution_of_reals(call: &Call) -> Result<Tensor> {
+    let input = call.input(0)?;
+    let steps = convolution_steps(call.node, input, call.input(3)?)?;
+    let bias = real_bias(call.optional_input(8), &product_scale(call.input(1)?, call.input(4)?)?)?;
+    let epilogue = Epilogue { bias: bias.as_ref(), ..Epilogue::NONE };
+    let filter = Filter::channels_first(call.input(3)?)?;
+    channels_first(&filter.apply(&channels_last(input)?, Operation::Convolution(&steps), &epilogue)?)
+}
+
+fn product_of_reals(call: &Call) -> Result<Tensor> {
+    let a = oriented(call.node, "A", call.input(0)?)?;
+    let b = oriented(call.node, "B", call.input(3)?)?;
+    as_matrices(&a, &b, |a, b| nn::matmul(a, b, false, false))
+}
+
+fn takes_reals(call: &Call) -> Result<bool> {
+    Ok(call.input(0)?.dtype().is_float() && call.input(3)?.dtype().is_float())
+}
+
 fn convolution(call: &mut Call) -> Result<Outputs> {
+    if takes_reals(call)? {
+        return one(convolution_of_reals(call)?);
+    }
     let sums = convolution_sums(call, 3, [2, 5])?;
     let rank = sums.rank();
     let bias = call.optional_input(8).map(|bias| on_axis(bias, 1, rank)).transpose()?;
@@ -204,11 +240,18 @@ fn convolution(call: &mut Call) -> Result<Outputs> {
 }
 
 fn product(call: &mut Call) -> Result<Outputs> {
+    if takes_reals(call)? {
+        return one(product_of_reals(call)?);
+    }
     let sums = product_sums(call, call.input(0)?, call.optional_input(2), [3, 5])?;
     requantized(call, &sums, &product_scale(call.input(1)?, call.input(4)?)?, 6)
 }
 
 fn gemm(call: &mut Call) -> Result<Outputs> {
+    if takes_reals(call)? {
+        let bias = real_bias(call.optional_input(6), &product_scale(call.input(1)?, call.input(4)?)?)?;
+        return one(scaled(&biased(product_of_reals(call)?, bias.as_ref())?, call.attr_or("alpha", 1.0)?)?);
+    }
     let sums = biased(product_sums(call, call.input(0)?, call.optional_input(2), [3, 5])?, call.optional_input(6))?;
     let scale = product_scale(&scaled(call.input(1)?, call.attr_or("alpha", 1.0)?)?, call.input(4)?)?;
     if call.optional_input(7).is_some() { requantized(call, &sums, &scale, 7) } else { one(real(&sums, &scale, None)?) }
@@ -233,7 +276,7 @@ use anyhow::{Result, bail, ensure};
 use tensorscope_core::tensor::{DType, Tensor};
 use tensorscope_kernels::array;
 use tensorscope_kernels::math::{self, Binary, Reduction, Unary};
-use tensorscope_kernels::nn::{self, Filter, Operation, Pooling};
+use tensorscope_kernels::nn::{self, Epilogue, Filter, Operation, Pooling};
 
 use super::activation::leaky_relu;
 use super::arithmetic::{along, biased, div, mul, on_axis, scaled, sub};
