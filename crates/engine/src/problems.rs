@@ -82,6 +82,11 @@ fn is_sound(range: f64) -> bool {
     (LEAST_RANGE..GREATEST_RANGE).contains(&range)
 }
 
+/// Whether the value's range is empty or immense, as it becomes when a mask is quantized.
+pub fn has_unsound_scale(model: &Model, value: ValueId) -> bool {
+    range(model, value).is_some_and(|range| !is_sound(range))
+}
+
 fn bad_scale(model: &Model, node: NodeId, role: Option<Role>) -> Option<String> {
     for value in model[node]
         .operands()

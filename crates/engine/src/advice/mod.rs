@@ -8,10 +8,12 @@
 //! | `variants` | a model that holds each operation at each level, and the nodes that a choice of levels runs |
 //! | `trials` | the error of a choice, running only what differs from the last |
 //! | `costs` | the bytes and the arithmetic of a choice |
+//! | `masks` | the operations that stay in float whatever is measured |
 //! | `search` | a cheap choice that is within the limit |
 //! | `mend`, `recipe` | the choice as a tflite file, and for ai-edge-quantizer |
 
 mod costs;
+mod masks;
 mod mend;
 mod originals;
 mod recipe;

@@ -3,16 +3,16 @@
 //! It starts with everything in float, and gives precision back where that saves most for the least error. From the
 //! other end no way may show: with two faults, mending one alone often changes nothing, or makes the error worse.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use tensorscope_core::job::Job;
 
-use super::Level;
 use super::costs::Costs;
 use super::trials::{Trial, Trials};
 use super::variants::{Choice, Variants, root};
 use super::weights::Weights;
+use super::{Level, masks};
 
 /// The search runs on the samples on which the quantized model is worst. All samples check its result.
 const WATCHED_SAMPLES: usize = 3;
@@ -48,18 +48,23 @@ struct Search<'s, 'a> {
 pub fn search(trials: &mut Trials, costs: &Costs, max_error: f64, job: &Job) -> Result<Choice> {
     let variants = trials.variants;
     job.begin_stage("Measuring the quantized model");
-    let errors = trials.on_all_samples(&variants.nodes(&variants.given()))?;
+    let masks = masks::steps(variants);
+    let mut cheapest = variants.given();
+    for &step in &masks {
+        cheapest.0[step] = Level::Float;
+    }
+    let errors = trials.on_all_samples(&variants.nodes(&cheapest))?;
     let mut samples = Vec::from_iter(0..errors.len());
     samples.sort_by(|&x, &y| errors[y].judged.total_cmp(&errors[x].judged));
-    let given_error = errors[samples[0]].judged;
-    if given_error <= max_error {
-        return Ok(variants.given());
+    let cheapest_error = errors[samples[0]].judged;
+    if cheapest_error <= max_error {
+        return Ok(cheapest);
     }
     let start = variants.all_float();
     let least = worst_error(trials, &start)?;
     let limit = if least <= max_error { max_error } else { least * ABOVE_THE_LEAST };
-    if given_error <= limit {
-        return Ok(variants.given());
+    if cheapest_error <= limit {
+        return Ok(cheapest);
     }
     samples.truncate(WATCHED_SAMPLES);
     trials.watch(samples);
@@ -67,7 +72,7 @@ pub fn search(trials: &mut Trials, costs: &Costs, max_error: f64, job: &Job) -> 
     let mut search = Search { trials, costs, limit, history: Vec::new(), error: 0.0, cost: 0.0 };
     let trial = search.trials.on_watched_samples(&variants.nodes(&start), f64::INFINITY)?;
     search.accept(start, trial);
-    let mut moves = moves(variants);
+    let mut moves = moves(variants, &masks);
     for round in 1..=ROUNDS {
         job.begin_stage(format!("Searching, round {round} of {ROUNDS}"));
         search.round(&mut moves, job)?;
@@ -156,8 +161,9 @@ impl Search<'_, '_> {
     }
 }
 
-/// Each module, each kind of operator, each stretch between two layers, and each step by itself.
-fn moves(variants: &Variants) -> Vec<Move> {
+/// Each module, each kind of operator, each stretch between two layers, and each step by itself, without
+/// the steps that are `kept` in float.
+fn moves(variants: &Variants, kept: &BTreeSet<usize>) -> Vec<Move> {
     let model = &*variants.quantized;
     let hierarchy = model.hierarchy();
     let mut by_module: BTreeMap<_, Vec<usize>> = BTreeMap::new();
@@ -165,6 +171,9 @@ fn moves(variants: &Variants) -> Vec<Move> {
     let mut stretches = vec![Vec::new()];
     let mut groups = Vec::new();
     for (index, step) in variants.steps.iter().enumerate().filter(|(_, step)| step.float.is_some()) {
+        if kept.contains(&index) {
+            continue;
+        }
         for scope in hierarchy.scope_of(step.node).into_iter().flat_map(|scope| hierarchy.ancestry(scope)) {
             by_module.entry(scope).or_default().push(index);
         }

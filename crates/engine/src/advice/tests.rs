@@ -52,6 +52,10 @@ fn the_mended_file_has_the_promised_error_and_the_same_signature() {
     };
     assert_eq!(ends(&mended), ends(&quantized));
 
+    // On this sample the last layer's mask hardly counts, but it is mended all the same.
+    let softmaxes = mended.model.nodes.iter().filter(|node| node.op.name == "SOFTMAX");
+    assert!(softmaxes.flat_map(|node| node.operands()).all(|value| mended.model[value].ty.quantization.is_none()));
+
     let without_the_first = advisor.measure(&advice.changes[1..], &job).unwrap();
     assert_eq!(without_the_first.error.judged, advice.changes[0].error_without);
     let rules: serde_json::Value = serde_json::from_str(&advisor.recipe(&advice.changes).unwrap()).unwrap();

@@ -81,9 +81,11 @@ impl Report {
     /// Whether more precision is all that the converted model needs, and advice can be given for these two.
     pub fn calls_for_advice(&self, a: &Model, b: &Model) -> bool {
         let is_beyond = self.outputs.iter().any(|output| output.error > self.max_error);
+        let mut reasons = self.faults.iter().flat_map(|fault| &fault.reason);
+        let is_harmed = is_beyond || reasons.any(|reason| reason.cause == Cause::LostMask);
         a.format != Format::Recording
             && b.format == Format::Tflite
-            && is_beyond
+            && is_harmed
             && !self.faults.is_empty()
             && self.faults.iter().all(|fault| fault.kind == Kind::Precision)
     }
