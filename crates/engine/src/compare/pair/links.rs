@@ -287,7 +287,7 @@ impl<'t> Pairing<'t> {
         // The iterations that were not looked into hold rounded weights that no draw reaches.
         let is_loop = this.role == Some(Role::Loop);
         if !is_loop && let Some(results) = attempt(self.replayer.in_real_numbers(step, read, None))? {
-            return Ok((results, Way::InRealNumbers));
+            return Ok((self.with_activations(step, results)?, Way::InRealNumbers));
         }
         let (mut results, way) = match attempt(self.replayer.as_stored(step, read))? {
             Some(results) => (results, Way::AsStored),
@@ -304,6 +304,22 @@ impl<'t> Pairing<'t> {
             }
         }
         Ok((results, way))
+    }
+
+    /// A quantizer leaves a ReLU to a range that begins at zero. A recording seldom holds the value after it, which
+    /// would show that the clipping is meant.
+    fn with_activations(&self, step: StepId, mut results: Vec<Tensor>) -> Result<Vec<Tensor>> {
+        const RELU6: f64 = 6.0;
+        for (result, &signal) in results.iter_mut().zip(&self.b.steps[step].outputs) {
+            if let Some(range) = Range::of(self.b.ty(signal)).filter(|range| range.least == 0.0)
+                && self.reference.trace.is_recording()
+                && result.dtype().is_float()
+            {
+                let greatest = if (range.greatest - RELU6).abs() < range.step { RELU6 } else { f64::INFINITY };
+                *result = Range { greatest, ..range }.clip(result)?;
+            }
+        }
+        Ok(results)
     }
 
     /// Runs a step that has to be given integers. A draw moves those of a layer as their rounding did. Other steps
