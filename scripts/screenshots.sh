@@ -114,7 +114,7 @@ open_window light 340 --sample transformer
 press F5 F5 ctrl+j
 enter ctrl+f encoder.0.mlp.up
 press 0 minus
-drag 400 500 400 330
+drag 400 500 400 395
 take overview
 
 open_window light 420 --sample transformer

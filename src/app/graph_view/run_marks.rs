@@ -43,7 +43,8 @@ pub fn tags(drawing: &Drawing<'_>, overlay: &Overlay) -> Vec<Shape> {
     let scale = 1.0 / drawing.transform.zoom.min(1.0);
     drawing.shapes(false, |shapes| {
         for (rect, color, word) in stops(drawing, overlay) {
-            shapes.tag(point(rect.center().x + 9.0, rect.min.y - 9.0), Align::Left, color, word);
+            // Left of the edge that comes in, where no badge is, and above the dot of a breakpoint.
+            shapes.tag(point(rect.center().x - 9.0, rect.min.y - 15.0), Align::Right, color, word);
         }
         for rect in overlay.feeds.iter().filter_map(|&value| visible_rect(drawing, Target::Value(value))) {
             shapes.tag(point(rect.center().x - 7.0, rect.max.y + 7.0), Align::Right, palette.producer, "feed");
