@@ -15,6 +15,7 @@ pub mod graphdef;
 pub mod mlir;
 pub mod onnx;
 mod part;
+pub mod recording;
 pub mod samples;
 pub mod savedmodel;
 mod stablehlo;

@@ -116,6 +116,7 @@ impl Part {
             Format::Mlir => mlir::text::write_part(model, self),
             Format::Onnx => onnx::write_part(model, self),
             Format::SavedModel => bail!("a part of a SavedModel cannot be saved; freeze it into a GraphDef first"),
+            Format::Recording => bail!("a recording has no operations"),
         }
     }
 }

@@ -30,6 +30,8 @@ pub struct Op {
     pub is_scale: fn(usize) -> bool,
     /// Its first operand is a v1 variable itself, and not that variable's value.
     pub takes_reference: bool,
+    /// A call that its users know as one operation, and that a runtime may replace by a kernel of its own.
+    pub is_composite: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -53,6 +55,7 @@ impl Op {
             view: None,
             is_scale: |_| false,
             takes_reference: false,
+            is_composite: false,
         }
     }
 
@@ -96,6 +99,10 @@ impl Op {
 
     pub const fn by_reference(self) -> Op {
         Op { takes_reference: true, ..self }
+    }
+
+    pub const fn composite(self) -> Op {
+        Op { is_composite: true, ..self }
     }
 
     pub fn adapter(&self) -> Option<Adapter> {
