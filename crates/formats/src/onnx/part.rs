@@ -4,8 +4,8 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use prost::Message;
 use rustc_hash::FxHashMap;
-use tensorscope_core::model::{Model, Origin, ValueId};
-use tensorscope_core::protobuf::onnx::{GraphProto, ModelProto, TensorProto, ValueInfoProto};
+use tensorscope_core::model::{Model, NodeId, Origin, ValueId};
+use tensorscope_core::protobuf::onnx::{GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto};
 use tensorscope_core::protobuf::wire::{self, DELIMITED};
 use tensorscope_core::tensor::{Constant, alloc};
 
@@ -35,7 +35,9 @@ pub fn write_part(model: &Model, part: &Part) -> Result<Vec<Bytes>> {
     }
 
     let inputs: Vec<ValueId> = part.inputs.iter().map(|&(_, value)| value).collect();
-    let outputs: Vec<ValueId> = part.outputs.iter().map(|&(_, value)| value).collect();
+    let outputs: Vec<ValueId> =
+        part.outputs.iter().map(|&(_, value)| value).filter(|&value| !is_left_out(model, value)).collect();
+    ensure!(!outputs.is_empty(), "the part has no output that the file names");
     let yielded =
         nested.iter().flat_map(|&node| &model[node].regions).flat_map(|&region| model[region].outputs.clone());
     let read = nested.iter().flat_map(|&node| model[node].operands()).chain(yielded).chain(outputs.iter().copied());
@@ -47,7 +49,7 @@ pub fn write_part(model: &Model, part: &Part) -> Result<Vec<Bytes>> {
 
     let mut graph = Vec::new();
     for &node in &part.nodes {
-        push_field(&mut graph, NODE, vec![file.slice(model[node].span.start..model[node].span.end)]);
+        push_field(&mut graph, NODE, vec![node_bytes(model, node)]);
     }
     for message in &original.initializer {
         let proto = TensorProto::decode(message.clone())?;
@@ -85,6 +87,16 @@ pub fn write_part(model: &Model, part: &Part) -> Result<Vec<Bytes>> {
         alloc::format_bytes(size as f64)
     );
     Ok(pieces)
+}
+
+fn node_bytes(model: &Model, node: NodeId) -> Bytes {
+    model.modules[0].bytes.slice(model[node].span.start..model[node].span.end)
+}
+
+/// An optional result that the node does not ask for has a name only in our model.
+fn is_left_out(model: &Model, value: ValueId) -> bool {
+    let producer = model[value].producer().and_then(|node| NodeProto::decode(node_bytes(model, node)).ok());
+    producer.is_some_and(|node| node.output.iter().all(|name| *name != model[value].name))
 }
 
 fn push_field(pieces: &mut Vec<Bytes>, number: u32, content: Vec<Bytes>) {

@@ -5,11 +5,11 @@ use std::fs;
 use bytes::Bytes;
 use prost::Message;
 use tensorscope_core::job::Job;
-use tensorscope_core::model::{Model, Value};
+use tensorscope_core::model::{Model, Value, ValueId};
 use tensorscope_core::protobuf::onnx::*;
-use tensorscope_core::tensor::{Granularity, Tensor};
+use tensorscope_core::tensor::{DType, Granularity, Shape, Tensor, ValueType};
 
-use crate::samples;
+use crate::{Part, samples};
 
 const FLOAT: i32 = 1;
 const INT8: i32 = 3;
@@ -187,4 +187,20 @@ fn a_convolution_keeps_its_own_name_and_gives_the_folded_normalization_s_result(
     assert_eq!(model.short_name(model.node_ids().next().unwrap()), "stem.conv");
     assert_eq!(result_of(&model, "stem.bn").unwrap(), "y");
     assert_eq!(result_of(&model, "stem.conv"), None);
+}
+
+#[test]
+fn a_result_that_the_file_leaves_out_is_no_output_of_a_part() {
+    let cell = NodeProto { output: vec![String::new(), "state".to_owned()], ..node("cell = RNN x w r") };
+    let mut whole = graph(&[cell, node("y = Neg state")], &[]);
+    let ty = super::types::type_proto(&ValueType::tensor(DType::F32, Shape::UNRANKED));
+    whole.input[0].r#type = ty.clone();
+    whole.value_info.push(ValueInfoProto { name: Some("state".to_owned()), r#type: ty });
+    let model = read(file(&whole));
+    let main = model.main_graph().unwrap();
+    let keyed = |values: &[ValueId]| values.iter().map(|&value| (model[value].name.clone(), value)).collect::<Vec<_>>();
+    let part = Part::new(&model, main, &[], &keyed(&model[main].inputs), &keyed(&model.nodes[0].outputs)).unwrap();
+    let saved = read(part.write(&model).unwrap().concat().into());
+    let outputs: Vec<&str> = saved.graphs[0].outputs.iter().map(|&value| saved[value].name.as_str()).collect();
+    assert_eq!(outputs, ["state"]);
 }
