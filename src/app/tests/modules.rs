@@ -15,7 +15,11 @@ fn a_transformer_opens_as_its_modules_and_a_run_times_them() {
     assert_eq!(times(&app), 0);
     app.press(Modifiers::NONE, Key::F5);
     app.press(Modifiers::COMMAND, Key::J);
-    assert!(times(&app) >= 4, "{:?}", app.texts());
+    assert_eq!(times(&app), 6, "{:?}", app.texts());
+    app.press(Modifiers::COMMAND, Key::J);
+    app.choose("Colour by operator", "Colour by time");
+    app.press(Modifiers::COMMAND, Key::J);
+    assert_eq!(times(&app), 6, "each box still has one time");
 }
 
 #[test]
@@ -24,6 +28,15 @@ fn the_quantized_transformer_opens_as_the_same_modules_and_shows_real_values() {
     assert!(app.paints("Embeddings") && app.paints("Block"), "{:?}", app.texts());
     app.find("mask/select_v2");
     assert_eq!(app.texts().iter().filter(|text| **text == "= 0").count(), 3, "the padding, and both branches");
+}
+
+#[test]
+fn an_onnx_file_opens_as_its_modules_too() {
+    let mut app = TestApp::with_sample("shapes-onnx");
+    app.click("Tables pane");
+    app.click("Modules");
+    // Twelve filters of 3×3×3, applied at each of 32×32 places.
+    assert!(app.shows("block1\tModule\t4\t372\t332 k"), "{:?}", app.texts());
 }
 
 #[test]

@@ -40,6 +40,8 @@ pub enum Format {
     SavedModel,
     Mlir,
     Tflite,
+    /// Named tensors that some other program computed. Its one graph has them as outputs, and no nodes.
+    Recording,
     Onnx,
 }
 
@@ -51,6 +53,7 @@ impl Format {
             Format::SavedModel => "savedmodel",
             Format::Mlir => "mlir",
             Format::Tflite => "tflite",
+            Format::Recording => "recording",
             Format::Onnx => "onnx",
         }
     }
@@ -61,6 +64,7 @@ impl Format {
             Format::SavedModel => "SavedModel",
             Format::Mlir => "MLIR",
             Format::Tflite => "TFLite",
+            Format::Recording => "Recording",
             Format::Onnx => "ONNX",
         }
     }
