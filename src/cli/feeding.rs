@@ -52,6 +52,7 @@ impl RuntimeArguments {
             memory: Budget::new(self.memory_limit.saturating_mul(1 << 20)),
             kernels: self.kernels,
             loop_limit: (self.loop_limit > 0).then_some(self.loop_limit),
+            runs_once: false,
         }
     }
 }

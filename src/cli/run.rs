@@ -17,7 +17,7 @@ use tensorscope_core::model::{Entry, Model, ValueId, Vocabulary};
 use tensorscope_core::tensor::json::TensorJson;
 use tensorscope_core::tensor::{Quantization, Tensor, export};
 use tensorscope_engine::feeds;
-use tensorscope_engine::runtime::{KernelSet, Message, Messages, Recorder, Request, Session};
+use tensorscope_engine::runtime::{KernelSet, Message, Messages, Recorder, Request, Session, Settings};
 
 const SLOWEST_SHOWN: usize = 15;
 
@@ -114,7 +114,7 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
 
 fn run_model(model: &Arc<Model>, arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let entry = model.find_entry(arguments.graph.as_deref())?;
-    let settings = arguments.runtime.settings();
+    let settings = Settings { runs_once: arguments.repeat.is_none(), ..arguments.runtime.settings() };
     let feeds = feeding::gather(model, entry, arguments.feeds.as_ref(), &arguments.feed, &settings.memory)?;
     let fetches = fetches(model, entry, arguments)?;
     let request = Request { graph: entry.graph, feeds, fetches: fetches.iter().map(|(_, value)| *value).collect() };

@@ -5,7 +5,7 @@ use tensorscope_core::model::Format;
 use tensorscope_engine::compare::{Report, Verdict, percent};
 use tensorscope_formats::samples;
 
-use super::findings::Measure;
+use super::marks::Measure;
 use super::tables::Listing;
 use super::{CONVERTED, Comparison, SOURCE, exports, plot};
 use crate::app::action::{Action, FilePurpose};

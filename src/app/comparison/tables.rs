@@ -6,8 +6,8 @@ use tensorscope_core::model::{Model, NodeId};
 use tensorscope_core::tensor::text::rounded;
 use tensorscope_engine::compare::{Kind, Report, Row, Share, Structure, percent};
 
-use super::findings::{Measure, colour, target};
 use super::inputs::Setup;
+use super::marks::{Measure, colour, target};
 use super::{CONVERTED, SOURCE};
 use crate::app::graph_view::Target;
 use crate::app::table::{Cell, Column, Table};

@@ -12,6 +12,8 @@ pub struct Settings {
     /// The iterations after which a loop counts as endless. With none, only cancelling stops it.
     pub loop_limit: Option<u64>,
     pub kernels: KernelSet,
+    /// No run follows, so packed weights need not outlive their node.
+    pub runs_once: bool,
 }
 
 /// Which of LiteRT's kernels the tflite operators follow. They round differently.

@@ -46,13 +46,11 @@ impl BlockFilter {
         let has_short_scales = scales.dtype() == DType::BF16;
         let block_stride = if has_short_scales { lanes } else { 2 * lanes };
         let mut packed = alloc::filled(&[matrix.outputs.div_ceil(2 * lanes), blocks, block_stride], 0)?;
-        // The scales also undo the shift of the sums.
-        let unshift = 1.0 / (1 << matrix.shift()) as f32;
         for (output, scales) in scales.values::<f32>()?.chunks(blocks).enumerate() {
             let panel = &mut packed[output / (2 * lanes) * blocks * block_stride..];
             let column = output % (2 * lanes);
             for (block, scale) in panel.chunks_mut(block_stride).zip(scales) {
-                let bits = (scale * unshift).to_bits();
+                let bits = scale.to_bits();
                 match (has_short_scales, column.checked_sub(lanes)) {
                     (true, None) => block[column] |= bits & HIGH_HALF,
                     (true, Some(lane)) => block[lane] |= bits >> 16,

@@ -163,6 +163,16 @@ impl<T: Factor> Panels<T> {
         let columns = self.columns_of(index);
         let step_len = self.stored_width(index) * T::PER_LANE;
         for (tap, steps) in panel.chunks_exact_mut(self.steps_per_tap() * step_len).take(taps).enumerate() {
+            // Where a column's elements are neighbours, they are read in that order.
+            if T::PER_LANE == 1 && strides.row == 1 {
+                for (place, column) in columns.clone().enumerate() {
+                    let source = &matrix[tap * run + column * strides.column..][..run];
+                    for (target, &value) in steps.chunks_exact_mut(step_len).zip(source) {
+                        target[place] = value;
+                    }
+                }
+                continue;
+            }
             for (step, target) in steps.chunks_exact_mut(step_len).enumerate() {
                 for row in step * T::PER_LANE..run.min((step + 1) * T::PER_LANE) {
                     let source = &matrix[(tap * run + row) * strides.row + columns.start * strides.column..];

@@ -20,6 +20,8 @@ use tensorscope_core::tensor::{DType, Element, Tensor, alloc};
 pub const MOST_BYTE_TERMS: usize = 1 << 15;
 /// The products that one step adds to each sum.
 pub const STEP: usize = 4;
+/// With weights of 4 bits, the sums of so many steps fit in 16 bits.
+const NARROW_STEPS: usize = 8;
 /// The input rows of one task, which are read again for each panel.
 const TASK_ROWS: usize = 128;
 /// The bytes of weights in one task: enough that the pause before its first panel arrives counts for little.
@@ -48,6 +50,8 @@ pub struct Tile<'a> {
     pub zero_points: &'a [i32],
     panel: *const u8,
     pub steps: usize,
+    /// Whether the weights have 4 bits or fewer.
+    is_narrow: bool,
     /// The panel's first output.
     pub column: usize,
     /// The weights that are needed next, and how many bytes of them to fetch at each step.
@@ -74,12 +78,40 @@ pub trait TileKernel: Sync {
 }
 
 impl Tile<'_> {
-    /// The sums over `steps`. Narrow weights count as if they were the high bits of a byte.
+    /// The sums over `steps`.
     ///
     /// # Safety
     /// The tile must have `ROWS` rows, and those steps.
     #[inline(always)]
     pub unsafe fn sums<S: Simd, const ROWS: usize>(&self, simd: S, steps: Range<usize>) -> [[S::Ints; 2]; 8] {
+        if !(S::PREFERS_BYTE_PAIRS && self.is_narrow) {
+            // SAFETY: the caller's promise.
+            return unsafe { self.accumulate::<S, ROWS, false>(simd, steps) };
+        }
+        let ones = simd.splat_i32(bytemuck::cast([1i16; 2]));
+        let mut sums = registers([simd.splat_i32(0); 2]);
+        let mut first = steps.start;
+        while first < steps.end {
+            // SAFETY: the caller's promise.
+            let pairs = unsafe { self.accumulate::<S, ROWS, true>(simd, first..steps.end.min(first + NARROW_STEPS)) };
+            unrolled!(row < ROWS => unrolled!(vector < 2 => {
+                sums[row][vector] = simd.add_dot_pairs(sums[row][vector], pairs[row][vector], ones);
+            }));
+            first += NARROW_STEPS;
+        }
+        sums
+    }
+
+    /// With `IN_PAIRS`, each sum is left as two halves of 16 bits.
+    ///
+    /// # Safety
+    /// As for `sums`.
+    #[inline(always)]
+    unsafe fn accumulate<S: Simd, const ROWS: usize, const IN_PAIRS: bool>(
+        &self,
+        simd: S,
+        steps: Range<usize>,
+    ) -> [[S::Ints; 2]; 8] {
         let vector_len = STEP * S::LANES;
         let mut sums = registers([simd.splat_i32(0); 2]);
         for step in steps {
@@ -90,7 +122,11 @@ impl Tile<'_> {
                 let weights = [load(weights), load(weights.add(vector_len))];
                 unrolled!(row < ROWS => {
                     let values = simd.splat_i32(load(self.rows[row].add(step * STEP)));
-                    unrolled!(vector < 2 => sums[row][vector] = simd.add_dot_bytes(sums[row][vector], values, weights[vector]));
+                    unrolled!(vector < 2 => sums[row][vector] = if IN_PAIRS {
+                        simd.add_i16(sums[row][vector], simd.dot_byte_pairs(values, weights[vector]))
+                    } else {
+                        simd.add_dot_bytes(sums[row][vector], values, weights[vector])
+                    });
                 });
             }
         }
@@ -112,11 +148,6 @@ impl StoredMatrix {
             }
             _ => Some(StoredMatrix { bytes: weights.bytes().ok()?.clone(), bits: 8, outputs, depth, level }),
         }
-    }
-
-    /// How far `Tile::sums` are shifted to the left of the true sums.
-    pub fn shift(&self) -> usize {
-        8 - self.bits
     }
 
     /// The weights in 32 bits, which are unpacked together.
@@ -244,6 +275,7 @@ impl<K: TileKernel> Vectorized for Task<'_, K> {
                     zero_points: &input.zero_points[row..],
                     panel,
                     steps,
+                    is_narrow: matrix.bits < 8,
                     column,
                     ahead: next.wrapping_add(stored_len / 2),
                     ahead_stride: if row == rows.start { S::LANES * matrix.bits / 2 } else { 0 },
@@ -293,7 +325,6 @@ impl<const BITS: usize> Vectorized for Unpack<'_, BITS> {
             padded.resize(reach, 0);
             stored = &padded;
         }
-        let high_bits = simd.splat_i32(i32::from_ne_bytes([0xff << (8 - BITS); 4]));
         for half in 0..2 {
             let mut target = panel.wrapping_add(half * vector_len);
             for offset in (0..row_len).step_by(vector_len) {
@@ -306,29 +337,18 @@ impl<const BITS: usize> Vectorized for Unpack<'_, BITS> {
                         ahead = ahead.wrapping_add(vector_len);
                     }
                 }
-                for &lanes in &transposed(simd, vectors)[..S::LANES] {
-                    for part in 1..per_byte + 1 {
-                        let raised = simd.shift_left(lanes, simd.splat_i32((8 - part * BITS) as i32));
+                for &lanes in &simd.transpose(vectors)[..S::LANES] {
+                    for part in 0..per_byte {
+                        let lowered = simd.shift_right(lanes, simd.splat_i32((part * BITS) as i32));
+                        let weights = if BITS == 8 { lanes } else { simd.extend_low_bits(lowered, BITS) };
                         // SAFETY: the panel has room for this step.
-                        unsafe { store(target.cast::<i32>(), simd.and(raised, high_bits), S::LANES) };
+                        unsafe { store(target.cast::<i32>(), weights, S::LANES) };
                         target = target.wrapping_add(2 * vector_len);
                     }
                 }
             }
         }
     }
-}
-
-/// Transposes the square of the first `S::LANES` vectors. Each round moves one bit of a lane's index to its vector's.
-#[inline(always)]
-fn transposed<S: Simd>(simd: S, mut vectors: [S::Ints; MOST_LANES]) -> [S::Ints; MOST_LANES] {
-    unrolled!(_round < S::LANES.ilog2() as usize => {
-        let before = vectors;
-        unrolled!(pair < S::LANES / 2 => {
-            [vectors[pair], vectors[pair + S::LANES / 2]] = simd.unzip(before[2 * pair], before[2 * pair + 1]);
-        });
-    });
-    vectors
 }
 
 /// A matrix whose sums run over its whole depth.
@@ -375,7 +395,6 @@ impl<F: Finish<i32>> TileKernel for WholeDepth<'_, F> {
     ) {
         // SAFETY: the caller's promise.
         let sums = unsafe { tile.sums::<S, ROWS>(simd, 0..tile.steps) };
-        let shift = simd.splat_i32(self.filter.matrix.shift() as i32);
         unrolled!(vector < 2 => {
             let offset = vector * S::LANES;
             if offset < count {
@@ -383,7 +402,7 @@ impl<F: Finish<i32>> TileKernel for WholeDepth<'_, F> {
                 let parameters = self.finish.parameters(simd, tile.column + offset);
                 unrolled!(row < ROWS => {
                     let excess = simd.mul_i32(totals, simd.splat_i32(tile.zero_points[row]));
-                    let exact = simd.sub_i32(simd.shift_right(sums[row][vector], shift), excess);
+                    let exact = simd.sub_i32(sums[row][vector], excess);
                     // SAFETY: the caller's promise.
                     unsafe { F::store(simd, &parameters, exact, target.add(row * stride + offset), count - offset) };
                 });

@@ -8,6 +8,8 @@ pub const MOST_LANES: usize = 16;
 /// An instruction set. Holding a value of the type proves that the processor has it. Integer arithmetic wraps.
 pub trait Simd: Copy {
     const LANES: usize;
+    /// Whether `dot_byte_pairs` is much faster than `add_dot_bytes`, and so pays for weights of 4 bits or fewer.
+    const PREFERS_BYTE_PAIRS: bool = false;
     type Floats: Copy;
     /// `LANES` of `i32`, or twice as many of `i16`.
     type Ints: Copy;
@@ -43,6 +45,10 @@ pub trait Simd: Copy {
     fn add_dot_pairs(self, sum: Self::Ints, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     /// Multiplies `u8` lanes by `i8` lanes and adds each four products to an `i32` of `sum`.
     fn add_dot_bytes(self, sum: Self::Ints, unsigned: Self::Ints, signed: Self::Ints) -> Self::Ints;
+    /// Multiplies `u8` lanes by `i8` lanes and adds each two products into an `i16`, which they must fit.
+    fn dot_byte_pairs(self, unsigned: Self::Ints, signed: Self::Ints) -> Self::Ints;
+    /// The lowest 2 or 4 `bits` of each byte, as a signed byte.
+    fn extend_low_bits(self, a: Self::Ints, bits: usize) -> Self::Ints;
     fn and(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
     fn shift_left(self, a: Self::Ints, bits: Self::Ints) -> Self::Ints;
     /// Keeps the sign.
@@ -60,6 +66,19 @@ pub trait Simd: Copy {
     fn low_bytes(self, a: Self::Ints) -> Self::Bytes;
     /// The even lanes of `a` and then of `b`, and the odd ones.
     fn unzip(self, a: Self::Ints, b: Self::Ints) -> [Self::Ints; 2];
+
+    /// Transposes the square of the first `LANES` vectors.
+    #[inline(always)]
+    fn transpose(self, mut vectors: [Self::Ints; MOST_LANES]) -> [Self::Ints; MOST_LANES] {
+        // Each round moves one bit of a lane's index to its vector's.
+        super::unrolled!(_round < Self::LANES.ilog2() as usize => {
+            let before = vectors;
+            super::unrolled!(pair < Self::LANES / 2 => {
+                [vectors[pair], vectors[pair + Self::LANES / 2]] = self.unzip(before[2 * pair], before[2 * pair + 1]);
+            });
+        });
+        vectors
+    }
 
     /// The sums of a full tile, if this instruction set has a loop of its own for them.
     ///

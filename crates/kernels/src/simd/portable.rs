@@ -43,6 +43,20 @@ fn dot_bytes(unsigned: i32, signed: i32) -> i32 {
     pairs.map(|(a, b)| i32::from(a) * i32::from(b as i8)).sum()
 }
 
+#[inline(always)]
+fn byte_pairs(unsigned: i32, signed: i32) -> i32 {
+    let unsigned = unsigned.to_le_bytes().map(i16::from);
+    let signed = signed.to_le_bytes().map(|byte| i16::from(byte as i8));
+    let [low, high] = [0, 2].map(|at| (unsigned[at] * signed[at]).saturating_add(unsigned[at + 1] * signed[at + 1]));
+    i32::from(low as u16) | i32::from(high) << 16
+}
+
+/// The lowest `bits` of `byte`, with their sign.
+#[inline(always)]
+pub const fn extended(byte: u8, bits: usize) -> i8 {
+    (byte << (8 - bits)) as i8 >> (8 - bits)
+}
+
 macro_rules! lanewise {
     ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty = $lane:expr;)*) => {$(
         #[inline(always)]
@@ -86,7 +100,16 @@ impl<const N: usize> Simd for Portable<N> {
         [0, 1].map(|first| std::array::from_fn(|index| both.as_flattened()[first + 2 * index]))
     }
 
+    #[inline(always)]
+    fn extend_low_bits(self, mut a: [i32; N], bits: usize) -> [i32; N] {
+        for byte in bytemuck::cast_slice_mut::<i32, u8>(&mut a) {
+            *byte = extended(*byte, bits) as u8;
+        }
+        a
+    }
+
     lanewise! {
+        dot_byte_pairs(unsigned: i32, signed: i32) -> i32 = byte_pairs(unsigned, signed);
         add(a: f32, b: f32) -> f32 = a + b;
         sub(a: f32, b: f32) -> f32 = a - b;
         mul(a: f32, b: f32) -> f32 = a * b;

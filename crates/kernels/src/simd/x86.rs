@@ -3,7 +3,8 @@
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use super::{Simd, TileLoop, Vectorized, tile};
+use super::portable::extended;
+use super::{MOST_LANES, Simd, TileLoop, Vectorized, tile};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct Avx2(());
@@ -81,11 +82,39 @@ fn dot_widened_bytes(sum: __m256i, unsigned: __m256i, signed: __m256i) -> __m256
     _mm256_add_epi32(sum, _mm256_add_epi32(evens, odds))
 }
 
+/// For each value of a byte's low half, what its lowest `bits` stand for.
+#[inline(always)]
+fn extension_table(bits: usize) -> __m128i {
+    bytemuck::cast(std::array::from_fn::<i8, 16, _>(|index| extended(index as u8, bits)))
+}
+
+/// It moves few lanes between the halves of a register, which is slow.
+#[target_feature(enable = "avx2")]
+#[inline]
+fn transpose_eight(mut vectors: [__m256i; MOST_LANES]) -> [__m256i; MOST_LANES] {
+    let mut halves = vectors;
+    for first in [0, 4] {
+        let rows = &vectors[first..];
+        let low = [_mm256_unpacklo_epi32(rows[0], rows[1]), _mm256_unpacklo_epi32(rows[2], rows[3])];
+        let high = [_mm256_unpackhi_epi32(rows[0], rows[1]), _mm256_unpackhi_epi32(rows[2], rows[3])];
+        halves[first] = _mm256_unpacklo_epi64(low[0], low[1]);
+        halves[first + 1] = _mm256_unpackhi_epi64(low[0], low[1]);
+        halves[first + 2] = _mm256_unpacklo_epi64(high[0], high[1]);
+        halves[first + 3] = _mm256_unpackhi_epi64(high[0], high[1]);
+    }
+    for column in 0..4 {
+        vectors[column] = _mm256_permute2x128_si256::<0x20>(halves[column], halves[column + 4]);
+        vectors[column + 4] = _mm256_permute2x128_si256::<0x31>(halves[column], halves[column + 4]);
+    }
+    vectors
+}
+
 /// The two instruction sets of 256 bits differ only in how they multiply bytes.
 macro_rules! simd_256 {
-    ($simd:ty, $features:literal, $dot_bytes:ident) => {
+    ($simd:ty, $features:literal, $dot_bytes:ident, $prefers_pairs:literal) => {
         impl Simd for $simd {
             const LANES: usize = 8;
+            const PREFERS_BYTE_PAIRS: bool = $prefers_pairs;
             type Floats = __m256;
             type Ints = __m256i;
             type Bytes = i64;
@@ -125,6 +154,12 @@ macro_rules! simd_256 {
                     _mm256_add_epi32(sum, _mm256_madd_epi16(a, b));
                 add_dot_bytes(sum: __m256i, unsigned: __m256i, signed: __m256i) -> __m256i =
                     $dot_bytes(sum, unsigned, signed);
+                dot_byte_pairs(unsigned: __m256i, signed: __m256i) -> __m256i = _mm256_maddubs_epi16(unsigned, signed);
+                extend_low_bits(a: __m256i, bits: usize) -> __m256i = {
+                    let table = _mm256_broadcastsi128_si256(extension_table(bits));
+                    _mm256_shuffle_epi8(table, _mm256_and_si256(a, _mm256_set1_epi8(0x0f)))
+                };
+                transpose(vectors: [__m256i; MOST_LANES]) -> [__m256i; MOST_LANES] = transpose_eight(vectors);
                 and(a: __m256i, b: __m256i) -> __m256i = _mm256_and_si256(a, b);
                 shift_left(a: __m256i, bits: __m256i) -> __m256i = _mm256_sllv_epi32(a, bits);
                 shift_right(a: __m256i, bits: __m256i) -> __m256i = _mm256_srav_epi32(a, bits);
@@ -161,8 +196,8 @@ macro_rules! simd_256 {
     };
 }
 
-simd_256!(Avx2, "avx2,fma", dot_widened_bytes);
-simd_256!(AvxVnni, "avx2,fma,avxvnni", _mm256_dpbusd_avx_epi32);
+simd_256!(Avx2, "avx2,fma", dot_widened_bytes, true);
+simd_256!(AvxVnni, "avx2,fma,avxvnni", _mm256_dpbusd_avx_epi32, false);
 
 impl Simd for Avx512 {
     const LANES: usize = 16;
@@ -192,6 +227,11 @@ impl Simd for Avx512 {
         add_dot_pairs(sum: __m512i, a: __m512i, b: __m512i) -> __m512i = _mm512_dpwssd_epi32(sum, a, b);
         add_dot_bytes(sum: __m512i, unsigned: __m512i, signed: __m512i) -> __m512i =
             _mm512_dpbusd_epi32(sum, unsigned, signed);
+        dot_byte_pairs(unsigned: __m512i, signed: __m512i) -> __m512i = _mm512_maddubs_epi16(unsigned, signed);
+        extend_low_bits(a: __m512i, bits: usize) -> __m512i = {
+            let table = _mm512_broadcast_i32x4(extension_table(bits));
+            _mm512_shuffle_epi8(table, _mm512_and_si512(a, _mm512_set1_epi8(0x0f)))
+        };
         and(a: __m512i, b: __m512i) -> __m512i = _mm512_and_si512(a, b);
         shift_left(a: __m512i, bits: __m512i) -> __m512i = _mm512_sllv_epi32(a, bits);
         shift_right(a: __m512i, bits: __m512i) -> __m512i = _mm512_srav_epi32(a, bits);

@@ -6,15 +6,13 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use rustc_hash::FxHashMap;
 use tensorscope_core::tensor::Tensor;
 use tensorscope_kernels::distance;
 
 use super::reference::Probe;
 use super::review::layouts;
-use super::{Pairing, Partner};
+use super::{Pairing, Partner, twins};
 use crate::compare::record::{SignalId, StepId};
-use crate::compare::replay::attempt;
 
 /// A recorded value is taken if it leaves less than this share of the error. An unrelated one adds to it.
 const MOST_LEFT: f64 = 0.95;
@@ -33,14 +31,7 @@ pub fn divide(pairing: &mut Pairing, steps: &[StepId], end: SignalId, partner: &
         if is_rescaled(&wanted, &own)? {
             continue;
         }
-        let changes = FxHashMap::from_iter([(signal, wanted)]);
-        let stops = |other: SignalId| other >= end || pairing.partner(other).is_some();
-        let reached = b.propagate(changes, &|other| pairing.given(other), stops, |step, read| {
-            Ok(pairing.run(step, read, 0)?.0.into_iter().map(Some).collect())
-        });
-        let Some(result) = attempt(reached)?.and_then(|mut reached| reached.remove(&end)) else { continue };
-        let before = pairing.reference.judge(partner, &pairing.own(end)?, None)?.errors.difference;
-        if pairing.reference.judge(partner, &result, None)?.errors.difference < MOST_LEFT * before {
+        if twins::error_left(pairing, signal, wanted, end, partner)?.is_some_and(|left| left < MOST_LEFT) {
             pairing.assign(signal, recorded)?;
         }
     }

@@ -2,13 +2,15 @@
 //! the first, so its partner is the value that stands in the same place in the source.
 
 use anyhow::Result;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
+use tensorscope_core::tensor::Tensor;
 use tensorscope_kernels::distance::Errors;
 
 use super::layout::Partner;
 use super::review::layouts;
 use super::{Pairing, sparse};
 use crate::compare::record::{SignalId, Step, StepId, Trace};
+use crate::compare::replay::attempt;
 use crate::compare::types;
 use crate::runtime::Role;
 use crate::runtime::role::{Function, Unary};
@@ -49,7 +51,7 @@ pub fn assign_with_stretch(pairing: &mut Pairing, end: SignalId, partner: Partne
             let Some((twin, twin_step)) = twin(pairing, step, signal, &free)? else { continue };
             // A converter may fold a factor back from a later step. Only a layer further on rules that out.
             let is_folded = last_layer.is_none_or(|layer| layer <= step) && is_multiple(pairing, signal, &twin)?;
-            if !is_folded {
+            if !is_folded && !does_harm(pairing, signal, &twin, end, &partner)? {
                 free.remove(&twin_step);
                 pairing.assign(signal, twin)?;
             }
@@ -57,6 +59,46 @@ pub fn assign_with_stretch(pairing: &mut Pairing, end: SignalId, partner: Partne
     }
     pairing.link_up_to(last, usize::MAX)?;
     if pairing.partner(end) == Some(&partner) { Ok(()) } else { pairing.assign(end, partner) }
+}
+
+/// The share of the error at `end` that is left if `signal` has the value `wanted`. None if the steps cannot run on it.
+pub fn error_left(
+    pairing: &Pairing,
+    signal: SignalId,
+    wanted: Tensor,
+    end: SignalId,
+    partner: &Partner,
+) -> Result<Option<f64>> {
+    let stops = |other: SignalId| other >= end || pairing.partner(other).is_some();
+    let changes = FxHashMap::from_iter([(signal, wanted)]);
+    let reached = pairing.b.propagate(changes, &|other| pairing.given(other), stops, |step, read| {
+        Ok(pairing.run(step, read, 0)?.0.into_iter().map(Some).collect())
+    });
+    let Some(result) = attempt(reached)?.and_then(|mut reached| reached.remove(&end)) else { return Ok(None) };
+    let error = |result: &Tensor| anyhow::Ok(pairing.reference.judge(partner, result, None)?.errors.difference);
+    Ok(Some(error(&result)? / error(&pairing.own(end)?)?))
+}
+
+/// A converter may move an offset or an activation into a layer. The source's value in its place then adds to the error.
+fn does_harm(
+    pairing: &mut Pairing,
+    signal: SignalId,
+    twin: &Partner,
+    end: SignalId,
+    partner: &Partner,
+) -> Result<bool> {
+    const CLEARLY_MORE: f64 = 1.5;
+    /// The trial runs all steps up to the end, which must not happen for every layer of a model.
+    const FURTHEST_END: usize = 8;
+    let b = pairing.b;
+    let (Some(step), Some(last)) = (b.signals[signal].producer, b.signals[end].producer) else { return Ok(false) };
+    if last - step > FURTHEST_END {
+        return Ok(false);
+    }
+    pairing.link_up_to(last, usize::MAX)?;
+    let own = pairing.own(signal)?;
+    let wanted = pairing.reference.tensor(twin, own.shape(), own.dtype())?;
+    Ok(error_left(pairing, signal, wanted, end, partner)?.is_some_and(|left| left > CLEARLY_MORE))
 }
 
 fn is_multiple(pairing: &Pairing, signal: SignalId, twin: &Partner) -> Result<bool> {

@@ -61,6 +61,10 @@ impl Machine<'_, '_> {
             run(self, op, node, caller)?
         };
         check_outputs(self.model, node, &outputs)?;
+        // Within a call or a loop, the node may well run again.
+        if self.settings.runs_once && self.frame.depth() == 0 {
+            self.kept.from_file.prepared.remove(&id);
+        }
         if self.folds
             && let Some(store) = self.kept.store(source)
         {
