@@ -3,7 +3,7 @@
 //! A recording becomes a model with no nodes, whose outputs are the tensors. Each is decoded when someone looks.
 
 use std::fs::File;
-use std::io::{Cursor, Read};
+use std::io::{self, Cursor, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -19,10 +19,11 @@ use crate::Container;
 
 /// Enough of a file to tell its kind, and for the longest header of a NumPy array.
 const HEAD_LENGTH: u64 = 66_000;
-/// The slashes in a tensor's name may have become folders. A limit also ends a circle of links.
+/// The slashes in a tensor's name may have become folders. Links to folders are not followed.
 const DEEPEST_FOLDER: usize = 12;
 const MOST_ENTRIES: usize = 1 << 20;
 const RAW_ENDINGS: [&str; 2] = ["bin", "raw"];
+const MODEL_ENDINGS: [&str; 8] = ["onnx", "ort", "tflite", "lite", "pb", "pbtxt", "mlir", "mlirbc"];
 
 /// One tensor, or why it cannot be read.
 struct Array {
@@ -35,10 +36,17 @@ struct Array {
 /// Whether `path` holds tensors, as opposed to a model.
 pub fn is_at(path: &Path) -> bool {
     if path.is_dir() {
-        return crate::model_file(path).is_err() && array_files(path).is_ok_and(|files| !files.is_empty());
+        return crate::model_file(path).is_err() && files_in(path).is_ok_and(|files| are_recorded(&files));
     }
     // What is read from a pipe is gone.
     path.is_file() && head_of(path).is_ok_and(|head| is_npz(&head) || is_safetensors(&head))
+}
+
+fn are_recorded(files: &[PathBuf]) -> bool {
+    // Beside a model, raw files are its weights.
+    let has_model = files.iter().any(|file| has_ending(file, &MODEL_ENDINGS));
+    let has_weights = has_model && files.iter().any(|file| is_raw(file));
+    !has_weights && files.iter().any(|file| is_array(file))
 }
 
 /// A raw array is a list of bytes, and its value has no type.
@@ -110,8 +118,12 @@ fn in_npz(bytes: &Bytes, job: &Job) -> Result<Vec<Array>> {
     for index in 0..archive.len() {
         job.advance(index, archive.len())?;
         let name = archive.by_index_raw(index)?.name()?.into_owned();
-        if let Some(key) = name.strip_suffix(".npy").filter(|_| !name.starts_with("__MACOSX/")) {
-            arrays.push(Array { key: key.to_owned(), elements: npz_entry(bytes, &archive, index), is_raw: false });
+        if name.ends_with(".npy") && !name.starts_with("__MACOSX/") {
+            arrays.push(Array {
+                key: npy::array_name(&name),
+                elements: npz_entry(bytes, &archive, index),
+                is_raw: false,
+            });
         }
     }
     Ok(arrays)
@@ -124,16 +136,29 @@ fn npz_entry(bytes: &Bytes, archive: &ZipArchive<Cursor<Bytes>>, index: usize) -
     if let (CompressionMethod::Stored, Some(start)) = (entry.compression(), entry.data_start()) {
         let stored = part(bytes, usize::try_from(start)?, size)?;
         let (dtype, shape) = npy::describe(&stored)?;
-        return Ok(Constant::lazy(dtype, &shape, move || npy::read(stored.clone())));
+        drop(entry);
+        return Ok(Constant::lazy(dtype, &shape, move || {
+            copy_checked(archive.clone(), index, &mut io::sink())?;
+            npy::read(stored.clone())
+        }));
     }
     let (dtype, shape) = npy::describe(&head(entry)?)?;
     Ok(Constant::lazy(dtype, &shape, move || {
         alloc::check(size, 1)?;
         // The vector grows with what is really there, not with what the archive claims.
         let mut contents = Vec::new();
-        archive.clone().by_index(index)?.take(size as u64).read_to_end(&mut contents)?;
+        copy_checked(archive.clone(), index, &mut contents)?;
         npy::read(contents.into())
     }))
+}
+
+fn copy_checked(mut archive: ZipArchive<Cursor<Bytes>>, index: usize, out: &mut impl Write) -> Result<()> {
+    let entry = archive.by_index(index)?;
+    let size = entry.size();
+    // The checksum is compared only by a read that finds the entry's end.
+    let copied = io::copy(&mut entry.take(size.saturating_add(1)), out).context("the archive is damaged")?;
+    ensure!(copied == size, "the archive is damaged: an entry does not have the {size} bytes that it claims");
+    Ok(())
 }
 
 fn part(bytes: &Bytes, start: usize, length: usize) -> Result<Bytes> {
@@ -179,11 +204,19 @@ fn safetensor(
     Ok(Constant::lazy(dtype, &shape.clone(), move || Tensor::from_bytes(dtype, &shape, stored.clone())))
 }
 
-fn is_raw(path: &Path) -> bool {
-    path.extension().is_some_and(|ending| RAW_ENDINGS.iter().any(|raw| ending.eq_ignore_ascii_case(raw)))
+fn has_ending(path: &Path, endings: &[&str]) -> bool {
+    path.extension().is_some_and(|ending| endings.iter().any(|known| ending.eq_ignore_ascii_case(known)))
 }
 
-fn array_files(folder: &Path) -> Result<Vec<PathBuf>> {
+fn is_raw(path: &Path) -> bool {
+    has_ending(path, &RAW_ENDINGS)
+}
+
+fn is_array(path: &Path) -> bool {
+    is_raw(path) || path.extension().is_some_and(|ending| ending == "npy")
+}
+
+fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     let mut pending = vec![(folder.to_owned(), 0)];
     let mut seen = 0;
@@ -198,7 +231,7 @@ fn array_files(folder: &Path) -> Result<Vec<PathBuf>> {
             }
             if entry.file_type()?.is_dir() && depth < DEEPEST_FOLDER {
                 pending.push((path, depth + 1));
-            } else if path.is_file() && (is_raw(&path) || path.extension().is_some_and(|ending| ending == "npy")) {
+            } else if path.is_file() {
                 files.push(path);
             }
         }
@@ -208,7 +241,8 @@ fn array_files(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 fn in_folder(folder: &Path, job: &Job) -> Result<Vec<Array>> {
-    let files = array_files(folder)?;
+    let mut files = files_in(folder)?;
+    files.retain(|file| is_array(file));
     let mut arrays = Vec::new();
     for (index, path) in files.iter().enumerate() {
         job.advance(index, files.len())?;
@@ -232,8 +266,6 @@ fn array_file(path: PathBuf) -> Result<Constant> {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Write;
-
     use super::*;
 
     fn tensors(path: &Path) -> Vec<(String, Tensor)> {
@@ -271,6 +303,39 @@ mod tests {
         for name in ["stored", "packed", "safe", "dump"] {
             assert_eq!(tensors(&path(name)), [("a/b".to_owned(), matrix())], "{name}");
         }
+    }
+
+    #[test]
+    fn a_name_that_an_archive_escapes_is_restored() {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        npy::write_npz(&mut file, &[("/stem/Conv", &matrix())]).unwrap();
+        assert_eq!(tensors(file.path()), [("/stem/Conv".to_owned(), matrix())]);
+    }
+
+    #[test]
+    fn an_entry_with_a_wrong_checksum_is_refused() {
+        const CHECKSUM_IN_DIRECTORY: usize = 16;
+        let longer_than_the_head = Tensor::vector(vec![0u8; 2 * HEAD_LENGTH as usize]);
+        for method in [CompressionMethod::Stored, CompressionMethod::Deflated] {
+            let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
+            archive.start_file("x.npy", zip::write::SimpleFileOptions::default().compression_method(method)).unwrap();
+            npy::write(&mut archive, &longer_than_the_head).unwrap();
+            let mut bytes = archive.finish().unwrap().into_inner();
+            let directory = memchr::memmem::rfind(&bytes, b"PK\x01\x02").unwrap();
+            bytes[directory + CHECKSUM_IN_DIRECTORY] ^= 1;
+            let array = in_npz(&bytes.into(), &Job::default()).unwrap().remove(0);
+            let error = array.elements.unwrap().read().unwrap_err();
+            assert!(format!("{error:#}").contains("the archive is damaged"), "{error:#}");
+        }
+    }
+
+    #[test]
+    fn a_model_with_its_weights_is_no_recording() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("weights.bin"), [0]).unwrap();
+        assert!(is_at(folder.path()));
+        std::fs::write(folder.path().join("model.onnx"), [0]).unwrap();
+        assert!(!is_at(folder.path()));
     }
 
     #[test]

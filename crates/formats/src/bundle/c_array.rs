@@ -11,7 +11,7 @@ const SEARCHED_BYTES: usize = 1 << 20;
 /// The models that the text spells, if there are any.
 pub fn open(text: &[u8]) -> Option<Bundle> {
     let mut bundle = Bundle::default();
-    let mut lexer = Lexer { text, at: 0 };
+    let mut lexer = Lexer { text, at: 0, bad_string_end: 0 };
     let mut name: &[u8] = b"model";
     // What comes before the elements: `{`, `=`, or nothing in a file that is meant to be included between braces.
     let mut opener = None;
@@ -42,6 +42,8 @@ pub fn open(text: &[u8]) -> Option<Bundle> {
 struct Lexer<'a> {
     text: &'a [u8],
     at: usize,
+    /// Where the last string that could not be read stops. The quotes within it begin no string.
+    bad_string_end: usize,
 }
 
 impl<'a> Lexer<'a> {
@@ -110,18 +112,23 @@ impl<'a> Lexer<'a> {
     }
 
     fn string(&mut self) -> Option<Vec<u8>> {
+        if self.at < self.bad_string_end {
+            return None;
+        }
         let rest = self.rest();
         let mut length = 1;
-        while *rest.get(length)? != b'"' {
-            length += match rest[length] {
-                b'\\' => 2,
-                b'\n' => return None,
-                _ => 1,
-            };
+        while let Some(&byte) = rest.get(length).filter(|byte| !matches!(byte, b'"' | b'\n')) {
+            length += if byte == b'\\' { 2 } else { 1 };
         }
-        self.at += length + 1;
         // Protocol buffers take their escapes from C.
-        undefer(&rest[..=length], length).ok()
+        if rest.get(length) == Some(&b'"')
+            && let Ok(string) = undefer(&rest[..=length], length)
+        {
+            self.at += length + 1;
+            return Some(string);
+        }
+        self.bad_string_end = self.at + length;
+        None
     }
 
     /// The error for elements that stop before the end of their array.

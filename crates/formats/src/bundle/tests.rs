@@ -127,3 +127,10 @@ fn a_c_array_opens_however_it_is_spelled() {
     let error = &model.diagnostics.iter().next().unwrap().message;
     assert_eq!(error, "the array net holds something that is not a byte on line 3");
 }
+
+#[test]
+fn a_c_array_is_found_after_an_open_string_full_of_quotes() {
+    let quotes = r#"\""#.repeat(400_000);
+    let text = format!("\"{quotes}\nchar net[] = {{{}}};", listed(|byte| format!("{byte},")));
+    assert_eq!(super::c_array::open(text.as_bytes()).unwrap().parts[0].bytes, sample());
+}

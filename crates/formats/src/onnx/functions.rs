@@ -32,7 +32,8 @@ struct Function {
 pub struct Binding {
     function: Option<Rc<Function>>,
     attributes: FxHashMap<Name, AttributeProto>,
-    argument_count: usize,
+    /// For each argument, whether the call gives it. The graph has inputs for those alone.
+    has_argument: Vec<bool>,
 }
 
 impl Binding {
@@ -42,13 +43,20 @@ impl Binding {
     }
 }
 
+#[derive(Clone)]
+struct Listed {
+    function: Rc<Function>,
+    /// The file's own graph is taken, so any further reading is a copy.
+    is_read: bool,
+}
+
 #[derive(Default)]
 pub struct Functions {
-    /// In the file's order, each with whether its own graph is taken by a call.
-    listed: Vec<(Rc<Function>, bool)>,
+    /// In the file's order.
+    listed: Vec<Listed>,
     by_name: FxHashMap<Name, usize>,
-    /// The graph for each function, encoded attributes and number of arguments.
-    readings: FxHashMap<(usize, Vec<u8>, usize), Name>,
+    /// The graph for each function, encoded attributes and choice of arguments.
+    readings: FxHashMap<(usize, Vec<u8>, Vec<bool>), Name>,
     pending: VecDeque<(Graph, Binding)>,
     copied: usize,
 }
@@ -84,10 +92,10 @@ impl Functions {
     }
 }
 
-fn bind(function: &Rc<Function>, given: Vec<AttributeProto>, argument_count: usize) -> Binding {
+fn bind(function: &Rc<Function>, given: Vec<AttributeProto>, has_argument: Vec<bool>) -> Binding {
     let attributes = function.proto.attribute_proto.iter().cloned().chain(given);
     let attributes = attributes.map(|attribute| (attribute.name().into(), attribute)).collect();
-    Binding { function: Some(function.clone()), attributes, argument_count }
+    Binding { function: Some(function.clone()), attributes, has_argument }
 }
 
 impl Reader<'_> {
@@ -99,7 +107,7 @@ impl Reader<'_> {
             let versions = versions_of(&proto.opset_import);
             self.functions.by_name.entry(wanted).or_insert(self.functions.listed.len());
             let function = Function { proto, name, versions, size: message.len(), is_whole };
-            self.functions.listed.push((Rc::new(function), false));
+            self.functions.listed.push(Listed { function: Rc::new(function), is_read: false });
         }
     }
 
@@ -108,18 +116,20 @@ impl Reader<'_> {
         let index = self.functions.find(call).context("the function is missing")?;
         let inputs = &mut self.model[node].inputs;
         inputs.truncate(inputs.iter().rposition(Option::is_some).map_or(0, |last| last + 1));
-        let argument_count = inputs.len();
-        let (function, is_taken) = self.functions.listed[index].clone();
-        let key = (index, given.iter().flat_map(Message::encode_length_delimited_to_vec).collect(), argument_count);
+        let has_argument: Vec<bool> = inputs.iter().map(Option::is_some).collect();
+        inputs.retain(|input| input.is_some());
+        let Listed { function, is_read } = self.functions.listed[index].clone();
+        let attributes = given.iter().flat_map(Message::encode_length_delimited_to_vec).collect();
+        let key = (index, attributes, has_argument.clone());
         if !self.functions.readings.contains_key(&key) {
             let mut graph = Graph::new(function.name.clone(), GraphKind::Function);
-            if is_taken {
+            if is_read {
                 self.functions.spend(function.size)?;
                 graph = Graph { name: self.unique_graph_name(&function.name), embedded: true, ..graph };
             }
-            self.functions.listed[index].1 = true;
+            self.functions.listed[index].is_read = true;
             self.functions.readings.insert(key.clone(), graph.name.clone());
-            self.functions.pending.push_back((graph, bind(&function, given, argument_count)));
+            self.functions.pending.push_back((graph, bind(&function, given, has_argument)));
         }
         let node = &mut self.model[node];
         node.op = Operator::new(&node.op.spelling, Vocabulary::Other, &self.functions.readings[&key]);
@@ -135,10 +145,10 @@ impl Reader<'_> {
                 self.read_function(graph, binding)?;
                 continue;
             }
-            let Some(index) = uncalled.find(|&index| !self.functions.listed[index].1) else { return Ok(()) };
-            self.functions.listed[index].1 = true;
-            let function = self.functions.listed[index].0.clone();
-            let binding = bind(&function, Vec::new(), function.proto.input.len());
+            let Some(index) = uncalled.find(|&index| !self.functions.listed[index].is_read) else { return Ok(()) };
+            self.functions.listed[index].is_read = true;
+            let function = self.functions.listed[index].function.clone();
+            let binding = bind(&function, Vec::new(), vec![true; function.proto.input.len()]);
             self.read_function(Graph::new(function.name.clone(), GraphKind::Function), binding)?;
         }
     }
@@ -150,7 +160,7 @@ impl Reader<'_> {
         let declared = Declared::new(proto.value_info.iter());
         self.scopes.push(FxHashMap::default());
         for (index, name) in proto.input.iter().enumerate() {
-            if index < binding.argument_count {
+            if binding.has_argument.get(index) == Some(&true) {
                 self.add_argument(graph, name, &declared);
             } else {
                 self.define(name.into(), None);

@@ -16,6 +16,10 @@ use tensorscope_core::tensor::{Constant, Shape, ValueType};
 
 use super::{Reader, attributes, domain_of, notes, qualified, types};
 
+// The last versions that the operators' definitions follow.
+const LAST_OPSET: u32 = 29;
+const LAST_ML_OPSET: u32 = 5;
+
 /// The types that a graph declares for its values.
 #[derive(Default)]
 pub struct Declared {
@@ -68,9 +72,10 @@ impl Reader<'_> {
         Ok(graph)
     }
 
-    /// Finds the outputs, and leaves the graph's scope.
+    /// Finds the outputs, and leaves the graph's scope. An output that is left out still keeps its place.
     pub(super) fn finish_graph<'n>(&mut self, graph: GraphId, outputs: impl Iterator<Item = &'n str>) {
-        self.model[graph].outputs = outputs.filter_map(|name| self.find(graph, name)).collect();
+        self.model[graph].outputs =
+            outputs.map(|name| self.find(graph, name).unwrap_or_else(|| self.add_missing(graph, name))).collect();
         self.scopes.pop();
     }
 
@@ -112,9 +117,13 @@ impl Reader<'_> {
         if !self.is_cut {
             self.warn(format!("the value {name:?} is read, but nothing produces it"));
         }
-        let value = self.model.add_value(Value::new(graph, name, Origin::Missing, Arc::default()));
+        let value = self.add_missing(graph, name);
         self.define(name.into(), Some(value));
         Some(value)
+    }
+
+    fn add_missing(&mut self, graph: GraphId, name: &str) -> ValueId {
+        self.model.add_value(Value::new(graph, name, Origin::Missing, Arc::default()))
     }
 
     /// All results are defined before any operand is sought, since not every writer sorts its nodes.
@@ -160,6 +169,9 @@ impl Reader<'_> {
             let domain = if proto.domain().is_empty() { "ai.onnx" } else { proto.domain() };
             self.warn(format!("the file gives no version for the operators of {domain:?}, so they cannot run"));
         }
+        if let Some(version) = version {
+            self.warn_if_newer(proto.domain(), version);
+        }
         let node = self.model.add_node(node);
         let listed = proto.output.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
         for (index, output) in proto.output[..listed].iter().enumerate() {
@@ -176,6 +188,17 @@ impl Reader<'_> {
             }
         }
         node
+    }
+
+    fn warn_if_newer(&mut self, domain: &str, version: u32) {
+        let (domain, last_known) = match domain_of(domain) {
+            "" => ("ai.onnx", LAST_OPSET),
+            "ai.onnx.ml" => (domain, LAST_ML_OPSET),
+            _ => return,
+        };
+        if version > last_known {
+            self.warn(format!("opset {version} of {domain} is unknown, so its operators run as in opset {last_known}"));
+        }
     }
 
     fn operator(&mut self, spelling: Name, version: u32) -> Arc<Operator> {

@@ -42,9 +42,9 @@ pub fn write_part(model: &Model, part: &Part) -> Result<Vec<Bytes>> {
         nested.iter().flat_map(|&node| &model[node].regions).flat_map(|&region| model[region].outputs.clone());
     let read = nested.iter().flat_map(|&node| model[node].operands()).chain(yielded).chain(outputs.iter().copied());
     let stored = read.filter(|value| model[*value].origin == Origin::Stored && !inputs.contains(value));
-    let weights: FxHashMap<&str, &Constant> = stored
+    let weights: FxHashMap<&str, Option<&Constant>> = stored
         .filter(|&value| model[value].graph == part.graph)
-        .filter_map(|value| Some((model[value].name.as_str(), model[value].constant()?)))
+        .map(|value| (model[value].name.as_str(), model[value].constant()))
         .collect();
 
     let mut graph = Vec::new();
@@ -55,6 +55,8 @@ pub fn write_part(model: &Model, part: &Part) -> Result<Vec<Bytes>> {
         let proto = TensorProto::decode(message.clone())?;
         match weights.get(proto.name()) {
             Some(constant) if proto.data_location() == EXTERNAL => {
+                let constant =
+                    constant.with_context(|| format!("the external tensor {:?} cannot be read", proto.name()))?;
                 push_field(&mut graph, INITIALIZER, inlined(proto, constant)?)
             }
             Some(_) => push_field(&mut graph, INITIALIZER, vec![message.clone()]),

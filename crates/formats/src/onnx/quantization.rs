@@ -3,11 +3,16 @@
 
 use std::sync::Arc;
 
-use tensorscope_core::model::{Attr, Model, Node, NodeId, ValueId};
+use tensorscope_core::model::{Attr, Diagnostic, Model, Node, NodeId, ValueId};
 use tensorscope_core::tensor::{Granularity, Quantization, Scales, Tensor};
 
 /// The scales that are read when a file opens. The blocks of a large model have too many.
 const MOST_SCALES: usize = 1 << 22;
+
+struct Allowance {
+    scales_left: usize,
+    is_exceeded: bool,
+}
 
 /// Integers, and the values that describe them.
 struct Described {
@@ -82,11 +87,11 @@ fn passes_on(node: &Node) -> bool {
 
 /// Where two nodes describe one value differently, the first counts, which is its producer if that is one of them.
 pub fn annotate(model: &mut Model) {
-    let mut scales_left = MOST_SCALES;
+    let mut allowance = Allowance { scales_left: MOST_SCALES, is_exceeded: false };
     for node in model.node_ids() {
         for described in described_by(model, &model[node]) {
             if let Some(value) = described.value.filter(|&value| model[value].ty.quantization.is_none())
-                && let Some(quantization) = read(model, node, &described, &mut scales_left)
+                && let Some(quantization) = read(model, node, &described, &mut allowance)
             {
                 Arc::make_mut(&mut model[value].ty).quantization = Some(Arc::new(quantization));
             }
@@ -100,24 +105,31 @@ pub fn annotate(model: &mut Model) {
             Arc::make_mut(&mut model[result].ty).quantization = Some(quantization);
         }
     }
+    if allowance.is_exceeded {
+        model.diagnostics.push(Diagnostic::warning(format!(
+            "the file has more than {MOST_SCALES} scales and zero points, so some integers show no real values"
+        )));
+    }
 }
 
-fn load(model: &Model, value: ValueId, scales_left: &mut usize) -> Option<Tensor> {
+fn load(model: &Model, value: ValueId, allowance: &mut Allowance) -> Option<Tensor> {
     let constant = model[value].constant()?;
-    *scales_left = scales_left.checked_sub(constant.element_count().saturating_sub(1))?;
+    let left = allowance.scales_left.checked_sub(constant.element_count().saturating_sub(1));
+    allowance.is_exceeded |= left.is_none();
+    allowance.scales_left = left?;
     constant.read().ok()
 }
 
-fn read(model: &Model, node: NodeId, described: &Described, scales_left: &mut usize) -> Option<Quantization> {
+fn read(model: &Model, node: NodeId, described: &Described, allowance: &mut Allowance) -> Option<Quantization> {
     let node = &model[node];
     let ty = &model[described.value?].ty;
     let dtype = ty.dtype.or_else(|| node.attrs.get("output_dtype")?.as_dtype());
     if dtype.is_some_and(|dtype| !dtype.is_integer()) {
         return None;
     }
-    let scales = load(model, described.scale?, scales_left)?;
+    let scales = load(model, described.scale?, allowance)?;
     let zero_points = match described.zero_point {
-        Some(value) => load(model, value, scales_left)?.integers().ok()?.into_owned(),
+        Some(value) => load(model, value, allowance)?.integers().ok()?.into_owned(),
         None => vec![0],
     };
     let mut granularity = Granularity::Tensor;

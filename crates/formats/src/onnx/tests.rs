@@ -57,9 +57,13 @@ fn graph(nodes: &[NodeProto], weights: &[TensorProto]) -> GraphProto {
     }
 }
 
+fn envelope(graph: &GraphProto, opset: i64) -> ModelProto {
+    let opset_import = vec![OperatorSetIdProto { domain: None, version: Some(opset) }];
+    ModelProto { ir_version: Some(10), graph: Some(encoded(graph)), opset_import, ..ModelProto::default() }
+}
+
 fn file(graph: &GraphProto) -> Bytes {
-    let opset_import = vec![OperatorSetIdProto { domain: None, version: Some(21) }];
-    encoded(&ModelProto { ir_version: Some(10), graph: Some(encoded(graph)), opset_import, ..ModelProto::default() })
+    encoded(&envelope(graph, 21))
 }
 
 fn read(bytes: Bytes) -> Model {
@@ -74,6 +78,17 @@ fn value<'a>(model: &'a Model, name: &str) -> &'a Value {
 fn result_of(model: &Model, path: &str) -> Option<String> {
     let found = model.find_fetch(model.find_entry(None).unwrap(), path).ok()?;
     Some(model[found].name.to_string())
+}
+
+fn first_node_saved(model: &Model) -> Model {
+    let main = model.main_graph().unwrap();
+    let keyed = |values: &[ValueId]| values.iter().map(|&value| (model[value].name.clone(), value)).collect::<Vec<_>>();
+    let part = Part::new(model, main, &[], &keyed(&model[main].inputs), &keyed(&model.nodes[0].outputs)).unwrap();
+    read(part.write(model).unwrap().concat().into())
+}
+
+fn reports(model: &Model, words: &str) -> bool {
+    model.diagnostics.iter().any(|report| report.message.contains(words))
 }
 
 #[test]
@@ -197,10 +212,37 @@ fn a_result_that_the_file_leaves_out_is_no_output_of_a_part() {
     whole.input[0].r#type = ty.clone();
     whole.value_info.push(ValueInfoProto { name: Some("state".to_owned()), r#type: ty });
     let model = read(file(&whole));
-    let main = model.main_graph().unwrap();
-    let keyed = |values: &[ValueId]| values.iter().map(|&value| (model[value].name.clone(), value)).collect::<Vec<_>>();
-    let part = Part::new(&model, main, &[], &keyed(&model[main].inputs), &keyed(&model.nodes[0].outputs)).unwrap();
-    let saved = read(part.write(&model).unwrap().concat().into());
+    let saved = first_node_saved(&model);
     let outputs: Vec<&str> = saved.graphs[0].outputs.iter().map(|&value| saved[value].name.as_str()).collect();
     assert_eq!(outputs, ["state"]);
+}
+
+#[test]
+fn a_part_keeps_a_weight_of_an_unknown_type() {
+    let mut whole = graph(&[node("y = Add x w")], &[tensor("w", 999, Tensor::scalar(1u8))]);
+    whole.input[0].r#type = super::types::type_proto(&ValueType::tensor(DType::F32, Shape::UNRANKED));
+    whole.output[0].r#type = whole.input[0].r#type.clone();
+    assert!(reports(&first_node_saved(&read(file(&whole))), "the element type 999 is unknown"));
+}
+
+#[test]
+fn an_output_that_is_left_out_keeps_its_place() {
+    let mut whole = graph(&[node("y = Neg x")], &[]);
+    whole.output.insert(0, ValueInfoProto::default());
+    let model = read(file(&whole));
+    assert_eq!(model[model.graphs[0].outputs[1]].name, "y");
+}
+
+#[test]
+fn an_opset_that_is_too_new_is_reported() {
+    let whole = graph(&[node("y = Neg x")], &[]);
+    assert_eq!(read(encoded(&envelope(&whole, 29))).diagnostics.total(), 0);
+    assert!(reports(&read(encoded(&envelope(&whole, 30))), "opset 30 of ai.onnx is unknown"));
+}
+
+#[test]
+fn scales_that_are_too_many_to_read_are_reported() {
+    let scales = TensorProto { dims: vec![1 << 23], raw_data: None, ..tensor("scales", FLOAT, Tensor::scalar(1f32)) };
+    let model = read(file(&graph(&[node("y = DequantizeLinear x scales")], &[scales])));
+    assert!(reports(&model, "some integers show no real values"));
 }

@@ -9,6 +9,8 @@ pub const OPS: OpTable = &[
     Op::new("com.microsoft.RotaryEmbedding", rotary_from_offset).shape(unchanged),
 ];
 
+const WITH_SHORT_MASKS: u32 = 24;
+
 /// Splits the features of `[batch, steps, features]`. What has four axes is split already.
 pub fn split_heads(input: &Tensor, heads: usize) -> Result<Tensor> {
     if input.rank() == 4 {
@@ -90,11 +92,11 @@ pub fn weighted(probabilities: &Tensor, value: &Tensor) -> Result<Tensor> {
     nn::matmul(probabilities, &shared_heads(&value.cast(probabilities.dtype())?, heads)?, false, false)
 }
 
-/// A mask that is too short hides the last keys.
-fn with_mask(scores: &Tensor, mask: &Tensor) -> Result<Tensor> {
+/// A mask that is too short hides the last keys. Before that was specified, a mask for one key broadcast to all.
+fn with_mask(scores: &Tensor, mask: &Tensor, version: u32) -> Result<Tensor> {
     let mut bias =
         if mask.dtype() == DType::Bool { masked(&number(0.0, scores)?, mask)? } else { mask.cast(scores.dtype())? };
-    if let Some(&length) = mask.shape().last() {
+    if let Some(&length) = mask.shape().last().filter(|&&length| length != 1 || version >= WITH_SHORT_MASKS) {
         let mut paddings = vec![array::Padding::default(); mask.rank()];
         paddings[mask.rank() - 1].high = scores.shape()[3].saturating_sub(length) as i64;
         bias = array::pad(&bias, Some(&number(f64::NEG_INFINITY, scores)?), &paddings)?;
@@ -111,7 +113,8 @@ fn attention(call: &mut Call) -> Result<Outputs> {
     let value = after_past(call.optional_input(5), split_heads(value, heads)?)?;
     let products = scores(call, &query, &key)?;
     let limited = capped(call, &products)?;
-    let mut biased = call.optional_input(3).map_or(Ok(limited.clone()), |mask| with_mask(&limited, mask))?;
+    let mut biased =
+        call.optional_input(3).map_or(Ok(limited.clone()), |mask| with_mask(&limited, mask, call.node.op.version))?;
     let mut offsets = Tensor::scalar((key.shape()[2] - new_keys.shape()[2]) as i64);
     if let Some(lengths) = call.optional_input(6) {
         biased = masked(&biased, &within_lengths(lengths, key.shape()[2])?)?;

@@ -73,8 +73,11 @@ fn align(call: &Call, default_coordinates: &str) -> Result<Outputs> {
         boxes.summary(),
         input.summary()
     );
-    let is_centered =
-        call.optional_attr("coordinate_transformation_mode")?.unwrap_or(default_coordinates) == "half_pixel";
+    let is_centered = match call.optional_attr("coordinate_transformation_mode")?.unwrap_or(default_coordinates) {
+        "half_pixel" => true,
+        "output_half_pixel" => false,
+        other => bail!("the coordinates {other:?} are unknown"),
+    };
     let scale: f64 = call.attr_or("spatial_scale", 1.0)?;
     let ratio: usize = call.attr_or("sampling_ratio", 0)?;
     let sizes = [call.attr_or("output_height", 1)?, call.attr_or("output_width", 1)?];
@@ -85,9 +88,11 @@ fn align(call: &Call, default_coordinates: &str) -> Result<Outputs> {
         Bins { start, step: length / bins as f64 / samples as f64, bins, samples }
     };
     // As the specification's reference has it, the maximum is over the weighted neighbours, and not over their sums.
-    let takes_maximum = call.attr_or("mode", "avg")? == "max";
-    let (combine, reduction) =
-        if takes_maximum { (Binary::Max, Reduction::Max) } else { (Binary::Add, Reduction::Mean) };
+    let (combine, reduction) = match call.attr_or("mode", "avg")? {
+        "avg" => (Binary::Add, Reduction::Mean),
+        "max" => (Binary::Max, Reduction::Max),
+        other => bail!("the mode {other:?} is unknown"),
+    };
     let mut results = vec![Tensor::zeros(input.dtype(), &[0, channels, sizes[0], sizes[1]])?];
     for (&[left, top, right, bottom], index) in boxes.values::<f64>()?.as_chunks().0.iter().zip(images.sizes()?) {
         let picture = widened(&narrowed(input, 0, index, 1)?)?;

@@ -69,27 +69,29 @@ pub fn convolution_layer(site: &Site, weights: usize, bias: Option<usize>) -> In
 }
 
 /// For each spatial axis whose length is known: the result's length, and the step that leads back.
-fn spreads(node: &Node, lengths: &[Dim], sizes: &[usize]) -> Result<Vec<Option<(usize, Step)>>> {
+fn transposed_axes(node: &Node, lengths: &[Dim], sizes: &[usize]) -> Result<Vec<Option<(usize, Step)>>> {
     let rank = sizes.len();
     ensure!(lengths.len() == rank, "the window {sizes:?} does not suit {} spatial axes", lengths.len());
     let extras = per_axis(node, "output_padding", rank, 0)?;
     let wanted: Vec<usize> = attr_or(node, "output_shape", Vec::new())?;
     // Some writers list the batch and the channels too.
     let wanted = &wanted[wanted.len().saturating_sub(rank)..];
-    let mut spreads = Vec::new();
+    let mut axes = Vec::new();
     for (axis, window) in windows(node, sizes)?.into_iter().enumerate() {
-        spreads.push(
-            lengths[axis].map(|length| window.spread(length, extras[axis], wanted.get(axis).copied())).transpose()?,
+        axes.push(
+            lengths[axis]
+                .map(|length| window.transposed(length, extras[axis], wanted.get(axis).copied()))
+                .transpose()?,
         );
     }
-    Ok(spreads)
+    Ok(axes)
 }
 
 fn transposed(call: &mut Call) -> Result<Outputs> {
     let [input, weights] = call.inputs()?;
     let sizes = spatial(weights.shape())?;
-    let spreads = spreads(call.node, spatial(&dims_of(input))?, sizes)?;
-    let (lengths, steps): (Vec<usize>, Vec<Step>) = spreads.into_iter().flatten().unzip();
+    let transposed_axes = transposed_axes(call.node, spatial(&dims_of(input))?, sizes)?;
+    let (lengths, steps): (Vec<usize>, Vec<Step>) = transposed_axes.into_iter().flatten().unzip();
     let groups: usize = call.attr_or("group", 1)?;
     let channels = input.shape()[1];
     ensure!(
@@ -113,7 +115,7 @@ fn transposed_shape(site: &Site) -> Inferred {
     let sizes = window_sizes(site, 1)?;
     let dims = site.dims_of_rank(0, sizes.len() + 2)?;
     let channels = shape::times(site.dims_of_rank(1, dims.len())?[1], Some(site.attr_or("group", 1)?));
-    let lengths = spreads(site.node, &dims[2..], &sizes)?.into_iter().map(|spread| Some(spread?.0));
+    let lengths = transposed_axes(site.node, &dims[2..], &sizes)?.into_iter().map(|axis| Some(axis?.0));
     ranked([dims[0], channels].into_iter().chain(lengths))
 }
 

@@ -10,7 +10,7 @@ pub const OPS: OpTable = &[
     unary("Asinh", Unary::Asinh),
     unary("Atan", Unary::Atan),
     unary("Atanh", Unary::Atanh),
-    Op::new("BitShift", by_role).role(OTHER).view(shift),
+    Op::new("BitShift", shift).role(OTHER).view(shift_role),
     binary("BitwiseAnd", Binary::And),
     unary("BitwiseNot", Unary::Not),
     binary("BitwiseOr", Binary::Or),
@@ -103,14 +103,23 @@ fn binary_shape(site: &Site) -> Inferred {
     if site.attr_or("broadcast", false)? { unchanged(site) } else { shape::broadcast_all(site) }
 }
 
-fn shift(site: &Site) -> Inferred<Role> {
-    let is_signed = site.ty(0)?.dtype.is_some_and(DType::is_signed_integer);
-    match site.attr("direction")? {
-        "LEFT" => Ok(Role::binary(Binary::ShiftLeft)),
-        "RIGHT" if is_signed => Ok(Role::binary(Binary::ShiftRightArithmetic)),
-        "RIGHT" => Ok(Role::binary(Binary::ShiftRightLogical)),
-        _ => known(None),
+fn shift_function(direction: &str, dtype: DType) -> Result<Binary> {
+    match direction {
+        "LEFT" => Ok(Binary::ShiftLeft),
+        "RIGHT" if dtype.is_signed_integer() => Ok(Binary::ShiftRightArithmetic),
+        "RIGHT" => Ok(Binary::ShiftRightLogical),
+        other => bail!("the direction {other:?} is unknown"),
     }
+}
+
+fn shift(call: &mut Call) -> Result<Outputs> {
+    let [input, counts] = call.inputs()?;
+    one(math::binary(shift_function(call.attr("direction")?, input.dtype())?, input, counts)?)
+}
+
+fn shift_role(site: &Site) -> Inferred<Role> {
+    let Some(dtype) = site.ty(0)?.dtype else { return Ok(OTHER) };
+    Ok(Role::binary(shift_function(site.attr("direction")?, dtype)?))
 }
 
 fn remainder(site: &Site) -> Inferred<Role> {
@@ -160,5 +169,5 @@ use tensorscope_kernels::math::{self, Binary, Comparison, Unary};
 use super::arithmetic::{add, div, number, widened};
 use super::operands::{axis_attr, boolean, like};
 use crate::runtime::role::Function;
-use crate::runtime::shape::{self, Inferred, Site, known, unchanged};
+use crate::runtime::shape::{self, Inferred, Site, unchanged};
 use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};

@@ -172,6 +172,11 @@ fn scatter_nd(call: &mut Call) -> Result<Outputs> {
 
 fn update_cache(call: &mut Call) -> Result<Outputs> {
     let [cache, update] = call.inputs()?;
+    let is_circular = match call.attr_or("mode", "linear")? {
+        "linear" => false,
+        "circular" => true,
+        other => bail!("the mode {other:?} is unknown"),
+    };
     let axis = axis_attr(call.node, -2, cache.rank())?;
     let [outer, capacity, inner] = array::split_at_axis(cache.shape(), axis)?;
     let [rows, count, length] = array::split_at_axis(update.shape(), axis)?;
@@ -187,7 +192,6 @@ fn update_cache(call: &mut Call) -> Result<Outputs> {
     let batch = cache.shape()[0];
     let offsets = call.optional_input(2).map_or_else(|| alloc::filled(&[batch], 0), Tensor::sizes)?;
     ensure!(offsets.len() == batch, "there are {} positions for a batch of {batch}", offsets.len());
-    let is_circular = call.attr_or("mode", "linear")? == "circular";
     let mut starts = alloc::with_capacity(outer * count)?;
     for row in 0..outer {
         let offset = offsets[row / (outer / batch)];

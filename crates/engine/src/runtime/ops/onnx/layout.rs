@@ -112,7 +112,7 @@ fn equal_parts(size: usize, count: usize) -> Vec<i64> {
 fn split(call: &mut Call) -> Result<Outputs> {
     let input = call.input(0)?;
     let axis = axis_attr(call.node, 0, input.rank())?;
-    let sizes = match listed(call, "split", 1)?.filter(|sizes| !sizes.is_empty()) {
+    let sizes = match ints_of(call, "split", 1)?.filter(|sizes| !sizes.is_empty()) {
         Some(sizes) => sizes,
         None => equal_parts(input.shape()[axis], part_count(&call.site())?),
     };
@@ -128,7 +128,7 @@ fn part_count(site: &Site) -> Result<usize> {
 fn split_shape(site: &Site) -> Inferred {
     let dims = site.dims(0)?;
     let axis = axis_attr(site.node, 0, dims.len())?;
-    let sizes = match (known_listed(site, "split", 1), dims[axis]) {
+    let sizes = match (known_ints_of(site, "split", 1), dims[axis]) {
         (Ok(Some(sizes)), _) if !sizes.is_empty() => sizes,
         (Ok(_), Some(size)) => equal_parts(size, part_count(site)?),
         _ => vec![-1; site.output_count()],
@@ -175,7 +175,7 @@ use tensorscope_core::model::Node;
 use tensorscope_core::tensor::Shape;
 use tensorscope_kernels::array;
 
-use super::operands::{attr_or, axis_attr, known_listed, listed, many};
+use super::operands::{attr_or, axis_attr, ints_of, known_ints_of, many};
 use crate::runtime::role::{Axes, Operands};
 use crate::runtime::shape::{self, Inferred, Site, known, ranked, unchanged};
 use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};

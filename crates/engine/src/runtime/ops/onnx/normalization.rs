@@ -18,11 +18,11 @@ pub const OPS: OpTable = &[
     Op::new("Softmax", |call| over_one_axis(call, softmax)).since(13).role(Role::Softmax { log: false }),
     Op::new("com.microsoft.EmbedLayerNormalization", |call| embed(call, false))
         .shape(embed_shape)
-        .dtype(embed_dtype::<2>),
+        .dtype(embed_dtype::<TOKEN_TABLE>),
     Op::new("com.microsoft.QEmbedLayerNormalization", |call| embed(call, true))
         .shape(embed_shape)
-        .dtype(embed_dtype::<8>)
-        .scales(|index| index > 7),
+        .dtype(embed_dtype::<FIRST_SCALE>)
+        .scales(|index| index >= FIRST_SCALE),
     Op::new("com.microsoft.SkipLayerNormalization", |call| skip(call, true))
         .role(Role::Normalize)
         .shape(skip_shape)
@@ -118,8 +118,9 @@ fn simplified_dtype(site: &Site, index: usize) -> Inferred<DType> {
 
 fn skip(call: &Call, centered: bool) -> Result<Outputs> {
     let [input, residual, scale] = call.inputs()?;
-    let shift = if centered { call.optional_input(3) } else { None };
-    let sum = biased(add(&widened(input)?, &widened(residual)?)?, call.optional_input(3 + usize::from(centered)))?;
+    let (shift, bias) =
+        if centered { (call.optional_input(3), call.optional_input(4)) } else { (None, call.optional_input(3)) };
+    let sum = biased(add(&widened(input)?, &widened(residual)?)?, bias)?;
     let found = standardize(&sum, array::axis(-1, sum.rank())?, call.attr_or("epsilon", 1e-12)?, centered)?;
     let result = affine(&found.values, scale, shift)?.cast(input.dtype())?;
     many([result, found.mean.cast(DType::F32)?, found.inverse_deviation.cast(DType::F32)?, sum.cast(input.dtype())?])
@@ -135,26 +136,43 @@ fn skip_dtype(site: &Site, index: usize) -> Inferred<DType> {
     if matches!(index, 1 | 2) { Ok(DType::F32) } else { like::<0>(site, 0) }
 }
 
-/// Inputs 2 to 6 are three tables, a scale and a bias. If they are `quantized`, their scales and zero points follow.
+// The inputs of an embedding layer.
+const TOKENS: usize = 0;
+const SEGMENTS: usize = 1;
+const TOKEN_TABLE: usize = 2;
+const POSITION_TABLE: usize = 3;
+const SEGMENT_TABLE: usize = 4;
+const GAMMA: usize = 5;
+const BETA: usize = 6;
+const MASK: usize = 7;
+const POSITIONS: usize = 8;
+// The quantized layer has no positions, but a scale and a zero point for each input from `TOKEN_TABLE` to `BETA`.
+const FIRST_SCALE: usize = 8;
+const FIRST_ZERO_POINT: usize = 13;
+
 fn embed(call: &Call, quantized: bool) -> Result<Outputs> {
     let to_real = |index: usize, stored: &Tensor| {
-        if quantized { real(stored, call.input(index + 6)?, call.optional_input(index + 11)) } else { widened(stored) }
+        if !quantized {
+            return widened(stored);
+        }
+        let offset = index - TOKEN_TABLE;
+        real(stored, call.input(FIRST_SCALE + offset)?, call.optional_input(FIRST_ZERO_POINT + offset))
     };
     let rows = |table: usize, indices: &Tensor| to_real(table, &gather_rows(call.input(table)?, indices)?);
-    let tokens = call.input(0)?;
+    let tokens = call.input(TOKENS)?;
     let [batch, length] = tokens.dims()?;
-    let positions = match call.optional_input(8) {
+    let positions = match call.optional_input(POSITIONS) {
         Some(given) if !quantized => given.clone(),
         _ => array::iota(DType::I64, &[length], 0)?,
     };
-    let mut sum = add(&rows(2, tokens)?, &rows(3, &positions)?)?;
-    if let Some(segments) = call.optional_input(1) {
-        sum = add(&sum, &rows(4, segments)?)?;
+    let mut sum = add(&rows(TOKEN_TABLE, tokens)?, &rows(POSITION_TABLE, &positions)?)?;
+    if let Some(segments) = call.optional_input(SEGMENTS) {
+        sum = add(&sum, &rows(SEGMENT_TABLE, segments)?)?;
     }
     let found = standardize(&sum, 2, call.attr_or("epsilon", 1e-12)?, true)?;
-    let result = affine(&found.values, &to_real(5, call.input(5)?)?, Some(&to_real(6, call.input(6)?)?))?;
-    let dtype = if quantized { DType::F32 } else { call.input(2)?.dtype() };
-    let lengths = match call.optional_input(7) {
+    let result = affine(&found.values, &to_real(GAMMA, call.input(GAMMA)?)?, Some(&to_real(BETA, call.input(BETA)?)?))?;
+    let dtype = if quantized { DType::F32 } else { call.input(TOKEN_TABLE)?.dtype() };
+    let lengths = match call.optional_input(MASK) {
         Some(mask) => math::reduce(Reduction::Sum, &mask.cast(DType::I32)?, &[1], false)?,
         None => Tensor::zeros(DType::I32, &[batch])?,
     };
@@ -162,8 +180,8 @@ fn embed(call: &Call, quantized: bool) -> Result<Outputs> {
 }
 
 fn embed_shape(site: &Site) -> Inferred {
-    let tokens = site.dims_of_rank(0, 2)?;
-    let embedded = Shape::ranked([tokens[0], tokens[1], site.dims_of_rank(2, 2)?[1]]);
+    let tokens = site.dims_of_rank(TOKENS, 2)?;
+    let embedded = Shape::ranked([tokens[0], tokens[1], site.dims_of_rank(TOKEN_TABLE, 2)?[1]]);
     Ok([embedded.clone(), Shape::ranked([tokens[0]]), embedded].into_iter().collect())
 }
 
@@ -181,6 +199,7 @@ fn by_groups(call: &Call, groups: usize) -> Result<Outputs> {
     );
     let count = scale.len();
     ensure!(count > 0 && [channels, groups].contains(&count), "{count} scales do not suit {channels} channels");
+    ensure!(bias.len() == count, "{} biases do not suit {count} scales", bias.len());
     let grouped = input.reshaped(&[batch, groups, channels / groups * pixels])?;
     let found = standardize(&grouped, 2, call.attr_or("epsilon", 1e-5)?, true)?;
     let values = found.values.reshaped(&[batch, count, channels / count * pixels])?;
@@ -193,7 +212,8 @@ fn group(call: &mut Call) -> Result<Outputs> {
 }
 
 fn instance(call: &mut Call) -> Result<Outputs> {
-    by_groups(call, call.input(1)?.len())
+    let [_, channels, _] = array::split_at_axis(call.input(0)?.shape(), 1)?;
+    by_groups(call, channels)
 }
 
 fn batch(call: &mut Call) -> Result<Outputs> {

@@ -24,14 +24,14 @@ pub fn strings_attr(node: &Node, key: &str) -> Result<Vec<Bytes>> {
 }
 
 /// Integers that older versions give as the attribute `key`, and newer ones as the input at `index`.
-pub fn listed(call: &Call, key: &str, index: usize) -> Result<Option<Vec<i64>>> {
+pub fn ints_of(call: &Call, key: &str, index: usize) -> Result<Option<Vec<i64>>> {
     match call.optional_input(index) {
         Some(input) => Ok(Some(input.integers()?.into_owned())),
         None => call.optional_attr(key),
     }
 }
 
-pub fn known_listed(site: &Site, key: &str, index: usize) -> Inferred<Option<Vec<i64>>> {
+pub fn known_ints_of(site: &Site, key: &str, index: usize) -> Inferred<Option<Vec<i64>>> {
     if site.has_input(index) { site.ints(index).map(Some) } else { Ok(FromAttr::read(&site.node.attrs, key)?) }
 }
 

@@ -114,14 +114,16 @@ fn unpool(call: &mut Call) -> Result<Outputs> {
     let (_, windows) = pool_windows(call.node)?;
     let mut shape = input.shape().to_vec();
     ensure!(shape.len() == windows.len() + 2, "a window of {} axes does not suit {}", windows.len(), input.summary());
-    for (length, window) in shape[2..].iter_mut().zip(windows) {
-        (*length, _) = window.spread(*length, 0, None)?;
+    if let Some(wanted) = call.optional_input(2) {
+        ensure!(wanted.len() == shape.len(), "{} sizes do not suit {}", wanted.len(), input.summary());
+        shape = wanted.sizes()?;
+    } else {
+        for (length, window) in shape[2..].iter_mut().zip(windows) {
+            (*length, _) = window.transposed(*length, 0, None)?;
+        }
     }
     let flat = Tensor::zeros(input.dtype(), &[alloc::element_count(&shape)?])?;
-    let result = array::scatter_rows(&flat, indices, input, None)?.reshaped(&shape)?;
-    // The indices count in the shape that follows from the windows, even where a larger one is asked for.
-    let Some(wanted) = call.optional_input(2) else { return one(result) };
-    one(array::update_slice(&Tensor::zeros(input.dtype(), &wanted.sizes()?)?, &result, &vec![0; shape.len()])?)
+    one(array::scatter_rows(&flat, indices, input, None)?.reshaped(&shape)?)
 }
 
 use anyhow::{Result, ensure};

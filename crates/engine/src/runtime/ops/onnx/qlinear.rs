@@ -95,7 +95,7 @@ fn quantized(call: &Call, values: &Tensor, index: usize, dtype: DType) -> Result
         return one(values.clone());
     }
     let steps = div(values, &call.input(index)?.reshaped(&[])?)?;
-    one(stored(&steps, scalar_at(call, index + 1)?.as_ref(), dtype)?)
+    one(round_to_integers(&steps, scalar_at(call, index + 1)?.as_ref(), dtype)?)
 }
 
 fn mapped(call: &Call, function: Unary) -> Result<Outputs> {
@@ -201,7 +201,7 @@ fn product_scale(a_scale: &Tensor, b_scale: &Tensor) -> Result<Tensor> {
 fn requantized(call: &Call, sums: &Tensor, scale: &Tensor, index: usize) -> Result<Outputs> {
     let factor = div(scale, &by_row(call.input(index)?)?.cast(DType::F32)?)?;
     let zero_point = by_row(call.input(index + 1)?)?;
-    one(stored(&real(sums, &factor, None)?, Some(&zero_point), zero_point.dtype())?)
+    one(round_to_integers(&real(sums, &factor, None)?, Some(&zero_point), zero_point.dtype())?)
 }
 
 /// A bias has no scale of its own, but counts steps of the sums.
@@ -287,7 +287,7 @@ use super::matmul::{as_matrices, oriented, product_layer, product_shape, weights
 use super::normalization::{flattened_from, softmax};
 use super::operands::{axis_attr, like};
 use super::pooling::{average_pool, global_pool, global_role, global_shape, pool_shape};
-use super::quantize::{quantize_dynamically, real, stored};
+use super::quantize::{quantize_dynamically, real, round_to_integers};
 use super::window::{channels_first, channels_last};
 use crate::runtime::role::Function;
 use crate::runtime::shape::{self, Inferred, Site, known, ranked, unchanged};

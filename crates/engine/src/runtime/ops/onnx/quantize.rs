@@ -37,7 +37,7 @@ const fn dequantize_linear(name: &'static str) -> Op {
 }
 
 /// The nearest integers of `dtype`, with halves going to the even one.
-pub fn stored(steps: &Tensor, zero_point: Option<&Tensor>, dtype: DType) -> Result<Tensor> {
+pub fn round_to_integers(steps: &Tensor, zero_point: Option<&Tensor>, dtype: DType) -> Result<Tensor> {
     biased(math::unary(Unary::RoundEven, steps)?, zero_point)?.cast(dtype)
 }
 
@@ -53,6 +53,12 @@ pub fn real(stored: &Tensor, scale: &Tensor, zero_point: Option<&Tensor>) -> Res
 /// Gives each of `length` positions along `axis` the parameter of its block.
 fn unblocked(parameters: &Tensor, axis: usize, length: usize, block: usize) -> Result<Tensor> {
     ensure!(block > 0, "the block size is 0");
+    let blocks = length.div_ceil(block);
+    ensure!(
+        parameters.shape().get(axis) == Some(&blocks),
+        "{} does not suit {blocks} blocks along axis {axis}",
+        parameters.summary()
+    );
     remapped(parameters, axis, length, |index| (index / block) as i64)
 }
 
@@ -81,7 +87,7 @@ fn quantize(call: &mut Call) -> Result<Outputs> {
     if dtype.is_float() {
         return one(convert(call, &biased(steps, zero_point.as_ref())?, dtype)?);
     }
-    one(stored(&steps, zero_point.as_ref(), dtype)?)
+    one(round_to_integers(&steps, zero_point.as_ref(), dtype)?)
 }
 
 fn dequantize(call: &mut Call) -> Result<Outputs> {
@@ -99,7 +105,7 @@ pub fn quantize_dynamically(input: &Tensor) -> Result<[Tensor; 3]> {
     let scale = if least == greatest { 1.0 } else { (greatest - least) / 255.0 };
     let zero_point = Tensor::scalar((-least / scale).round_ties_even() as u8);
     let scale = Tensor::scalar(scale);
-    Ok([stored(&div(&input, &scale)?, Some(&zero_point), DType::U8)?, scale, zero_point])
+    Ok([round_to_integers(&div(&input, &scale)?, Some(&zero_point), DType::U8)?, scale, zero_point])
 }
 
 /// The first `count` integers of `bits` bits in each of the `rows` equal parts of `bytes`.

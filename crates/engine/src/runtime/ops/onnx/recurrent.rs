@@ -6,8 +6,24 @@ pub const OPS: OpTable = &[
     Op::new("RNN", |call| unroll(call, Kind::Plain)).shape(recurrent_shape),
     Op::new("com.microsoft.DynamicQuantizeLSTM", |call| unroll(call, Kind::Lstm))
         .shape(recurrent_shape)
-        .scales(|index| index > 7),
+        .scales(|index| index >= INPUT.scales),
 ];
+
+/// The positions of a matrix among the inputs, and of what describes it if it holds integers.
+#[derive(Clone, Copy)]
+struct MatrixInputs {
+    weights: usize,
+    scales: usize,
+    zero_points: usize,
+}
+
+const INPUT: MatrixInputs = MatrixInputs { weights: 1, scales: 8, zero_points: 9 };
+const RECURRENT: MatrixInputs = MatrixInputs { weights: 2, scales: 10, zero_points: 11 };
+const BIASES: usize = 3;
+const LENGTHS: usize = 4;
+const INITIAL_HIDDEN: usize = 5;
+const INITIAL_CELL: usize = 6;
+const PEEPHOLES: usize = 7;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -153,17 +169,17 @@ fn weight_sizes(call: &Call, index: usize) -> Result<[usize; 3]> {
     Ok(if weights.dtype().is_integer() { [count, columns, rows] } else { [count, rows, columns] })
 }
 
-/// One direction of the weights at `index`, in `count` equal parts.
-fn matrices(call: &Call, index: usize, direction: usize, count: usize) -> Result<Vec<Matrix>> {
+/// One direction of a matrix, in `count` equal parts.
+fn matrices(call: &Call, inputs: MatrixInputs, direction: usize, count: usize) -> Result<Vec<Matrix>> {
     let own = |index: usize| array::squeeze(&narrowed(call.input(index)?, 0, direction, 1)?, &[0]);
-    let weights = own(index)?;
+    let weights = own(inputs.weights)?;
     if weights.dtype().is_float() {
         let pack = |part: &Tensor| Ok(Matrix { filter: Filter::new(part, Layout::OutputsFirst)?, scales: None });
         return array::split_evenly(&weights, 0, count)?.iter().map(pack).collect();
     }
     let by_output =
         |index: usize| array::split_evenly(&array::broadcast_to(&own(index)?, &weights.shape()[1..])?, 0, count);
-    let parameters = by_output(6 + 2 * index)?.into_iter().zip(by_output(7 + 2 * index)?);
+    let parameters = by_output(inputs.scales)?.into_iter().zip(by_output(inputs.zero_points)?);
     let mut matrices = Vec::new();
     for (part, (scales, zero_points)) in array::split_evenly(&weights, 1, count)?.iter().zip(parameters) {
         let filter = Filter::new(part, Layout::OutputsLast)?.with_zero_points(zero_points.values()?.into_owned())?;
@@ -174,8 +190,8 @@ fn matrices(call: &Call, index: usize, direction: usize, count: usize) -> Result
 
 fn pack(call: &Call, kind: Kind, direction: usize) -> Result<Weights> {
     Ok(Weights {
-        input: matrices(call, 1, direction, 1)?.remove(0),
-        recurrent: matrices(call, 2, direction, kind.gates())?,
+        input: matrices(call, INPUT, direction, 1)?.remove(0),
+        recurrent: matrices(call, RECURRENT, direction, kind.gates())?,
     })
 }
 
@@ -220,34 +236,36 @@ fn unroll(call: &mut Call, kind: Kind) -> Result<Outputs> {
     let input = time_major(call.input(0)?)?;
     let [_, batch, _] = input.dims()?;
     let directions = directions(call.node)?;
-    let [count, rows, size] = weight_sizes(call, 2)?;
-    let [input_count, input_rows, _] = weight_sizes(call, 1)?;
+    let [count, rows, size] = weight_sizes(call, RECURRENT.weights)?;
+    let [input_count, input_rows, _] = weight_sizes(call, INPUT.weights)?;
     let gates = kind.gates();
     ensure!(
         [count, input_count] == [directions.len(); 2] && [rows, input_rows] == [gates * size; 2],
         "the weights do not hold {gates} gates of {size} in {} directions",
         directions.len()
     );
-    let weights = call.prepared(&[1, 2, 8, 9, 10, 11], |call| {
+    let packed = [INPUT, RECURRENT].map(|matrix| [matrix.weights, matrix.scales, matrix.zero_points]);
+    let weights = call.prepared(packed.as_flattened(), |call| {
         (0..count).map(|direction| pack(call, kind, direction)).collect::<Result<Vec<_>>>()
     })?;
     let activations = activations(call, kind, count)?;
-    let lengths = call.optional_input(4).map(|lengths| lengths.reshaped(&[batch, 1])).transpose()?;
-    let mut results = vec![Vec::new(); if kind == Kind::Lstm { 3 } else { 2 }];
+    let lengths = call.optional_input(LENGTHS).map(|lengths| lengths.reshaped(&[batch, 1])).transpose()?;
+    let initial_states: &[usize] = if kind == Kind::Lstm { &[INITIAL_HIDDEN, INITIAL_CELL] } else { &[INITIAL_HIDDEN] };
+    let mut results = vec![Vec::new(); 1 + initial_states.len()];
     for (direction, &backwards) in directions.iter().enumerate() {
         let mut states = Vec::new();
-        for index in 5..4 + results.len() {
+        for &index in initial_states {
             states.push(match call.optional_input(index) {
                 Some(given) => narrowed(&time_major(given)?, 0, direction, 1)?.reshaped(&[batch, size])?,
                 None => Tensor::zeros(input.dtype(), &[batch, size])?,
             });
         }
-        let biases = parts(call, 3, direction, 2)?.unwrap_or(vec![Tensor::zeros(input.dtype(), &[rows])?; 2]);
+        let biases = parts(call, BIASES, direction, 2)?.unwrap_or(vec![Tensor::zeros(input.dtype(), &[rows])?; 2]);
         let cell = Cell {
             kind,
             weights: &weights[direction],
             recurrent_biases: array::split_evenly(&biases[1], 0, gates)?,
-            peepholes: parts(call, 7, direction, 3)?,
+            peepholes: parts(call, PEEPHOLES, direction, 3)?,
             activations: &activations[direction * kind.default_activations().len()..],
             clip: call.optional_attr("clip")?,
             resets_after_product: call.attr_or("linear_before_reset", false)?,

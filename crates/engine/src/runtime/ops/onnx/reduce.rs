@@ -38,7 +38,7 @@ fn reduced_axes(node: &Node, listed: Option<Vec<i64>>, rank: usize) -> Result<Ve
 }
 
 fn reduced(call: &Call, reduction: Reduction, input: &Tensor) -> Result<Tensor> {
-    let axes = reduced_axes(call.node, listed(call, "axes", 1)?, input.rank())?;
+    let axes = reduced_axes(call.node, ints_of(call, "axes", 1)?, input.rank())?;
     math::reduce(reduction, input, &axes, call.attr_or("keepdims", true)?)
 }
 
@@ -70,7 +70,7 @@ fn sum_of(call: &Call, before: Option<Unary>, after: Option<Unary>) -> Result<Ou
 fn log_sum_exp(call: &mut Call) -> Result<Outputs> {
     let input = call.input(0)?;
     let terms = input.cast(DType::F64)?;
-    let axes = reduced_axes(call.node, listed(call, "axes", 1)?, input.rank())?;
+    let axes = reduced_axes(call.node, ints_of(call, "axes", 1)?, input.rank())?;
     let peaks = math::reduce(Reduction::Max, &terms, &axes, true)?;
     let peaks = map_elements(&peaks, |peak| if peak.is_finite() { peak } else { 0.0 })?;
     let sums = reduced(call, Reduction::Sum, &math::unary(Unary::Exp, &sub(&terms, &peaks)?)?)?;
@@ -78,7 +78,7 @@ fn log_sum_exp(call: &mut Call) -> Result<Outputs> {
 }
 
 fn known_axes(site: &Site) -> Inferred<Vec<usize>> {
-    Ok(reduced_axes(site.node, known_listed(site, "axes", 1)?, site.rank(0)?)?)
+    Ok(reduced_axes(site.node, known_ints_of(site, "axes", 1)?, site.rank(0)?)?)
 }
 
 fn reduction_role(site: &Site) -> Inferred<Role> {
@@ -158,7 +158,7 @@ use tensorscope_kernels::array;
 use tensorscope_kernels::math::{self, Binary, Extreme, Reduction, Unary};
 
 use super::arithmetic::{add, map_elements, move_axis, sub, widened};
-use super::operands::{attr_or, axis_attr, data_then_int64, int64, known_listed, listed, many};
+use super::operands::{attr_or, axis_attr, data_then_int64, int64, ints_of, known_ints_of, many};
 use super::slicing::same_rank;
 use crate::runtime::ops::fixed_role;
 use crate::runtime::role::Axes;

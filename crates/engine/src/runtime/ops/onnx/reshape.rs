@@ -27,7 +27,7 @@ fn flatten(call: &mut Call) -> Result<Outputs> {
 
 fn reshape(call: &mut Call) -> Result<Outputs> {
     let input = call.input(0)?;
-    let mut sizes = listed(call, "shape", 1)?.context("the new shape is missing")?;
+    let mut sizes = ints_of(call, "shape", 1)?.context("the new shape is missing")?;
     if !call.attr_or("allowzero", false)? {
         for (axis, size) in sizes.iter_mut().enumerate().filter(|(_, size)| **size == 0) {
             *size =
@@ -85,12 +85,12 @@ fn measured(site: &Site) -> Inferred<Role> {
 }
 
 fn squeeze(call: &mut Call) -> Result<Outputs> {
-    one(array::squeeze(call.input(0)?, &listed(call, "axes", 1)?.unwrap_or_default())?)
+    one(array::squeeze(call.input(0)?, &ints_of(call, "axes", 1)?.unwrap_or_default())?)
 }
 
 fn squeeze_shape(site: &Site) -> Inferred {
     let dims = site.dims(0)?;
-    let dropped = array::axes(&known_listed(site, "axes", 1)?.unwrap_or_default(), dims.len())?;
+    let dropped = array::axes(&known_ints_of(site, "axes", 1)?.unwrap_or_default(), dims.len())?;
     if dropped.is_empty() {
         let sizes = known(site.shape(0)?.to_fixed())?;
         return ranked(sizes.into_iter().filter(|&size| size != 1).map(Some));
@@ -113,12 +113,12 @@ fn unsqueezed(dims: &[Dim], added: &[i64]) -> Result<Vec<Dim>> {
 
 fn unsqueeze(call: &mut Call) -> Result<Outputs> {
     let input = call.input(0)?;
-    let added = listed(call, "axes", 1)?.context("the axes are missing")?;
+    let added = ints_of(call, "axes", 1)?.context("the axes are missing")?;
     one(input.reshaped(&fixed(unsqueezed(&dims_of(input), &added)?)?)?)
 }
 
 fn unsqueeze_shape(site: &Site) -> Inferred {
-    ranked(unsqueezed(site.dims(0)?, &known(known_listed(site, "axes", 1)?)?)?)
+    ranked(unsqueezed(site.dims(0)?, &known(known_ints_of(site, "axes", 1)?)?)?)
 }
 
 use std::ops::Range;
@@ -128,7 +128,7 @@ use tensorscope_core::model::Node;
 use tensorscope_core::tensor::{DType, Tensor, alloc};
 use tensorscope_kernels::array;
 
-use super::operands::{attr_or, dims_of, fixed, int64, known_listed, listed};
+use super::operands::{attr_or, dims_of, fixed, int64, ints_of, known_ints_of};
 use crate::runtime::role::Measure;
 use crate::runtime::shape::{self, Dim, Inferred, Site, known, ranked, scalars};
 use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};

@@ -145,6 +145,13 @@ fn resize(call: &mut Call) -> Result<Outputs> {
             continue;
         }
         ensure!(stretch.from > 0 || stretch.to == 0, "the empty axis {axis} cannot be enlarged");
+        // No memory bounds the other axes of an empty tensor, so nothing may be computed along them.
+        if result.is_empty() {
+            let mut shape = result.shape().to_vec();
+            shape[axis] = stretch.to;
+            result = result.reshaped(&shape)?;
+            continue;
+        }
         let mut sources = alloc::with_capacity(stretch.to)?;
         for index in 0..stretch.to {
             sources.push(stretch.source(coordinates, index)?);

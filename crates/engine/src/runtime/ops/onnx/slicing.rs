@@ -45,8 +45,8 @@ fn paddings(amounts: &[i64], axes: Option<Vec<i64>>, rank: usize) -> Result<Vec<
 
 fn pad(call: &mut Call) -> Result<Outputs> {
     let input = call.input(0)?;
-    let amounts = listed(call, "pads", 1)?.context("the paddings are missing")?;
-    let paddings = paddings(&amounts, listed(call, "axes", 3)?, input.rank())?;
+    let amounts = ints_of(call, "pads", 1)?.context("the paddings are missing")?;
+    let paddings = paddings(&amounts, ints_of(call, "axes", 3)?, input.rank())?;
     let source: fn(i64, i64) -> i64 = match call.attr_or("mode", "constant")? {
         "constant" => {
             let from_attr = call.optional_attr("value")?.map(|value| number(value, input)).transpose()?;
@@ -77,7 +77,7 @@ fn pad_role(site: &Site) -> Inferred<Role> {
 
 fn pad_shape(site: &Site) -> Inferred {
     let dims = site.dims(0)?;
-    let (Ok(Some(amounts)), Ok(axes)) = (known_listed(site, "pads", 1), known_listed(site, "axes", 3)) else {
+    let (Ok(Some(amounts)), Ok(axes)) = (known_ints_of(site, "pads", 1), known_ints_of(site, "axes", 3)) else {
         return same_rank(site);
     };
     let padded = |(size, edges): (&Dim, array::Padding)| {
@@ -102,12 +102,12 @@ fn extent(size: usize, start: i64, end: i64, step: i64) -> Result<(usize, usize)
 
 fn slice(call: &mut Call) -> Result<Outputs> {
     let input = call.input(0)?;
-    let starts = listed(call, "starts", 1)?.context("the starts are missing")?;
-    let ends = listed(call, "ends", 2)?.context("the ends are missing")?;
-    let steps = listed(call, "steps", 4)?.unwrap_or_else(|| vec![1; starts.len()]);
+    let starts = ints_of(call, "starts", 1)?.context("the starts are missing")?;
+    let ends = ints_of(call, "ends", 2)?.context("the ends are missing")?;
+    let steps = ints_of(call, "steps", 4)?.unwrap_or_else(|| vec![1; starts.len()]);
     ensure!([ends.len(), steps.len()] == [starts.len(); 2], "{starts:?}, {ends:?} and {steps:?} differ in length");
     let mut view = View::of(input.shape());
-    for (index, axis) in chosen_axes(listed(call, "axes", 3)?, starts.len(), input.rank())?.into_iter().enumerate() {
+    for (index, axis) in chosen_axes(ints_of(call, "axes", 3)?, starts.len(), input.rank())?.into_iter().enumerate() {
         let (first, count) = extent(input.shape()[axis], starts[index], ends[index], steps[index])?;
         view.narrow(axis, first, count, if count > 1 { steps[index] } else { 1 });
     }
@@ -123,7 +123,7 @@ fn slice_shape(site: &Site) -> Inferred {
             Ok(site.attr::<Vec<i64>>(key)?.into_iter().map(Some).collect())
         }
     };
-    let (Ok(starts), Ok(ends), Ok(axes)) = (entries("starts", 1), entries("ends", 2), known_listed(site, "axes", 3))
+    let (Ok(starts), Ok(ends), Ok(axes)) = (entries("starts", 1), entries("ends", 2), known_ints_of(site, "axes", 3))
     else {
         return same_rank(site);
     };
@@ -158,6 +158,6 @@ use tensorscope_kernels::math::{self, Comparison};
 
 use super::arithmetic::{number, remapped, sub};
 use super::layout::MOVE;
-use super::operands::{known_listed, listed};
+use super::operands::{ints_of, known_ints_of};
 use crate::runtime::shape::{Dim, Inferred, Site, ranked, unchanged};
 use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};

@@ -15,6 +15,8 @@ const TESTS: [(&str, Comparison); 6] = [
     ("BRANCH_EQ", Comparison::Equal),
     ("BRANCH_NEQ", Comparison::NotEqual),
 ];
+/// The newer operator's test for membership in a set.
+const BRANCH_MEMBER: f64 = 6.0;
 const AGGREGATES: [&str; 4] = ["AVERAGE", "SUM", "MIN", "MAX"];
 const TRANSFORMS: [&str; 5] = ["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"];
 
@@ -140,6 +142,7 @@ impl Forest {
         let on_false = children("false")?;
         let mut nodes = Vec::new();
         for (index, &mode) in modes.iter().enumerate() {
+            ensure!((0.0..=BRANCH_MEMBER).contains(&mode), "the mode {mode} is unknown");
             let test = match TESTS.get(mode as usize) {
                 Some(&(_, comparison)) => Test::Compare(comparison, splits[index]),
                 None => Test::Among(sets.next().context("a set of members is missing")?.to_vec()),

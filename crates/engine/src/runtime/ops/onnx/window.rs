@@ -86,10 +86,10 @@ impl Window {
             return (before, after);
         }
         let last_start = (length.div_ceil(self.stride) as i64 - 1) * self.stride as i64;
-        self.divide((last_start - length as i64 + self.extent()).max(0))
+        self.split_padding((last_start - length as i64 + self.extent()).max(0))
     }
 
-    fn divide(self, total: i64) -> (i64, i64) {
+    fn split_padding(self, total: i64) -> (i64, i64) {
         let half = total.div_euclid(2);
         if self.padding == Padding::SameUpper { (half, total - half) } else { (total - half, half) }
     }
@@ -117,14 +117,14 @@ impl Window {
     }
 
     /// For a transposed convolution of `length` elements: the result's length, and the step that leads back from it.
-    pub fn spread(self, length: usize, extra: usize, wanted: Option<usize>) -> Result<(usize, Step)> {
+    pub fn transposed(self, length: usize, extra: usize, wanted: Option<usize>) -> Result<(usize, Step)> {
         ensure!(length < LARGEST, "an axis of {length} elements is too long");
         let full = (length as i64 - 1) * self.stride as i64 + self.extent() + extra as i64;
         let (before, after) = match (wanted, self.padding) {
             (Some(wanted), _) if wanted as i64 > full => (0, full - wanted as i64),
-            (Some(wanted), _) => self.divide(full - wanted as i64),
+            (Some(wanted), _) => self.split_padding(full - wanted as i64),
             (None, Padding::Explicit(before, after)) => (before, after),
-            (None, _) => self.divide((full - (length * self.stride) as i64).max(0)),
+            (None, _) => self.split_padding((full - (length * self.stride) as i64).max(0)),
         };
         let result = usize::try_from(full - before - after).context("the padding leaves nothing of the result")?;
         Ok((result, self.padded(before, after)))
