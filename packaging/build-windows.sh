@@ -9,7 +9,7 @@ version=$(target/release/tensorscope.exe --version | cut -d' ' -f2)
 folder=tensorscope-$version-windows-x86_64
 rm -rf "target/$folder" "target/$folder.zip"
 mkdir "target/$folder"
-cp -r target/release/tensorscope.exe README.md docs screenshots "target/$folder"
+cp -R target/release/tensorscope.exe README.md docs screenshots "target/$folder"
 cat LICENSE assets/fonts/*-LICENSE.txt >"target/$folder/LICENSE.txt"
 cd target
 7z a "$folder.zip" "$folder"

@@ -52,7 +52,7 @@ def size(model: Model) -> int:
 
 
 def shorten(model: Model) -> None:
-    """Rounds the numbers that would take many digits to write. """
+    """Rounds the numbers that would take many digits to write."""
     for tensor in (*model.inputs, *model.outputs, *model.intermediates):
         if tensor:
             tensor.scales = [scale if math.log2(scale) % 1 == 0 else float(f"{scale:.4g}") for scale in tensor.scales]

@@ -156,7 +156,9 @@ def local_response_normalization(draw: Draw) -> Model:
     x = operand(draw, "f32", draw.shape(4, 4, empty=0))
     options = {"radius": draw.integer(1, 3), "bias": 1.5, "alpha": draw.uniform(0.1, 1), "beta": draw.uniform(0.3, 1)}
     # The reference kernel drops the last element of the window.
-    return Model("LOCAL_RESPONSE_NORMALIZATION", [x], [x.result()], "LocalResponseNormalization", options, optimized=True)
+    return Model(
+        "LOCAL_RESPONSE_NORMALIZATION", [x], [x.result()], "LocalResponseNormalization", options, optimized=True
+    )
 
 
 def cumsum(draw: Draw) -> Model:

@@ -37,7 +37,9 @@ def bias(draw: Draw, x: Tensor, filters: Tensor, count: int) -> Tensor:
     return Tensor(dtype, draw.tensor(dtype, [count], -1 / scales[0], 1 / scales[0]), scales, role="constant")
 
 
-def layer(draw: Draw, x_shape: Sequence[int], filter_shape: Sequence[int], axis: int, forms: Forms = FORMS) -> list[Tensor]:
+def layer(
+    draw: Draw, x_shape: Sequence[int], filter_shape: Sequence[int], axis: int, forms: Forms = FORMS
+) -> list[Tensor]:
     """The input, weights, bias and output."""
     dtype, filter_type = draw.choice(forms)
     x, filters = operand(draw, dtype, x_shape), weights(draw, filter_type, filter_shape, axis)
@@ -176,7 +178,9 @@ def resize(name: str, draw: Draw) -> Model:
 
 def spectrogram(draw: Draw) -> Model:
     options = {"window_size": draw.integer(3, 8), "stride": draw.integer(1, 4), "magnitude_squared": draw.chance()}
-    return Model("AudioSpectrogram", [operand(draw, "f32", [draw.integer(8, 20), 1], 1)], [Tensor("f32")], options=options)
+    return Model(
+        "AudioSpectrogram", [operand(draw, "f32", [draw.integer(8, 20), 1], 1)], [Tensor("f32")], options=options
+    )
 
 
 def mfcc(draw: Draw) -> Model:

@@ -71,7 +71,6 @@ class Model:
     callees: Sequence["Model"] = ()
     # The reference kernels lack it, and the optimized ones stand in for them.
     optimized: bool = False
-    
 
     def describe(self) -> str:
         def one(tensor: Tensor | None) -> str:

@@ -213,7 +213,9 @@ def measure(name: str, draw: Draw) -> Model:
 
 def broadcast_args(draw: Draw) -> Model:
     dims = draw.shape(1, empty=0)
-    return Model("BROADCAST_ARGS", [constant([1, *draw.broadcastable(dims)][-len(dims) :]), constant(dims)], [Tensor("i32")])
+    return Model(
+        "BROADCAST_ARGS", [constant([1, *draw.broadcastable(dims)][-len(dims) :]), constant(dims)], [Tensor("i32")]
+    )
 
 
 BY_AXES = "BROADCAST_TO DILATE EXPAND_DIMS REVERSE_V2 SQUEEZE TILE TRANSPOSE"
