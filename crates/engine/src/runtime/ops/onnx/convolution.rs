@@ -90,8 +90,8 @@ fn transposed_axes(node: &Node, lengths: &[Dim], sizes: &[usize]) -> Result<Vec<
 fn transposed(call: &mut Call) -> Result<Outputs> {
     let [input, weights] = call.inputs()?;
     let sizes = spatial(weights.shape())?;
-    let transposed_axes = transposed_axes(call.node, spatial(&dims_of(input))?, sizes)?;
-    let (lengths, steps): (Vec<usize>, Vec<Step>) = transposed_axes.into_iter().flatten().unzip();
+    let axes = transposed_axes(call.node, spatial(&dims_of(input))?, sizes)?;
+    let (lengths, steps): (Vec<usize>, Vec<Step>) = axes.into_iter().flatten().unzip();
     let groups: usize = call.attr_or("group", 1)?;
     let channels = input.shape()[1];
     ensure!(
