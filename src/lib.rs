@@ -1,4 +1,4 @@
-//! An inspector that draws, runs and compares TensorFlow GraphDef, SavedModel, MLIR and tflite models.
+//! An inspector that draws, runs and compares TensorFlow, MLIR, tflite and ONNX models.
 //!
 //! This crate is an application. Its stable interface is the command line and its JSON.
 
@@ -13,6 +13,6 @@ mod cli;
 mod fonts;
 mod layout;
 mod report;
-pub mod tables;
+mod tables;
 
 pub use cli::main;

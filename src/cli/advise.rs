@@ -1,7 +1,7 @@
 //! `tensorscope advise`.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::{Path, PathBuf, absolute};
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
@@ -47,7 +47,9 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let targets: Vec<&Path> = arguments.out.iter().chain(&arguments.recipe).map(PathBuf::as_path).collect();
-    ensure!(targets.len() < 2 || targets[0] != targets[1], "--out and --recipe name the same file");
+    if let [model, recipe] = targets[..] {
+        ensure!(absolute(model)? != absolute(recipe)?, "--out and --recipe name the same file");
+    }
     for target in &targets {
         saving::check(target, arguments.pair_of_models.files().chain([&*arguments.float, &*arguments.quantized]))?;
     }

@@ -71,7 +71,10 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<Outcome> {
     } else {
         diff_text::print(&a.model, &b.model, &report, arguments.all, out)?;
         if report.calls_for_advice(&a.model, &b.model) {
-            writeln!(out, "\n`tensorscope advise`, with the same arguments, finds what to keep at more precision.")?;
+            writeln!(
+                out,
+                "\n`tensorscope advise`, on the same models and samples, finds what to keep at more precision."
+            )?;
         }
     }
     out.flush()?;

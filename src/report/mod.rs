@@ -61,7 +61,7 @@ impl Page<'_> {
         let title = format!("{} against {}", self.b.name, self.a.name);
         let verdict = report.verdict.name();
         let mut html = format!("{HEAD}{}<style>\n{}</style>\n", element("title", &title), include_str!("style.css"));
-        html += &format!("<h1>{}{}</h1>\n", element(&format!("span class={verdict}"), verdict), escaped(&title));
+        html += &format!("<h1>{}{}</h1>\n", element(&format!("span class={verdict}"), verdict), element("bdi", &title));
         html += &element("p", &report.conclusion());
         html += &element("p class=muted", &report.extent());
         html += &self.outputs();
@@ -151,6 +151,7 @@ impl Page<'_> {
             });
             html += &table(["Where", "Operators", "To", "Bytes", "Error without it"], rows);
         }
+        html.extend(advice.notes_beyond(self.report).map(|note| element("p class=muted", note)));
         html
     }
 }

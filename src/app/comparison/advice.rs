@@ -12,6 +12,7 @@ use tensorscope_core::tensor::export::write_atomically;
 use tensorscope_engine::advice::{Advice, Advisor, Change, Outcome, signed_bytes};
 use tensorscope_engine::compare::percent;
 
+use super::findings::Findings;
 use super::inputs::Setup;
 use super::{CONVERTED, SOURCE};
 use crate::app::action::{Action, Export, FilePurpose};
@@ -82,7 +83,8 @@ impl AdvicePage {
         }
     }
 
-    pub fn show(&mut self, ui: &mut Ui, setup: &Setup, converted: &Document, actions: &mut Vec<Action>) {
+    pub fn show(&mut self, ui: &mut Ui, findings: &Findings, converted: &Document, actions: &mut Vec<Action>) {
+        let setup = &findings.setup;
         if self.searching.is_some() {
             return widgets::empty_state(ui, "Looking for what to keep at more precision…", "Each choice is run.");
         }
@@ -106,6 +108,9 @@ impl AdvicePage {
         if found.advice.changes.is_empty() || !found.advice.is_reached() {
             let tone = if found.advice.is_reached() { Tone::Success } else { Tone::Warning };
             widgets::callout(ui, tone, &found.advice.conclusion());
+        }
+        for note in found.advice.notes_beyond(&findings.report) {
+            widgets::callout(ui, Tone::Info, &widgets::shortened(note, 700));
         }
         if found.advice.changes.is_empty() {
             return;

@@ -64,7 +64,15 @@ impl Comparison {
                         .push(Action::ChooseFile(FilePurpose::Export(exports::reproducer(findings, fault, documents))));
                 }
                 if let Some(value) = chosen.value {
-                    decision = show_buttons(ui, value, row.and_then(|row| row.pair.as_ref())).or(decision.take());
+                    let pair = row.and_then(|row| row.pair.as_ref());
+                    if let Some(pair) = pair {
+                        decision = show_tensor_buttons(ui, pair).or(decision.take());
+                    }
+                    // A dump is paired by its keys.
+                    let label = if pair.is_some() { "Correct the pair…" } else { "Choose its partner…" };
+                    if !documents[CONVERTED].is_recording() && ui.button(label).clicked() {
+                        decision = Some(Decision::Begin(value));
+                    }
                 }
             });
             if let Some((row, pair)) = row.and_then(|row| Some((row, row.pair.as_ref()?))) {
@@ -135,10 +143,7 @@ fn show_fault(ui: &mut Ui, converted: &Document, fault: &Fault) {
     widgets::callout(ui, Tone::Error, &lines.join(" "));
 }
 
-fn show_buttons(ui: &mut Ui, value: ValueId, pair: Option<&Pair>) -> Option<Decision> {
-    let Some(pair) = pair else {
-        return ui.button("Choose its partner…").clicked().then_some(Decision::Begin(value));
-    };
+fn show_tensor_buttons(ui: &mut Ui, pair: &Pair) -> Option<Decision> {
     let tensors =
         ui.add_enabled_ui(pair.tensors.is_some(), |ui| widgets::button(ui, Icon::Table, "Show both tensors")).inner;
     let recomputed = ui.add_enabled(pair.tensors.is_some(), eframe::egui::Button::new("Show its own error"));
@@ -151,7 +156,6 @@ fn show_buttons(ui: &mut Ui, value: ValueId, pair: Option<&Pair>) -> Option<Deci
             recomputed.on_hover_text("What the operation makes of the other side's operands"),
             Decision::ShowTensors { recomputed: true },
         ),
-        (ui.button("Correct the pair…"), Decision::Begin(value)),
     ];
     choices.into_iter().find(|(response, _)| response.clicked()).map(|(_, decision)| decision)
 }

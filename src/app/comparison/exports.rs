@@ -40,7 +40,7 @@ pub fn reproducer(findings: &Findings, fault: &Fault, documents: [&Document; 2])
     let node = if side == SOURCE { fault.a.and_then(|value| model[value].producer()) } else { fault.node };
     let before = fault.unpaired_before.clone();
     let settings = findings.setup.options.settings.clone();
-    let feeds = findings.report.feeds.clone();
+    let feeds = fault.feeds.to_vec();
     // A run cannot give a value from within a call or a loop.
     let has_inputs = fault.frame.depth() == 0;
     let write = move |path: &Path, job: &Job| -> Result<()> {
@@ -51,6 +51,7 @@ pub fn reproducer(findings: &Findings, fault: &Fault, documents: [&Document; 2])
         if !has_inputs {
             return part.save(path, None);
         }
+        // The dialog asks only before replacing the model. Inputs that lie beside no such model are someone else's.
         let beside = Extracted::inputs_path(path);
         ensure!(
             path.exists() || !beside.exists(),

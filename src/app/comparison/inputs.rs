@@ -84,8 +84,12 @@ impl Inputs {
         let (fed, feeds) = chosen_feeds(documents[fed_side(documents)]);
         let judged = if documents[CONVERTED].is_recording() { SOURCE } else { CONVERTED };
         let settings = documents[judged].debugger.options.settings();
-        let arguments = self.arguments(documents, &sides, settings.kernels);
-        let inputs = self.clone();
+        let mut inputs = self.clone();
+        if documents[CONVERTED].is_recording() {
+            inputs.in_half = false;
+            inputs.corrections.clear();
+        }
+        let arguments = inputs.arguments(documents, &sides, settings.kernels);
         move |job| {
             job.begin_stage("Preparing the inputs");
             let find = |side: usize, name: &Name| sides[side].model.find_fetch(sides[side].entry, name).ok();
@@ -101,8 +105,7 @@ impl Inputs {
                 in_half: inputs.in_half,
                 keeps_tensors: true,
             };
-            let in_window =
-                feeds.iter().filter(|_| inputs.folder.is_none()).chain(inputs.kept_samples.iter().flatten());
+            let in_window = feeds.iter().chain(inputs.kept_samples.iter().flatten());
             let set_in_the_window = in_window.map(|feed| feed.name.clone()).collect();
             Ok(Setup { sides, options, arguments, set_in_the_window })
         }
@@ -111,7 +114,9 @@ impl Inputs {
     fn samples(&self, fed: &Side, feeds: &[Feed]) -> Result<Vec<Sample>> {
         let mut samples = Vec::new();
         if let Some(folder) = &self.folder {
-            samples = Sample::all_in(folder, fed, self.picture_options.trim())?;
+            let chosen = build(fed, feeds)?;
+            let files = Sample::all_in(folder, fed, self.picture_options.trim())?;
+            samples.extend(files.into_iter().map(|sample| sample.or(chosen.clone())));
         } else {
             for draw in 0..=self.further_draws {
                 let drawn: Vec<Feed> = feeds.iter().map(|feed| feed.redrawn(draw as u64)).collect();
@@ -128,7 +133,7 @@ impl Inputs {
         let mut words = vec!["diff".to_owned()];
         words.extend(documents.map(|document| match &document.source {
             TabSource::Sample(sample) => format!("sample:{}", sample.name),
-            source => source.name(),
+            source => source.name_among(documents.iter().map(|document| &document.source)),
         }));
         let mut add = |flag: &str, value: String| words.extend([flag.to_owned(), value]);
         for (flag, Side { model, entry }) in ["--graph-a", "--graph-b"].into_iter().zip(sides) {
@@ -167,7 +172,9 @@ impl Inputs {
     pub fn show(&mut self, ui: &mut Ui, documents: [&Document; 2], actions: &mut Vec<Action>) {
         self.show_samples(ui, chosen_feeds(documents[fed_side(documents)]).1, actions);
         ui.separator();
-        widgets::checkbox(ui, &mut self.in_half, "Run the converted model in f16, as a phone's GPU does");
+        if !documents[CONVERTED].is_recording() {
+            widgets::checkbox(ui, &mut self.in_half, "Run the converted model in f16, as a phone's GPU does");
+        }
         ui.horizontal(|ui| {
             let mut is_chosen = self.limits.max_error.is_some();
             if widgets::checkbox(ui, &mut is_chosen, "Set the largest error of an output").changed() {

@@ -157,7 +157,7 @@ impl Comparison {
         let Some(Ok(findings)) = &mut self.outcome else { return };
         let shown = selected.map(|row| findings.targets[row]);
         let clicked = match page {
-            Page::Advice => return self.advice.show(ui, &findings.setup, documents[CONVERTED], actions),
+            Page::Advice => return self.advice.show(ui, findings, documents[CONVERTED], actions),
             Page::Structure if findings.changes.targets.is_empty() => {
                 return widgets::empty_state(
                     ui,

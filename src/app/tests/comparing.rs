@@ -165,3 +165,14 @@ fn a_dropped_folder_gives_the_samples() {
     app.drop_files(&[folder.path().to_owned()]);
     assert_eq!(app.workspace().comparison.report().unwrap().samples, 3);
 }
+
+#[test]
+fn feeds_dropped_on_a_pair_go_to_the_source() {
+    let mut app = TestApp::new();
+    app.drop_files(&[app.write("a.pbtxt", DOUBLED_TANH), app.write("b.pbtxt", DOUBLED_TANH)]);
+    let [source, converted] = app.workspace().tabs.pair.unwrap();
+    assert_eq!(app.workspace().tabs.active_id(), Some(converted));
+    app.drop_files(&[archive(&app, "inputs.npz", &[("x", |x| x)])]);
+    let document = &app.workspace().tabs.documents[&source];
+    assert_eq!(document.debugger.entry_and_chosen_feeds(document.view.graph()).1.len(), 1);
+}

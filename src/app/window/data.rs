@@ -18,7 +18,7 @@ use crate::app::task::Task;
 #[derive(Default)]
 pub struct DroppedData {
     pub waiting: VecDeque<PathBuf>,
-    reading: Option<(PathBuf, TabId, Task<Option<Purpose>>)>,
+    reading: Option<(PathBuf, Task<Addressee>)>,
 }
 
 /// Whether the file may hold named tensors.
@@ -26,22 +26,30 @@ pub fn is_archive(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending == "npz" || ending == "safetensors")
 }
 
-/// None for what is no recording.
-fn purpose(path: &Path, side: &Side, job: &Job) -> Result<Option<Purpose>> {
+/// The model that data is meant for, and what it is to that model. It has no purpose if it is no recording.
+struct Addressee {
+    tab: TabId,
+    purpose: Option<Purpose>,
+}
+
+/// A comparison takes its feeds from the `source`, so feeds that suit it go there, whichever model is in `front`.
+fn addressee(path: &Path, source: &(TabId, Side), front: &(TabId, Side), job: &Job) -> Result<Addressee> {
     if !recording::is_at(path) {
-        return Ok(None);
+        return Ok(Addressee { tab: front.0, purpose: None });
     }
-    Ok(Some(Purpose::of(&*load(ModelSource::Recording(path), job)?, side)))
+    let recording = load(ModelSource::Recording(path), job)?;
+    let feeds_source = matches!(Purpose::of(&recording, &source.1), Purpose::Feeds);
+    let (tab, side) = if feeds_source { source } else { front };
+    Ok(Addressee { tab: *tab, purpose: Some(Purpose::of(&recording, side)) })
 }
 
 impl Window {
     pub(super) fn poll_data(&mut self) {
-        if let Some(answer) = self.data.reading.as_ref().and_then(|(.., task)| task.poll())
-            && let Some((path, tab, _)) = self.data.reading.take()
+        if let Some(answer) = self.data.reading.as_ref().and_then(|(_, task)| task.poll())
+            && let Some((path, _)) = self.data.reading.take()
         {
-            self.workspace.tabs.activate(tab);
             match answer {
-                Ok(purpose) => self.take_data(path, tab, purpose),
+                Ok(Addressee { tab, purpose }) => self.take_data(path, tab, purpose),
                 Err(error) => self.notices.fail(format!("Cannot open {}", TabSource::file(&path).name()), &error),
             }
         }
@@ -61,13 +69,16 @@ impl Window {
             self.open(TabSource::file(&path));
             return;
         };
-        let document = &tabs.documents[&tab];
-        let side = Side { model: document.model.clone(), entry: document.debugger.setup().entry };
+        let [source, front] = [models[0], tab].map(|tab| {
+            let document = &tabs.documents[&tab];
+            (tab, Side { model: document.model.clone(), entry: document.debugger.setup().entry })
+        });
         let read = path.clone();
-        self.data.reading = Some((path, tab, Task::spawn(&self.ctx, move |job| purpose(&read, &side, job))));
+        self.data.reading = Some((path, Task::spawn(&self.ctx, move |job| addressee(&read, &source, &front, job))));
     }
 
     fn take_data(&mut self, path: PathBuf, model: TabId, purpose: Option<Purpose>) {
+        self.workspace.tabs.activate(model);
         let is_npz = path.extension().is_some_and(|ending| ending == "npz");
         if is_npz && matches!(purpose, None | Some(Purpose::Feeds)) {
             return self.feed(path);

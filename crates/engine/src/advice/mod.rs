@@ -34,7 +34,7 @@ use tensorscope_core::tensor::alloc::format_bytes;
 use trials::Trials;
 use variants::{Choice, Variants};
 
-use crate::compare::{Baseline, Options, Score, Side, counted, percent};
+use crate::compare::{Baseline, Options, Report, Score, Side, counted, percent};
 
 /// The precision at which an operation works.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
@@ -177,7 +177,7 @@ impl Advisor {
     fn outcome(&self, choice: &Choice, trials: &mut Trials) -> Result<Outcome> {
         let nodes = self.variants.nodes(choice);
         Ok(Outcome {
-            error: trials.on_all_samples(&nodes)?.into_iter().fold(Score::default(), Score::worse),
+            error: trials.on_all_samples(&nodes)?,
             extra_bytes: self.costs.extra_bytes(&nodes),
             arithmetic: self.costs.arithmetic(&nodes),
         })
@@ -202,6 +202,11 @@ impl Advisor {
 impl Advice {
     pub fn is_reached(&self) -> bool {
         self.after.error.judged <= self.max_error
+    }
+
+    /// The notes that a report of the same two models does not have.
+    pub fn notes_beyond<'a>(&'a self, report: &'a Report) -> impl Iterator<Item = &'a String> {
+        self.notes.iter().filter(|note| !report.notes.contains(note))
     }
 
     /// What the advice comes to, in a sentence or two.

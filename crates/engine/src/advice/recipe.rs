@@ -24,9 +24,10 @@ pub fn write(float: &Model, originals: &Originals, variants: &Variants, choice: 
     for (index, step) in variants.steps.iter().enumerate() {
         let node = step.at(choice[index]).unwrap_or(step.node);
         let own = configuration(model, node);
-        let has_weights = stored_weights(model, node)
-            .is_some_and(|(_, stored)| model[stored].ty.dtype.is_some_and(|dtype| dtype.is_float()));
-        if choice[index] == Level::Float || has_weights || own.as_ref().is_some_and(|own| own != usual) {
+        if choice[index] == Level::Float
+            || is_left_in_float(model, node, usual)
+            || own.as_ref().is_some_and(|own| own != usual)
+        {
             let scope = match originals.nodes.get(&step.node) {
                 Some(&original) => scope(float, original),
                 None => scope(model, step.node),
@@ -35,6 +36,15 @@ pub fn write(float: &Model, originals: &Originals, variants: &Variants, choice: 
         }
     }
     Ok(serde_json::to_string_pretty(&rules)? + "\n")
+}
+
+/// Whether the model has in float what the `usual` configuration would quantize.
+fn is_left_in_float(model: &Model, node: NodeId, usual: &Json) -> bool {
+    let is_float = |value: ValueId| model[value].ty.dtype.is_some_and(|dtype| dtype.is_float());
+    match stored_weights(model, node) {
+        Some((_, stored)) => is_float(stored),
+        None => usual.get("activation_tensor_config").is_some() && model[node].outputs.iter().copied().any(is_float),
+    }
 }
 
 fn rule(pattern: &str, configuration: Option<&Json>) -> Json {

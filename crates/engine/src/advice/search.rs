@@ -13,6 +13,7 @@ use super::trials::{Trial, Trials};
 use super::variants::{Choice, Variants, root};
 use super::weights::Weights;
 use super::{Level, masks};
+use crate::compare::Score;
 
 /// The search runs on the samples on which the quantized model is worst. All samples check its result.
 const WATCHED_SAMPLES: usize = 3;
@@ -53,19 +54,20 @@ pub fn search(trials: &mut Trials, costs: &Costs, max_error: f64, job: &Job) -> 
     for &step in &masks {
         cheapest.0[step] = Level::Float;
     }
-    let errors = trials.on_all_samples(&variants.nodes(&cheapest))?;
-    let mut samples = Vec::from_iter(0..errors.len());
-    samples.sort_by(|&x, &y| errors[y].judged.total_cmp(&errors[x].judged));
-    let cheapest_error = errors[samples[0]].judged;
+    let judgements = trials.on_each_sample(&variants.nodes(&cheapest))?;
+    let cheapest_error = Score::over(&judgements).judged;
     if cheapest_error <= max_error {
         return Ok(cheapest);
     }
     let start = variants.all_float();
-    let least = worst_error(trials, &start)?;
+    let least = overall_error(trials, &start)?;
     let limit = if least <= max_error { max_error } else { least * ABOVE_THE_LEAST };
     if cheapest_error <= limit {
         return Ok(cheapest);
     }
+    let errors: Vec<f64> = judgements.chunks(1).map(|sample| Score::over(sample).judged).collect();
+    let mut samples = Vec::from_iter(0..errors.len());
+    samples.sort_by(|&x, &y| errors[y].total_cmp(&errors[x]));
     samples.truncate(WATCHED_SAMPLES);
     trials.watch(samples);
 
@@ -80,22 +82,22 @@ pub fn search(trials: &mut Trials, costs: &Costs, max_error: f64, job: &Job) -> 
 
     job.begin_stage("Checking all samples");
     let mut history = search.history;
+    // The other samples may fare worse. Each check is costly, so ever more of the last moves are taken back at once.
     let mut undone = 1;
-    while history.len() > 1 && worst_error(trials, &history[history.len() - 1])? > limit {
+    while history.len() > 1 && overall_error(trials, &history[history.len() - 1])? > limit {
         history.truncate(history.len().saturating_sub(undone).max(1));
         undone += undone.div_ceil(2);
     }
     Ok(history.swap_remove(history.len() - 1))
 }
 
-fn worst_error(trials: &mut Trials, choice: &Choice) -> Result<f64> {
-    let scores = trials.on_all_samples(&trials.variants.nodes(choice))?;
-    Ok(scores.iter().map(|score| score.judged).fold(0.0, f64::max))
+fn overall_error(trials: &mut Trials, choice: &Choice) -> Result<f64> {
+    Ok(trials.on_all_samples(&trials.variants.nodes(choice))?.judged)
 }
 
 impl Search<'_, '_> {
-    fn after(&self, step: &Move) -> Choice {
-        self.history[self.history.len() - 1].lowered(&step.steps, step.level)
+    fn after(&self, candidate: &Move) -> Choice {
+        self.history[self.history.len() - 1].lowered(&candidate.steps, candidate.level)
     }
 
     fn cost_of(&self, choice: &Choice) -> f64 {
@@ -112,51 +114,55 @@ impl Search<'_, '_> {
 
     /// Takes the best move again and again. A move's worth changes slowly, so only the best is measured anew.
     fn round(&mut self, moves: &mut [Move], job: &Job) -> Result<()> {
-        let open = moves.iter_mut().filter(|step| !step.is_settled);
-        let mut savings: Vec<(f64, &mut Move)> =
-            open.map(|step| (self.cost - self.cost_of(&self.after(step)), step)).collect();
-        savings.retain(|(saving, _)| *saving > 0.0);
+        let mut savings = Vec::new();
+        for candidate in moves.iter_mut().filter(|candidate| !candidate.is_settled) {
+            job.check()?;
+            let saving = self.cost - self.cost_of(&self.after(candidate));
+            if saving > 0.0 {
+                savings.push((saving, candidate));
+            }
+        }
         savings.sort_by(|(x, _), (y, _)| y.total_cmp(x));
         savings.truncate(MOVES_IN_A_ROUND);
         let count = savings.len();
 
         let mut queue = Vec::new();
-        for (index, (_, step)) in savings.into_iter().enumerate() {
+        for (index, (_, candidate)) in savings.into_iter().enumerate() {
             job.advance(index, 2 * count)?;
-            if self.measure(step)?.is_some() {
-                queue.push(step);
+            if self.measure(candidate)?.is_some() {
+                queue.push(candidate);
             }
         }
         queue.sort_by(|x, y| x.worth.total_cmp(&y.worth));
-        while let Some(step) = queue.pop() {
+        while let Some(candidate) = queue.pop() {
             job.advance(2 * count - queue.len(), 2 * count)?;
-            let Some((choice, trial)) = self.measure(step)? else { continue };
+            let Some((choice, trial)) = self.measure(candidate)? else { continue };
             // Worths are noisy, so one of the same order as the next is good enough.
-            if queue.last().is_none_or(|next| 2.0 * step.worth >= next.worth) {
-                step.is_settled = true;
+            if queue.last().is_none_or(|next| 2.0 * candidate.worth >= next.worth) {
+                candidate.is_settled = true;
                 self.accept(choice, trial);
             } else {
-                queue.insert(queue.partition_point(|other| other.worth < step.worth), step);
+                queue.insert(queue.partition_point(|other| other.worth < candidate.worth), candidate);
             }
         }
         Ok(())
     }
 
     /// None if the move saves nothing, or goes beyond the limit.
-    fn measure(&mut self, step: &mut Move) -> Result<Option<(Choice, Trial)>> {
-        let choice = self.after(step);
+    fn measure(&mut self, candidate: &mut Move) -> Result<Option<(Choice, Trial)>> {
+        let choice = self.after(candidate);
         let saving = self.cost - self.cost_of(&choice);
         if saving <= 0.0 {
             return Ok(None);
         }
         let trial = self.trials.on_watched_samples(&self.trials.variants.nodes(&choice), self.limit)?;
         if trial.error > self.limit {
-            step.is_settled = true;
+            candidate.is_settled = true;
             return Ok(None);
         }
         // Independent errors add in their squares. An addition far below the limit cannot be told from chance.
         let negligible = (self.limit / 100.0).powi(2).max(f64::MIN_POSITIVE);
-        step.worth = saving / (trial.error.powi(2) - self.error.powi(2)).max(negligible);
+        candidate.worth = saving / (trial.error.powi(2) - self.error.powi(2)).max(negligible);
         Ok(Some((choice, trial)))
     }
 }
@@ -197,7 +203,7 @@ fn moves(variants: &Variants, kept: &BTreeSet<usize>) -> Vec<Move> {
             moves.push(Move { steps, level, worth: 0.0, is_settled: false });
         }
     }
-    moves.retain(|step| !step.steps.is_empty());
+    moves.retain(|candidate| !candidate.steps.is_empty());
     moves
 }
 

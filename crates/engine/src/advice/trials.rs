@@ -7,7 +7,7 @@ use tensorscope_core::model::{NodeId, ValueId};
 use tensorscope_core::tensor::Tensor;
 
 use super::variants::Variants;
-use crate::compare::{Expected, Limits, Options, Score, types};
+use crate::compare::{Expected, Judgement, Limits, Options, Score, types};
 use crate::runtime::{Operand, Patch, Session, Source};
 
 /// Each value with the node that gave it.
@@ -60,8 +60,8 @@ impl<'a> Trials<'a> {
     pub fn on_watched_samples(&mut self, nodes: &[NodeId], limit: f64) -> Result<Trial> {
         let mut trial = Trial { error: 0.0, changed: Vec::new() };
         for sample in self.watched.clone() {
-            let (score, changed) = self.run(nodes, sample)?;
-            trial.error = trial.error.max(score.judged);
+            let (judgements, changed) = self.run(nodes, sample)?;
+            trial.error = trial.error.max(Score::over(&[judgements]).judged);
             trial.changed.push(changed);
             if trial.error > limit {
                 break;
@@ -70,7 +70,11 @@ impl<'a> Trials<'a> {
         Ok(trial)
     }
 
-    pub fn on_all_samples(&mut self, nodes: &[NodeId]) -> Result<Vec<Score>> {
+    pub fn on_all_samples(&mut self, nodes: &[NodeId]) -> Result<Score> {
+        Ok(Score::over(&self.on_each_sample(nodes)?))
+    }
+
+    pub fn on_each_sample(&mut self, nodes: &[NodeId]) -> Result<Vec<Vec<Judgement>>> {
         (0..self.samples.len()).map(|sample| Ok(self.run(nodes, sample)?.0)).collect()
     }
 
@@ -86,7 +90,7 @@ impl<'a> Trials<'a> {
         }
     }
 
-    fn run(&mut self, nodes: &[NodeId], sample: usize) -> Result<(Score, Values)> {
+    fn run(&mut self, nodes: &[NodeId], sample: usize) -> Result<(Vec<Judgement>, Values)> {
         let model = &*self.variants.model;
         let expected = &self.samples[sample];
         let none = Values::default();
@@ -116,7 +120,9 @@ impl<'a> Trials<'a> {
                     None => None,
                 });
             }
-            let is_constant = operands.iter().flatten().all(|operand| operand.source == Source::File);
+            // What a step makes of constants depends on its level.
+            let has_levels = self.variants.step_of(id).is_some_and(|step| self.variants.steps[step].float.is_some());
+            let is_constant = !has_levels && operands.iter().flatten().all(|operand| operand.source == Source::File);
             let session = &mut self.sessions[usize::from(!self.variants.is_given(id))];
             let results = node.outputs.iter().copied().zip(session.run_node(id, operands, &[], &self.job)?);
             if is_constant {
@@ -125,13 +131,13 @@ impl<'a> Trials<'a> {
                 changed.extend(results.map(|(value, tensor)| (value, (id, tensor))));
             }
         }
-        let score = expected.score(&self.limits, |position| {
+        let judgements = expected.judge(&self.limits, |position| {
             let value = self.variants.outputs[position];
             let tensor = data(&changed, value).or_else(|| self.constants.get(&value).cloned());
             let stored = tensor.map_or_else(|| model[value].stored().context("an output has no value")?.read(), Ok)?;
             types::to_real(&stored, &model[value].ty)
         })?;
-        Ok((score, changed))
+        Ok((judgements, changed))
     }
 }
 

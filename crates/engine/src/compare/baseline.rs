@@ -5,7 +5,7 @@ use tensorscope_core::job::Job;
 use tensorscope_core::tensor::Tensor;
 
 use super::record::{Feeder, Runner};
-use super::{Feeds, Limits, Notes, Options, Side, outputs, types};
+use super::{Feeds, Judgement, Limits, Notes, Options, Share, Side, outputs};
 
 pub struct Baseline {
     pub max_error: f64,
@@ -31,7 +31,23 @@ pub struct Score {
 }
 
 impl Score {
-    pub fn worse(self, other: Score) -> Score {
+    /// `samples` has a judgement of each output in each sample. Integers count over all samples together.
+    pub(crate) fn over(samples: &[Vec<Judgement>]) -> Score {
+        let mut score = Score::default();
+        for output in 0..samples.first().map_or(0, Vec::len) {
+            let mut unequal = Share::default();
+            for judgement in samples.iter().map(|sample| &sample[output]) {
+                match judgement.unequal {
+                    Some(share) => unequal += share,
+                    None => score = score.worse(Score { judged: judgement.error, whole: judgement.errors.relative }),
+                }
+            }
+            score = score.worse(Score { judged: unequal.ratio(), whole: unequal.ratio() });
+        }
+        score
+    }
+
+    fn worse(self, other: Score) -> Score {
         Score { judged: self.judged.max(other.judged), whole: self.whole.max(other.whole) }
     }
 }
@@ -79,13 +95,23 @@ impl Expected {
     }
 
     /// `real_output` gives the converted model's output at a position, in real numbers.
-    pub fn score(&self, limits: &Limits, real_output: impl Fn(usize) -> Result<Tensor>) -> Result<Score> {
-        let mut score = Score::default();
-        for (position, expected) in &self.outputs {
-            let judgement = outputs::judge(expected, &real_output(*position)?, limits)?;
-            let whole = if types::is_exact(expected.dtype()) { judgement.error } else { judgement.errors.relative };
-            score = score.worse(Score { judged: judgement.error, whole });
-        }
-        Ok(score)
+    pub fn judge(&self, limits: &Limits, real_output: impl Fn(usize) -> Result<Tensor>) -> Result<Vec<Judgement>> {
+        self.outputs
+            .iter()
+            .map(|(position, expected)| outputs::judge(expected, &real_output(*position)?, limits))
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn classes_count_over_all_samples_together() {
+        let samples = [1, 1, 2, 1].map(|class: i32| {
+            vec![outputs::judge(&Tensor::scalar(1), &Tensor::scalar(class), &Limits::default()).unwrap()]
+        });
+        assert_eq!(Score::over(&samples).judged, 0.25);
     }
 }

@@ -39,6 +39,7 @@ pub use baseline::Score;
 pub(crate) use baseline::{Baseline, Expected};
 pub use limits::Limits;
 use notes::Notes;
+pub(crate) use outputs::Judgement;
 pub(crate) use record::copy_of_graphs;
 use record::{Feeder, Runner, Runs};
 pub use recorded::Purpose;
@@ -126,8 +127,8 @@ fn compare_models(a: &Side, b: &Side, options: &Options, job: &Job) -> Result<Re
     let is_whole = first.a.shortfall.is_none() && first.b.shortfall.is_none();
     for (index, sample) in samples.iter().enumerate().skip(1).filter(|_| is_whole) {
         job.begin_stage(format!("Running sample {} of {}", index + 1, samples.len()));
-        let inputs = feeder.inputs(&(sample.read)()?, index, &mut notes)?;
-        match source.run(&inputs.a).and_then(|expected| Ok((expected, converted.run(&inputs.b)?))) {
+        let inputs = (sample.read)().and_then(|feeds| feeder.inputs(&feeds, index, &mut notes));
+        match inputs.and_then(|inputs| Ok((source.run(&inputs.a)?, converted.run(&inputs.b)?))) {
             Ok((expected, got)) => {
                 let read = |pair: &outputs::OutputPair| Ok((expected[pair.a].clone(), got[pair.b].clone()));
                 errors.push((index, tally.add(&sample.name, &options.limits, read)?));

@@ -184,7 +184,7 @@ pub fn judge(expected: &Tensor, got: &Tensor, limits: &Limits) -> Result<Judgeme
     } else if types::is_exact(expected.dtype()) && types::is_exact(got.dtype()) {
         let whole = expected.len();
         let unequal = Share { part: distance::count_unequal(expected, got).unwrap_or(whole), whole };
-        judgement.error = unequal.part as f64 / whole.max(1) as f64;
+        judgement.error = unequal.ratio();
         judgement.unequal = Some(unequal);
     } else if errors.relative > 0.0
         && expected.dtype().is_float()
@@ -296,13 +296,9 @@ impl Tally {
             output.cosine = output.cosine.min(judgement.errors.cosine);
             output.max_abs = output.max_abs.max(judgement.errors.max_abs);
             if let Some(share) = judgement.unequal {
-                unequal.part += share.part;
-                unequal.whole += share.whole;
+                *unequal += share;
             } else if pair.holds_scores && expected.shape() == got.shape() && expected.dtype().is_float() {
-                let share = top_class(&expected, &got)?;
-                let total = output.top_class.get_or_insert_default();
-                total.part += share.part;
-                total.whole += share.whole;
+                *output.top_class.get_or_insert_default() += top_class(&expected, &got)?;
             }
             if self.samples == 0 || judgement.error > output.error {
                 output.error = judgement.error;
@@ -320,7 +316,7 @@ impl Tally {
             output.mean_error /= self.samples.max(1) as f64;
             // One class may flip on a near tie, so integers count over all samples together.
             if unequal.part > 0 && output.error.is_finite() {
-                output.error = unequal.part as f64 / unequal.whole as f64;
+                output.error = unequal.ratio();
                 output.remark = Some(format!("{} elements differ", unequal.text()));
             }
         }

@@ -1,5 +1,8 @@
 //! What a comparison finds.
 
+use std::ops::AddAssign;
+use std::sync::Arc;
+
 use tensorscope_core::model::{Name, NodeId, ValueId};
 use tensorscope_core::tensor::Tensor;
 use tensorscope_kernels::distance::Errors;
@@ -20,8 +23,6 @@ pub struct Report {
     pub faults: Vec<Fault>,
     /// B's inputs and the results of its operations, in the order of execution, on one sample.
     pub rows: Vec<Row>,
-    /// What B was fed in that sample. If B is a recording, what A was.
-    pub feeds: Feeds,
     pub coverage: Coverage,
     pub samples: usize,
     /// The first of the notes that keeps some output from being compared.
@@ -42,7 +43,7 @@ impl Report {
         samples: usize,
         notes: Notes,
     ) -> Report {
-        let Findings { rows, faults, coverage, feeds } = findings;
+        let Findings { rows, faults, coverage } = findings;
         let is_within = outputs.iter().all(|output| output.error <= max_error);
         let verdict = if !faults.is_empty() {
             Verdict::Diverges
@@ -58,7 +59,6 @@ impl Report {
             outputs,
             faults,
             rows,
-            feeds,
             samples,
             obstacle: notes.obstacle,
             notes: notes.all,
@@ -133,6 +133,19 @@ impl Output {
 pub struct Share {
     pub part: usize,
     pub whole: usize,
+}
+
+impl Share {
+    pub fn ratio(self) -> f64 {
+        self.part as f64 / self.whole.max(1) as f64
+    }
+}
+
+impl AddAssign for Share {
+    fn add_assign(&mut self, other: Share) {
+        self.part += other.part;
+        self.whole += other.whole;
+    }
 }
 
 /// How a pair was found.
@@ -238,6 +251,8 @@ pub struct Fault {
     pub unpaired_before: Vec<NodeId>,
     /// The sample that shows it, where there are several.
     pub sample: Option<String>,
+    /// What B was fed in that sample. If B is a recording, what A was.
+    pub feeds: Arc<Feeds>,
 }
 
 impl Fault {
@@ -256,11 +271,12 @@ impl Fault {
             effect: None,
             unpaired_before: Vec::new(),
             sample: None,
+            feeds: Arc::default(),
         }
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
 pub enum Kind {
     /// In real numbers, the operation computes something else.
     Logic,

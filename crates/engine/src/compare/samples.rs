@@ -49,14 +49,20 @@ impl Sample {
     /// The sample with `feeds` besides, which win over its own.
     pub fn with(self, feeds: Feeds) -> Sample {
         let own = self.read;
-        let read = move || {
-            let mut all = own()?;
-            all.retain(|(value, _)| feeds.iter().all(|(fed, _)| fed != value));
-            all.extend(feeds.iter().cloned());
-            Ok(all)
-        };
-        Sample { name: self.name, read: Arc::new(read) }
+        Sample { name: self.name, read: Arc::new(move || Ok(overlaid(own()?, feeds.clone()))) }
     }
+
+    /// The sample with `feeds` for the values that it leaves out.
+    pub fn or(self, feeds: Feeds) -> Sample {
+        let own = self.read;
+        Sample { name: self.name, read: Arc::new(move || Ok(overlaid(feeds.clone(), own()?))) }
+    }
+}
+
+fn overlaid(mut feeds: Feeds, winners: Feeds) -> Feeds {
+    feeds.retain(|(value, _)| winners.iter().all(|(fed, _)| fed != value));
+    feeds.extend(winners);
+    feeds
 }
 
 fn has_ending(path: &Path, endings: &[&str]) -> bool {

@@ -3,7 +3,7 @@
 use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
-use tensorscope_core::model::{Format, Model};
+use tensorscope_core::model::{Format, Model, ValueId};
 use tensorscope_core::tensor::text::rounded;
 
 use super::{Cause, Fault, Kind, Output, Report, Share, Verdict};
@@ -115,10 +115,13 @@ impl Report {
 /// What faults with one cause have in common.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Likeness<'m> {
+    kind: Kind,
     cause: Option<Cause>,
     operator: &'m str,
     /// Which attribute or operator it is.
     detail: String,
+    /// A fault with no known cause is like no other.
+    unexplained: Option<ValueId>,
 }
 
 impl<'m> Likeness<'m> {
@@ -129,7 +132,13 @@ impl<'m> Likeness<'m> {
             }
             _ => String::new(),
         };
-        Likeness { cause: fault.reason.as_ref().map(|reason| reason.cause), operator: &fault.operator, detail }
+        Likeness {
+            kind: fault.kind,
+            cause: fault.reason.as_ref().map(|reason| reason.cause),
+            operator: &fault.operator,
+            detail,
+            unexplained: fault.reason.is_none().then_some(fault.b),
+        }
     }
 }
 

@@ -7,6 +7,8 @@ mod logic;
 mod precision;
 mod rows;
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use tensorscope_core::model::ValueId;
@@ -31,7 +33,6 @@ pub struct Findings {
     /// Earliest first.
     pub faults: Vec<Fault>,
     pub coverage: Coverage,
-    pub feeds: Feeds,
 }
 
 /// `error` is that of the worst output in this sample.
@@ -58,10 +59,19 @@ pub fn blame(runs: &Runs, pairing: &Pairing, inquiry: &Inquiry, error: f64, note
             row.at_fault |= row.b == fault.b || fault.depth > 0;
         }
     }
-    Ok(Findings { rows, faults, coverage: measured.coverage, feeds: runs.inputs.b.clone() })
+    let mut findings = Findings { rows, faults, coverage: measured.coverage };
+    findings.attach_feeds(&runs.inputs.b);
+    Ok(findings)
 }
 
 impl Findings {
+    pub fn attach_feeds(&mut self, feeds: &Feeds) {
+        let feeds = Arc::new(feeds.clone());
+        for fault in &mut self.faults {
+            fault.feeds = feeds.clone();
+        }
+    }
+
     pub fn name_sample(&mut self, name: &str) {
         for fault in &mut self.faults {
             fault.sample = Some(name.to_owned());
@@ -73,7 +83,6 @@ impl Findings {
         if self.faults.is_empty() && !other.faults.is_empty() {
             self.rows = other.rows;
             self.coverage = other.coverage;
-            self.feeds = other.feeds;
         }
         for fault in other.faults {
             match self.faults.iter_mut().find(|known| known.b == fault.b) {

@@ -42,17 +42,21 @@ pub fn divide(pairing: &mut Pairing, steps: &[StepId], end: SignalId, partner: &
 fn is_rescaled(recorded: &Tensor, own: &Tensor) -> Result<bool> {
     const FEWEST_ROWS: usize = 8;
     const MOST_UNEXPLAINED: f64 = 0.7;
+    // Any small difference leans a little along the values themselves. A folded factor is far from one.
+    const LEAST_CHANGE: f64 = 0.15;
     let Some(axis) = own.rank().checked_sub(1).filter(|&axis| own.len() >= FEWEST_ROWS * own.shape()[axis]) else {
         return Ok(false);
     };
     let mut whole = 0.0;
     let mut unexplained = 0.0;
+    let mut energy = 0.0;
     for (both, of_own) in distance::slices(recorded, own, axis)?.iter().zip(distance::slices(own, own, axis)?) {
         let product = (both.reference + of_own.reference - both.difference) / 2.0;
         whole += both.difference;
+        energy += both.reference;
         unexplained += both.reference - product * product / of_own.reference.max(f64::MIN_POSITIVE);
     }
-    Ok(unexplained < MOST_UNEXPLAINED * whole)
+    Ok(unexplained < MOST_UNEXPLAINED * whole && whole - unexplained > LEAST_CHANGE.powi(2) * energy)
 }
 
 /// For each free recorded value, the result that is most like it, in the order of execution.

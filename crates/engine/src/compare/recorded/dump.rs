@@ -26,6 +26,8 @@ use crate::compare::{
 use crate::runtime::{Edit, Frame, Role};
 
 pub fn compare_with_dump(model: &Side, dump: &Side, options: &Options, job: &Job) -> Result<Report> {
+    ensure!(options.corrections.is_empty(), "a dump is paired by its keys; rename a key to pair it otherwise");
+    ensure!(!options.in_half, "a dump holds what the device computed, so no precision can be chosen for it");
     let bindings = keys::values(&dump.model, model);
     ensure!(
         bindings.values().any(|&value| model.model[value].producer().is_some()),
@@ -70,10 +72,10 @@ pub fn compare_with_dump(model: &Side, dump: &Side, options: &Options, job: &Job
     let outputs = judge_outputs(&runs, &dumped, options, &mut notes)?;
     let mut findings = check.findings;
     findings.coverage.outputs = runs.b.outputs.len();
-    findings.feeds.clone_from(&runs.inputs.b);
     if findings.faults.is_empty() && outputs.iter().any(|output| output.error > max_error) {
         blame_the_rise(&mut findings, &model.model, max_error);
     }
+    findings.attach_feeds(&runs.inputs.b);
     Ok(Report::new(findings, outputs, max_error, 1, notes))
 }
 

@@ -225,3 +225,33 @@ fn the_one_sample_that_shows_a_fault_is_found_in_a_folder() {
     assert_eq!((report.samples, report.outputs[0].worst_sample.as_str()), (8, "5.json"));
     assert_eq!(report.faults[0].sample.as_deref(), Some("5.json"));
 }
+
+#[test]
+fn a_fault_keeps_the_feeds_of_the_sample_that_shows_it() {
+    let [a, b] = [["Relu6", "Abs"], ["Relu", "Identity"]].map(|[first, second]| {
+        let body = format!(
+            "%p = \"tf.{first}\"(%x) : !u\n%q = \"tf.{second}\"(%x) : !u\n%y = \"tf.AddV2\"(%p, %q) : (!t, !t) -> !t"
+        );
+        function("4xf32", "!t", &body)
+    });
+    let input = a.model.entry_inputs(a.entry)[0].1;
+    let tensors = [[1.5f32, 2.5, 3.5, 9.0], [1.5, 2.5, 3.5, -4.0]].map(|values| Tensor::vector(values.to_vec()));
+    let samples = tensors.iter().map(|tensor| Sample::of("given", vec![(input, tensor.clone())])).collect();
+    let report = compare(&a, &b, &Options { samples, ..Options::default() }, &Job::default()).unwrap();
+    let fed: Vec<&Tensor> = report.faults.iter().map(|fault| &fault.feeds[0].1).collect();
+    assert_eq!(fed, Vec::from_iter(&tensors));
+}
+
+#[test]
+fn a_sample_that_cannot_be_read_spares_the_others_and_is_no_match() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in [("0.json", r#"{"%x": [1, 2, 3, 4]}"#), ("1.json", "{"), ("2.json", r#"{"%x": [5, 6, 7, 8]}"#)]
+    {
+        std::fs::write(folder.path().join(name), text).unwrap();
+    }
+    let a = function("4xf32", "!t", "%y = \"tf.Relu\"(%x) : !u");
+    let options = Options { samples: Sample::all_in(folder.path(), &a, "").unwrap(), ..Options::default() };
+    let report = compare(&a, &a, &options, &Job::default()).unwrap();
+    assert_eq!((report.verdict, report.samples), (Verdict::Inconclusive, 2));
+    assert!(report.obstacle.unwrap().starts_with("1.json could not be run"));
+}
