@@ -157,3 +157,6 @@ take activation
 
 open_window light 340 --sample shapes-faulty
 take compare
+
+open_window light 380 --sample transformer-int8
+take advice

@@ -48,6 +48,7 @@ fn kernel_set(text: &str) -> Result<KernelSet, &'static str> {
 impl RuntimeArguments {
     pub fn settings(&self) -> Settings {
         Settings {
+            shared_threads: None,
             threads: self.threads.map_or(0, usize::from),
             memory: Budget::new(self.memory_limit.saturating_mul(1 << 20)),
             kernels: self.kernels,

@@ -171,10 +171,13 @@ impl Quantization {
         let parameters = self.parameters(real.shape())?;
         let values = real.values::<f32>()?;
         let (least, greatest) = self.storage_range.unwrap_or((i64::MIN, i64::MAX));
-        let stored = values.iter().enumerate().map(|(index, &value)| {
-            let (scale, zero_point) = parameters(index);
-            (f64::from((value / scale as f32).round()) + zero_point as f64).max(least as f64).min(greatest as f64)
-        });
-        Tensor::new(real.shape(), alloc::collect(stored)?)?.cast(dtype)
+        let run = self.run_length(real.shape());
+        let mut stored = alloc::with_capacity(values.len())?;
+        for (index, values) in values.chunks(run).enumerate() {
+            let (scale, zero_point) = parameters(index * run);
+            let steps = values.iter().map(|value| f64::from((value / scale as f32).round()) + zero_point as f64);
+            stored.extend(steps.map(|steps| steps.max(least as f64).min(greatest as f64)));
+        }
+        Tensor::new(real.shape(), stored)?.cast(dtype)
     }
 }

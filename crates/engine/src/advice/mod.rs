@@ -117,17 +117,20 @@ impl Advisor {
     }
 
     pub fn advise(&self, job: &Job) -> Result<Advice> {
-        let mut trials = self.trials(job)?;
-        let choice = search::search(&mut trials, &self.costs, self.baseline.max_error, job)?;
+        self.with_trials(job, |trials| self.advise_by(trials, job))
+    }
+
+    fn advise_by(&self, trials: &mut Trials, job: &Job) -> Result<Advice> {
+        let choice = search::search(trials, &self.costs, self.baseline.max_error, job)?;
         job.begin_stage("Measuring each change");
-        let before = self.outcome(&self.variants.given(), &mut trials)?;
-        let after = self.outcome(&choice, &mut trials)?;
+        let before = self.outcome(&self.variants.given(), trials)?;
+        let after = self.outcome(&choice, trials)?;
         let groups = search::changes(&self.variants, &choice);
         let mut changes = Vec::new();
         for (index, steps) in groups.iter().enumerate() {
             job.advance(index, groups.len())?;
             let without = choice.lowered(steps, Level::Given);
-            let outcome = self.outcome(&without, &mut trials)?;
+            let outcome = self.outcome(&without, trials)?;
             changes.push(Change {
                 nodes: steps.iter().map(|&step| self.variants.steps[step].node).collect(),
                 level: choice[steps[0]],
@@ -144,7 +147,7 @@ impl Advisor {
 
     /// For a part of the advice.
     pub fn measure(&self, changes: &[Change], job: &Job) -> Result<Outcome> {
-        self.outcome(&self.choice(changes), &mut self.trials(job)?)
+        self.with_trials(job, |trials| self.outcome(&self.choice(changes), trials))
     }
 
     /// The quantized model with `changes` made, and with its own signatures.
@@ -160,8 +163,10 @@ impl Advisor {
         recipe::write(&self.float.model, &self.originals, &self.variants, &self.choice(changes))
     }
 
-    fn trials(&self, job: &Job) -> Result<Trials<'_>> {
-        Trials::new(&self.variants, &self.baseline.samples, &self.options, job)
+    fn with_trials<T: Send>(&self, job: &Job, work: impl FnOnce(&mut Trials) -> Result<T> + Send) -> Result<T> {
+        self.options.on_own_threads(job, |options| {
+            work(&mut Trials::new(&self.variants, &self.baseline.samples, options, job)?)
+        })
     }
 
     fn choice(&self, changes: &[Change]) -> Choice {

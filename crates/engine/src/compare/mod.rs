@@ -51,7 +51,7 @@ use tensorscope_core::model::{Entry, Format, Model, ValueId, Vocabulary};
 pub use tensorscope_kernels::distance::Errors;
 pub use wording::{OutputGroup, counted, percent};
 
-use crate::runtime::Settings;
+use crate::runtime::{Settings, Threads};
 
 /// Every sample's outputs are judged. So many samples are looked into step by step: the first and the worst.
 const SAMPLES_LOOKED_INTO: usize = 3;
@@ -84,6 +84,19 @@ pub struct Options {
 }
 
 impl Options {
+    /// Runs `work` on the threads of all its sessions. To hand a single node to another thread takes longer than to
+    /// run most.
+    pub(crate) fn on_own_threads<T: Send>(
+        &self,
+        job: &Job,
+        work: impl FnOnce(&Options) -> Result<T> + Send,
+    ) -> Result<T> {
+        let threads = Threads::start(&self.settings)?;
+        let mut options = self.clone();
+        options.settings.shared_threads = Some(threads.clone());
+        threads.run(job, || work(&options))
+    }
+
     fn samples_or_seeded(&self) -> Vec<Sample> {
         if self.samples.is_empty() { vec![Sample::of("sample 1", Feeds::new())] } else { self.samples.clone() }
     }
@@ -98,12 +111,12 @@ impl Options {
 ///
 /// One of the two may be a recording. The samples then feed the other.
 pub fn compare(a: &Side, b: &Side, options: &Options, job: &Job) -> Result<Report> {
-    let report = match (a.is_recording(), b.is_recording()) {
+    let report = options.on_own_threads(job, |options| match (a.is_recording(), b.is_recording()) {
         (false, false) => compare_models(a, b, options, job),
         (true, false) => recorded::compare_with_modules(a, b, options, job),
         (false, true) => recorded::compare_with_dump(a, b, options, job),
         (true, true) => bail!("{} and {} are both recordings, but one must be a model", a.model.name, b.model.name),
-    };
+    });
     // Whatever came of it, nothing holds if a file was rewritten meanwhile.
     a.model.ensure_unchanged()?;
     b.model.ensure_unchanged()?;
@@ -139,6 +152,7 @@ fn compare_models(a: &Side, b: &Side, options: &Options, job: &Job) -> Result<Re
             }
         }
     }
+    source.release()?;
     let judged_samples = 1 + errors.len();
     let outputs = tally.outputs();
     let max_error = options.limits.max_error_for(&first);
@@ -172,8 +186,6 @@ fn look_into(
     error: f64,
     notes: &mut Notes,
 ) -> Result<blame::Findings> {
-    // The source's packed weights are not needed again unless effects are measured.
-    runs.a.runner.release()?;
     let pairing = pair::pair(runs, widened, inquiry.outputs, inquiry.options, inquiry.max_error)?;
     blame::blame(runs, &pairing, inquiry, error, notes)
 }

@@ -25,6 +25,7 @@ pub mod shape;
 mod state;
 #[cfg(test)]
 mod tests;
+mod threads;
 
 pub use call::{Call, FromAttr, Operand, Outputs, Source, one};
 pub use control::{Callee, Carried, Control, Iteration, control};
@@ -41,3 +42,4 @@ pub use role::{Role, role};
 pub use session::{Request, Session, feedable_shape};
 pub use settings::{KernelSet, Settings};
 pub use state::{State, StateKey};
+pub use threads::Threads;

@@ -3,20 +3,15 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use rayon::{ThreadPool, ThreadPoolBuilder};
 use tensorscope_core::job::Job;
 use tensorscope_core::model::{Format, GraphId, Model, NodeId, Origin, ValueId};
-use tensorscope_core::tensor::alloc::Allowance;
 use tensorscope_core::tensor::{Shape, Tensor, ValueType};
 
 use super::initialize::initialize;
 use super::machine::{Kept, Machine, Store};
 use super::patch::Changes;
 use super::plan::{Goal, Needs, Plan};
-use super::{Message, Messages, Observer, Operand, Patch, Settings, State, ops};
-
-/// Room for the deepest calls that the machine allows.
-const STACK_BYTES: usize = 32 << 20;
+use super::{Message, Messages, Observer, Operand, Patch, Settings, State, Threads, ops};
 
 /// Only what lies between the feeds and the fetches is executed.
 #[derive(Clone, Debug)]
@@ -30,9 +25,7 @@ pub struct Session {
     model: Arc<Model>,
     settings: Settings,
     changes: Changes,
-    pool: ThreadPool,
-    /// The job that the pool's threads work for.
-    job: Job,
+    threads: Threads,
     kept: Kept,
     last_plan: Option<Arc<Plan>>,
     initialized_modules: Vec<u32>,
@@ -40,16 +33,13 @@ pub struct Session {
 
 impl Session {
     pub fn new(model: Arc<Model>, settings: Settings) -> Result<Session> {
-        let allowance = Allowance::new(settings.memory.clone());
-        let pool = ThreadPoolBuilder::new().num_threads(settings.threads).stack_size(STACK_BYTES);
-        let pool = pool.start_handler(move |_| allowance.adopt()).build().context("the threads cannot be started")?;
+        let threads = settings.shared_threads.clone().map_or_else(|| Threads::start(&settings), Ok)?;
         Ok(Session {
             kept: Kept::new(&model),
             model,
             settings,
             changes: Changes::default(),
-            pool,
-            job: Job::default(),
+            threads,
             last_plan: None,
             initialized_modules: Vec::new(),
         })
@@ -140,12 +130,8 @@ impl Session {
     }
 
     fn with_machine<'o, T: Send>(&mut self, job: &Job, work: impl FnOnce(&mut Machine<'_, 'o>) -> T + Send) -> T {
-        if !self.job.is(job) {
-            self.pool.broadcast(|_| job.adopt());
-            self.job = job.clone();
-        }
-        let Session { model, changes, settings, kept, pool, .. } = self;
-        pool.install(|| work(&mut Machine::new(model, changes, settings, kept, job)))
+        let Session { model, changes, settings, kept, threads, .. } = self;
+        threads.run(job, || work(&mut Machine::new(model, changes, settings, kept, job)))
     }
 
     fn plan(&mut self, request: &Request) -> Result<Arc<Plan>> {

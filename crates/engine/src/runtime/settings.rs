@@ -3,10 +3,14 @@
 use serde::{Deserialize, Serialize};
 use tensorscope_core::tensor::alloc::Budget;
 
-#[derive(Clone, Default, Debug)]
+use super::Threads;
+
+#[derive(Clone, Default)]
 pub struct Settings {
     /// 0 for one thread a core.
     pub threads: usize,
+    /// With none, each session starts its own.
+    pub shared_threads: Option<Threads>,
     /// For the values of a run and all that is kept between runs. Sessions with clones of these settings share it.
     pub memory: Budget,
     /// The iterations after which a loop counts as endless. With none, only cancelling stops it.

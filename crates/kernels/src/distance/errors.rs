@@ -3,7 +3,13 @@
 use anyhow::{Result, ensure};
 use tensorscope_core::tensor::Tensor;
 
-use super::{Numbers, ceiling, normalizer};
+use super::{LEAST_HUGE, Numbers, ceiling, normalizer};
+use crate::simd;
+
+/// So many sums are kept side by side, for the compiler to vectorize.
+const LANES: usize = 8;
+/// The squares of smaller numbers, and of their rounding errors, may vanish.
+const LEAST_PLAIN: f64 = 1e-100;
 
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub struct Errors {
@@ -54,6 +60,43 @@ impl Sums {
     }
 }
 
+/// The terms of `Sums`, and the greatest magnitudes of the reference and of the difference.
+#[derive(Default)]
+struct Lanes {
+    reference: [f64; LANES],
+    other: [f64; LANES],
+    product: [f64; LANES],
+    difference: [f64; LANES],
+    peak: [f64; LANES],
+    max_abs: [f64; LANES],
+}
+
+impl Lanes {
+    #[inline(always)]
+    fn add<T: Copy + Into<f64>>(&mut self, reference: &[T; LANES], other: &[T; LANES]) {
+        for lane in 0..LANES {
+            let a: f64 = reference[lane].into();
+            let b: f64 = other[lane].into();
+            self.reference[lane] += a * a;
+            self.other[lane] += b * b;
+            self.product[lane] += a * b;
+            self.difference[lane] += (a - b) * (a - b);
+            self.peak[lane] = greater(a.abs(), self.peak[lane]);
+            self.max_abs[lane] = greater((a - b).abs(), self.max_abs[lane]);
+        }
+    }
+}
+
+/// Unlike `f64::max`, it is one vector instruction.
+#[inline(always)]
+fn greater(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
+}
+
+fn padded<T: Copy + Default>(rest: &[T]) -> [T; LANES] {
+    std::array::from_fn(|lane| rest.get(lane).copied().unwrap_or_default())
+}
+
 impl Errors {
     pub const NONE: Errors =
         Errors { max_abs: 0.0, relative: 0.0, cosine: 1.0, signal: 0.0, difference: 0.0, non_finite: [0, 0] };
@@ -96,7 +139,48 @@ impl Errors {
         Errors::between(reference, other).unwrap_or(Errors::ENDLESS)
     }
 
-    pub fn of<T: Copy + Into<f64>>(reference: &[T], other: &[T]) -> Errors {
+    pub fn of<T: Copy + Default + Into<f64>>(reference: &[T], other: &[T]) -> Errors {
+        let plain = simd::dispatch(
+            #[inline(always)]
+            || Errors::of_plain_numbers(reference, other),
+        );
+        plain.unwrap_or_else(|| Errors::of_any_numbers(reference, other))
+    }
+
+    /// The usual case, in one quick pass. None if an element is not finite, or the reference is huge or tiny.
+    #[inline(always)]
+    fn of_plain_numbers<T: Copy + Default + Into<f64>>(reference: &[T], other: &[T]) -> Option<Errors> {
+        let count = reference.len().min(other.len());
+        let (reference_chunks, reference_rest) = reference[..count].as_chunks();
+        let (other_chunks, other_rest) = other[..count].as_chunks();
+        let mut lanes = Lanes::default();
+        for (reference, other) in reference_chunks.iter().zip(other_chunks) {
+            lanes.add(reference, other);
+        }
+        lanes.add(&padded(reference_rest), &padded(other_rest));
+
+        let sums = Sums {
+            count,
+            reference: lanes.reference.iter().sum(),
+            other: lanes.other.iter().sum(),
+            product: lanes.product.iter().sum(),
+            difference: lanes.difference.iter().sum(),
+        };
+        let peak = lanes.peak.into_iter().fold(0.0, f64::max);
+        if !sums.difference.is_finite() || !(LEAST_PLAIN..LEAST_HUGE).contains(&peak) {
+            return None;
+        }
+        Some(Errors {
+            max_abs: lanes.max_abs.into_iter().fold(0.0, f64::max),
+            relative: sums.relative(),
+            cosine: sums.cosine(),
+            signal: (sums.reference / count as f64).sqrt(),
+            difference: (sums.difference / count as f64).sqrt(),
+            non_finite: [0, 0],
+        })
+    }
+
+    fn of_any_numbers<T: Copy + Into<f64>>(reference: &[T], other: &[T]) -> Errors {
         let ceiling = ceiling(reference);
         let factor = normalizer(ceiling);
         let mut ordinary = Sums::default();
@@ -186,6 +270,19 @@ mod tests {
         assert_eq!((errors.max_abs, errors.relative), (0.5, 0.1));
         assert!((errors.snr_db() - 20.0).abs() < 1e-12);
         assert!((errors.cosine - 27.0 / (5.0 * 29.25f64.sqrt())).abs() < 1e-12);
+    }
+
+    #[test]
+    fn the_quick_pass_gives_what_the_careful_one_gives() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for count in 1..40 {
+            let reference: Vec<f32> = (0..count).map(|_| random.f32() - 0.4).collect();
+            let other: Vec<f32> = reference.iter().map(|value| value + random.f32() - 0.5).collect();
+            let both =
+                [Errors::of_plain_numbers(&reference, &other).unwrap(), Errors::of_any_numbers(&reference, &other)];
+            let [quick, careful] = both.map(|is| [is.max_abs, is.relative, is.cosine, is.signal, is.difference]);
+            assert!(quick.iter().zip(careful).all(|(x, y)| (x - y).abs() < 1e-12), "{both:?}");
+        }
     }
 
     #[test]

@@ -14,6 +14,8 @@ use rustc_hash::FxBuildHasher;
 pub use sketch::{PROBES, Sketch};
 use tensorscope_core::tensor::{Complex64, DType, Tensor};
 
+use crate::simd;
+
 /// Models write a number of at least this size where they mean infinity, as in a mask.
 pub const LEAST_HUGE: f64 = 8192.0;
 /// Such numbers stand at least this many powers of two above all others in their tensor.
@@ -58,13 +60,10 @@ impl<'a> Numbers<'a> {
 
 /// The greatest magnitude among the ordinary elements: those that are finite, and are not huge beside the rest.
 fn ceiling<T: Copy + Into<f64>>(values: &[T]) -> f64 {
-    let mut largest = 0f64;
-    for &value in values {
-        let size = value.into().abs();
-        if size > largest && size.is_finite() {
-            largest = size;
-        }
-    }
+    let largest = simd::dispatch(
+        #[inline(always)]
+        || largest_finite(values),
+    );
     if largest < LEAST_HUGE {
         return largest;
     }
@@ -88,6 +87,14 @@ fn ceiling<T: Copy + Into<f64>>(values: &[T]) -> f64 {
         below = Some((exponent, size));
     }
     largest
+}
+
+#[inline(always)]
+fn largest_finite<T: Copy + Into<f64>>(values: &[T]) -> f64 {
+    // Magnitudes are ordered as their bits are, and the compiler vectorizes a maximum of integers.
+    let bits = values.iter().map(|&value| value.into().abs().to_bits() as i64);
+    let finite = bits.map(|bits| if bits < f64::INFINITY.to_bits() as i64 { bits } else { 0 });
+    f64::from_bits(finite.max().unwrap_or(0) as u64)
 }
 
 /// A factor that brings `ceiling` near 1, so that powers of the elements neither overflow nor vanish.

@@ -84,6 +84,8 @@ impl<'r> Feeder<'r> {
     pub fn record(&self, inputs: Inputs) -> Result<Runs<'r>> {
         self.a.job.begin_stage("Running the source");
         let a = Trace::record(self.a, &inputs.a, true)?;
+        // Both models' packed weights may not fit.
+        self.a.release()?;
         self.a.job.begin_stage("Running the converted model");
         let b = Trace::record(self.b, &inputs.b, false)?;
         Ok(Runs { a, b, inputs })
