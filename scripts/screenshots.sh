@@ -159,4 +159,5 @@ open_window light 340 --sample shapes-faulty
 take compare
 
 open_window light 380 --sample transformer-int8
+click 65 664
 take advice

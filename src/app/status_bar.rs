@@ -30,8 +30,12 @@ fn show_model(ui: &mut Ui, document: &Document, actions: &mut Vec<Action>) {
     let model = &document.model;
     ui.spacing_mut().item_spacing.x = space::XL - space::S;
     ui.label(model.format.label());
-    ui.label(widgets::muted(ui, counted(model.nodes.len(), "node")));
-    ui.label(widgets::muted(ui, counted(document.parameters, "parameter")));
+    if document.is_recording() {
+        ui.label(widgets::muted(ui, counted(model.values.len(), "tensor")));
+    } else {
+        ui.label(widgets::muted(ui, counted(model.nodes.len(), "node")));
+        ui.label(widgets::muted(ui, counted(document.parameters, "parameter")));
+    }
     for (severity, color) in [(Severity::Error, colors.error), (Severity::Warning, colors.warning)] {
         let count = model.diagnostics.count(severity);
         if count > 0 && ui.link(RichText::new(counted(count, severity.name())).color(color)).clicked() {

@@ -14,7 +14,7 @@ use crate::app::theme::{palette, space};
 use crate::app::viewer::TensorSubject;
 use crate::app::widgets::{self, Icon, RowSide, Tone, counted};
 use crate::layout::{Part, Subject};
-use tensorscope_core::model::{Attachment, GraphKind, Model, Signature, ValueId};
+use tensorscope_core::model::{Attachment, Format, GraphKind, Model, Signature, ValueId};
 use tensorscope_core::tensor::Tensor;
 use tensorscope_core::tensor::alloc::format_bytes;
 use tensorscope_core::tensor::text::grouped;
@@ -86,7 +86,9 @@ impl Details<'_> {
         section(ui, "Outputs", Some(graph.outputs.len()), &mut |ui| {
             self.show_ends(ui, &graph.outputs, Subject::Output)
         });
-        section(ui, "Summary", None, &mut |ui| summary.show(ui, view, self.actions));
+        if model.format != Format::Recording {
+            section(ui, "Summary", None, &mut |ui| summary.show(ui, view, self.actions));
+        }
         section(ui, "Graph attributes", Some(graph.attrs.iter().count()), &mut |ui| {
             self.show_attributes(ui, &graph.attrs, AttributePlace::default());
         });

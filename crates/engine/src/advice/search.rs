@@ -21,6 +21,9 @@ const WATCHED_SAMPLES: usize = 3;
 const ROUNDS: usize = 4;
 /// Of the moves that save most, so many are measured in a round.
 const MOVES_IN_A_ROUND: usize = 256;
+/// The share of the limit that is used up. A search favours the choices whose rounding happens to suit the samples,
+/// and that luck is gone with other data or a new calibration.
+const AIM: f64 = 0.85;
 /// Where the limit is out of reach, the error may be this many times the least that there is.
 const ABOVE_THE_LEAST: f64 = 1.1;
 /// What each changed operation costs for itself, so that none stays changed for nothing.
@@ -61,7 +64,10 @@ pub fn search(trials: &mut Trials, costs: &Costs, max_error: f64, job: &Job) -> 
     }
     let start = variants.all_float();
     let least = overall_error(trials, &start)?;
-    let limit = if least <= max_error { max_error } else { least * ABOVE_THE_LEAST };
+    let mut limit = f64::max(max_error * AIM, least * ABOVE_THE_LEAST);
+    if least <= max_error {
+        limit = limit.min(max_error);
+    }
     if cheapest_error <= limit {
         return Ok(cheapest);
     }

@@ -36,7 +36,7 @@ pub fn lost_constant(case: &Case) -> Result<Option<(SignalId, Reason)>> {
             let reason = match Range::of(b.ty(stored)) {
                 Some(range) if huge < 0.0 && range.least > huge / LEAST_HUGE && held <= range.least + range.step => {
                     let text = format!(
-                        "A mask is lost: the source has {source}, but {name} is quantized with the scale {} and holds {}.",
+                        "A mask is lost: the source has {source}, but quantizing with the scale {} has made it {}.",
                         rounded(range.step, 3),
                         rounded(held, 3)
                     );
