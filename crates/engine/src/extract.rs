@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensorscope_core::job::Job;
-use tensorscope_core::model::{Entry, Format, GraphId, Initializer, Model, Name, NodeId, ValueId};
+use tensorscope_core::model::{Entry, Format, GraphId, Initializer, Model, Name, NodeId, Severity, ValueId};
 use tensorscope_core::tensor::{Tensor, export};
 use tensorscope_formats::Part;
 
@@ -67,7 +67,7 @@ pub fn extract(model: &Model, cut: &Cut, job: &Job) -> Result<Extracted> {
     model.ensure_unchanged()?;
 
     let saved = load(ModelSource::Bytes { name: "the part", bytes: bytes.clone() }, job)?;
-    if let Some(loss) = saved.diagnostics.iter().find(|_| saved.diagnostics.has_errors()) {
+    if let Some(loss) = saved.diagnostics.iter().find(|found| found.severity == Severity::Error) {
         anyhow::bail!("the part would not be a sound file: {}", loss.message);
     }
     let inputs = input_names(model, &part, &saved)?;

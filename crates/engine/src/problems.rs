@@ -137,10 +137,13 @@ fn equal_branches(model: &Model, node: NodeId, role: Option<Role>) -> Option<Str
 
 /// A mask that is added or selected may become infinite without harm, but a factor may not.
 fn beyond_half(model: &Model, node: NodeId, role: Option<Role>) -> Option<String> {
-    if !matches!(role?, Role::Elementwise(Function::Binary(Binary::Mul | Binary::Div)) | Role::Layer(_)) {
-        return None;
-    }
-    model[node].operands().find_map(|operand| {
+    let (positions, harm) = match role? {
+        Role::Elementwise(Function::Binary(Binary::Mul)) => ([0, 1], "zero times that is NaN"),
+        Role::Elementwise(Function::Binary(Binary::Div)) => ([0, 1], "the quotient is then zero or infinite"),
+        Role::Layer(layer) => ([layer.input, layer.weights], "zero times that is NaN"),
+        _ => return None,
+    };
+    positions.into_iter().filter_map(|position| *model[node].inputs.get(position)?).find_map(|operand| {
         let widened =
             model[operand].producer().filter(|&producer| ops::fixed_role(model, producer) == Some(Role::Dequantize));
         let value = widened.and_then(|producer| model[producer].operands().next()).unwrap_or(operand);
@@ -149,9 +152,9 @@ fn beyond_half(model: &Model, node: NodeId, role: Option<Role>) -> Option<String
         let beyond = *constant.values::<f32>().ok()?.iter().find(|&&element| half::nearest(element).is_infinite())?;
         let beyond = rounded(beyond.into(), 3);
         Some(if dtype == DType::F16 {
-            format!("its constant has become {beyond} in f16, and zero times that is NaN")
+            format!("its constant has become {beyond} in f16, and {harm}")
         } else {
-            format!("its constant {beyond} is infinite in f16, as on a phone's GPU, and zero times that is NaN")
+            format!("its constant {beyond} is infinite in f16, as on a phone's GPU, and {harm}")
         })
     })
 }

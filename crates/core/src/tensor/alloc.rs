@@ -139,9 +139,14 @@ pub fn element_count(shape: &[usize]) -> Result<usize> {
     Ok(shape.iter().product())
 }
 
+/// The bytes that one allocation may take now.
+pub fn left() -> usize {
+    ALLOWANCE.with_borrow(Allowance::left)
+}
+
 /// Fails if `count` items of `item_size` bytes exceed the memory limit.
 pub fn check(count: usize, item_size: usize) -> Result<()> {
-    let allowed = ALLOWANCE.with_borrow(Allowance::left);
+    let allowed = left();
     if count.checked_mul(item_size).is_none_or(|bytes| bytes > allowed) {
         return Err(OverLimit { count, item_size, allowed }.into());
     }

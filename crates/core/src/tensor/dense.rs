@@ -220,7 +220,7 @@ impl Tensor {
     }
 
     /// Where the elements lie in memory.
-    pub(super) fn address(&self) -> usize {
+    pub fn address(&self) -> usize {
         match &self.data {
             Data::Plain(bytes) => bytes.as_ptr().addr(),
             Data::Packed(packed) => packed.bytes().as_ptr().addr(),

@@ -19,7 +19,7 @@ pub fn read_bytes(path: &Path) -> Result<Bytes> {
     let mut bytes = Vec::new();
     let file = std::fs::File::open(path)?;
     alloc::check(file.metadata()?.len() as usize, 1)?;
-    file.take((alloc::DEFAULT_LIMIT as u64).saturating_add(1)).read_to_end(&mut bytes)?;
+    file.take((alloc::left() as u64).saturating_add(1)).read_to_end(&mut bytes)?;
     alloc::check(bytes.len(), 1)?;
     Ok(bytes.into())
 }

@@ -17,7 +17,8 @@ mod tests;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-pub use files::{FileOptions, from_file, from_file_with, read_bytes, read_file};
+use files::{FileOptions, from_file_with};
+pub use files::{from_file, read_file};
 pub use fit::fit;
 pub use generate::{ones, random, random_between, zeros};
 pub use literal::from_literal;

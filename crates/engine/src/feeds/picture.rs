@@ -162,7 +162,7 @@ pub fn from_image(bytes: &[u8], ty: &ValueType, options: &ImageOptions) -> Resul
         picture = grey(picture);
     }
     let white = if has_16_bits(&picture) { u16::MAX } else { u8::MAX.into() };
-    let samples = samples(resized(picture, height as u32, width as u32, options.resize), channels);
+    let samples = samples(resized(picture, height as u32, width as u32, options.resize)?, channels);
     let dtype = ty.dtype.unwrap_or(DType::F32);
     let (scales, offsets) = coefficients(options.normalization, white.into(), dtype, ty);
     let swaps_colours = channels >= 3 && (options.bgr || options.normalization == Normalization::Caffe);
@@ -220,11 +220,11 @@ fn samples(picture: DynamicImage, channels: usize) -> Vec<u16> {
     bytes.into_iter().map(u16::from).collect()
 }
 
-fn resized(mut picture: DynamicImage, height: u32, width: u32, resize: Resize) -> DynamicImage {
+fn resized(mut picture: DynamicImage, height: u32, width: u32, resize: Resize) -> Result<DynamicImage> {
     let old_width = picture.width();
     let old_height = picture.height();
     if old_width == width && old_height == height {
-        return picture;
+        return Ok(picture);
     }
     if resize == Resize::Crop {
         let scale = (f64::from(old_width) / f64::from(width)).min(f64::from(old_height) / f64::from(height));
@@ -233,7 +233,10 @@ fn resized(mut picture: DynamicImage, height: u32, width: u32, resize: Resize) -
         picture =
             picture.crop_imm((old_width - kept_width) / 2, (old_height - kept_height) / 2, kept_width, kept_height);
     }
-    picture.resize_exact(width, height, FilterType::Triangle)
+    // The columns are resized first, into four floats a pixel.
+    alloc::check(picture.width() as usize * height as usize, size_of::<[f32; 4]>())
+        .context("the picture is too wide")?;
+    Ok(picture.resize_exact(width, height, FilterType::Triangle))
 }
 
 /// What multiplies red, green, blue and alpha, and what is then added. `white` is the file's greatest number.

@@ -201,6 +201,57 @@ fn the_memory_limit_refuses_before_allocating() {
     assert!(error.contains("would take 4.0 MiB, and the memory limit leaves"), "{error}");
 }
 
+/// Runs a function of one scalar, in which `!t` is a tensor of 1 MiB, under a limit of 2.5 MiB.
+fn run_in_little_memory(text: &str) -> Result<Vec<Tensor>> {
+    let model = Arc::new(read_text(&text.replace("!t", "tensor<262144xf32>")));
+    let request = request(&model, &[("%x", 1.0)], "%y");
+    Session::new(model, Settings { memory: Budget::new(5 << 19), ..Settings::default() })?
+        .run(&request, &Job::default())
+}
+
+#[test]
+fn a_tensor_that_calls_hand_on_counts_once() {
+    let text = "func.func @main(%x: tensor<f32>) -> !t {
+                  %wide = stablehlo.broadcast_in_dim %x, dims = [] : (tensor<f32>) -> !t
+                  %y = call @outer(%wide) : (!t) -> !t
+                  return %y : !t
+                }
+                func.func private @outer(%x: !t) -> !t { %y = call @inner(%x) : (!t) -> !t  return %y : !t }
+                func.func private @inner(%x: !t) -> !t { %y = stablehlo.negate %x : !t  return %y : !t }";
+    assert_eq!(run_in_little_memory(text).unwrap()[0].elements::<f32>().unwrap()[0], -1.0);
+}
+
+#[test]
+fn folded_values_count_against_the_limit() {
+    let text = "func.func @main(%x: tensor<f32>) -> !t {
+                  %a = stablehlo.iota dim = 0 : !t
+                  %b = stablehlo.negate %a : !t
+                  %c = stablehlo.sine %a : !t
+                  %y = stablehlo.clamp %a, %b, %c : !t
+                  return %y : !t
+                }";
+    assert!(format!("{:#}", run_in_little_memory(text).unwrap_err()).contains("the memory limit leaves"));
+}
+
+#[test]
+fn an_overflow_among_constants_is_told_in_each_run() {
+    let model = Arc::new(read_text(
+        "func.func @main(%x: tensor<f32>) -> tensor<f32> {
+           %c = stablehlo.constant dense<300.0> : tensor<f32>
+           %square = stablehlo.multiply %c, %c : tensor<f32>
+           %y = stablehlo.add %x, %square : tensor<f32>
+           return %y : tensor<f32>
+         }",
+    ));
+    let request = request(&model, &[("%x", 1.0)], "%y");
+    let mut session = Session::new(model.clone(), Settings::default()).unwrap();
+    session.set_patch(&Patch::half_precision(&model));
+    for _ in 0..2 {
+        session.run(&request, &Job::default()).unwrap();
+        assert!(session.messages().kept.iter().any(|message| message.text.contains("90000")));
+    }
+}
+
 #[test]
 fn a_variable_tensor_is_fetched_as_the_run_leaves_it_and_reset_by_a_feed() {
     let mut model = read_text(

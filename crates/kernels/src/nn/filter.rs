@@ -72,6 +72,7 @@ pub struct Filter {
     packed: Mutex<Option<(Form, Arc<dyn Any + Send + Sync>)>>,
     /// The greatest sum of the magnitudes of one output's weights.
     pub(super) greatest_total: OnceLock<i64>,
+    is_finite: OnceLock<bool>,
     /// For weights that are a rearranged copy of another filter's.
     _charge: Option<alloc::Charge>,
 }
@@ -83,12 +84,25 @@ pub(super) struct Placement {
     pub shape: Dims,
 }
 
-/// Winograd's transforms would spread an infinity or a NaN to results that do not depend on it.
+/// Winograd's transforms spread a value's rounding error over its tile, to results that do not depend on it. So no
+/// value may be far above the typical one, which is the geometric mean of those that are not zero.
 fn is_moderate(values: &[f32]) -> bool {
-    // Without the sign, the bits are in the order of the magnitudes, and a NaN's are the greatest.
+    const WIDEST_SPREAD_BITS: u64 = 12;
+    const EXPONENT_OF_HUGE: u32 = 1e20f32.to_bits() >> 23;
     dispatch(
         #[inline(always)]
-        || values.iter().fold(0, |greatest, value| (value.to_bits() << 1).max(greatest)) < 1e20f32.to_bits() << 1,
+        || {
+            let mut greatest = 0;
+            let mut total = 0;
+            let mut count = 0;
+            for value in values {
+                let exponent = value.abs().to_bits() >> 23;
+                greatest = exponent.max(greatest);
+                total += u64::from(exponent);
+                count += u64::from(exponent != 0);
+            }
+            greatest < EXPONENT_OF_HUGE && u64::from(greatest) * count <= total + WIDEST_SPREAD_BITS * count
+        },
     )
 }
 
@@ -110,6 +124,7 @@ impl Filter {
             level: Level::best(),
             packed: Mutex::default(),
             greatest_total: OnceLock::new(),
+            is_finite: OnceLock::new(),
             _charge: None,
         })
     }
@@ -220,12 +235,22 @@ impl Filter {
             depthwise::convolve(input, 0.0, &placement.windows, &*self.for_depthwise()?, &finish)?
         } else {
             let side = match self.side(placement) {
-                Some(side) if is_moderate(input) => Some(side),
+                Some(side) if is_moderate(input) && self.is_finite()? => Some(side),
                 _ => None,
             };
             self.dense(input, placement, side, &finish)?
         };
         Tensor::new(&placement.shape, result)
+    }
+
+    /// Winograd's transforms would turn an infinite weight into NaN.
+    fn is_finite(&self) -> Result<bool> {
+        if let Some(&known) = self.is_finite.get() {
+            return Ok(known);
+        }
+        let weights = self.weights.flat_slice(0, self.weights.shape())?;
+        let is_finite = weights.values::<f32>()?.iter().fold(true, |all, weight| all & weight.is_finite());
+        Ok(*self.is_finite.get_or_init(|| is_finite))
     }
 
     /// For the types that have no fast kernel. `values` are those of `input`, in its sum type.

@@ -72,6 +72,7 @@ impl<T: Factor, F: Finish<T::Sum>> Vectorized for Checked<'_, T, F> {
             for index in 0..panels.len() {
                 let panel = first.wrapping_add(index * panel_len);
                 let column = index * 2 * S::LANES;
+                // After the last panel, Winograd's next matrix is needed.
                 let next = if index + 1 < panels.len() { index + 1 } else { weights.count() };
                 let mut row = band_start;
                 let mut quarter = 0;

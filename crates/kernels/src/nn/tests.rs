@@ -339,6 +339,34 @@ fn winograd_tiles_equal_the_naive_sums() {
     }
 }
 
+/// A convolution that is large enough for Winograd's tiles, of ones but for the first input and the first weight.
+fn convolved_ones(first_input: f32, first_weight: f32) -> Vec<f64> {
+    let case = Case::square(17, 32, 32);
+    let ones = |shape: &[usize], first: f32| {
+        let mut values = vec![1.0f32; shape.iter().product()];
+        values[0] = first;
+        Tensor::new(shape, values).unwrap()
+    };
+    let filter = Filter::new(&ones(&case.filter_shape(), first_weight), case.layout).unwrap();
+    numbers(
+        &filter.apply(&ones(&case.input, first_input), Operation::Convolution(&case.steps), &Epilogue::NONE).unwrap(),
+    )
+}
+
+#[test]
+fn an_outlier_leaves_the_other_windows_exact() {
+    let plain = convolved_ones(1.0, 1.0);
+    let changed = convolved_ones(-1e9, 1.0).into_iter().zip(plain).filter(|(got, plain)| (got - plain).abs() > 0.01);
+    assert_eq!(changed.count(), 4 * 32);
+}
+
+#[test]
+fn an_infinite_weight_gives_infinity() {
+    // The first weight meets the padding in the first row and column, so look at the last pixel.
+    let results = convolved_ones(1.0, f32::INFINITY);
+    assert_eq!(results[results.len() - 32], f64::INFINITY);
+}
+
 #[test]
 fn an_infinity_reaches_only_the_windows_that_hold_it() {
     let case = Case::square(7, 32, 32);

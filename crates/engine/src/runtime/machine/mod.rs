@@ -3,6 +3,7 @@
 mod control;
 mod failure;
 mod half;
+mod live;
 mod loops;
 mod node;
 mod store;
@@ -12,6 +13,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 pub use failure::NodeFailure;
+use live::LiveMemory;
 pub use node::Operands;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -82,7 +84,7 @@ pub struct Machine<'a, 'o> {
     frame: Frame,
     /// The number of calls that have begun and not ended.
     depth: usize,
-    live_bytes: usize,
+    live: LiveMemory,
     /// Whether the results of nodes that read only constants are kept for later runs.
     folds: bool,
 }
@@ -96,7 +98,18 @@ impl<'a> Machine<'a, '_> {
         job: &'a Job,
     ) -> Self {
         let frame = Frame::default();
-        Machine { model, changes, settings, kept, job, observer: None, frame, depth: 0, live_bytes: 0, folds: false }
+        Machine {
+            model,
+            changes,
+            settings,
+            kept,
+            job,
+            observer: None,
+            frame,
+            depth: 0,
+            live: LiveMemory::default(),
+            folds: false,
+        }
     }
 
     pub fn run(&mut self, plan: &Plan, feeds: Vec<Tensor>) -> Result<Vec<Tensor>> {
@@ -104,6 +117,7 @@ impl<'a> Machine<'a, '_> {
         self.folds = !feeds.is_empty();
         // An earlier run may have failed inside a loop.
         self.frame = Frame::default();
+        self.live = LiveMemory::default();
         let mut operands = Vec::new();
         for (&value, tensor) in plan.goal.feeds.iter().zip(feeds) {
             if let Some(variable) = self.variable_tensor(value)? {
@@ -131,7 +145,6 @@ impl<'a> Machine<'a, '_> {
     }
 
     fn execute(&mut self, plan: &Plan, feeds: Vec<Operand>) -> Result<Vec<Tensor>> {
-        let bytes_before = self.live_bytes;
         let mut slots = Slots {
             values: vec![None; plan.slot_count],
             alive: vec![false; plan.steps.len()],
@@ -162,7 +175,6 @@ impl<'a> Machine<'a, '_> {
             }
             index += 1;
         }
-        self.live_bytes = bytes_before;
 
         let mut results = Vec::with_capacity(plan.fetch_slots.len());
         for (&slot, &value) in plan.fetch_slots.iter().zip(&plan.goal.fetches) {
@@ -171,25 +183,24 @@ impl<'a> Machine<'a, '_> {
             };
             results.push(read_through_reference(tensor)?.unwrap_or_else(|| tensor.clone()));
         }
+        for operand in slots.values.iter().flatten() {
+            self.live.release(&operand.tensor);
+        }
         Ok(results)
     }
 
     fn put(&mut self, slots: &mut Slots, slot: usize, operand: Option<Operand>) {
-        self.live_bytes = self.live_bytes + self.size(&operand) - self.size(&slots.values[slot]);
-        slots.values[slot] = operand;
-    }
-
-    /// What a live value adds to the memory in use. The store answers for constants, and for those that it folds.
-    fn size(&self, operand: &Option<Operand>) -> usize {
-        match operand {
-            Some(operand) if operand.is_constant() && self.folds => 0,
-            Some(operand) if self.model[operand.value].stored().is_none() => operand.tensor.memory_size(),
-            _ => 0,
+        // A folded value counts here too, since the store's charge is gone once it has made room.
+        if let Some(Operand { value, tensor, .. }) = &operand {
+            self.live.hold(tensor, self.model[*value].stored().is_some());
+        }
+        if let Some(old) = std::mem::replace(&mut slots.values[slot], operand) {
+            self.live.release(&old.tensor);
         }
     }
 
     fn allowance(&self) -> usize {
-        self.settings.memory.limit().saturating_sub(self.live_bytes)
+        self.settings.memory.limit().saturating_sub(self.live.bytes)
     }
 
     fn load_into(&mut self, slots: &mut Slots, places: &[Place]) -> Result<()> {

@@ -55,7 +55,9 @@ impl Machine<'_, '_> {
 
         let caller = Caller { node: id, operands, captures };
         let run = if changed.is_some_and(|changed| changed.in_half) { Self::run_in_half } else { Self::run_op };
-        let outputs = if pure {
+        // A reducer or a comparator makes its operator impure, but only an effect must not happen twice.
+        let has_plain_region = matches!(op.run, Run::Adapter(_)) && !node.regions.is_empty();
+        let outputs = if pure || (has_plain_region && !self.kept.effects.has_effect(id)) {
             self.making_room(|machine| run(machine, op, node, caller))?
         } else {
             run(self, op, node, caller)?
@@ -64,8 +66,12 @@ impl Machine<'_, '_> {
         // Within a call or a loop, the node may well run again.
         if self.settings.runs_once && self.frame.depth() == 0 {
             self.kept.from_file.prepared.remove(&id);
+            self.kept.from_patch.prepared.remove(&id);
         }
+        // A node with a message has to give it in each run.
+        let has_message = self.kept.messages.kept.last().is_some_and(|message| message.node == id);
         if self.folds
+            && !has_message
             && let Some(store) = self.kept.store(source)
         {
             // A copy or a reshaped form of a constant shares its elements.
