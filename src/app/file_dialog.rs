@@ -37,6 +37,8 @@ pub struct FileDialog {
     /// The text changed under the field, which must take the focus and put its cursor at the end.
     replaced: bool,
     is_new: bool,
+    /// The text for which the user has been told that a file would be replaced.
+    warned_of: Option<String>,
 }
 
 impl FileDialog {
@@ -69,6 +71,7 @@ impl FileDialog {
             listing: None,
             replaced: true,
             is_new: true,
+            warned_of: None,
         }
     }
 
@@ -148,7 +151,14 @@ impl FileDialog {
             self.suggestions = listed.unwrap_or_default();
         }
         self.show_suggestions(ui);
-        self.show_buttons(ui) || entered
+        let is_warned = self.warned_of.as_ref() == Some(&self.text);
+        let is_accepted = self.show_buttons(ui, is_warned) || entered;
+        if is_accepted && !is_warned && self.purpose == Purpose::Save && expand_home(&self.text).is_file() {
+            self.warned_of = Some(self.text.clone());
+            ui.request_repaint();
+            return false;
+        }
+        is_accepted
     }
 
     fn show_suggestions(&mut self, ui: &mut Ui) {
@@ -166,9 +176,9 @@ impl FileDialog {
         });
     }
 
-    fn show_buttons(&self, ui: &mut Ui) -> bool {
+    fn show_buttons(&self, ui: &mut Ui, is_warned: bool) -> bool {
         let verb = match self.purpose {
-            Purpose::Save if self.suggestions.contains(&self.text) => "Replace",
+            Purpose::Save if is_warned => "Replace",
             Purpose::Save => "Save",
             Purpose::Open | Purpose::OpenFolder => "Open",
         };
@@ -176,6 +186,9 @@ impl FileDialog {
             let accepted = widgets::primary_button(ui, Icon::Check, verb).clicked();
             if ui.button("Cancel").clicked() {
                 ui.close();
+            }
+            if is_warned {
+                ui.label("That file exists. Press Enter again to replace it.");
             }
             accepted
         });

@@ -17,7 +17,7 @@ use super::timings::Timings;
 use super::window::Window;
 use tensorscope_formats::samples;
 
-const WITHOUT_A_WINDOW: &str = "These commands need no window: inspect, run, diff and render (see tensorscope --help)";
+const WITHOUT_A_WINDOW: &str = "The commands that `tensorscope --help` lists need no window";
 
 pub struct Launch {
     /// Two files open side by side.

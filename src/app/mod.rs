@@ -1,6 +1,6 @@
 //! The window. Its thread only draws: loading, layout, statistics, runs and comparisons are background jobs.
 //!
-//! A pane keeps its own state, reads a `Document` or the `Workspace`, and pushes `Action`s, which `window` carries out.
+//! A pane keeps its own state, reads a `Document`, and pushes `Action`s, which `window` carries out.
 //! Each group of modules below uses only its own and those above it, and there are no cycles.
 
 // Parts that know nothing of the open models.

@@ -75,7 +75,17 @@ impl Session {
     /// The tabs that are no longer open join the closed ones.
     pub fn set_tabs(&mut self, tabs: Vec<SavedTab>) {
         let earlier = std::mem::replace(&mut self.tabs, tabs);
-        self.closed.splice(..0, earlier);
+        self.add_closed(earlier);
+    }
+
+    /// Keeps the work of another window, in the files that this one does not have open.
+    pub fn take_in(&mut self, other: Session) {
+        self.add_closed([other.tabs, other.closed].concat());
+    }
+
+    fn add_closed(&mut self, tabs: Vec<SavedTab>) {
+        self.closed.retain(|closed| tabs.iter().all(|newer| newer.source != closed.source));
+        self.closed.splice(..0, tabs);
         self.closed.retain(|closed| self.tabs.iter().all(|open| open.source != closed.source));
         self.closed.truncate(MOST_CLOSED_FILES);
     }

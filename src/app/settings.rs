@@ -170,12 +170,19 @@ impl SettingsFile {
         &self.saved
     }
 
-    /// Writes `settings` if they have changed. After one failure it stops trying.
-    pub fn save(&mut self, settings: &Settings) -> Result<()> {
+    /// Writes `settings` if they have changed, with the work that another window has saved meanwhile. After one
+    /// failure it stops trying.
+    pub fn save(&mut self, settings: &mut Settings) -> Result<()> {
         if *settings == self.saved {
             return Ok(());
         }
         let Some(path) = self.path.take() else { return Ok(()) };
+        if let Ok(bytes) = std::fs::read(&path)
+            && let Ok(Settings { session, .. }) = serde_json::from_slice(&bytes)
+            && session != self.saved.session
+        {
+            settings.session.take_in(session);
+        }
         write_atomically(&path, settings).with_context(|| path.display().to_string())?;
         self.path = Some(path);
         self.saved = settings.clone();
@@ -235,7 +242,7 @@ mod tests {
         assert_eq!(file.notice, None);
         let mut settings = file.settings().clone();
         settings.session.front = Some(0);
-        file.save(&settings).unwrap();
+        file.save(&mut settings).unwrap();
         let mut new: serde_json::Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
         assert_eq!(new["version"], 2);
         new["version"] = 1.into();
@@ -247,7 +254,7 @@ mod tests {
     fn a_damaged_file_is_set_aside() {
         let (_folder, path, mut file) = read("{\"version\": 1, \"the");
         assert!(file.notice.take().unwrap().contains("settings.json.damaged"));
-        file.save(&Settings { maximized: true, ..Settings::default() }).unwrap();
+        file.save(&mut Settings { maximized: true, ..Settings::default() }).unwrap();
         assert_eq!(std::fs::read_to_string(path.with_extension("json.damaged")).unwrap(), "{\"version\": 1, \"the");
         assert!(SettingsFile::read(path).settings().maximized);
     }
@@ -257,7 +264,7 @@ mod tests {
         let text = r#"{"version": 3, "theme": {"name": "sepia"}}"#;
         let (_folder, path, mut file) = read(text);
         assert!(file.notice.take().unwrap().contains("newer"));
-        file.save(&Settings { maximized: true, ..Settings::default() }).unwrap();
+        file.save(&mut Settings { maximized: true, ..Settings::default() }).unwrap();
         assert_eq!(std::fs::read_to_string(path).unwrap(), text);
     }
 }

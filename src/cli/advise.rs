@@ -1,7 +1,7 @@
 //! `tensorscope advise`.
 
 use std::io::Write;
-use std::path::{Path, PathBuf, absolute};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
@@ -47,11 +47,11 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let targets: Vec<&Path> = arguments.out.iter().chain(&arguments.recipe).map(PathBuf::as_path).collect();
-    if let [model, recipe] = targets[..] {
-        ensure!(absolute(model)? != absolute(recipe)?, "--out and --recipe name the same file");
-    }
     for target in &targets {
         saving::check(target, arguments.pair_of_models.files().chain([&*arguments.float, &*arguments.quantized]))?;
+    }
+    if let [model, recipe] = targets[..] {
+        ensure!(saving::real_path(model)? != saving::real_path(recipe)?, "--out and --recipe name the same file");
     }
     let (float, quantized, options) = arguments.pair_of_models.open(&arguments.float, &arguments.quantized)?;
     ensure!(
@@ -77,8 +77,10 @@ pub fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
         }
         Ok(())
     })?;
-    for target in targets.iter().filter(|_| !arguments.json) {
-        writeln!(out, "Saved {}.", escape_controls(&target.to_string_lossy()))?;
+    if !arguments.json {
+        for target in &targets {
+            writeln!(out, "Saved {}.", escape_controls(&target.to_string_lossy()))?;
+        }
     }
     Ok(())
 }

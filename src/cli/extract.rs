@@ -88,12 +88,11 @@ fn save_part(model: &Arc<Model>, arguments: &Arguments, out: &mut dyn Write) -> 
 
     let path = escape_controls(&arguments.out.to_string_lossy()).into_owned();
     writeln!(out, "Saved {path}: {} operations, {}.", part.model.nodes.len(), format_bytes(part.size() as f64))?;
+    let beside = Extracted::inputs_path(&arguments.out);
     if tensors.is_some() {
-        writeln!(
-            out,
-            "Its inputs are in {}.",
-            escape_controls(&Extracted::inputs_path(&arguments.out).to_string_lossy())
-        )?;
+        writeln!(out, "Its inputs are in {}.", escape_controls(&beside.to_string_lossy()))?;
+    } else if beside.exists() {
+        terminal::warning(&format!("{} does not hold this part's inputs, and is left as it is", beside.display()));
     }
     let inputs = part.inputs.iter().map(|(name, value)| [name.clone(), model[*value].ty.to_string()]);
     Ok(terminal::table(out, "Inputs", inputs)?)

@@ -1,7 +1,7 @@
 //! What `--out` promises: it replaces no input, fails before the work if it cannot write, and leaves nothing behind.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -18,12 +18,24 @@ pub fn check<'a>(out: &Path, inputs: impl IntoIterator<Item = &'a Path>) -> Resu
     if let Ok(target) = fs::canonicalize(out)
         && target.is_file()
     {
+        // No command reads a page, so one may lie in a folder of samples.
+        let is_page = target.extension().is_some_and(|ending| ending == "html");
         for input in inputs {
-            let is_input = fs::canonicalize(input).is_ok_and(|input| target.starts_with(input));
+            let is_input =
+                fs::canonicalize(input).is_ok_and(|input| target == input || (!is_page && target.starts_with(input)));
             ensure!(!is_input, "{} would overwrite the input {}", out.display(), input.display());
         }
     }
     export::check_writable(out)
+}
+
+/// Where a write to `path` lands, once links are followed. The file need not exist, but its folder must.
+pub fn real_path(path: &Path) -> Result<PathBuf> {
+    if let Ok(real) = fs::canonicalize(path) {
+        return Ok(real);
+    }
+    let path = std::path::absolute(path)?;
+    Ok(fs::canonicalize(path.parent().unwrap_or(&path))?.join(path.file_name().unwrap_or_default()))
 }
 
 /// Runs `write`, which saves a file. Ctrl-C then first lets it remove its temporary file. Once for a process.

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use tensorscope_core::job::Job;
 use tensorscope_engine::advice::Advice;
 use tensorscope_engine::compare::{Fault, Report, Side};
-use tensorscope_engine::extract::{Cut, Extracted, extract};
+use tensorscope_engine::extract::{Cut, extract};
 
 use super::findings::Findings;
 use super::{CONVERTED, SOURCE};
@@ -49,16 +49,9 @@ pub fn reproducer(findings: &Findings, fault: &Fault, documents: [&Document; 2])
             before.into_iter().filter(|&other| model[other].graph == model[node].graph).chain([node]).collect();
         let part = extract(&model, &Cut::around(&model, &nodes)?, job)?;
         if !has_inputs {
-            return part.save(path, None);
+            return saving::save_part(&part, path, None);
         }
-        // The dialog asks only before replacing the model. Inputs that lie beside no such model are someone else's.
-        let beside = Extracted::inputs_path(path);
-        ensure!(
-            path.exists() || !beside.exists(),
-            "the inputs would replace {}; choose another name",
-            beside.display()
-        );
-        part.save(path, Some(&part.run_to_inputs(&model, entry.graph, feeds, settings, job)?))
+        saving::save_part(&part, path, Some(&part.run_to_inputs(&model, entry.graph, feeds, settings, job)?))
     };
     Export {
         what: if has_inputs { "the fault and its inputs" } else { "the fault" },

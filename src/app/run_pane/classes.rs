@@ -52,7 +52,7 @@ impl TopClasses {
                 show_class(ui, name, *probability);
             }
             if ranking.took_softmax {
-                ui.label(widgets::muted(ui, "The softmax of these scores:").small());
+                ui.label(widgets::muted(ui, "The percentages are the softmax of the scores.").small());
             }
         }
     }

@@ -269,7 +269,12 @@ impl TestApp {
     /// Answers the open dialog, and waits for `message`.
     fn save_as(&mut self, path: &Path, message: &str) {
         self.harness.event(Event::Paste(path.to_string_lossy().into_owned()));
+        let exists = path.is_file();
         self.harness.key_press(Key::Enter);
+        if exists {
+            self.until("it asks", |app| app.shows("That file exists"));
+            self.harness.key_press(Key::Enter);
+        }
         self.until(message, |app| app.shows(message));
     }
 

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::app::debugger::FeedKind;
+use crate::app::session::{SavedSource, SavedTab, SavedWork};
 use tensorscope_core::tensor::{Tensor, export};
 
 const SUM: &str = r"
@@ -109,4 +110,31 @@ fn a_new_tab_is_not_scrolled_as_a_closed_one_was() {
         app.drop_files(&[app.write("b.pbtxt", &model)]);
         assert!(shows_the_outline_s_top(&app));
     }
+}
+
+#[test]
+fn a_window_keeps_what_another_has_saved() {
+    let mut app = a_day_s_work();
+    let path = app.folder.path().join("settings.json");
+    let mut other = SettingsFile::read(path.clone());
+    let mut settings = other.settings().clone();
+    let source = SavedSource::File("elsewhere.tflite".into());
+    let work = SavedWork { labels: Some("labels.txt".into()), ..SavedWork::default() };
+    settings.session.set_tabs(vec![SavedTab { source: source.clone(), work: work.clone() }]);
+    other.save(&mut settings).unwrap();
+
+    app.click("Close sum.mlir");
+    let app = app.restart();
+    assert_eq!(titles(&app), ["a.pbtxt", "b.pbtxt"]);
+    assert_eq!(app.workspace().settings.session.work_on(&source.to_source().unwrap()), work);
+}
+
+#[test]
+fn a_feed_that_comes_with_its_model_waits_for_it() {
+    let mut app = TestApp::new();
+    let feed = app.folder.path().join("x.npy");
+    export::save(&feed, &[("x", &Tensor::vector(vec![3f32, 5.0]))]).unwrap();
+    app.drop_files(&[feed, app.write("sum.mlir", SUM)]);
+    assert_eq!(titles(&app), ["sum.mlir"]);
+    assert_eq!(app.document().debugger.entry_and_chosen_feeds(app.document().view.graph()).1.len(), 1);
 }

@@ -38,9 +38,12 @@ fn a_rewritten_file_reloads_and_keeps_the_selection_and_breakpoints() {
 }
 
 #[test]
-fn an_emptied_or_deleted_file_leaves_the_last_good_model() {
-    let spoilers: [fn(&Path) -> std::io::Result<()>; 2] =
-        [|path| std::fs::write(path, ""), |path| std::fs::remove_file(path)];
+fn an_emptied_cut_or_deleted_file_leaves_the_last_good_model() {
+    let spoilers: [fn(&Path) -> std::io::Result<()>; 3] = [
+        |path| std::fs::write(path, ""),
+        |path| std::fs::write(path, &ARITHMETIC[..ARITHMETIC.len() - 9]),
+        |path| std::fs::remove_file(path),
+    ];
     for spoil in spoilers {
         let mut app = TestApp::with_model("sums.pbtxt", ARITHMETIC);
         spoil(&app.folder.path().join("sums.pbtxt")).unwrap();

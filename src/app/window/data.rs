@@ -10,6 +10,7 @@ use tensorscope_engine::{ModelSource, load};
 use tensorscope_formats::recording;
 
 use super::Window;
+use crate::app::debugger::is_feed_file;
 use crate::app::settings::Pane;
 use crate::app::tab_source::{TabId, TabSource};
 use crate::app::task::Task;
@@ -69,6 +70,10 @@ impl Window {
             self.open(TabSource::file(&path));
             return;
         };
+        if is_feed_file(&path) && !is_archive(&path) {
+            self.workspace.tabs.activate(tab);
+            return self.feed(path);
+        }
         let [source, front] = [models[0], tab].map(|tab| {
             let document = &tabs.documents[&tab];
             (tab, Side { model: document.model.clone(), entry: document.debugger.setup().entry })

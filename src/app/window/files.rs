@@ -82,6 +82,10 @@ impl Window {
     }
 
     fn start_export(&mut self, Export { what, write, .. }: Export, path: PathBuf) {
+        if let Some(Exporting { what: earlier, .. }) = &self.exporting {
+            let detail = format!("The export of {earlier} has not ended yet.");
+            return self.notices.push(Tone::Error, format!("Cannot export {what}"), &detail);
+        }
         let sources = self.workspace.tabs.sources();
         let mut files = sources.values().filter_map(|source| source.path()?.canonicalize().ok());
         if path.canonicalize().is_ok_and(|target| files.any(|file| file == target)) {
@@ -127,7 +131,7 @@ impl Window {
             Err(error) => return self.notices.fail("Cannot read the labels".to_owned(), &error),
         };
         // A size that the file leaves open may still turn out to fit, so the labels are kept either way.
-        match file.check(&document.model, document.model.value_ids()) {
+        match file.check(&document.model, document.debugger.setup().fetches.iter().copied()) {
             Ok(()) => self.notices.push(Tone::Success, "The classes have their names".to_owned(), ""),
             Err(error) => self.notices.fail("The labels do not fit".to_owned(), &error),
         }

@@ -42,19 +42,17 @@ impl Window {
     pub fn open_paths(&mut self, paths: &[PathBuf]) {
         let mut files = Vec::new();
         for path in paths {
+            // The paths of feeds are remembered, and the next start may be in another folder.
+            let path = &std::path::absolute(path).unwrap_or_else(|_| path.clone());
             if self.holds_labels(path) {
                 self.set_labels(path);
                 continue;
             }
             let models = models_at(path);
             let is_folder_of_data = path.is_dir() && !models.iter().any(|model| is_model(model));
-            if data::is_archive(path) || is_folder_of_data {
+            if data::is_archive(path) || is_feed_file(path) || is_folder_of_data {
                 self.data.waiting.push_back(path.clone());
                 self.ctx.request_repaint();
-                continue;
-            }
-            if is_feed_file(path) && self.workspace.tabs.active().is_some() {
-                self.feed(path.clone());
                 continue;
             }
             if models.len() > MOST_FROM_FOLDER {
@@ -191,6 +189,13 @@ impl Window {
             document.view.set_id(Id::new(id));
         }
         match (result, self.workspace.tabs.documents.get_mut(&id)) {
+            // A half-written file lacks the names that the feeds and the breakpoints carry over by.
+            (Ok(document), Some(open)) if is_damaged(&document) && !is_damaged(open) => {
+                open.is_stale = true;
+                discard(&self.ctx, document);
+                let detail = "It is damaged or half written. To see what is left, close its tab and open it again.";
+                self.notices.push(Tone::Warning, format!("Cannot reload {name}"), detail);
+            }
             (Ok(document), Some(open)) => {
                 discard(&self.ctx, std::mem::replace(open, document));
                 self.forget_panes_of(id);
@@ -210,7 +215,7 @@ impl Window {
                 if let TabSource::File(path) = source {
                     self.workspace.settings.remember_file(path);
                 }
-                if document.model.diagnostics.has_errors() {
+                if is_damaged(&document) {
                     self.workspace.show_pane(Pane::Problems);
                 } else if document.is_pass_dump() && !self.workspace.tabs.is_paired(id) {
                     self.workspace.show_pane(Pane::Passes);
@@ -229,6 +234,10 @@ impl Window {
             }
         }
     }
+}
+
+fn is_damaged(document: &Document) -> bool {
+    document.model.diagnostics.has_errors()
 }
 
 fn pasted_text(event: &Event) -> Option<String> {

@@ -45,7 +45,7 @@ impl Window {
     }
 
     pub(super) fn save_settings(&mut self) {
-        if let Err(error) = self.settings_file.save(&self.workspace.settings) {
+        if let Err(error) = self.settings_file.save(&mut self.workspace.settings) {
             self.notices.fail("The settings cannot be saved".to_owned(), &error);
         }
     }
