@@ -4,6 +4,8 @@
 //! by hand is written once over `Simd` and run by `Level::run`.
 
 mod lanes;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 pub mod parallel;
 mod portable;
 #[cfg(target_arch = "x86_64")]
@@ -17,8 +19,7 @@ pub(crate) use lanes::unrolled;
 pub use lanes::{Lane, MOST_LANES, Simd, TileLoop, load, prefetch, registers, store};
 pub use portable::{mul_high_rounded, shift_right_rounded};
 
-/// Two registers to a vector where there are 32 of them, and one where there are 16.
-const PORTABLE_LANES: usize = if cfg!(target_arch = "aarch64") { 8 } else { 4 };
+const PORTABLE_LANES: usize = 4;
 
 /// Work written over any instruction set. `run` must be `#[inline(always)]`, like all that it calls with `simd`:
 /// only inlined code is compiled with the wider instructions.
@@ -42,6 +43,8 @@ pub enum Level {
     AvxVnni(x86::AvxVnni),
     #[cfg(target_arch = "x86_64")]
     Avx512(x86::Avx512),
+    #[cfg(target_arch = "aarch64")]
+    Neon(neon::Neon),
 }
 
 impl Level {
@@ -57,6 +60,8 @@ impl Level {
             x86::AvxVnni::detect().map(Level::AvxVnni),
             #[cfg(target_arch = "x86_64")]
             x86::Avx512::detect().map(Level::Avx512),
+            #[cfg(target_arch = "aarch64")]
+            neon::Neon::detect().map(Level::Neon),
         ];
         candidates.into_iter().flatten().collect()
     }
@@ -66,7 +71,7 @@ impl Level {
         *BEST
     }
 
-    /// Whether `Simd::add_dot_bytes` is one instruction, and so faster than a product of 16-bit values.
+    /// Whether `Simd::add_dot_bytes` has an instruction of its own, and so is faster than a product of 16-bit values.
     pub fn has_byte_product(self) -> bool {
         match self {
             Level::Portable => false,
@@ -76,6 +81,8 @@ impl Level {
             Level::Avx2(_) => false,
             #[cfg(target_arch = "x86_64")]
             Level::AvxVnni(_) | Level::Avx512(_) => true,
+            #[cfg(target_arch = "aarch64")]
+            Level::Neon(_) => true,
         }
     }
 
@@ -109,6 +116,8 @@ impl Level {
             }
             #[cfg(target_arch = "x86_64")]
             Level::Avx512(simd) => simd.enter(work),
+            #[cfg(target_arch = "aarch64")]
+            Level::Neon(simd) => simd.enter(work),
         }
     }
 }
