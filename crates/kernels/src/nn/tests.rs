@@ -230,8 +230,13 @@ fn dense_case(rows: usize, depth: usize, outputs: usize) -> Case {
 #[test]
 fn stored_weights_give_exact_sums() {
     let mut rng = Rng::with_seed(10);
-    for _ in 0..40 {
-        let case = dense_case(rng.usize(1..15), rng.usize(1..300), rng.usize(1..70));
+    for round in 0..40 {
+        let (rows, depth) = match round % 4 {
+            0 => (rng.usize(24..160), rng.usize(1..100)),
+            1 => (1, 64 * rng.usize(1..5)),
+            _ => (rng.usize(1..15), rng.usize(1..300)),
+        };
+        let case = dense_case(rows, depth, rng.usize(1..70));
         let weights = stored_weights(&mut rng, &case.filter_shape());
         let input = whole_numbers(&mut rng, &case.input, -128..=127, DType::I8);
         let zero_points: Vec<i32> = (0..case.input[0]).map(|_| rng.i32(-128..=127)).collect();

@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use super::affine::low_bits;
 use crate::array::build;
 use crate::nn::{BlockFilter, Epilogue, Filter, Operation};
-use crate::simd::dispatch;
+use crate::simd::{dispatch, parallel};
 use tensorscope_core::tensor::{Element, Tensor, alloc};
 
 /// How the range of an input is mapped to `i8`.
@@ -18,7 +18,7 @@ pub enum Range {
 }
 
 /// The mapping for one item of a batch.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Mapping {
     scale: f32,
     inverse: f32,
@@ -90,22 +90,22 @@ impl Range {
         }
         let item_len = values.len() / input.shape()[0];
         let mut stored = alloc::filled(&[values.len()], 0i8)?;
-        let mut mappings = alloc::with_capacity(input.shape()[0])?;
-        dispatch(
-            #[inline(always)]
-            || {
-                for (stored, item) in stored.chunks_mut(item_len).zip(values.chunks(item_len)) {
-                    let mapping = self.mapping(extremes(item));
-                    self.quantize_item(mapping, item, stored);
-                    mappings.push(mapping);
-                }
-            },
-        );
-        Ok(Quantized {
-            stored: Tensor::new(input.shape(), stored)?,
-            scales: mappings.iter().map(|mapping| mapping.scale).collect(),
-            zero_points: mappings.iter().map(|mapping| mapping.zero_point as i32).collect(),
-        })
+        let mut items = alloc::collect(stored.chunks_mut(item_len).map(|item| (item, Mapping::default())))?;
+        let part_len = items.len().div_ceil(parallel::threads());
+        parallel::for_chunks(&mut items, part_len, values.len(), &|first, part| {
+            dispatch(
+                #[inline(always)]
+                || {
+                    for ((stored, mapping), item) in part.iter_mut().zip(values[first * item_len..].chunks(item_len)) {
+                        *mapping = self.mapping(extremes(item));
+                        self.quantize_item(*mapping, item, stored);
+                    }
+                },
+            );
+        })?;
+        let scales = items.iter().map(|(_, mapping)| mapping.scale).collect();
+        let zero_points = items.iter().map(|(_, mapping)| mapping.zero_point as i32).collect();
+        Ok(Quantized { stored: Tensor::new(input.shape(), stored)?, scales, zero_points })
     }
 
     #[inline(always)]
