@@ -76,7 +76,11 @@ def singular_system(draw: Draw) -> Arguments:
 
 def empty_batch(draw: Draw) -> Case:
     parameters = {key: draw.tensor("f32", [2], 1, 2) for key in ("scale", "offset", "mean", "variance")}
-    return op_case(draw, "FusedBatchNorm", {"x": draw.tensor("f32", [0, 1, 1, 2]), **parameters}, dialect_share=0)
+    case = op_case(draw, "FusedBatchNorm", {"x": draw.tensor("f32", [0, 1, 1, 2]), **parameters}, dialect_share=0)
+    # The last two outputs are scratch space, which the reference leaves unwritten.
+    assert case.expected is not None
+    case.expected, case.fetch = case.expected[:3], case.fetch[:3]
+    return case
 
 
 def at_infinity(first: str, second: str, _: Draw) -> Arguments:

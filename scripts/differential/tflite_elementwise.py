@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from .case import Skip
 from .draw import Draw
 from .tflite_model import QUANTIZED, Model, ModelGenerator, Tensor, constant, limits, operand, result, type_number
 
@@ -75,6 +76,8 @@ def binary(name: str, types: tuple[str, ...], draw: Draw) -> Model:
     dtype = draw.choice(types)
     (x, y), z = pair(draw, dtype), result(draw, dtype, 8)
     assert y.data is not None
+    if name == "ATAN2" and x.data is not None and x.data.shape != y.data.shape:
+        raise Skip  # The reference does not broadcast.
     if "DIV" in name or name == "FLOOR_MOD":
         y.data = np.where(y.data == y.zero_point, y.zero_point ^ 1, y.data).astype(y.data.dtype)
     if name == "DIV" and dtype in QUANTIZED and x.data is not None:

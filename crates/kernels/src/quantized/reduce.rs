@@ -65,7 +65,11 @@ pub fn mean(
     backend: Backend,
 ) -> Result<Tensor> {
     let totals = Totals::new(input, axes, keep_dims)?;
-    let count = totals.count.max(1);
+    let count = totals.count;
+    // LiteRT stores 0 for the mean of nothing, whatever the zero point.
+    if count == 0 {
+        return Tensor::zeros(to.dtype, totals.sums.shape());
+    }
     if backend == Backend::Xnnpack {
         return totals.in_xnnpack([from, to], from.scale / to.scale * (1.0 / count as f32));
     }

@@ -6,7 +6,7 @@
 //! | --- | --- |
 //! | `op`, `attrs` | One operator by its name in the vocabulary, and its attributes |
 //! | `version` | The version of the vocabulary, where it has any |
-//! | `binary` | In their place, an ONNX file in base64 |
+//! | `binary` | In their place, an ONNX or tflite file in base64 |
 //! | `model` | In their place, a pbtxt or MLIR text, for what needs a graph |
 //! | `feed`, `fetch` | The names of the model's values, unless those are its own inputs and outputs |
 //! | `files` | What the model's folder holds, as text by name |

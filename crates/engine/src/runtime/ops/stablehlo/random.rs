@@ -1,4 +1,5 @@
-//! Random numbers. The specification leaves the bits of `rng_bit_generator` open; these are XLA's on a CPU.
+//! Random numbers. The specification leaves the bits of `rng_bit_generator` open; these are XLA's on a CPU,
+//! or LiteRT's for a tflite file.
 
 use anyhow::{Result, bail, ensure};
 
@@ -6,6 +7,7 @@ use super::attributes::declared_shape;
 use super::conversion::{bitcast, unsigned_like};
 use crate::runtime::objects::advance_counter;
 use crate::runtime::{Call, Op, OpTable, Outputs, one};
+use tensorscope_core::model::Format;
 use tensorscope_core::tensor::{DType, Tensor, alloc};
 use tensorscope_kernels::array;
 use tensorscope_kernels::math::random::{self, Distribution, Philox, join};
@@ -41,6 +43,10 @@ pub fn bits(call: &Call, shape: &[usize]) -> Result<Outputs> {
     let is_wide = dtype.bits() == 64;
     let algorithm = call.optional_attr("rng_algorithm")?.or(call.optional_attr("algorithm")?).unwrap_or("DEFAULT");
     let words = match (algorithm, &mut state[..]) {
+        // LiteRT fills the result in order, whatever its shape.
+        ("THREE_FRY", [key, counter]) if call.model.format == Format::Tflite => {
+            three_fry_words(*key, counter, &[alloc::element_count(shape)?], is_wide)?.reshaped(shape)?
+        }
         ("THREE_FRY" | "THREEFRY", [key, counter]) => three_fry_words(*key, counter, shape, is_wide)?,
         ("PHILOX" | "DEFAULT", [key, low, high]) => philox_words(*key, [low, high], shape, is_wide)?,
         // XLA takes the key for the missing half of the counter.
