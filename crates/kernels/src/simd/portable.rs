@@ -115,7 +115,8 @@ impl<const N: usize> Simd for Portable<N> {
         mul(a: f32, b: f32) -> f32 = a * b;
         // Without the instruction, a fused product is a slow library call.
         mul_add(a: f32, b: f32, c: f32) -> f32 = if cfg!(target_arch = "aarch64") { a.mul_add(b, c) } else { a * b + c };
-        fused_mul_add(a: f32, b: f32, c: f32) -> f32 = a.mul_add(b, c);
+        // MinGW's own `fmaf` rounds twice.
+        fused_mul_add(a: f32, b: f32, c: f32) -> f32 = libm::fmaf(a, b, c);
         max(a: f32, b: f32) -> f32 = if a > b { a } else { b };
         min(a: f32, b: f32) -> f32 = if a < b { a } else { b };
         add_i32(a: i32, b: i32) -> i32 = a.wrapping_add(b);
