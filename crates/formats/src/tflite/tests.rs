@@ -333,19 +333,18 @@ fn external_weights_are_read_only_from_within_the_models_folder() {
         loaded
     };
     assert_eq!(load("data/weights.bin", "").unwrap(), Tensor::vector(vec![2u8, 3]));
-    let mut refusals = vec![
+    #[cfg(unix)]
+    std::os::unix::fs::symlink(&secret, folder.join("link.bin")).unwrap();
+    let refusals = [
         ("../secret", "", "it lies outside the model's folder"),
         (secret.to_str().unwrap(), "", "it lies outside the model's folder"),
         ("data", "", "it is not a regular file"),
         ("gone.bin", "", "the external file \"gone.bin\" cannot be read"),
         ("short.bin", "", "2 bytes are needed"),
         ("data/weights.bin", "tiled", "the packing \"tiled\", which is unknown"),
+        #[cfg(unix)]
+        ("link.bin", "", "is a link that leads there"),
     ];
-    #[cfg(unix)]
-    {
-        std::os::unix::fs::symlink(&secret, folder.join("link.bin")).unwrap();
-        refusals.push(("link.bin", "", "is a link that leads there"));
-    }
     for (group, packing, expected) in refusals {
         let error = load(group, packing).unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
