@@ -162,10 +162,8 @@ pub fn fully_connected(call: &Call) -> Result<Arithmetic> {
 
     let range = if block_len.is_some() { Range::Asymmetric } else { range_from_options(call)? };
     let (reference, optimized) = if weights.dtype() == DType::I16 {
-        let rounding =
-            if bias_type(call, 2) == Some(DType::I32) { Rounding::FixedPoint } else { Rounding::FixedPointWide };
-        (rounding, rounding)
-    } else if nonempty_input(call, 2).is_some_and(|bias| bias.dtype() == DType::I64) {
+        (Rounding::FixedPointWide, Rounding::FixedPointWide)
+    } else if input.dtype() == DType::I16 && bias_type(call, 2) == Some(DType::I64) {
         (Rounding::Double, Rounding::Double)
     } else {
         (Rounding::Double, Rounding::FixedPointUpward(VectorLoop::All))
