@@ -151,9 +151,9 @@ def batch_matmul(draw: Draw) -> Model:
     # LiteRT takes the wrong rows' scales when several quantized matrices are broadcast over a batch of floats.
     if left != right and math.prod(shape[:-2]) > 1:
         shape = [*batch, *shape[-2:]]
-        # Its reference kernel does so along a second batch axis too.
-        if len(batch) > 1 and min(batch) > 1:
-            raise Skip
+    # Its reference kernel does so along a second batch axis too.
+    if left != right and len(batch) > 1 and min(batch) > 1:
+        raise Skip
     y = weights(draw, right, shape) if left != right or draw.chance(0.3) else operand(draw, right, shape, 1)
     output = Tensor("i32") if left == "i8" and draw.chance(0.2) else result(draw, left, 3 * math.sqrt(depth))
     return Model("BATCH_MATMUL", [x, y], [output], "BatchMatMul", options)
