@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::finish::PerChannel;
 use super::stored::{STEP, StoredMatrix, Tile, TileKernel};
-use crate::simd::{Level, Simd, load, prefetch, registers, store, unrolled};
+use crate::simd::{Level, Simd, load, registers, store, unrolled};
 use tensorscope_core::tensor::{DType, Tensor, alloc};
 
 /// The bits of an `f32` that a `bf16` keeps.
@@ -87,11 +87,6 @@ impl BlockFilter {
         Tensor::new(&shape, self.matrix.multiply(&self.matrix.rows(input, zero_points)?, self)?)
     }
 
-    #[inline(always)]
-    fn block_stride<S: Simd>(&self) -> usize {
-        if self.has_short_scales { S::LANES } else { 2 * S::LANES }
-    }
-
     /// The scales of a panel's two vectors. `index` counts the blocks of all panels.
     #[inline(always)]
     fn scales_at<S: Simd>(&self, simd: S, index: usize) -> [S::Floats; 2] {
@@ -139,8 +134,6 @@ impl TileKernel for BlockFilter {
             // SAFETY: the caller's promise, and the blocks end within the tile's steps.
             let sums = unsafe { tile.sums::<S, ROWS>(simd, block * block_steps..(block + 1) * block_steps) };
             let scales = self.scales_at(simd, first_block + block);
-            // The next panel's, which would else be waited for.
-            prefetch(self.scales.as_ptr().wrapping_add((first_block + blocks + block) * self.block_stride::<S>()));
             unrolled!(row < ROWS => unrolled!(vector < 2 => {
                 let sum = simd.to_floats(sums[row][vector]);
                 results[row][vector] = simd.fused_mul_add(sum, scales[vector], results[row][vector]);

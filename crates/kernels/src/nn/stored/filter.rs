@@ -38,7 +38,7 @@ impl StoredFilter {
         }
     }
 
-    /// One row does not repay a panel. It is multiplied along the weights as they lie, as fast as they come.
+    /// A single row uses each weight once, so it reads them as they are stored, without a panel.
     fn multiply_row<F: Finish<i32>>(&self, row: &[u8], zero_point: i32, finish: &F) -> Result<Vec<F::Output>> {
         let matrix = &self.matrix;
         ensure!(row.len() == matrix.depth, "the weights do not fit the input");

@@ -28,12 +28,12 @@ use unpack::{Unpack, order_row, widen_row};
 pub const MOST_BYTE_TERMS: usize = 1 << 15;
 /// The products that one step adds to each sum.
 pub const STEP: usize = 4;
-/// With no instruction for bytes, so many rows repay widening both sides to 16 bits ahead of the product.
+/// The height of a tile of 16-bit values. A processor that cannot multiply bytes widens inputs of at least this height.
 const WIDENED_TILE_ROWS: usize = 6;
 /// The input rows of one task, which are read again for each panel.
 const TASK_ROWS: usize = 144;
-/// With so many rows each, threads rather unpack the same weights than pass rows between their caches. Tiles of every
-/// height fill them.
+/// The least rows that a thread gets to itself. Unpacking the weights twice then costs less than passing rows between
+/// the cores' caches. It is a multiple of every tile's height.
 const THREAD_ROWS: usize = 24;
 /// The bytes of weights in one task: enough that the pause before its first panel arrives counts for little.
 const TASK_BYTES: usize = 256 << 10;
@@ -53,7 +53,7 @@ pub struct Rows {
     stride: usize,
     /// One for each row, as unsigned as the bytes.
     zero_points: Vec<i32>,
-    /// Whether each step holds values of 16 bits: the even pair, then the odd pair. The panels do likewise.
+    /// Whether the values, and the panels' weights, are widened to 16 bits.
     is_widened: bool,
 }
 
@@ -220,7 +220,7 @@ impl<K: TileKernel> Vectorized for Task<'_, K> {
                 let (tile, stride) = (&tile, matrix.outputs);
                 // Each tile is no taller than the rows that are left, and these results are the task's alone.
                 row += match rows.end - row {
-                    8.. if const { K::TAKES_EIGHT_ROWS && S::LANES == MOST_LANES } && !input.is_widened => {
+                    8.. if const { K::TAKES_EIGHT_ROWS && S::LANES == MOST_LANES } => {
                         simd.enter(RunTile::<K, 8> { kernel, tile, target, stride, count })
                     }
                     WIDENED_TILE_ROWS.. if input.is_widened => {

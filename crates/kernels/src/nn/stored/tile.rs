@@ -70,6 +70,8 @@ impl Tile<'_> {
         }
     }
 
+    /// A full tile takes the loop in assembly, where there is one.
+    ///
     /// # Safety
     /// As for `sums`.
     #[inline(always)]
@@ -94,6 +96,8 @@ impl Tile<'_> {
         }
     }
 
+    /// Adds in 16 bits, and moves the sums to 32 bits before they can overflow.
+    ///
     /// # Safety
     /// As for `sums`.
     #[inline(always)]
@@ -101,15 +105,9 @@ impl Tile<'_> {
         let ones = simd.splat_i32(bytemuck::cast([1i16; 2]));
         let mut sums = registers([simd.splat_i32(0); 2]);
         while !steps.is_empty() {
+            let count = steps.len().min(NARROW_STEPS);
             // SAFETY: the caller's promise.
-            let pairs = unsafe {
-                // The usual count is a constant, so that its loop is unrolled.
-                if steps.len() >= NARROW_STEPS {
-                    self.accumulate::<S, ROWS, { product::NARROW_BYTES }>(simd, steps.start, NARROW_STEPS)
-                } else {
-                    self.accumulate::<S, ROWS, { product::NARROW_BYTES }>(simd, steps.start, steps.len())
-                }
-            };
+            let pairs = unsafe { self.accumulate::<S, ROWS, { product::NARROW_BYTES }>(simd, steps.start, count) };
             unrolled!(row < ROWS => unrolled!(vector < 2 => {
                 sums[row][vector] = simd.add_dot_pairs(sums[row][vector], pairs[row][vector], ones);
             }));

@@ -80,6 +80,7 @@ pub(super) fn order_row<const N: usize>(row: &mut [u8], values: &[u8], sign: u8)
     }
 }
 
+/// A step's even weights are unpacked before its odd ones, so the input's four values come in the order 0, 2, 1, 3.
 #[inline(always)]
 pub(super) fn widen_row(row: &mut [u8], values: &[u8], sign: u8) {
     let words = row.as_chunks_mut::<2>().0;
