@@ -13,7 +13,7 @@ use super::task::{Task, discard};
 pub struct Loading {
     pub source: TabSource,
     pub task: Task<Document>,
-    /// It was open in the last session, and so does not push to the front.
+    /// It was open in the last session, and so is no news to the user.
     pub is_restored: bool,
 }
 
@@ -22,7 +22,7 @@ pub struct Tabs {
     pub documents: BTreeMap<TabId, Document>,
     /// A tab that is in both maps is being reloaded.
     pub loading: BTreeMap<TabId, Loading>,
-    /// The tabs that have been in front, the latest last.
+    /// Every tab, in the order in which they were asked for. Which file loads first must not decide what is in front.
     history: Vec<TabId>,
     /// The source and the converted model. They may still be loading.
     pub pair: Option<[TabId; 2]>,
@@ -32,7 +32,17 @@ pub struct Tabs {
 
 impl Tabs {
     pub fn active_id(&self) -> Option<TabId> {
-        self.history.last().copied()
+        self.latest_first().next()
+    }
+
+    /// The tabs that have loaded.
+    fn latest_first(&self) -> impl Iterator<Item = TabId> {
+        self.history.iter().rev().copied().filter(|id| self.documents.contains_key(id))
+    }
+
+    /// Whether `id` is in front, and stays there when the others have loaded.
+    pub fn is_latest(&self, id: TabId) -> bool {
+        self.history.last() == Some(&id)
     }
 
     pub fn active(&self) -> Option<&Document> {
@@ -43,16 +53,17 @@ impl Tabs {
         self.documents.get_mut(&self.active_id()?)
     }
 
+    /// Brings a tab to the front, as soon as it has loaded.
     pub fn activate(&mut self, id: TabId) {
-        if self.documents.contains_key(&id) {
+        if self.history.contains(&id) {
             self.history.retain(|&other| other != id);
             self.history.push(id);
         }
     }
 
-    /// The tab that was in front before this one, else any other.
+    /// The tab that was in front before this one.
     pub fn previous(&self) -> Option<TabId> {
-        self.history.iter().rev().chain(self.documents.keys()).copied().find(|&id| Some(id) != self.active_id())
+        self.latest_first().nth(1)
     }
 
     /// The tab to the right or to the left, around the ends.
@@ -102,11 +113,13 @@ impl Tabs {
         self.sources().into_iter().find(|(_, own)| own.is_same(source)).map(|(id, _)| id)
     }
 
+    /// Adds a tab, which comes to the front when it has loaded.
     pub fn load(&mut self, ctx: &Context, source: TabSource, preferences: Preferences, work: SavedWork) -> TabId {
         let id = TabId(self.opened);
         self.opened += 1;
         let task = Document::load(ctx, source.clone(), preferences, work);
         self.loading.insert(id, Loading { source, task, is_restored: false });
+        self.history.push(id);
         id
     }
 
@@ -125,9 +138,6 @@ impl Tabs {
         self.history.retain(|&other| other != id);
         if let Some(document) = self.documents.remove(&id) {
             discard(ctx, document);
-        }
-        if let (None, Some(other)) = (self.active_id(), self.previous()) {
-            self.activate(other);
         }
         // egui keeps some state under each id for ever, so start afresh when that costs no tab anything.
         if self.sources().is_empty() {

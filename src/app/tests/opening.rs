@@ -67,6 +67,37 @@ fn a_folder_opens_each_model_in_it_once() {
     assert_eq!(app.document().model.name, "c.pbtxt");
 }
 
+/// Opens `paths`, and lets the tab at position `slow` load only after `meanwhile`.
+fn open_with_one_slow(app: &mut TestApp, paths: &[PathBuf], slow: usize, meanwhile: fn(&mut TestApp)) {
+    let window = app.harness.state_mut();
+    window.open_paths(paths);
+    let id = *window.workspace.tabs.loading.keys().nth(slow).unwrap();
+    let loading = window.workspace.tabs.loading.remove(&id).unwrap();
+    app.settle();
+    meanwhile(app);
+    app.harness.state_mut().workspace.tabs.loading.insert(id, loading);
+    app.settle();
+}
+
+#[test]
+fn the_last_file_ends_in_front_whichever_loads_first() {
+    for slow in [0, 1] {
+        let mut app = TestApp::new();
+        let paths = [app.write("a.pbtxt", format!("{ARITHMETIC}node {{")), app.write("b.pbtxt", ARITHMETIC)];
+        open_with_one_slow(&mut app, &paths, slow, |_| {});
+        assert_eq!(app.document().model.name, "b.pbtxt");
+        assert!(app.workspace().shows(Pane::Compare) && app.shows("a.pbtxt is damaged"));
+    }
+}
+
+#[test]
+fn a_slow_file_does_not_take_the_front_from_a_tab_that_was_chosen_since() {
+    let mut app = TestApp::new();
+    let paths = ["a.pbtxt", "b.pbtxt", "c.pbtxt"].map(|name| app.write(name, ARITHMETIC));
+    open_with_one_slow(&mut app, &paths, 2, |app| app.click("a.pbtxt tab"));
+    assert_eq!((app.workspace().tabs.documents.len(), app.document().model.name.as_str()), (3, "a.pbtxt"));
+}
+
 #[test]
 fn a_hovering_file_gets_a_hint() {
     let mut app = TestApp::new();

@@ -205,24 +205,15 @@ impl Window {
                     self.workspace.comparison.renew(&self.ctx);
                 }
             }
-            (Ok(document), None) if loading.is_restored => {
-                self.workspace.tabs.documents.insert(id, document);
-                if self.workspace.tabs.active_id().is_none() {
-                    self.workspace.tabs.activate(id);
-                }
-            }
             (Ok(document), None) => {
-                if let TabSource::File(path) = source {
-                    self.workspace.settings.remember_file(path);
-                }
-                if is_damaged(&document) {
-                    self.workspace.show_pane(Pane::Problems);
-                } else if document.is_pass_dump() && !self.workspace.tabs.is_paired(id) {
-                    self.workspace.show_pane(Pane::Passes);
+                if !loading.is_restored {
+                    if let TabSource::File(path) = source {
+                        self.workspace.settings.remember_file(path);
+                    }
+                    self.introduce(id, &document);
+                    self.session_has_changed = true;
                 }
                 self.workspace.tabs.documents.insert(id, document);
-                self.workspace.tabs.activate(id);
-                self.session_has_changed = true;
             }
             (Err(error), Some(open)) => {
                 open.is_stale |= !is_cancellation(&error);
@@ -232,6 +223,19 @@ impl Window {
                 self.workspace.tabs.close(&self.ctx, id);
                 self.notices.fail(format!("Cannot open {name}"), &error);
             }
+        }
+    }
+
+    /// Shows what stands out in a file that has just loaded. The dock belongs to the tab in front.
+    fn introduce(&mut self, id: TabId, document: &Document) {
+        let is_in_front = self.workspace.tabs.is_latest(id);
+        if is_damaged(document) && is_in_front {
+            self.workspace.show_pane(Pane::Problems);
+        } else if is_damaged(document) {
+            let title = format!("{} is damaged", document.source.name());
+            self.notices.push(Tone::Warning, title, "The Problems pane of its tab says where.");
+        } else if document.is_pass_dump() && is_in_front && !self.workspace.tabs.is_paired(id) {
+            self.workspace.show_pane(Pane::Passes);
         }
     }
 }

@@ -14,9 +14,11 @@ impl Window {
             ids.push(source.to_source().map(|source| tabs.load(&self.ctx, source, settings.graph, work.clone())));
         }
         let id_at = |position: usize| ids.get(position).copied().flatten();
-        let front = session.front.and_then(id_at);
-        for (&id, loading) in &mut tabs.loading {
-            loading.is_restored = Some(id) != front;
+        for loading in tabs.loading.values_mut() {
+            loading.is_restored = true;
+        }
+        if let Some(front) = session.front.and_then(id_at) {
+            tabs.activate(front);
         }
         if let Some([Some(source), Some(converted)]) = session.pair.map(|pair| pair.map(id_at))
             && source != converted
