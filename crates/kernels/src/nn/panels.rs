@@ -6,7 +6,7 @@ use std::ops::Range;
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
 
-use crate::simd::{Lane, Level, Simd, TileLoop, parallel};
+use crate::simd::{Lane, Level, MOST_LANES, Simd, TileLoop, Vectorized, load, parallel, store};
 use tensorscope_core::tensor::{Element, alloc};
 
 /// An element type that the fast product multiplies.
@@ -165,12 +165,9 @@ impl<T: Factor> Panels<T> {
         for (tap, steps) in panel.chunks_exact_mut(self.steps_per_tap() * step_len).take(taps).enumerate() {
             // Where a column's elements are neighbours, they are read in that order.
             if T::PER_LANE == 1 && strides.row == 1 {
-                for (place, column) in columns.clone().enumerate() {
-                    let source = &matrix[tap * run + column * strides.column..][..run];
-                    for (target, &value) in steps.chunks_exact_mut(step_len).zip(source) {
-                        target[place] = value;
-                    }
-                }
+                let source = &matrix[tap * run + columns.start * strides.column..];
+                let (columns, stride) = (columns.len(), strides.column);
+                self.level.run(TransposeColumns { source, columns, stride, steps, step_len });
                 continue;
             }
             for (step, target) in steps.chunks_exact_mut(step_len).enumerate() {
@@ -216,5 +213,49 @@ impl<T: Factor> Panels<T> {
 
     pub fn elements_mut(&mut self) -> &mut [T] {
         bytemuck::cast_slice_mut(&mut self.lines)
+    }
+}
+
+/// Writes columns of 32-bit elements, which are `stride` apart in the source, side by side into steps.
+struct TransposeColumns<'a, T> {
+    source: &'a [T],
+    columns: usize,
+    stride: usize,
+    steps: &'a mut [T],
+    /// Whole vectors.
+    step_len: usize,
+}
+
+impl<T: Factor> Vectorized for TransposeColumns<'_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        let TransposeColumns { source, columns, stride, steps, step_len } = self;
+        assert_eq!(T::PER_LANE, 1);
+        let rows = steps.len() / step_len;
+        let rows_in_squares = rows - rows % S::LANES;
+        for first_column in (0..columns).step_by(S::LANES) {
+            for first_row in (0..rows_in_squares).step_by(S::LANES) {
+                let mut square = [simd.splat_i32(0); MOST_LANES];
+                for (lane, vector) in square[..S::LANES].iter_mut().enumerate() {
+                    if first_column + lane < columns {
+                        let elements = &source[(first_column + lane) * stride + first_row..][..S::LANES];
+                        // SAFETY: the slice is as long as a vector.
+                        *vector = unsafe { load(elements.as_ptr()) };
+                    }
+                }
+                for (lane, &vector) in simd.transpose(square)[..S::LANES].iter().enumerate() {
+                    let target = &mut steps[(first_row + lane) * step_len + first_column..][..S::LANES];
+                    // SAFETY: the slice is as long as a vector.
+                    unsafe { store(target.as_mut_ptr().cast::<i32>(), vector, S::LANES) };
+                }
+            }
+        }
+        for row in rows_in_squares..rows {
+            for column in 0..columns {
+                steps[row * step_len + column] = source[column * stride + row];
+            }
+        }
     }
 }

@@ -23,6 +23,10 @@ const RESIDENT_BYTES: usize = 64 << 10;
 /// Multiplications in a task: few enough that threads end together and a cancellation is seen soon.
 const TASK_COST: usize = 4 << 20;
 const TASKS_PER_THREAD: usize = 8;
+/// The panels that a single row reads at once. It waits for memory, which gives distant streams faster than one.
+const STREAMS: usize = 4;
+/// How far ahead each of those streams is fetched.
+const STREAM_BYTES_AHEAD: usize = 512;
 
 /// Some rows times some panels of one matrix.
 pub struct Block<'a, T: Factor, F: Finish<T::Sum>> {
@@ -64,12 +68,13 @@ impl<T: Factor, F: Finish<T::Sum>> Vectorized for Checked<'_, T, F> {
         let panel_len = weights.panel_len();
         let first = weights.panel(matrix, panels.start).as_ptr();
         assert!(panels.end <= weights.count());
+        let streamed = if starts.len() == 1 { self.multiply_row(simd) } else { 0 };
         let resident = panel_len * weights.count() * weights.extent.matrices * size_of::<T>() <= RESIDENT_BYTES;
         // With resident weights each few rows meet all panels, so that the result is written in order.
         let band = if resident { 4 * TILE_ROWS } else { starts.len().max(1) };
         for band_start in (0..starts.len()).step_by(band) {
             let band_end = starts.len().min(band_start + band);
-            for index in 0..panels.len() {
+            for index in streamed..panels.len() {
                 let panel = first.wrapping_add(index * panel_len);
                 let column = index * 2 * S::LANES;
                 // After the last panel, Winograd's next matrix is needed.
@@ -96,6 +101,46 @@ impl<T: Factor, F: Finish<T::Sum>> Vectorized for Checked<'_, T, F> {
                 }
             }
         }
+    }
+}
+
+impl<T: Factor, F: Finish<T::Sum>> Checked<'_, T, F> {
+    /// Multiplies the first row by full panels, `STREAMS` at a time, and says how many panels are done.
+    #[inline(always)]
+    fn multiply_row<S: Simd>(&self, simd: S) -> usize {
+        let Block { elements, starts, taps, weights, matrix, ref panels, target, columns, channel, finish, .. } =
+            self.0;
+        let vector_len = S::LANES * T::PER_LANE;
+        let stretch = panels.len().min(columns / weights.width) / STREAMS;
+        let gap = stretch * weights.panel_len();
+        for index in 0..stretch {
+            let mut panel = weights.panel(matrix, panels.start + index).as_ptr();
+            let mut sums = registers([T::Sum::splat(simd, 0); 2]);
+            for &tap in taps {
+                for step in 0..weights.steps_per_tap() {
+                    // SAFETY: the block is `Checked`, and each stream's panel has two vectors for each step.
+                    unsafe {
+                        let factor = T::broadcast(simd, load(elements.add(starts[0] + tap + step * T::PER_LANE)));
+                        unrolled!(stream < STREAMS => {
+                            let source = panel.add(stream * gap);
+                            prefetch(source.wrapping_byte_add(STREAM_BYTES_AHEAD));
+                            unrolled!(vector < 2 => {
+                                let weights = load(source.add(vector * vector_len));
+                                sums[stream][vector] = T::accumulate(simd, sums[stream][vector], factor, weights);
+                            });
+                        });
+                        panel = panel.add(2 * vector_len);
+                    }
+                }
+            }
+            unrolled!(stream < STREAMS => unrolled!(vector < 2 => {
+                let column = (stream * stretch + index) * weights.width + vector * S::LANES;
+                let parameters = finish.parameters(simd, channel + column);
+                // SAFETY: the block is `Checked`, and a full panel's columns lie within it.
+                unsafe { F::store(simd, &parameters, sums[stream][vector], target.add(column), S::LANES) };
+            }));
+        }
+        STREAMS * stretch
     }
 }
 
@@ -204,6 +249,10 @@ pub fn piece_len(count: usize, parts: usize, unit: usize) -> usize {
 fn task_size<T: Factor>(rows: usize, weights: &Panels<T>) -> (usize, usize) {
     let depth = weights.panel_len() / weights.width;
     let cost = (rows * weights.count()).saturating_mul(weights.panel_len());
+    if rows == 1 {
+        let tasks = cost.div_ceil(TASK_COST).next_multiple_of(parallel::threads());
+        return (1, piece_len(weights.count(), tasks, STREAMS));
+    }
     let least_tasks = if parallel::threads() > 1 { parallel::threads() * TASKS_PER_THREAD } else { 1 };
     let tasks = (cost / TASK_COST).max(least_tasks.div_ceil(weights.extent.matrices));
     // Dividing the rows makes each task read all the weights, and dividing the panels all the rows.

@@ -230,10 +230,10 @@ fn dense_case(rows: usize, depth: usize, outputs: usize) -> Case {
 #[test]
 fn stored_weights_give_exact_sums() {
     let mut rng = Rng::with_seed(10);
-    for round in 0..40 {
+    for round in 0..80 {
         let (rows, depth) = match round % 4 {
             0 => (rng.usize(24..160), rng.usize(1..100)),
-            1 => (1, 64 * rng.usize(1..5)),
+            1 | 2 => (1, 32 * rng.usize(1..12)),
             _ => (rng.usize(1..15), rng.usize(1..300)),
         };
         let case = dense_case(rows, depth, rng.usize(1..70));
@@ -274,6 +274,39 @@ fn blocks_give_the_same_bits_on_every_instruction_set() {
         assert_close(&results[0], &case.naive(&less_each(&input, &zero_points), &real), 2e-3, &case);
         assert!(results.iter().all(|result| *result == results[0]), "{case:?}");
     }
+}
+
+#[test]
+fn a_single_row_gives_the_bits_that_it_has_among_others() {
+    let mut rng = Rng::with_seed(13);
+    for round in 0..40 {
+        let block_len = 32 * rng.usize(1..4);
+        let case = dense_case(2, block_len * rng.usize(1..40), rng.usize(1..if round < 4 { 300 } else { 40 }));
+        let weights = stored_weights(&mut rng, &case.filter_shape());
+        let scales = Tensor::vector((0..weights.len() / block_len).map(|_| rng.f32()).collect());
+        let scales = scales.cast(if round % 2 == 0 { DType::BF16 } else { DType::F32 }).unwrap();
+        let input = whole_numbers(&mut rng, &case.input, -128..=127, DType::I8);
+        let expected = BlockFilter::new(&weights, block_len, &scales).unwrap().apply(&input, &[-7]).unwrap();
+        for level in Level::available() {
+            let filter = BlockFilter::on(level, &weights, block_len, &scales).unwrap();
+            assert_eq!(filter.apply(&first_row(&input), &[-7]).unwrap(), first_row(&expected), "{case:?} on {level:?}");
+        }
+    }
+    for _ in 0..20 {
+        let case = dense_case(2, rng.usize(1..70), rng.usize(1..600));
+        let mut random = |shape: &[usize]| Tensor::new(shape, (0..shape[0] * shape[1]).map(|_| rng.f32()).collect());
+        let input = random(&case.input).unwrap();
+        for filter in case.filters(&random(&case.filter_shape()).unwrap()) {
+            let apply = |input: &Tensor| filter.apply(input, Operation::FullyConnected, &Epilogue::NONE).unwrap();
+            assert_eq!(apply(&first_row(&input)), first_row(&apply(&input)), "{case:?}");
+        }
+    }
+}
+
+fn first_row(matrix: &Tensor) -> Tensor {
+    let shape = [1, matrix.shape()[1]];
+    let bytes = matrix.bytes().unwrap().slice(..shape[1] * matrix.dtype().size());
+    Tensor::from_bytes(matrix.dtype(), &shape, bytes).unwrap()
 }
 
 #[test]

@@ -5,6 +5,7 @@
 //! Integer sums are exact, so every instruction set gives the same bits.
 
 mod filter;
+mod row;
 mod tile;
 mod unpack;
 
@@ -20,6 +21,7 @@ use crate::simd::{Level, MOST_LANES, Simd, Vectorized, dispatch, registers, unro
 use tensorscope_core::tensor::{DType, Tensor, alloc};
 
 pub use filter::StoredFilter;
+pub use row::{GROUP, RowKernel, Streams};
 use tile::RunTile;
 pub use tile::{Tile, TileKernel};
 use unpack::{Unpack, order_row, widen_row};
@@ -41,7 +43,7 @@ const TASK_BYTES: usize = 256 << 10;
 /// A matrix of `[outputs, depth]`, whose values fill each byte from its low end.
 pub struct StoredMatrix {
     bytes: Bytes,
-    bits: usize,
+    pub bits: usize,
     pub outputs: usize,
     pub depth: usize,
     pub level: Level,
@@ -93,11 +95,6 @@ impl StoredMatrix {
         self.depth * self.bits / 8
     }
 
-    fn task_columns(&self) -> usize {
-        let parts = self.bytes.len().div_ceil(TASK_BYTES).next_multiple_of(parallel::threads());
-        piece_len(self.outputs, parts, 2 * self.level.lanes())
-    }
-
     /// The rows of an input of bytes. It has one zero point, or one for each equal part.
     pub fn rows(&self, input: &Tensor, zero_points: &[i32]) -> Result<Rows> {
         let count = input.len() / self.depth;
@@ -143,7 +140,8 @@ impl StoredMatrix {
         let mut result = alloc::with_capacity(len)?;
         let target = Disjoint::new(result.as_mut_ptr());
 
-        let task_columns = self.task_columns();
+        let parts = self.bytes.len().div_ceil(TASK_BYTES).next_multiple_of(parallel::threads());
+        let task_columns = piece_len(self.outputs, parts, 2 * self.level.lanes());
         let column_blocks = self.outputs.div_ceil(task_columns);
         let cost = len.saturating_mul(self.depth) / 8;
         let row_blocks = (count / THREAD_ROWS).clamp(1, parallel::threads()).max(count.div_ceil(TASK_ROWS));

@@ -3,26 +3,22 @@
 //! A block's sum is an exact integer. The blocks are scaled and added from first to last, each with one rounding, so
 //! every instruction set gives the same bits.
 
+mod scales;
+
 use anyhow::{Context, Result, ensure};
 
 use super::finish::PerChannel;
-use super::stored::{STEP, StoredMatrix, Tile, TileKernel};
-use crate::simd::{Level, Simd, load, registers, store, unrolled};
-use tensorscope_core::tensor::{DType, Tensor, alloc};
-
-/// The bits of an `f32` that a `bf16` keeps.
-const HIGH_HALF: u32 = 0xffff_0000;
+use super::stored::{GROUP, RowKernel, Rows, STEP, StoredMatrix, Streams, Tile, TileKernel};
+use crate::simd::{Level, MOST_LANES, Simd, load, registers, store, unrolled};
+use scales::Scales;
+use tensorscope_core::tensor::{DType, Tensor};
 
 pub struct BlockFilter {
     matrix: StoredMatrix,
     block_len: usize,
-    /// For each panel and block, the bits of the scales of the panel's two vectors.
-    scales: Vec<u32>,
-    /// The scales are `bf16`, so one vector holds both: the first in the high halves of its lanes.
-    has_short_scales: bool,
+    scales: Scales,
     /// The sum of each output's real weights, through which the input's zero points are taken out.
     totals: PerChannel<f32>,
-    _charge: alloc::Charge,
 }
 
 impl BlockFilter {
@@ -42,32 +38,9 @@ impl BlockFilter {
         let blocks = matrix.depth / block_len;
         ensure!(scales.len() == matrix.outputs * blocks, "{} scales do not fit {}", scales.len(), weights.summary());
 
-        let lanes = level.lanes();
-        let has_short_scales = scales.dtype() == DType::BF16;
-        let block_stride = if has_short_scales { lanes } else { 2 * lanes };
-        let mut packed = alloc::filled(&[matrix.outputs.div_ceil(2 * lanes), blocks, block_stride], 0)?;
-        for (output, scales) in scales.values::<f32>()?.chunks(blocks).enumerate() {
-            let panel = &mut packed[output / (2 * lanes) * blocks * block_stride..];
-            let column = output % (2 * lanes);
-            for (block, scale) in panel.chunks_mut(block_stride).zip(scales) {
-                let bits = scale.to_bits();
-                match (has_short_scales, column.checked_sub(lanes)) {
-                    (true, None) => block[column] |= bits & HIGH_HALF,
-                    (true, Some(lane)) => block[lane] |= bits >> 16,
-                    (false, _) => block[column] = bits,
-                }
-            }
-        }
         let totals = PerChannel::bias(None, matrix.outputs)?;
-        let unknown = BlockFilter {
-            _charge: alloc::charge(size_of_val(&packed[..])),
-            matrix,
-            block_len,
-            scales: packed,
-            has_short_scales,
-            totals,
-        };
-        let totals = unknown.matrix.multiply(&unknown.matrix.row_of_ones()?, &unknown)?;
+        let unknown = BlockFilter { matrix, block_len, scales: Scales::new(scales, blocks)?, totals };
+        let totals = unknown.multiply(&unknown.matrix.row_of_ones()?)?;
         Ok(BlockFilter { totals: PerChannel::new(totals.into_iter())?, ..unknown })
     }
 
@@ -84,21 +57,15 @@ impl BlockFilter {
         if rows == 0 {
             return Tensor::zeros(DType::F32, &shape);
         }
-        Tensor::new(&shape, self.matrix.multiply(&self.matrix.rows(input, zero_points)?, self)?)
+        Tensor::new(&shape, self.multiply(&self.matrix.rows(input, zero_points)?)?)
     }
 
-    /// The scales of a panel's two vectors. `index` counts the blocks of all panels.
-    #[inline(always)]
-    fn scales_at<S: Simd>(&self, simd: S, index: usize) -> [S::Floats; 2] {
-        if self.has_short_scales {
-            // SAFETY: the slice is as long as a vector.
-            let both = unsafe { load(self.scales[index * S::LANES..][..S::LANES].as_ptr()) };
-            let first = simd.and(both, simd.splat_i32(HIGH_HALF as i32));
-            let second = simd.shift_left(both, simd.splat_i32(16));
-            [simd.bits_as_floats(first), simd.bits_as_floats(second)]
+    fn multiply(&self, rows: &Rows) -> Result<Vec<f32>> {
+        let has_groups = self.matrix.bits < 8 && self.block_len.is_multiple_of(GROUP);
+        if has_groups && self.matrix.takes_as_row(rows) {
+            self.matrix.multiply_row(rows, self)
         } else {
-            // SAFETY: the slice is as long as two vectors.
-            unsafe { load(self.scales[2 * index * S::LANES..][..2 * S::LANES].as_ptr()) }
+            self.matrix.multiply(rows, self)
         }
     }
 }
@@ -128,16 +95,23 @@ impl TileKernel for BlockFilter {
             }
         });
         let block_steps = self.block_len / STEP;
-        let blocks = tile.steps / block_steps;
-        let first_block = tile.column / (2 * S::LANES) * blocks;
-        for block in 0..blocks {
-            // SAFETY: the caller's promise, and the blocks end within the tile's steps.
-            let sums = unsafe { tile.sums::<S, ROWS>(simd, block * block_steps..(block + 1) * block_steps) };
-            let scales = self.scales_at(simd, first_block + block);
-            unrolled!(row < ROWS => unrolled!(vector < 2 => {
-                let sum = simd.to_floats(sums[row][vector]);
-                results[row][vector] = simd.fused_mul_add(sum, scales[vector], results[row][vector]);
-            }));
+        let output = |lane: usize| tile.column + lane.min(count - 1);
+        for blocks in self.scales.batches::<S>() {
+            let scales = [
+                self.scales.batch(simd, blocks.start, output),
+                self.scales.batch(simd, blocks.start, |lane| output(S::LANES + lane)),
+            ];
+            for (index, block) in blocks.enumerate() {
+                // SAFETY: the caller's promise, and the blocks end within the tile's steps.
+                let sums = unsafe { tile.sums::<S, ROWS>(simd, block * block_steps..(block + 1) * block_steps) };
+                unrolled!(vector < 2 => {
+                    let scale = scales[vector].at(simd, index);
+                    unrolled!(row < ROWS => {
+                        let sum = simd.to_floats(sums[row][vector]);
+                        results[row][vector] = simd.fused_mul_add(sum, scale, results[row][vector]);
+                    });
+                });
+            }
         }
         unrolled!(row < ROWS => unrolled!(vector < 2 => {
             let offset = vector * S::LANES;
@@ -146,5 +120,42 @@ impl TileKernel for BlockFilter {
                 unsafe { store(target.add(row * stride + offset), results[row][vector], count - offset) };
             }
         }));
+    }
+}
+
+impl RowKernel for BlockFilter {
+    type Sum = f32;
+
+    #[inline(always)]
+    fn run<S: Simd>(&self, simd: S, streams: &Streams) -> S::Floats {
+        let mut totals = [0.0; MOST_LANES];
+        for (total, &output) in totals[..S::LANES].iter_mut().zip(&streams.outputs) {
+            *total = self.totals.values()[output];
+        }
+        // SAFETY: no vector has more lanes.
+        let mut results = simd.mul(unsafe { load(totals.as_ptr()) }, simd.splat(-streams.zero_point as f32));
+        let block_groups = self.block_len / GROUP;
+        for blocks in self.scales.batches::<S>() {
+            let scales = self.scales.batch(simd, blocks.start, |lane| streams.outputs[lane]);
+            let mut block = 0;
+            let mut groups_left = block_groups;
+            let mut block_sums = simd.splat_i32(0);
+            streams.for_each_group(
+                simd,
+                blocks.start * block_groups..blocks.end * block_groups,
+                #[inline(always)]
+                |sums| {
+                    block_sums = simd.add_i32(block_sums, sums);
+                    groups_left -= 1;
+                    if groups_left == 0 {
+                        results = simd.fused_mul_add(simd.to_floats(block_sums), scales.at(simd, block), results);
+                        block += 1;
+                        groups_left = block_groups;
+                        block_sums = simd.splat_i32(0);
+                    }
+                },
+            );
+        }
+        results
     }
 }
