@@ -8,6 +8,7 @@ mod operators;
 mod payload;
 mod record;
 mod schema;
+mod sharing;
 mod subgraph;
 mod tensors;
 #[cfg(test)]
@@ -102,11 +103,12 @@ pub fn read(bytes: &Bytes, container: &Container, job: &Job) -> Result<Model> {
     let mut model = Model::new(Format::Tflite);
     let operators = read_operators(root, &mut model);
     let file = File { buffers: Buffers::new(root, container), operators, subgraph_names: unique_names(&subgraphs) };
+    let mut sharing = sharing::Sharing::default();
     let mut values = Vec::new();
     for (index, (subgraph, name)) in subgraphs.iter().zip(&file.subgraph_names).enumerate() {
         let graph = model.add_graph(Graph { sequential: true, ..Graph::new(name.clone(), GraphKind::Function) });
         values.push(match subgraph {
-            Ok(table) => subgraph::read(&file, &mut model, graph, *table, job)?,
+            Ok(table) => subgraph::read(&file, &mut model, &mut sharing, graph, *table, job)?,
             Err(damage) => {
                 model.diagnostics.push(report(&format!("subgraph {index}"), damage));
                 Vec::new()

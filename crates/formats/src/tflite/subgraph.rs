@@ -6,6 +6,7 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::operators::{self, UNKNOWN};
+use super::sharing::Sharing;
 use super::tensors::{self, TensorInfo};
 use super::{File, report, schema};
 use crate::damage::{Damage, Read};
@@ -41,13 +42,21 @@ struct Slot {
 struct Builder<'a> {
     file: &'a File<'a>,
     model: &'a mut Model,
+    sharing: &'a mut Sharing,
     graph: GraphId,
     slots: Vec<Slot>,
 }
 
 /// Fills `graph` from `table`, and returns the value of each tensor.
-pub fn read(file: &File, model: &mut Model, graph: GraphId, table: Table, job: &Job) -> Result<Vec<ValueId>> {
-    let mut builder = Builder { file, model, graph, slots: Vec::new() };
+pub fn read(
+    file: &File,
+    model: &mut Model,
+    sharing: &mut Sharing,
+    graph: GraphId,
+    table: Table,
+    job: &Job,
+) -> Result<Vec<ValueId>> {
+    let mut builder = Builder { file, model, sharing, graph, slots: Vec::new() };
     builder.keep("the name", table.bytes(NAME));
     let no_tables = Tables::empty(table.buffer);
     let tensors = builder.keep("the tensors", table.tables(TENSORS)).unwrap_or(no_tables);
@@ -107,7 +116,7 @@ impl Builder<'_> {
                 self.model.diagnostics.push(Diagnostic::warning(format!("the tensor {name:?}: {oddity}")));
             }
             let origin = if matches!(info.content, Content::None) { Origin::Missing } else { Origin::Stored };
-            let mut value = Value::new(self.graph, name, origin, Arc::new(info.ty));
+            let mut value = Value::new(self.graph, name, origin, self.sharing.value_type(info.ty));
             value.content = info.content;
             if value.name != alias {
                 value.aliases.push(alias);
@@ -204,7 +213,7 @@ impl Builder<'_> {
     fn add_options(&mut self, node: NodeId, table: Table) -> Read<()> {
         let decoder = schema::Decoder { subgraph_names: &self.file.subgraph_names };
         let options = operators::options(table, &self.model[node].op, &decoder)?;
-        self.model[node].attrs = options.attrs;
+        self.model[node].attrs = self.sharing.options(&self.model[node].op, options.attrs);
         if options.has_unknown_fields {
             let message = format!("{:?} has options that are newer than this program", self.model[node].name);
             self.model.diagnostics.push(Diagnostic::warning(message).at(table.position).on(node));

@@ -1,0 +1,43 @@
+//! Lets equal types and options be one object. Layers repeat, and what a run reads at each node then stays cached.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use tensorscope_core::model::{Attr, Attrs, Name, Operator};
+use tensorscope_core::tensor::{DType, Shape, TypeKind, ValueType};
+
+#[derive(Default)]
+pub struct Sharing {
+    types: FxHashMap<(Option<DType>, Shape), Arc<ValueType>>,
+    /// Those that each operator had last.
+    options: FxHashMap<Name, Attrs>,
+}
+
+impl Sharing {
+    pub fn value_type(&mut self, ty: ValueType) -> Arc<ValueType> {
+        if ty.kind != TypeKind::Tensor || !ty.is_plain() {
+            return Arc::new(ty);
+        }
+        self.types.entry((ty.dtype, ty.shape.clone())).or_insert_with(|| Arc::new(ty)).clone()
+    }
+
+    pub fn options(&mut self, op: &Operator, options: Attrs) -> Attrs {
+        let last = self.options.entry(op.name.clone()).or_default();
+        let is_same =
+            |(one, other): ((&Name, &Attr), (&Name, &Attr))| one.0 == other.0 && is_same_scalar(one.1, other.1);
+        if last.iter().count() != options.iter().count() || !last.iter().zip(options.iter()).all(is_same) {
+            *last = options;
+        }
+        last.clone()
+    }
+}
+
+fn is_same_scalar(one: &Attr, other: &Attr) -> bool {
+    match (one, other) {
+        (Attr::Bool(one), Attr::Bool(other)) => one == other,
+        (Attr::Int(one), Attr::Int(other)) => one == other,
+        (Attr::Float(one), Attr::Float(other)) => one.to_bits() == other.to_bits(),
+        (Attr::Enum(one), Attr::Enum(other)) => one == other,
+        _ => false,
+    }
+}
