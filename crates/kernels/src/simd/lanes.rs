@@ -223,3 +223,12 @@ pub fn prefetch<T>(address: *const T) {
     #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     let _ = address;
 }
+
+/// As `prefetch`, for every line of `value`.
+#[inline(always)]
+pub fn prefetch_whole<T>(value: &T) {
+    const LINE: usize = 64;
+    for offset in (0..size_of::<T>() + LINE).step_by(LINE) {
+        prefetch(std::ptr::from_ref(value).wrapping_byte_add(offset.min(size_of::<T>())));
+    }
+}

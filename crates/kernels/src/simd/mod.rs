@@ -16,7 +16,7 @@ mod x86;
 use std::sync::LazyLock;
 
 pub(crate) use lanes::unrolled;
-pub use lanes::{Lane, MOST_LANES, Simd, TileLoop, load, prefetch, registers, store};
+pub use lanes::{Lane, MOST_LANES, Simd, TileLoop, load, prefetch, prefetch_whole, registers, store};
 pub use portable::{mul_high_rounded, shift_right_rounded};
 
 const PORTABLE_LANES: usize = 4;

@@ -21,6 +21,7 @@ pub use store::Store;
 use tensorscope_core::job::{Cancelled, Job};
 use tensorscope_core::model::{Content, GraphId, Model, ValueId};
 use tensorscope_core::tensor::{Constant, DType, Tensor, alloc};
+use tensorscope_kernels::simd::prefetch_whole;
 
 use super::control::by_index;
 use super::effects::Effects;
@@ -160,6 +161,7 @@ impl<'a> Machine<'a, '_> {
                 self.job.advance(index, plan.steps.len())?;
             }
             self.job.check()?;
+            self.fetch_ahead(&plan.steps[index..]);
             match step.action {
                 Action::BeginLoop(number) => self.begin_loop(plan, number, &mut slots)?,
                 Action::EndLoop(number) => {
@@ -187,6 +189,20 @@ impl<'a> Machine<'a, '_> {
             self.live.release(&operand.tensor);
         }
         Ok(results)
+    }
+
+    /// A language model's weights push all else out of the caches, so that a small node would mostly wait for its
+    /// own description. Each step fetches what the next ones read.
+    fn fetch_ahead(&self, steps: &[Step]) {
+        if let Some(step) = steps.get(3) {
+            prefetch_whole(step);
+        }
+        if let Some(step) = steps.get(1) {
+            prefetch_whole(&self.model[step.node]);
+            for place in step.loads.iter().chain(&step.outputs) {
+                prefetch_whole(&self.model[place.value]);
+            }
+        }
     }
 
     fn put(&mut self, slots: &mut Slots, slot: usize, operand: Option<Operand>) {

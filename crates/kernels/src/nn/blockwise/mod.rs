@@ -5,6 +5,8 @@
 
 mod scales;
 
+use std::ops::Range;
+
 use anyhow::{Context, Result, ensure};
 
 use super::finish::PerChannel;
@@ -78,6 +80,23 @@ impl TileKernel for BlockFilter {
     type Output = f32;
     const TAKES_EIGHT_ROWS: bool = false;
 
+    /// For each block, the scales of the panel's two vectors.
+    #[inline(always)]
+    fn unpack_scales<S: Simd>(&self, simd: S, outputs: Range<usize>, scales: &mut Vec<f32>) {
+        scales.resize(self.matrix.depth / self.block_len * 2 * S::LANES, 0.0);
+        for vector in 0..2 {
+            let output = |lane: usize| (outputs.start + vector * S::LANES + lane).min(outputs.end - 1);
+            for blocks in self.scales.batches::<S>() {
+                let batch = self.scales.batch(simd, blocks.start, output);
+                for (index, block) in blocks.enumerate() {
+                    let target = &mut scales[(2 * block + vector) * S::LANES..][..S::LANES];
+                    // SAFETY: the slice is as long as a vector.
+                    unsafe { store(target.as_mut_ptr(), batch.at(simd, index), S::LANES) };
+                }
+            }
+        }
+    }
+
     #[inline(always)]
     unsafe fn run<S: Simd, const ROWS: usize>(
         &self,
@@ -95,23 +114,15 @@ impl TileKernel for BlockFilter {
             }
         });
         let block_steps = self.block_len / STEP;
-        let output = |lane: usize| tile.column + lane.min(count - 1);
-        for blocks in self.scales.batches::<S>() {
-            let scales = [
-                self.scales.batch(simd, blocks.start, output),
-                self.scales.batch(simd, blocks.start, |lane| output(S::LANES + lane)),
-            ];
-            for (index, block) in blocks.enumerate() {
-                // SAFETY: the caller's promise, and the blocks end within the tile's steps.
-                let sums = unsafe { tile.sums::<S, ROWS>(simd, block * block_steps..(block + 1) * block_steps) };
-                unrolled!(vector < 2 => {
-                    let scale = scales[vector].at(simd, index);
-                    unrolled!(row < ROWS => {
-                        let sum = simd.to_floats(sums[row][vector]);
-                        results[row][vector] = simd.fused_mul_add(sum, scale, results[row][vector]);
-                    });
-                });
-            }
+        for (block, scales) in tile.scales.chunks_exact(2 * S::LANES).enumerate() {
+            // SAFETY: the caller's promise, and the blocks end within the tile's steps.
+            let sums = unsafe { tile.sums::<S, ROWS>(simd, block * block_steps..(block + 1) * block_steps) };
+            // SAFETY: the slice is as long as two vectors.
+            let scales: [S::Floats; 2] = unsafe { load(scales.as_ptr()) };
+            unrolled!(row < ROWS => unrolled!(vector < 2 => {
+                let sum = simd.to_floats(sums[row][vector]);
+                results[row][vector] = simd.fused_mul_add(sum, scales[vector], results[row][vector]);
+            }));
         }
         unrolled!(row < ROWS => unrolled!(vector < 2 => {
             let offset = vector * S::LANES;

@@ -187,6 +187,7 @@ impl<K: TileKernel> Vectorized for Task<'_, K> {
         let mut buffer = Vec::<Line>::with_capacity(lines_for::<u8>(width * unpacked_depth * input.value_len()));
         let panel = buffer.as_mut_ptr().cast::<u8>();
         let stored_len = width * matrix.row_len();
+        let mut scales = Vec::new();
 
         for column in columns.clone().step_by(width) {
             let stored = &matrix.bytes[column * matrix.row_len()..];
@@ -200,6 +201,7 @@ impl<K: TileKernel> Vectorized for Task<'_, K> {
                 _ => simd.enter(Unpack::<2, false> { stored, row_len, panel, ahead: next }),
             }
             let count = width.min(columns.end - column);
+            kernel.unpack_scales(simd, column..column + count, &mut scales);
             let mut row = rows.start;
             while row < rows.end {
                 let mut tile = Tile {
@@ -209,6 +211,7 @@ impl<K: TileKernel> Vectorized for Task<'_, K> {
                     steps,
                     is_narrow: matrix.bits < 8,
                     is_widened: input.is_widened,
+                    scales: &scales,
                     column,
                     ahead: next.wrapping_add(stored_len / 2),
                     ahead_stride: if row == rows.start { S::LANES * matrix.bits / 2 / input.value_len() } else { 0 },

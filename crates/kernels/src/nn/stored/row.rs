@@ -8,6 +8,7 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 
 use super::{Rows, STEP, StoredMatrix};
+use crate::nn::panels::Line;
 use crate::nn::product::piece_len;
 use crate::simd::{Lane, MOST_LANES, Simd, Vectorized, load, parallel, prefetch, store};
 use tensorscope_core::tensor::alloc;
@@ -15,7 +16,7 @@ use tensorscope_core::tensor::alloc;
 /// Narrow weights are summed in groups of so many, which fits in 16 bits and divides every vector.
 pub const GROUP: usize = 32;
 /// How far ahead each stream is fetched.
-const BYTES_AHEAD: usize = 512;
+const BYTES_AHEAD: usize = 320;
 /// The bytes of weights in one task. A stream takes some kilobytes to gather speed.
 const TASK_BYTES: usize = 1 << 20;
 
@@ -75,6 +76,12 @@ impl<K: RowKernel> Vectorized for Task<'_, K> {
         let Task { matrix, row, kernel, first, sums } = self;
         let mut streams = Streams { matrix, row: &row.bytes, zero_point: row.zero_points[0], outputs: [0; MOST_LANES] };
         let stretch = sums.len().div_ceil(S::LANES);
+        // Otherwise each stream would begin by waiting for its first lines, one after another.
+        for offset in (0..BYTES_AHEAD).step_by(size_of::<Line>()) {
+            for output in (first..first + sums.len()).step_by(stretch) {
+                prefetch(matrix.bytes.as_ptr().wrapping_add(output * matrix.row_len() + offset));
+            }
+        }
         for index in 0..stretch {
             for (lane, output) in streams.outputs[..S::LANES].iter_mut().enumerate() {
                 // Lanes past the last output repeat it.

@@ -26,6 +26,8 @@ pub struct Tile<'a> {
     /// Whether the weights have 4 bits or fewer.
     pub(super) is_narrow: bool,
     pub(super) is_widened: bool,
+    /// What `TileKernel::unpack_scales` gave for the panel.
+    pub scales: &'a [f32],
     /// The panel's first output.
     pub column: usize,
     /// The weights that are needed next, and how many bytes of them to fetch at each step.
@@ -38,6 +40,10 @@ pub trait TileKernel: Sync {
     type Output: Element;
     /// Whether it has room in 32 registers for a tile of eight rows.
     const TAKES_EIGHT_ROWS: bool;
+
+    /// Lays out what all tiles of a panel multiply their sums by, if anything.
+    #[inline(always)]
+    fn unpack_scales<S: Simd>(&self, _: S, _outputs: Range<usize>, _scales: &mut Vec<f32>) {}
 
     /// # Safety
     /// The tile must have `ROWS` rows. For each of them, `count` results must be writable, `stride` after the last.
