@@ -100,5 +100,6 @@ fn expected_operations(text: &[u8]) -> usize {
     const SHORTEST_USUAL_LINE: usize = 32;
     let sample = &text[..text.len().min(SAMPLE)];
     let lines = memchr::memchr_iter(b'\n', sample).count().min(sample.len() / SHORTEST_USUAL_LINE);
-    lines.saturating_mul(text.len().div_ceil(SAMPLE))
+    // Shorthands stand for several operations, and room that stays unused costs no memory.
+    (lines + lines / 2).saturating_mul(text.len().div_ceil(SAMPLE))
 }
