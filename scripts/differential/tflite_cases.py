@@ -9,6 +9,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -133,7 +134,10 @@ def form(model: Model) -> tuple[object, ...]:
 
 def entries(generator: ModelGenerator) -> Iterator[Entry]:
     forms = defaultdict(list)
-    models = [generator(NarrowDraw([number])) for number in range(DRAWS)]
+    models = []
+    for number in range(DRAWS):
+        with suppress(Skip):
+            models.append(generator(NarrowDraw([number])))
     for model in sorted(models, key=lambda model: abs(size(model) - ELEMENTS)):
         if 0 < size(model) <= MOST_ELEMENTS:
             forms[form(model)].append(model)

@@ -81,7 +81,8 @@ def binary(name: str, types: tuple[str, ...], draw: Draw) -> Model:
     if "DIV" in name or name == "FLOOR_MOD":
         y.data = np.where(y.data == y.zero_point, y.zero_point ^ 1, y.data).astype(y.data.dtype)
     if name == "DIV" and dtype in QUANTIZED and x.data is not None:
-        # A small dividend makes the reference shift by more than a word.
+        # A small dividend or factor makes the reference shift by more than a word.
+        z.scales = [min(z.scale, x.scale / y.scale)]
         x.data = np.where(abs(x.data.astype(int) - x.zero_point) < 32, x.zero_point ^ 64, x.data).astype(x.data.dtype)
     if name in ("ADD", "SUB", "MUL", "MAXIMUM", "MINIMUM"):
         x, y = with_unusual(draw, x), with_unusual(draw, y)

@@ -101,6 +101,9 @@ def result(draw: Draw, dtype: str, reach: float = 4) -> Tensor:
     least, greatest = limits(dtype)
     zero_point = 0 if dtype == "i16" else draw.integer(least, greatest)
     scale = draw.uniform(1, 3) * reach / (greatest - least)
+    # Scales that are far apart take other shifts, and often other kernels.
+    if draw.chance(0.25):
+        scale *= 2 ** draw.uniform(-4, 4)
     # Powers of two make halves frequent, where the roundings differ.
     return Tensor(dtype, None, [2.0 ** round(math.log2(scale)) if draw.chance(0.25) else scale], zero_point)
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 use crate::array::{self, broadcast_shapes, zip};
 use crate::math::{self, Extreme, Reduction};
 use crate::simd::dispatch;
-use tensorscope_core::tensor::{Tensor, alloc};
+use tensorscope_core::tensor::{DType, Tensor, alloc};
 
 /// `first` if it is beyond `second`. So `second` wins if either is NaN.
 #[inline(always)]
@@ -60,4 +60,37 @@ pub fn reduce(extreme: Extreme, input: &Tensor, axes: &[usize], keep_dims: bool,
         OnNan::Restart => row.iter().fold(row[0], |best, &value| pick(extreme, best, value)),
     });
     Tensor::new(usual.shape(), alloc::collect(results)?)
+}
+
+/// As `math::arg_extreme`, but a NaN loses even to the farthest infinity, unless LiteRT's vector loop trips over it.
+pub fn arg_extreme(extreme: Extreme, input: &Tensor, axis: usize) -> Result<Tensor> {
+    let usual = math::arg_extreme(extreme, input, axis)?;
+    if input.dtype() != DType::F32 || !input.elements::<f32>()?.iter().any(|value| value.is_nan()) {
+        return Ok(usual);
+    }
+    let is_last = axis + 1 == input.rank();
+    let order: Vec<usize> = (0..input.rank()).filter(|&other| other != axis).chain([axis]).collect();
+    let rows = array::transpose(input, &order)?;
+    let rows = rows.elements::<f32>()?.chunks(input.shape()[axis]);
+    Tensor::new(usual.shape(), alloc::collect(rows.map(|row| position_in(row, extreme, is_last) as i64))?)
+}
+
+fn position_in(row: &[f32], extreme: Extreme, takes_vectors: bool) -> usize {
+    const LANES: usize = 4;
+    let plainly_better = |best: usize, other: usize| {
+        let is_beyond = if extreme == Extreme::Max { row[other] > row[best] } else { row[other] < row[best] };
+        if is_beyond { other } else { best }
+    };
+    let better = |best: usize, other: usize| {
+        if row[best].is_nan() && !row[other].is_nan() { other } else { plainly_better(best, other) }
+    };
+    let in_vectors = if takes_vectors { row.len() / LANES * LANES } else { 0 };
+    let mut best = 0;
+    if in_vectors > 0 {
+        let lanes: [usize; LANES] = std::array::from_fn(|lane| (lane..in_vectors).step_by(LANES).fold(lane, better));
+        // The lanes are joined by a plain comparison, so one that holds only NaNs hides its neighbour.
+        let winner = plainly_better(plainly_better(lanes[0], lanes[1]), plainly_better(lanes[2], lanes[3]));
+        best = lanes.into_iter().filter(|&lane| row[lane] == row[winner]).min().unwrap_or(0);
+    }
+    (in_vectors..row.len()).fold(best, better)
 }

@@ -29,6 +29,12 @@ pub fn requantize(input: Affine, output: Affine, backend: Backend) -> Result<Tab
     table(input, output, &|x| factor.apply(x))
 }
 
+/// As the vector loop of the optimized kernels does it.
+pub fn requantize_upward(input: Affine, output: Affine) -> Result<Table> {
+    let factor = Multiplier::ratio(&[input.scale], output.scale);
+    table(input, output, &|x| factor.apply_upward(x))
+}
+
 pub fn clamp(input: Affine, output: Affine, bounds: (f32, f32)) -> Result<Table> {
     let factor = Multiplier::ratio(&[input.scale], output.scale);
     let (low, high) = output.bounds(bounds, Backend::Reference);

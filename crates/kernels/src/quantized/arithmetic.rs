@@ -84,7 +84,8 @@ impl Operands {
 
     /// The caller refuses a divisor of zero.
     pub fn divide(self) -> Pairwise {
-        let factor = Multiplier::new(self.left.scale / (self.right.scale * self.output.scale));
+        let factor =
+            Multiplier::new(f64::from(self.left.scale) / (f64::from(self.right.scale) * f64::from(self.output.scale)));
         self.pairwise(move |a, b| {
             let dividend = a * b.signum();
             let inverse = Multiplier::reciprocal(b.abs(), 31);

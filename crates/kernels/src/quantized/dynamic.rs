@@ -64,13 +64,15 @@ impl Range {
                 Mapping { scale: reach / 127.0, inverse: 127.0 / reach, zero_point: 0.0 }
             }
             Range::Asymmetric => {
-                let scale = (f64::from(high) - f64::from(low)) / 255.0;
-                let zero_point = (-128.0 - f64::from(low) / scale).round().clamp(-128.0, 127.0);
+                let scale = f64::from(high - low) / 255.0;
+                let (below, above) = (f64::from(-low) / scale, f64::from(high) / scale);
+                // The zero point is measured from the end that is nearer to it.
+                let zero_point = if 128.0 + below < 127.0 + above { below - 128.0 } else { 127.0 - above };
+                let zero_point = zero_point.round().clamp(-128.0, 127.0);
                 Mapping { scale: scale as f32, inverse: 1.0 / scale as f32, zero_point: zero_point as f32 }
             }
             Range::Xnnpack => {
                 let inverse = 255.0 / (high - low);
-                // The zero point is measured from the end that is nearer to it.
                 let is_near_low = (low * inverse - 128.0) + (high * inverse + 127.0) > 0.0;
                 let zero_point = if is_near_low { -128.0 - low * inverse } else { 127.0 - high * inverse };
                 Mapping { scale: 1.0 / inverse, inverse, zero_point: zero_point.clamp(-128.0, 127.0).round_ties_even() }
@@ -119,7 +121,7 @@ impl Range {
             }
         } else {
             for (stored, value) in stored.iter_mut().zip(item) {
-                *stored = (zero_point + value * inverse).round() as i8;
+                *stored = ((value * inverse).round() + zero_point) as i8;
             }
         }
     }

@@ -47,7 +47,7 @@ impl Form {
 
     fn words(input: Affine, beta: f32) -> Form {
         Form::Words {
-            factor: Multiplier::new(f64::from(input.scale * beta) / (10.0 / 65535.0)),
+            factor: Multiplier::new(f64::from(input.scale) * f64::from(beta) / (10.0 / 65535.0)),
             exp: Samples::new(10.0 / 65535.0, 32767, 2.0 / 65535.0, &f64::exp),
             reciprocal: Samples::new(1.0 / 65535.0, -32768, 2.0 / 65535.0, &|x: f64| 1.0 / (1.0 + x)),
         }

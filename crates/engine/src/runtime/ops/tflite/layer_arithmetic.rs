@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::backend::{choose, fits_xnnpack, is_stored, only_clamps};
 use super::operands::nonempty_input;
-use crate::runtime::Call;
+use crate::runtime::{Call, KernelSet};
 use tensorscope_core::tensor::{DType, Granularity};
 use tensorscope_kernels::nn::{Rounding, VectorLoop};
 use tensorscope_kernels::quantized::{Backend, Range};
@@ -160,7 +160,15 @@ pub fn fully_connected(call: &Call) -> Result<Arithmetic> {
     let is_taken =
         weights.dtype() == DType::F32 && only_clamps(call) || has_known_weights && is_plain_layer(call, [0, 2])?;
 
-    let range = if block_len.is_some() { Range::Asymmetric } else { range_from_options(call)? };
+    // The optimized kernels have one of their own for stored 4-bit weights, if those fill its tiles.
+    let fills_tiles = outputs >= 4 && depth >= 32 && depth.is_multiple_of(2);
+    let has_own_kernel =
+        call.kernels() == KernelSet::Default && weights.dtype() == DType::I4 && is_stored(call, WEIGHTS) && fills_tiles;
+    let range = match block_len {
+        Some(_) => Range::Asymmetric,
+        None if has_own_kernel => Range::Symmetric,
+        None => range_from_options(call)?,
+    };
     let (reference, optimized) = if weights.dtype() == DType::I16 {
         (Rounding::FixedPointWide, Rounding::FixedPointWide)
     } else if input.dtype() == DType::I16 && bias_type(call, 2) == Some(DType::I64) {

@@ -7,7 +7,7 @@ use super::operands::{affines, float_input, output_affine, real_input};
 use crate::runtime::{Call, Op, OpTable, Outputs, Role, one};
 use tensorscope_core::tensor::{DType, Tensor, alloc};
 use tensorscope_kernels::array;
-use tensorscope_kernels::quantized::{Multiplier, activation, fake_quantize};
+use tensorscope_kernels::quantized::{Backend, Multiplier, activation, fake_quantize};
 
 pub const OPS: OpTable = &[
     Op::new("BITCAST", |call| one(array::bitcast(call.input(0)?, call.output_dtype(0)?)?)),
@@ -58,7 +58,18 @@ fn requantize(call: &mut Call) -> Result<Outputs> {
         return one(Tensor::new(input.shape(), alloc::collect(steps.map(|steps| to.store(steps)))?)?.cast(to.dtype)?);
     }
     let backend = choose(call, fits_xnnpack(call, 0) && has_ratio_in(call, &[0], 1.0 / 256.0..=128.0));
-    one(call.prepared(&[], |_| activation::requantize(from, to, backend))?.apply(input)?)
+    if backend != Backend::Optimized || from.dtype.size() > 1 || to.dtype.size() > 1 {
+        return one(call.prepared(&[], |_| activation::requantize(from, to, backend))?.apply(input)?);
+    }
+    // Whole vectors of bytes are rounded in one way, and what they leave over in another.
+    const LANES: usize = 16;
+    let tables = call.prepared(&[], |_| {
+        Ok([activation::requantize_upward(from, to)?, activation::requantize(from, to, backend)?])
+    })?;
+    let in_vectors = input.len() / LANES * LANES;
+    let most = tables[0].apply(&input.flat_slice(0, &[in_vectors])?)?;
+    let rest = tables[1].apply(&input.flat_slice(in_vectors, &[input.len() - in_vectors])?)?;
+    one(array::concat(&[&most, &rest], 0)?.reshaped(input.shape())?)
 }
 
 fn fake_quant(call: &mut Call) -> Result<Outputs> {

@@ -100,7 +100,7 @@ fn float_extreme(
 
 fn arg_extreme(call: &Call, extreme: Extreme) -> Result<Outputs> {
     let input = call.input(0)?;
-    one(math::arg_extreme(extreme, input, axis_input(call, 1, input)?)?.cast(index_dtype(call, 0))?)
+    one(unordered::arg_extreme(extreme, input, axis_input(call, 1, input)?)?.cast(index_dtype(call, 0))?)
 }
 
 fn cumsum(call: &mut Call) -> Result<Outputs> {
