@@ -35,10 +35,12 @@ const WIDENED_TILE_ROWS: usize = 6;
 /// The input rows of one task, which are read again for each panel.
 const TASK_ROWS: usize = 144;
 /// The least rows that a thread gets to itself. Unpacking the weights twice then costs less than passing rows between
-/// the cores' caches. It is a multiple of every tile's height.
+/// the cores' caches.
 const THREAD_ROWS: usize = 24;
+/// A task's rows are a multiple of this, which the tall tiles fill without a rest.
+const ROW_UNIT: usize = 8;
 /// The bytes of weights in one task: enough that the pause before its first panel arrives counts for little.
-const TASK_BYTES: usize = 256 << 10;
+const TASK_BYTES: usize = 128 << 10;
 
 /// A matrix of `[outputs, depth]`, whose values fill each byte from its low end.
 pub struct StoredMatrix {
@@ -145,7 +147,7 @@ impl StoredMatrix {
         let column_blocks = self.outputs.div_ceil(task_columns);
         let cost = len.saturating_mul(self.depth) / 8;
         let row_blocks = (count / THREAD_ROWS).clamp(1, parallel::threads()).max(count.div_ceil(TASK_ROWS));
-        let task_rows = piece_len(count, row_blocks, THREAD_ROWS);
+        let task_rows = piece_len(count, row_blocks, ROW_UNIT);
         parallel::for_each(count.div_ceil(task_rows) * column_blocks, cost, &|task| {
             let row = task / column_blocks * task_rows;
             let column = task % column_blocks * task_columns;
@@ -224,7 +226,8 @@ impl<K: TileKernel> Vectorized for Task<'_, K> {
                     8.. if const { K::TAKES_EIGHT_ROWS && S::LANES == MOST_LANES } => {
                         simd.enter(RunTile::<K, 8> { kernel, tile, target, stride, count })
                     }
-                    WIDENED_TILE_ROWS.. if input.is_widened => {
+                    // Eight rows go as two tiles of four, and not as six and two single ones.
+                    left @ WIDENED_TILE_ROWS.. if input.is_widened && left != 8 => {
                         simd.enter(RunTile::<K, WIDENED_TILE_ROWS> { kernel, tile, target, stride, count })
                     }
                     4.. => simd.enter(RunTile::<K, 4> { kernel, tile, target, stride, count }),
