@@ -13,7 +13,7 @@ use super::task::{Task, discard};
 pub struct Loading {
     pub source: TabSource,
     pub task: Task<Document>,
-    /// It was open in the last session, and so is no news to the user.
+    /// It was open in the last session, so it opens no pane and does not count as a recent file.
     pub is_restored: bool,
 }
 

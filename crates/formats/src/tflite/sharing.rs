@@ -23,13 +23,16 @@ impl Sharing {
 
     pub fn options(&mut self, op: &Operator, options: Attrs) -> Attrs {
         let last = self.options.entry(op.name.clone()).or_default();
-        let is_same =
-            |(one, other): ((&Name, &Attr), (&Name, &Attr))| one.0 == other.0 && is_same_scalar(one.1, other.1);
-        if last.iter().count() != options.iter().count() || !last.iter().zip(options.iter()).all(is_same) {
+        if !are_same_scalars(last, &options) {
             *last = options;
         }
         last.clone()
     }
+}
+
+fn are_same_scalars(one: &Attrs, other: &Attrs) -> bool {
+    let has_same_keys = one.iter().map(|(key, _)| key).eq(other.iter().map(|(key, _)| key));
+    has_same_keys && one.iter().zip(other.iter()).all(|((_, one), (_, other))| is_same_scalar(one, other))
 }
 
 fn is_same_scalar(one: &Attr, other: &Attr) -> bool {

@@ -8,11 +8,15 @@ use crate::math::{self, Extreme, Reduction};
 use crate::simd::dispatch;
 use tensorscope_core::tensor::{DType, Tensor, alloc};
 
+#[inline(always)]
+fn is_beyond(extreme: Extreme, first: f32, second: f32) -> bool {
+    if extreme == Extreme::Max { first > second } else { first < second }
+}
+
 /// `first` if it is beyond `second`. So `second` wins if either is NaN.
 #[inline(always)]
 fn pick(extreme: Extreme, first: f32, second: f32) -> f32 {
-    let is_beyond = if extreme == Extreme::Max { first > second } else { first < second };
-    if is_beyond { first } else { second }
+    if is_beyond(extreme, first, second) { first } else { second }
 }
 
 /// With broadcasting. Gives `second` if either is NaN.
@@ -62,7 +66,7 @@ pub fn reduce(extreme: Extreme, input: &Tensor, axes: &[usize], keep_dims: bool,
     Tensor::new(usual.shape(), alloc::collect(results)?)
 }
 
-/// As `math::arg_extreme`, but a NaN loses even to the farthest infinity, unless LiteRT's vector loop trips over it.
+/// As `math::arg_extreme`, with LiteRT's treatment of NaN.
 pub fn arg_extreme(extreme: Extreme, input: &Tensor, axis: usize) -> Result<Tensor> {
     let usual = math::arg_extreme(extreme, input, axis)?;
     if input.dtype() != DType::F32 || !input.elements::<f32>()?.iter().any(|value| value.is_nan()) {
@@ -75,12 +79,11 @@ pub fn arg_extreme(extreme: Extreme, input: &Tensor, axis: usize) -> Result<Tens
     Tensor::new(usual.shape(), alloc::collect(rows.map(|row| position_in(row, extreme, is_last) as i64))?)
 }
 
+/// A NaN loses to any number. Along the last axis LiteRT works in vectors, where a NaN can still hide the winner.
 fn position_in(row: &[f32], extreme: Extreme, takes_vectors: bool) -> usize {
     const LANES: usize = 4;
-    let plainly_better = |best: usize, other: usize| {
-        let is_beyond = if extreme == Extreme::Max { row[other] > row[best] } else { row[other] < row[best] };
-        if is_beyond { other } else { best }
-    };
+    let plainly_better =
+        |best: usize, other: usize| if is_beyond(extreme, row[other], row[best]) { other } else { best };
     let better = |best: usize, other: usize| {
         if row[best].is_nan() && !row[other].is_nan() { other } else { plainly_better(best, other) }
     };

@@ -194,6 +194,7 @@ impl<'a> Machine<'a, '_> {
     /// A language model's weights push all else out of the caches, so that a small node would mostly wait for its
     /// own description. Each step fetches what the next ones read.
     fn fetch_ahead(&self, steps: &[Step]) {
+        // A step says where its node and values are, so it has to arrive before them.
         if let Some(step) = steps.get(3) {
             prefetch_whole(step);
         }

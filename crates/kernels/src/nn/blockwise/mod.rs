@@ -12,13 +12,13 @@ use anyhow::{Context, Result, ensure};
 use super::finish::PerChannel;
 use super::stored::{GROUP, RowKernel, Rows, STEP, StoredMatrix, Streams, Tile, TileKernel};
 use crate::simd::{Level, MOST_LANES, Simd, load, registers, store, unrolled};
-use scales::Scales;
+use scales::BlockScales;
 use tensorscope_core::tensor::{DType, Tensor};
 
 pub struct BlockFilter {
     matrix: StoredMatrix,
     block_len: usize,
-    scales: Scales,
+    scales: BlockScales,
     /// The sum of each output's real weights, through which the input's zero points are taken out.
     totals: PerChannel<f32>,
 }
@@ -41,7 +41,7 @@ impl BlockFilter {
         ensure!(scales.len() == matrix.outputs * blocks, "{} scales do not fit {}", scales.len(), weights.summary());
 
         let totals = PerChannel::bias(None, matrix.outputs)?;
-        let unknown = BlockFilter { matrix, block_len, scales: Scales::new(scales, blocks)?, totals };
+        let unknown = BlockFilter { matrix, block_len, scales: BlockScales::new(scales, blocks)?, totals };
         let totals = unknown.multiply(&unknown.matrix.row_of_ones()?)?;
         Ok(BlockFilter { totals: PerChannel::new(totals.into_iter())?, ..unknown })
     }

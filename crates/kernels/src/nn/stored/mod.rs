@@ -2,6 +2,8 @@
 //!
 //! A language model's weights are too large to keep twice, so nothing is packed ahead. Each run rearranges one panel
 //! at a time into a buffer that stays in the cache, which takes less time than the panel takes to come from memory.
+//! A single row needs no panel: see `row`.
+//!
 //! Integer sums are exact, so every instruction set gives the same bits.
 
 mod filter;

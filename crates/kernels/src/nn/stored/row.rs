@@ -13,7 +13,7 @@ use crate::nn::product::piece_len;
 use crate::simd::{Lane, MOST_LANES, Simd, Vectorized, load, parallel, prefetch, store};
 use tensorscope_core::tensor::alloc;
 
-/// Narrow weights are summed in groups of so many, which fits in 16 bits and divides every vector.
+/// Weights of 4 or 2 bits are summed this many at a time. Every vector holds whole groups, and no sum overflows.
 pub const GROUP: usize = 32;
 /// How far ahead each stream is fetched.
 const BYTES_AHEAD: usize = 320;

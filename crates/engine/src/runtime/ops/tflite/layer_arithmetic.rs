@@ -160,13 +160,13 @@ pub fn fully_connected(call: &Call) -> Result<Arithmetic> {
     let is_taken =
         weights.dtype() == DType::F32 && only_clamps(call) || has_known_weights && is_plain_layer(call, [0, 2])?;
 
-    // The optimized kernels have one of their own for stored 4-bit weights, if those fill its tiles.
+    // LiteRT's optimized kernel for stored 4-bit weights ignores the option that asks for an asymmetric range.
     let fills_tiles = outputs >= 4 && depth >= 32 && depth.is_multiple_of(2);
-    let has_own_kernel =
+    let takes_4_bit_kernel =
         call.kernels() == KernelSet::Default && weights.dtype() == DType::I4 && is_stored(call, WEIGHTS) && fills_tiles;
     let range = match block_len {
         Some(_) => Range::Asymmetric,
-        None if has_own_kernel => Range::Symmetric,
+        None if takes_4_bit_kernel => Range::Symmetric,
         None => range_from_options(call)?,
     };
     let (reference, optimized) = if weights.dtype() == DType::I16 {

@@ -58,13 +58,19 @@ fn requantize(call: &mut Call) -> Result<Outputs> {
         return one(Tensor::new(input.shape(), alloc::collect(steps.map(|steps| to.store(steps)))?)?.cast(to.dtype)?);
     }
     let backend = choose(call, fits_xnnpack(call, 0) && has_ratio_in(call, &[0], 1.0 / 256.0..=128.0));
-    if backend != Backend::Optimized || from.dtype.size() > 1 || to.dtype.size() > 1 {
-        return one(call.prepared(&[], |_| activation::requantize(from, to, backend))?.apply(input)?);
+    if backend == Backend::Optimized && from.dtype.size() == 1 && to.dtype.size() == 1 {
+        return requantize_in_vectors(call);
     }
-    // Whole vectors of bytes are rounded in one way, and what they leave over in another.
+    one(call.prepared(&[], |_| activation::requantize(from, to, backend))?.apply(input)?)
+}
+
+/// The optimized kernels round whole vectors of bytes upward, and the bytes left over as the reference does.
+fn requantize_in_vectors(call: &mut Call) -> Result<Outputs> {
     const LANES: usize = 16;
+    let input = call.input(0)?;
+    let [from, to] = affines(call)?;
     let tables = call.prepared(&[], |_| {
-        Ok([activation::requantize_upward(from, to)?, activation::requantize(from, to, backend)?])
+        Ok([activation::requantize_upward(from, to)?, activation::requantize(from, to, Backend::Reference)?])
     })?;
     let in_vectors = input.len() / LANES * LANES;
     let most = tables[0].apply(&input.flat_slice(0, &[in_vectors])?)?;
